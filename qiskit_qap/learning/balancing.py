@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 
 from qiskit_qap.support import Floats
+from transpile_passes.jit import jit
 
 # Sampled probabilities can be exactly 0, where a division or a logarithm would give NaN gradients.
 FLOOR = 1e-9
@@ -36,13 +36,13 @@ class _Sinkhorn(torch.autograd.Function):
         return torch.as_tensor(slopes).to(upstream), None
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _lines(matrix: Floats, stage: int) -> Floats:
     """Odd stages scale the rows, and even ones the columns."""
     return matrix[:, ::1] if stage % 2 else matrix.T[:, ::1]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _balance(stages: Floats) -> None:
     for stage in range(1, len(stages)):
         for k in range(stages.shape[1]):
@@ -53,7 +53,7 @@ def _balance(stages: Floats) -> None:
                     after[i, j] = before[i, j] / total
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _unbalance(stages: Floats, slopes: Floats) -> None:
     for stage in range(len(stages) - 1, 0, -1):
         for k in range(stages.shape[1]):

@@ -8,15 +8,15 @@ gives W. h is (n-1)/n times the mean objective of the permutations through a ver
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
 from qiskit_qap.support import Floats, Indices
+from transpile_passes.jit import jit
 
 # A spread below this share of K's largest entry is rounding error, and the objective is constant.
 _ROUNDING = 1e-14
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def project(K: Floats, signs: Floats, first: Indices, second: Indices, h: Floats, W: Floats) -> None:
     """Fill the zeroed ``h[problem, place, item]`` and ``W``. ``first`` and ``second`` list the pairs."""
     n, pairs = h.shape[1], len(first)
@@ -55,7 +55,7 @@ def project(K: Floats, signs: Floats, first: Indices, second: Indices, h: Floats
                     W[k, u, v] = W[k, v, u] = scale * by_places[p, q]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _sum_rows(matrix: Floats, first: Indices, second: Indices, sums: Floats) -> None:
     """Sum the rows that share their first member, those that share their second, and all."""
     n = len(sums) // 2
@@ -68,7 +68,7 @@ def _sum_rows(matrix: Floats, first: Indices, second: Indices, sums: Floats) -> 
             sums[2 * n, q] += matrix[p, q]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _remove_sums(
     matrix: Floats, first: Indices, second: Indices, sums: Floats, unit: float, out: Floats
 ) -> None:
@@ -86,7 +86,7 @@ def _remove_sums(
             out[q, p] = unit * (matrix[p, q] - fit + overall * sums[2 * n, q])
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@jit(fastmath=True, error_model="numpy")
 def _linear_part(K: Floats, sums: Floats, first: Indices, unit: float, h: Floats) -> None:
     n = len(h)
     own, other = (1.0, 0.0) if n == 2 else (2 * (n - 1) / (n * (n - 2)), 2 / (n * (n - 2)))
@@ -99,7 +99,7 @@ def _linear_part(K: Floats, sums: Floats, first: Indices, unit: float, h: Floats
     _centre_rows(h.T)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@jit(error_model="numpy")
 def _centre_rows(matrix: Floats) -> None:
     for row in range(len(matrix)):
         total = 0.0
@@ -109,7 +109,7 @@ def _centre_rows(matrix: Floats) -> None:
             matrix[row, column] -= total / len(matrix)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@jit(fastmath=True)
 def _sum_of_squares(matrix: Floats) -> float:
     total = 0.0
     for row in range(len(matrix)):

@@ -1,11 +1,11 @@
 """The lowest states of small QUBOs, found exactly: every state is either scored or bounded."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
 from qiskit_qap.quant.arrays import States, as_qubos, to_digits
 from qiskit_qap.support import Floats, check_count
+from transpile_passes.jit import jit
 
 #: Each further bit doubles the time, and 30 bits take about a second for each QUBO.
 MAX_BITS = 30
@@ -37,7 +37,7 @@ def exhaustive_search(qubos: ArrayLike, *, count: int = 1) -> tuple[States, Floa
     return to_digits(codes, bits)[..., ::-1], lowest
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _search(qubos: Floats, codes: NDArray[np.int64], lowest: Floats) -> None:
     """Split each state into a head and a tail. For each head, one row holds the energies of all tails."""
     bits = qubos.shape[1]
@@ -57,7 +57,7 @@ def _search(qubos: Floats, codes: NDArray[np.int64], lowest: Floats) -> None:
         _scan(row, heads, cross, floors, codes[index], lowest[index])
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _scan(
     row: Floats, heads: Floats, cross: Floats, floors: Floats, codes: NDArray[np.int64], best: Floats
 ) -> None:
@@ -80,7 +80,7 @@ def _scan(
             _keep_lowest(row, heads[head], head * len(row), codes, best)
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _list_energies(qubo: Floats, first: int, width: int, out: Floats) -> None:
     """The energies of all states of the ``width`` bits from ``first``, with the other bits at 0."""
     out[0] = 0.0
@@ -92,7 +92,7 @@ def _list_energies(qubo: Floats, first: int, width: int, out: Floats) -> None:
             upper[state] += out[state]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _list_couplings(qubo: Floats, bit: int, first: int, width: int, start: float, out: Floats) -> None:
     """``start`` plus the couplings of ``bit`` to each state of the ``width`` bits from ``first``."""
     out[0] = start
@@ -103,7 +103,7 @@ def _list_couplings(qubo: Floats, bit: int, first: int, width: int, start: float
             upper[state] = out[state] + coupling
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _keep_lowest(row: Floats, offset: float, prefix: int, codes: NDArray[np.int64], best: Floats) -> None:
     """Insert the states of ``row`` that belong in the sorted list ``best``."""
     worst = best[-1]

@@ -1,12 +1,12 @@
 """Compiled loops that turn measured bits into permutations. Vertex ``a*n + i`` is item i at place a."""
 
 import numpy as np
-from numba import njit
 
 from qiskit_qap.support import Bits, Floats, Indices
+from transpile_passes.jit import jit
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> Indices:
     """The row of each column in the cheapest assignment of ``cost[:size, :size]``.
 
@@ -48,7 +48,7 @@ def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> Indices:
     return owner
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def complete_matchings(bits: Bits, scores: Floats, min_placed: int, assignments: Indices, kept: Bits) -> None:
     """Fill ``assignments``, and clear ``kept`` where a shot has a conflict or places too few items."""
     rows, shots, n = assignments.shape
@@ -89,7 +89,7 @@ def complete_matchings(bits: Bits, scores: Floats, min_placed: int, assignments:
                     assignments[row, shot, free_items[owner[a]]] = free_places[a]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def nearest_permutations(bits: Bits, tie_breaks: Floats, assignments: Indices) -> None:
     """Fill ``assignments`` with the permutations that maximise the sum of ``bits + tie_breaks``."""
     rows, shots, n = assignments.shape

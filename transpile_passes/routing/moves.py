@@ -6,19 +6,18 @@ qubit and the order of its outputs. After each move, every two-qubit gate that c
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
+from transpile_passes.jit import jit
 from transpile_passes.routing.program import SWAP_COST, Integers, Program
 from transpile_passes.synthesis.flags import LINES
 
 State = Integers
 
 # Without reference counts, a call that passes a dozen arrays is several times faster. These allocate nothing.
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False}
-inner_kernel = numba.njit(**_OPTIONS)
+inner_kernel = jit(_nrt=False)
 
 # A state's rows. SITE is by qubit and HOLDER by site. SLOT is the slot in which a qubit last ran a gate, DONE
 # the gates run in it, and UNMERGED those among them that no SWAP has merged with. The last row holds totals.

@@ -3,11 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from qiskit_qap.support import Bits, Floats, Indices
+from transpile_passes.jit import jit
 
 Masks = NDArray[np.uint64]
 Amplitudes = NDArray[np.complex128]
@@ -69,12 +69,12 @@ def _count_ones(_: Any, mask: Any) -> Any:
     return mask(mask), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@jit(inline="always")
 def _odd(mask: np.uint64) -> bool:
     return _count_ones(mask) & np.uint64(1) != 0  # type: ignore[call-arg]
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def draw_signs(steps: Steps, errors: Errors, rng: np.random.Generator, signs: Floats) -> None:
     """Draw one shot's errors. Pushed to the end, they only reverse the steps that they anticommute with."""
     x = z = np.uint64(0)
@@ -90,14 +90,14 @@ def draw_signs(steps: Steps, errors: Errors, rng: np.random.Generator, signs: Fl
         signs[step] = -1.0 if flipped else 1.0
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _add_turns(state: State, size: int, z: np.uint64, angle: float) -> None:
     keys, turns = state.keys, state.turns
     for entry in range(size):
         turns[entry] += -angle if _odd(keys[entry] & z) else angle
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _rotate_pairs(state: State, size: int, x: np.uint64, unit: complex) -> int:
     """Send each basis state b to ``cos(t/2) b + unit * sin(t/2) (b ^ x)``, with its turn t. The new size."""
     keys, amplitudes, turns, active, table = (
@@ -139,7 +139,7 @@ def _rotate_pairs(state: State, size: int, x: np.uint64, unit: complex) -> int:
     return size
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _prune(state: State, size: int) -> int:
     keys, amplitudes, kept = state.keys, state.amplitudes, 0
     for entry in range(size):
@@ -149,7 +149,7 @@ def _prune(state: State, size: int) -> int:
     return kept
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def _measure(state: State, size: int, x: np.uint64, unit: complex, draw: float) -> tuple[int, bool]:
     """Collapse onto an eigenspace of the Pauli whose signs the turns hold. The new size, and the bit."""
     amplitudes, image = state.amplitudes, state.copy
@@ -175,7 +175,7 @@ def _measure(state: State, size: int, x: np.uint64, unit: complex, draw: float) 
     return size, sign < 0
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def run_shot(steps: Steps, angles: Floats, signs: Floats, draws: Floats, state: State, bits: Bits) -> bool:
     """Fill one shot's ``bits``, from one uniform draw for each. False if the state outgrows its room."""
     state.keys[0], state.amplitudes[0], size = 0, 1.0, 1
@@ -200,7 +200,7 @@ def run_shot(steps: Steps, angles: Floats, signs: Floats, draws: Floats, state: 
     return True
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def run_shots(
     steps: Steps,
     errors: Errors,

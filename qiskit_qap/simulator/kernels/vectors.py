@@ -16,6 +16,8 @@ from numba import extending, njit, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from transpile_passes.jit import jit
+
 LANE_BITS = 4
 LANES = 1 << LANE_BITS
 
@@ -25,7 +27,7 @@ Array = Any
 
 # Numba's own annotations count the typing context among an intrinsic's arguments.
 intrinsic: Any = extending.intrinsic
-kernel: Callable[[Callable[..., Any]], Any] = njit(cache=True, nogil=True, error_model="numpy")
+kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
 inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, error_model="numpy")
 
 _FUSE = ("contract",)

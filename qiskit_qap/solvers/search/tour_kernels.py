@@ -10,10 +10,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from qiskit_qap.solvers.search.compiled import kernel
 from qiskit_qap.support import Floats, Indices
+from transpile_passes.jit import jit
 
 # The next cut lies at a neighbour whose rank is exponential with this mean.
 _MEAN_RANK = 4.0
@@ -38,7 +38,7 @@ class Pieces(NamedTuple):
     exits: Indices
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def cut(tours: Tours, near: Indices, symmetric: bool, draws: Floats, pieces: Pieces) -> None:
     """Fill ``pieces``. Each cut lies near the one before. ``draws[row, cut]`` holds 3 uniform numbers."""
     n, count = tours.cities.shape[1], pieces.entries.shape[1]
@@ -160,7 +160,7 @@ def _walk(cities: Indices, spots: Indices, partners: Indices, out: Indices) -> b
             return written == n
 
 
-@njit(cache=True, nogil=True)
+@jit()
 def apply_shots(
     distances: Floats,
     tours: Tours,
