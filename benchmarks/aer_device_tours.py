@@ -10,11 +10,11 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2
 
 from qiskit_qap import MatchingQNN, fit
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.learning.losses import one_hot
 from qiskit_qap.problems import all_objectives, permutations, random_problems
 from qiskit_qap.runtime import get_backend
-from qiskit_qap.runtime.aer.noise_models import device_noise
-from qiskit_qap.runtime.program import active_qubits
+from qiskit_qap.simulator.noise_models import device_noise
 from transpile_passes.metrics import circuit_metrics
 from transpile_passes.stock import transpile_as_stock
 

@@ -3,15 +3,15 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from qiskit_qap.circuits.decoding import decode_marginals, decode_matchings, decode_nearest
 from qiskit_qap.runtime.backends import get_backend
-from qiskit_qap.runtime.decoding import decode_marginals, decode_matchings, decode_nearest
 from qiskit_qap.runtime.executor import Executor, Shots, Template
 from qiskit_qap.runtime.factory import make_executor, max_size
 from qiskit_qap.runtime.ibm.limits import estimate_usage
 from qiskit_qap.runtime.noise import bit_phase_flip, depolarising
 
 if TYPE_CHECKING:
-    from qiskit_qap.runtime.trajectories.backend import TrajectoryBackend
+    from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 
 __all__ = [
     "Executor",
@@ -33,4 +33,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name != "TrajectoryBackend":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return import_module("qiskit_qap.runtime.trajectories.backend").TrajectoryBackend
+    return import_module("qiskit_qap.simulator.trajectories.backend").TrajectoryBackend

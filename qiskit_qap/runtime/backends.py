@@ -29,7 +29,7 @@ _CLASSES = {
     Kind.AER: ("qiskit_aer", "AerSimulator"),
     Kind.FAKE: ("qiskit_ibm_runtime.fake_provider.fake_backend", "FakeBackendV2"),
     Kind.IBM: ("qiskit_ibm_runtime", "IBMBackend"),
-    Kind.TRAJECTORIES: ("qiskit_qap.runtime.trajectories.backend", "TrajectoryBackend"),
+    Kind.TRAJECTORIES: ("qiskit_qap.simulator.trajectories.backend", "TrajectoryBackend"),
     Kind.OTHER: ("qiskit.providers", "BackendV2"),
 }
 
@@ -68,7 +68,7 @@ def get_backend(name: str, *, noise_model: NoiseModel | None = None) -> BackendV
         return _real_device(name.lower())
     if family == "fake":
         return _fake_device(device)
-    from qiskit_qap.runtime.trajectories.backend import TrajectoryBackend
+    from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 
     return TrajectoryBackend(_fake_device(device))
 

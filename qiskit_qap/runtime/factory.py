@@ -63,7 +63,7 @@ def _make_runner(template: Template, backend: BackendV2, options: Options) -> Ru
 
         return IBMRunner(template, backend, options)
     if kind is Kind.TRAJECTORIES:
-        from qiskit_qap.runtime.trajectories.runner import TrajectoryRunner
+        from qiskit_qap.runtime.on_trajectories import TrajectoryRunner
 
         return TrajectoryRunner(template, backend, options)
     from qiskit_qap.runtime.runner import DeviceRunner
@@ -95,7 +95,7 @@ def max_size(backend: BackendV2 | None, *, matching: bool = False, qubits_per_ve
     kind = kind_of(backend)
     fitting = largest(backend.num_qubits) if backend.num_qubits else _DEVICE_SIZE
     if kind is Kind.AER:
-        from qiskit_qap.runtime.aer.noise_models import has_gate_noise
+        from qiskit_qap.simulator.noise_models import has_gate_noise
 
         if not has_gate_noise(backend.options.noise_model):
             return min(fitting, largest(_AER_QUBITS))

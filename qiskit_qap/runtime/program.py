@@ -18,6 +18,7 @@ from qiskit.circuit import (
 from qiskit.circuit.library import XGate
 from qiskit.transpiler import Target, TranspilerError
 
+from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.runtime.angles import Angles
 from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
@@ -48,19 +49,6 @@ class Program:
     angles: Angles
     gates: tuple[str, ...]
     measured: tuple[int, ...]
-
-
-def operations(circuit: QuantumCircuit) -> Iterator[tuple[Any, tuple[int, ...]]]:
-    """Each instruction but the barriers, with the indices of its qubits."""
-    index = {qubit: position for position, qubit in enumerate(circuit.qubits)}
-    for instruction in circuit.data:
-        if instruction.name != "barrier":
-            yield instruction, tuple(index[qubit] for qubit in instruction.qubits)
-
-
-def active_qubits(circuit: QuantumCircuit) -> list[int]:
-    """The qubits that the circuit acts on."""
-    return sorted({qubit for _, qubits in operations(circuit) for qubit in qubits})
 
 
 def compile_for(

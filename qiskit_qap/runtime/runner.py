@@ -13,13 +13,13 @@ from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.runtime.program import Program, compile_for, lift
 from qiskit_qap.runtime.readout import symmetric_confusion
+from qiskit_qap.simulator.trajectories.rates import error_rate
 from qiskit_qap.support import Bits, Floats
 
 if TYPE_CHECKING:
     from qiskit.primitives import SamplerPubResult
     from qiskit.primitives.containers import SamplerPubLike
     from qiskit.providers import BackendV2
-    from qiskit.transpiler import Target
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,3 @@ def read_bits(result: SamplerPubResult, program: Program) -> Bits:
 def draw_seed(rng: np.random.Generator) -> int:
     """A simulator's seed. Aer seeds each noisy shot with the next number, so seeds must lie far apart."""
     return int(rng.integers(1 << 62))
-
-
-def error_rate(target: Target, name: str, qubits: tuple[int, ...]) -> float:
-    """The reported error of an instruction, or 0 if there is none."""
-    properties = target[name].get(qubits) if name in target else None
-    return (properties.error if properties else None) or 0.0

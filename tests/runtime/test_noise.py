@@ -12,9 +12,9 @@ from qiskit_aer.noise import (
 )
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.runtime import bit_phase_flip, depolarising, get_backend, make_executor
-from qiskit_qap.runtime.aer import noise_models
-from qiskit_qap.runtime.program import active_qubits
+from qiskit_qap.simulator import noise_models
 from tests.runtime import circuits
 
 FLIP = pauli_error([("Y", 0.2), ("I", 0.8)])

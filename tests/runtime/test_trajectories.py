@@ -13,7 +13,7 @@ from qiskit_aer import AerSimulator
 from qiskit_qap import MatchingQNN
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import TrajectoryBackend, get_backend, make_executor
-from qiskit_qap.runtime.trajectories import simulation
+from qiskit_qap.simulator.trajectories import simulation
 from tests.runtime import circuits
 from transpile_passes.metrics import circuit_metrics
 

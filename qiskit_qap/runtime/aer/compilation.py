@@ -10,16 +10,17 @@ from qiskit.transpiler import CouplingMap, InstructionProperties, Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
-from qiskit_qap.runtime.aer.noise_models import (
+from qiskit_qap.circuits.instructions import operations
+from qiskit_qap.runtime.executor import Template
+from qiskit_qap.runtime.options import Options
+from qiskit_qap.runtime.program import compile_for, measured, unroll
+from qiskit_qap.simulator.noise_models import (
     comes_from_a_device,
     confusion_of,
     gate_errors,
     has_gate_noise,
     joint_readout_errors,
 )
-from qiskit_qap.runtime.executor import Template
-from qiskit_qap.runtime.options import Options
-from qiskit_qap.runtime.program import compile_for, measured, operations, unroll
 
 _STANDARD = get_standard_gate_name_mapping()
 # With RZ and any one of these, Qiskit can make every one-qubit gate.

@@ -12,13 +12,14 @@ from qiskit_aer.library import SaveProbabilities
 from qiskit_aer.noise import NoiseModel
 from qiskit_aer.primitives import SamplerV2
 
-from qiskit_qap.runtime.aer import noise_models
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.runtime.aer.compilation import check_noise_acts, compile_for_aer
 from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.runtime.program import active_qubits, compile_for, lift
+from qiskit_qap.runtime.program import compile_for, lift
 from qiskit_qap.runtime.readout import average_distributions
 from qiskit_qap.runtime.runner import Request, Runner, draw_seed, make_pub, read_bits
+from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.support import Bits, Floats, RunError
 

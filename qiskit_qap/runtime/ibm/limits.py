@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from qiskit_qap.runtime.program import operations
+from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.support import check_count
 from transpile_passes.metrics import circuit_metrics
 

@@ -16,13 +16,14 @@ from qiskit_ibm_runtime import IBMBackend, SamplerV2
 from qiskit_ibm_runtime.transpiler.passes.basis.fold_rzz_angle import convert_to_rzz_valid_pub
 from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 
+from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.ibm.budget import Budget
 from qiskit_qap.runtime.ibm.jobs import Jobs
 from qiskit_qap.runtime.ibm.limits import Part, Usage, estimate_usage
 from qiskit_qap.runtime.ibm.record import open_entry
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.runtime.program import Program, lift, operations, unroll
+from qiskit_qap.runtime.program import Program, lift, unroll
 from qiskit_qap.runtime.runner import DeviceRunner, Request, draw_seed, make_pub, read_bits
 from qiskit_qap.support import Bits, RunError
 

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
-from qiskit_qap.runtime.program import active_qubits, operations
-from qiskit_qap.runtime.trajectories import kernels
-from qiskit_qap.runtime.trajectories.frame import Frame, Pauli
-from qiskit_qap.runtime.trajectories.ordering import group_steps
-from qiskit_qap.runtime.trajectories.rates import PauliNoise, Rates
+from qiskit_qap.circuits.instructions import active_qubits, operations
 from qiskit_qap.simulator.memory import available_bytes
+from qiskit_qap.simulator.trajectories import kernels
+from qiskit_qap.simulator.trajectories.frame import Frame, Pauli
+from qiskit_qap.simulator.trajectories.ordering import group_steps
+from qiskit_qap.simulator.trajectories.rates import PauliNoise, Rates
 from qiskit_qap.support import Bits, Floats
 
 _MAX_QUBITS = 64

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.runtime.decoding_kernels import complete_matchings, nearest_permutations
+from qiskit_qap.circuits.decoding_kernels import complete_matchings, nearest_permutations
 from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 from transpile_passes.layers import layer_size
 

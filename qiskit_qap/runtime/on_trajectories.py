@@ -8,8 +8,8 @@ from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.runtime.readout import symmetric_confusion
 from qiskit_qap.runtime.runner import DeviceRunner, Request
-from qiskit_qap.runtime.trajectories.backend import TrajectoryBackend
-from qiskit_qap.runtime.trajectories.simulation import Trajectories
+from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
+from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from qiskit_qap.support import Bits, Floats
 
 

@@ -14,8 +14,8 @@ from qiskit.providers import BackendV2, JobStatus, JobV1, Options
 from qiskit.result import Result
 from qiskit.transpiler import Target
 
-from qiskit_qap.runtime.trajectories.rates import PauliNoise
-from qiskit_qap.runtime.trajectories.simulation import Trajectories
+from qiskit_qap.simulator.trajectories.rates import PauliNoise
+from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from qiskit_qap.support import check_count
 
 if TYPE_CHECKING:

@@ -14,8 +14,7 @@ from math import inf, log
 from qiskit.circuit import QuantumCircuit
 from qiskit.transpiler import Target
 
-from qiskit_qap.runtime.program import operations
-from qiskit_qap.runtime.runner import error_rate
+from qiskit_qap.circuits.instructions import operations
 
 Qubits = tuple[int, ...]
 Rates = list[tuple[str, float]]
@@ -58,3 +57,9 @@ class PauliNoise:
             properties = self.target[instruction.name].get(qubits)
             needed_at.update(dict.fromkeys(qubits, end - ((properties and properties.duration) or 0.0)))
         return waits[::-1] if self.idle else [{} for _ in waits]
+
+
+def error_rate(target: Target, name: str, qubits: tuple[int, ...]) -> float:
+    """The reported error of an instruction, or 0 if there is none."""
+    properties = target[name].get(qubits) if name in target else None
+    return (properties.error if properties else None) or 0.0

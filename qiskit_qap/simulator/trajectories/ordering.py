@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from qiskit_qap.runtime.trajectories.frame import Pauli
+from qiskit_qap.simulator.trajectories.frame import Pauli
 
 
 @dataclass
