@@ -12,9 +12,9 @@ from rich.text import Text
 from qiskit_qap.cli.console import stderr, stdout
 from qiskit_qap.problems import QAP, TSP
 from qiskit_qap.problems.files.answers import format_solution, solution_rows
-from qiskit_qap.problems.files.text import format_number, printable
+from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import Result
-from qiskit_qap.support import Indices
+from qiskit_qap.support import Indices, printable
 
 
 def print_result(result: Result, form: str) -> None:
@@ -28,7 +28,7 @@ def print_result(result: Result, form: str) -> None:
         print(format_solution(result.problem, result.assignment, form, details=result.details), end="")
     if form != "json":
         for line in _summary(result):
-            (stdout if form == "table" else stderr).print(printable(line), soft_wrap=True)
+            (stdout if form == "table" else stderr).print(line, soft_wrap=True)
 
 
 def describe_objective(problem: QAP, objective: float) -> str:

@@ -12,9 +12,10 @@ import typer
 from rich.table import Table
 
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr, stdout
+from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
-from qiskit_qap.support import check_writable, write_atomically
+from qiskit_qap.support import write_atomically
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
@@ -67,6 +68,7 @@ def run(
     stock: StockOption = True,
     out: OutOption = None,
     plot: Annotated[Path | None, plot_option("the layout on the chip")] = None,
+    force: ForceOption = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
@@ -80,8 +82,8 @@ def run(
     if out is not None:
         if out.suffix.lower() not in _FORMATS:
             raise ValueError(f"Cannot tell the format of {out}. End its name in .qpy or .qasm.")
-        check_writable(out, inputs=(file, distances, model))
-    check_plot(plot, file, distances, model)
+        check_output(out, "circuit", (file, distances, model), force=force)
+    check_plot(plot, file, distances, model, out=out, force=force)
     if backend.lower() == "aer":
         raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)

@@ -6,10 +6,21 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from rich.text import Text
+
+from qiskit_qap.support import printable
+
+
+class _EscapingConsole(Console):
+    """Every string passes through here, so no file name or other text of a user can steer the terminal."""
+
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
 
 # Without markup and emoji codes, a user's text is printed as it is.
-stdout = Console(markup=False, emoji=False, highlight=False)
-stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+stdout = _EscapingConsole(markup=False, emoji=False, highlight=False)
+stderr = _EscapingConsole(stderr=True, markup=False, emoji=False, highlight=False)
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 SeedOption = Annotated[int, typer.Option(min=0, help="Seed for all random numbers.")]

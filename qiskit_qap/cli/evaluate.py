@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from qiskit_qap.cli.console import JsonOption, print_json, stdout
+from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
 
@@ -21,6 +22,7 @@ def run(
     sense: SenseOption = None,
     decimal: DecimalOption = None,
     plot: Annotated[Path | None, plot_option("the solution")] = None,
+    force: ForceOption = False,
     json: JsonOption = False,
 ) -> None:
     """Check a solution, and compute its objective."""
@@ -30,7 +32,7 @@ def run(
     from qiskit_qap.problems.files.solutions import agrees
     from qiskit_qap.problems.files.text import format_number
 
-    check_plot(plot, file, solution_file, distances)
+    check_plot(plot, file, solution_file, distances, force=force)
     problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
     solution = read_solution(solution_file, problem)
     objective, stated = problem.objective(solution.assignment), solution.stated_objective

@@ -9,6 +9,7 @@ import typer
 from rich.table import Table
 
 from qiskit_qap.cli.console import JsonOption, print_json, stderr, stdout
+from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, write_plot
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def run(
     house: Annotated[Path | None, typer.Option(metavar="DIR", help="The CMU house keypoints.")] = None,
     willow: Annotated[Path | None, typer.Option(metavar="FILE", help="The Willow problems (.npz).")] = None,
     plot: Annotated[bool, typer.Option(help="Draw the plot, which needs the extra 'plot'.")] = True,
+    force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Rerun an experiment of the QAP-QNN paper. If interrupted, the same command resumes."""
@@ -39,7 +41,7 @@ def run(
 
     figures = figures_path(name, full, out)
     picture = figures.with_suffix(".png") if plot else None
-    check_plot(picture)
+    check_plot(picture, willow, force=force)
     report = run_experiment(
         name,
         full=full,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from qiskit_qap.cli.outputs import check_output
 from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
@@ -21,8 +22,8 @@ def plot_option(subject: str, panel: str | None = None) -> Any:
     return typer.Option("--plot", help=text, metavar="FILE", rich_help_panel=panel)
 
 
-def check_plot(path: Path | None, *other_files: Path | None) -> None:
-    """Raise if the plot could not be written, or would replace another file of the command."""
+def check_plot(path: Path | None, *inputs: Path | None, force: bool, out: Path | None = None) -> None:
+    """Raise if the plot could not be written, or would replace an input, ``out`` or another kind."""
     if path is None:
         return
     try:
@@ -30,8 +31,9 @@ def check_plot(path: Path | None, *other_files: Path | None) -> None:
     except ModuleNotFoundError as error:
         raise ValueError(str(error)) from None
     check_figure_path(path)
-    if any(other and other.resolve() == path.resolve() for other in other_files):
+    if out and out.resolve() == path.resolve():
         raise ValueError(f"This command already uses {path}. Name another file for the plot.")
+    check_output(path, "plot", inputs, force=force)
 
 
 def write_plot(path: Path | None, draw: Callable[[ModuleType], Figure]) -> None:

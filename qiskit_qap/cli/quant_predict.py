@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr
+from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, SenseOption
 from qiskit_qap.cli.quant_options import (
@@ -48,6 +49,7 @@ def run(
     topology: TopologyOption = None,
     max_qpu_calls: MaxCallsOption = MAX_QPU_CALLS,
     plot: Annotated[Path | None, plot_option("the matching, or else the first QUBO,")] = None,
+    force: ForceOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
@@ -56,7 +58,7 @@ def run(
     from qiskit_qap.quant import GraphMatching, load, read_points, read_willow
     from qiskit_qap.quant.model import prediction_batches
 
-    check_plot(plot, model_file, *files, distances)
+    check_plot(plot, model_file, *files, distances, force=force)
     model = load(model_file, sampler=make_solver(sampler, reads, topology, seed))
     if model.task.name not in CLASSICAL_METHODS:
         raise ValueError(f"{model_file} holds a custom task. Use it from Python, with qiskit_qap.quant.load.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr
+from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.quant_options import (
     CLASSICAL_METHODS,
@@ -22,7 +23,6 @@ from qiskit_qap.cli.quant_options import (
     make_solver,
     print_report,
 )
-from qiskit_qap.support import check_writable
 
 if TYPE_CHECKING:
     from qiskit_qap.quant import QuAnt
@@ -43,6 +43,7 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 
 
 def run(
+    context: typer.Context,
     task: Annotated[
         Literal["graph-matching", "registration-2d", "rotation-3d"], typer.Option(help="What to learn.")
     ],
@@ -86,12 +87,13 @@ def run(
     topology: TopologyOption = None,
     max_qpu_calls: MaxCallsOption = MAX_QPU_CALLS,
     plot: Annotated[Path | None, plot_option("the training curve")] = None,
+    force: ForceOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Train a network and rate it on held-out data. If interrupted, the same command resumes."""
-    check_writable(out, inputs=[data])
-    check_plot(plot, out, data)
+    checkpoint = claim_training_output(context, out, "QuAnt model", [data], force=force)
+    check_plot(plot, data, out=out, force=force)
     from qiskit_qap.quant import QuAnt, train
     from qiskit_qap.quant.checkpoints import saved_steps
     from qiskit_qap.quant.model import prediction_batches
@@ -110,7 +112,6 @@ def run(
         "learning_rate": learning_rate,
     }
     total, size = model.task.recipe.override(**schedule).schedule(len(dataset.training))
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
     done = min(saved_steps(checkpoint), total)
     if calls := model.qpu_calls([size] * (total - done) + prediction_batches(len(dataset.test))):
         check_qpu_budget(sampler, calls, max_qpu_calls)

@@ -17,9 +17,9 @@ from qiskit_qap.cli.backend_options import (
     resolve_backend,
 )
 from qiskit_qap.cli.console import JsonOption, SeedOption
+from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
-from qiskit_qap.support import check_writable
 
 _SEARCH, _OUTPUT = "Method and budget", "Output"
 
@@ -92,6 +92,7 @@ def run(
     form: FormatOption = "table",
     output: OutputOption = None,
     plot: Annotated[Path | None, plot_option("the answer", _OUTPUT)] = None,
+    force: ForceOption = False,
     quiet: QuietOption = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
@@ -110,8 +111,8 @@ def run(
         check_solution_format(problem, form)
     if output:
         check_solution_format(problem, output.suffix.lower().lstrip("."))
-        check_writable(output, inputs=(file, distances, model))
-    check_plot(plot, file, distances, model)
+        check_output(output, "solution", (file, distances, model), force=force)
+    check_plot(plot, file, distances, model, out=output, force=force)
     device, options = resolve_backend(backend, noise, correct_readout, qpu_seconds, job_record, timeout)
     result = solve(
         problem,

@@ -19,8 +19,8 @@ from qiskit_qap.cli.backend_options import (
     resolve_backend,
 )
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stdout
+from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
-from qiskit_qap.support import check_writable
 
 if TYPE_CHECKING:
     from qiskit_qap.models import CircuitModel
@@ -42,6 +42,7 @@ def _count(help: str) -> Any:
 
 
 def run(
+    context: typer.Context,
     out: Annotated[Path, typer.Option("--out", "--output", "-o", help="The model file to write.")],
     model: Annotated[
         str, typer.Option(help="matching-qnn, qap-qnn, or a model file to train further.")
@@ -74,22 +75,23 @@ def run(
     job_record: JobRecordOption = None,
     timeout: TimeoutOption = None,
     plot: Annotated[Path | None, plot_option("the training curves")] = None,
+    force: ForceOption = False,
     seed: SeedOption = 0,
     as_json: JsonOption = False,
 ) -> None:
     """Train a model and rate it on held-out problems. If interrupted, the same command resumes."""
+    checkpoint = claim_training_output(context, out, "circuit model", [Path(model)], force=force)
     import numpy as np
 
     from qiskit_qap.cli.train_problems import generate, read_folder
     from qiskit_qap.learning import fit
     from qiskit_qap.learning.processes import Processes
 
-    check_writable(out)
     if data is not None and (problem or size or instances):
         raise ValueError("--data replaces --problem, --size and --instances.")
     if data is not None and data.resolve() in (file.resolve().parent for file in (out, plot) if file):
         raise ValueError(f"Every file in {data} is read as a problem. Write to another folder.")
-    check_plot(plot, out, Path(model))
+    check_plot(plot, Path(model), out=out, force=force)
     model_rng, data_rng, fit_rng = np.random.default_rng(seed).spawn(3)
     trained = _make_model(model, blocks, m, model_rng)
     device, options = resolve_backend(backend, noise, correct_readout, qpu_seconds, job_record, timeout)
@@ -103,7 +105,6 @@ def run(
         training, validation, test = read_folder(data, data_rng)
         effort = _default_effort(trained, max(each.size for each in training), slow=device is not None)
 
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
     result = fit(
         trained,
         training,

@@ -9,8 +9,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
 from qiskit_qap.experiments.data import Dataset, Source
 from qiskit_qap.experiments.methods import Sampled, Solved
@@ -19,7 +17,7 @@ from qiskit_qap.experiments.report import Report
 from qiskit_qap.experiments.store import Measurement, Store
 from qiskit_qap.experiments.trial import Method, Score, Trial, score
 from qiskit_qap.problems import Proposer
-from qiskit_qap.support import check_count, check_writable
+from qiskit_qap.support import check_count, check_writable, exclusively
 
 StrPath = str | os.PathLike[str]
 
@@ -72,12 +70,8 @@ def run_plan(
     """Measure the cells that the file at ``path`` does not hold yet. Models are kept beside it."""
     path = Path(path)
     check_writable(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(path.with_name(f".{path.name}.lock"), timeout=0):
-            return _complete(experiment, Store(path), seeds, callback)
-    except Timeout as error:
-        raise ValueError(f"Another run is writing {path}. Wait for it, or choose another folder.") from error
+    with exclusively(path):
+        return _complete(experiment, Store(path), seeds, callback)
 
 
 def compare(

@@ -15,8 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.transforms import Bbox
 
-from qiskit_qap.problems.files.text import printable
-from qiskit_qap.support import Floats, check_writable, write_atomically
+from qiskit_qap.support import Floats, check_writable, printable, write_atomically
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, RED, GREEN, ORANGE, PINK, SKY = COLOURS = (

@@ -6,10 +6,12 @@ from qiskit_qap.support.errors import RunError
 from qiskit_qap.support.storage import (
     check_format,
     check_writable,
+    exclusively,
     read_record,
     write_atomically,
     write_record,
 )
+from qiskit_qap.support.text import printable
 
 __all__ = [
     "Bits",
@@ -20,6 +22,8 @@ __all__ = [
     "check_count",
     "check_format",
     "check_writable",
+    "exclusively",
+    "printable",
     "read_record",
     "write_atomically",
     "write_record",

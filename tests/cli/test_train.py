@@ -23,9 +23,9 @@ def test_trained_model_solves_a_file_and_trains_further(cli, tmp_path):
         3,
     ]
 
-    further = cli("train", "--model", out, "--problem", "tsp", "--out", out, *QUICK, "--json")
+    further = cli("train", "--model", out, "--problem", "tsp", "--out", out, "--force", *QUICK, "--json")
     assert json.loads(further.out)["initial_loss"] == pytest.approx(figures["validation_loss"])
-    wrong_size = cli("train", "--model", out, "--problem", "tsp", "--size", 5, "--out", out)
+    wrong_size = cli("train", "--model", out, "--problem", "tsp", "--size", 5, "--out", out, "--force")
     assert (wrong_size.code, "of size 3, not 4" in wrong_size.err) == (2, True)
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from qiskit_qap.problems.checks import Names
-from qiskit_qap.problems.files.text import format_number, printable
+from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.problems.qap import QAP
 from qiskit_qap.problems.tsp import TSP
-from qiskit_qap.support import Indices, write_atomically
+from qiskit_qap.support import Indices, printable, write_atomically
 
 SOLUTION_VERSION = 1
 

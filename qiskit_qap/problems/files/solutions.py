@@ -19,7 +19,6 @@ from qiskit_qap.problems.files.text import (
     blamed_on,
     check_amount,
     parse_numbers,
-    printable,
     quote,
     read_lines,
     read_text,
@@ -27,7 +26,7 @@ from qiskit_qap.problems.files.text import (
 from qiskit_qap.problems.files.tsplib import is_tsplib, split_parts
 from qiskit_qap.problems.qap import QAP
 from qiskit_qap.problems.tsp import TSP
-from qiskit_qap.support import Floats, Indices, check_format
+from qiskit_qap.support import Floats, Indices, check_format, printable
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +12,6 @@ import numpy as np
 from qiskit_qap.support import Floats
 
 MAX_TEXT_BYTES = 100_000_000
-
-# Control characters, and the marks that reorder the text around them.
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 #: A line's number, counted from 1, and its text.
 Line = tuple[int, str]
@@ -75,11 +71,6 @@ def check_amount(found: int, needed: int, what: str) -> None:
 def quote(text: str) -> str:
     """A user's text for a message: short, and without control characters."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
-
-
-def printable(text: str) -> str:
-    """``text`` with its control characters spelled out as escapes."""
-    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)
 
 
 def format_number(value: float) -> str:
