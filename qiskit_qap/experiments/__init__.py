@@ -1,10 +1,11 @@
 """The experiments of the QAP-QNN paper: their data, a runner that resumes, and comparisons of your own."""
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS
+from qiskit_qap.experiments.comparison import compare
 from qiskit_qap.experiments.data import Dataset, DistortedPoints, RandomTours, affinity_matrix
 from qiskit_qap.experiments.keypoints import HousePairs, WillowPairs, read_house
 from qiskit_qap.experiments.report import Cell, Report
-from qiskit_qap.experiments.runner import compare, run_experiment
+from qiskit_qap.experiments.runner import run_experiment
 from qiskit_qap.experiments.trial import Score, Trial
 
 __all__ = [

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from qiskit_qap.experiments.training import Recipe, trained
-from qiskit_qap.experiments.trial import Method, Trial, fingerprint
+from qiskit_qap.experiments.trial import Method, Trial
 from qiskit_qap.models import MatchingQNN
 from qiskit_qap.problems import Proposals, Proposer, brute_force, stack
 from qiskit_qap.runtime import bit_phase_flip, decode_marginals
@@ -18,10 +19,6 @@ from qiskit_qap.solvers.ngm import NeuralMatcher
 from qiskit_qap.support import Indices, RunError
 
 
-def _pretrained_weights() -> str:
-    return fingerprint(MatchingQNN.pretrained().weights.tobytes())
-
-
 @dataclass(frozen=True)
 class RandomAnswers(UniformShots):
     """Uniform shots, with a ``repr`` that is the same in every run."""
@@ -29,17 +26,19 @@ class RandomAnswers(UniformShots):
 
 @dataclass(frozen=True)
 class Solved:
-    """``solve(problem, method=name)`` for each problem."""
+    """``solve(problem, method=name, **options)`` for each problem."""
 
     name: str
     subproblems: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def answer(self, trial: Trial) -> Indices:
         problems, rng = trial.data.test, trial.rng("solving")
         if self.name in ALGORITHMS:
             # The same solver, many times faster on a whole batch.
             return ClassicalMatcher(self.name).propose(problems).assignments
-        results = (solve(each, method=self.name, subproblems=self.subproblems, seed=rng) for each in problems)
+        options = {"method": self.name, "subproblems": self.subproblems, **self.options}
+        results = (solve(each, **options, seed=rng) for each in problems)
         return np.array([[result.problem.complete(result.assignment)] for result in results])
 
 
@@ -88,7 +87,6 @@ class Pretrained:
 
     shots: int | None = None
     subproblems: int | None = None
-    weights: str = field(default_factory=_pretrained_weights, init=False)
 
     def answer(self, trial: Trial) -> Indices:
         if self.subproblems:

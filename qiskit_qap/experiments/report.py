@@ -34,10 +34,14 @@ class Cell:
 
 
 class Report:
-    """A run's result. ``report[row, column]`` is a :class:`Cell`, and ``print`` gives a Markdown table."""
+    """A run's result. ``report[row, column]`` is a :class:`Cell`, and ``print`` gives a Markdown table.
+
+    Attributes:
+        reused: How many of its measurements an earlier run of the same code made.
+    """
 
     def __init__(self, experiment: Experiment, seeds: list[int]) -> None:
-        self.experiment, self.seeds = experiment, seeds
+        self.experiment, self.seeds, self.reused = experiment, seeds, 0
         self._measured: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
 
     def add(self, row: Row, column: Column, measurement: Measurement) -> None:

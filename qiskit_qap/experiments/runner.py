@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
 from qiskit_qap.experiments.data import Dataset, Source
-from qiskit_qap.experiments.methods import Sampled, Solved
 from qiskit_qap.experiments.plan import Column, Experiment, Row
+from qiskit_qap.experiments.provenance import code_fingerprint
 from qiskit_qap.experiments.report import Report
 from qiskit_qap.experiments.store import Measurement, Store
-from qiskit_qap.experiments.trial import Method, Score, Trial, score
-from qiskit_qap.problems import Proposer
+from qiskit_qap.experiments.trial import Method, ModelFolder, Trial, score
 from qiskit_qap.support import check_count, check_writable, exclusively
 
 StrPath = str | os.PathLike[str]
@@ -35,6 +34,8 @@ def run_experiment(
 ) -> Report:
     """Run one of the ``EXPERIMENTS``, or what an earlier run left undone, and write its figures.
 
+    Only results and models of the present code are reused. Standard error says how many.
+
     Args:
         name: The experiment.
         full: The published setting, instead of a quick look.
@@ -44,6 +45,12 @@ def run_experiment(
         house: For ``"keypoints"``, the folder of the CMU house sequence.
         willow: For ``"keypoints"``, the file of Willow problems.
         callback: Called with a line of text before each measurement.
+
+    Returns:
+        The table.
+
+    Raises:
+        ValueError: If the name is unknown, or the file is damaged or in use.
     """
     if name not in EXPERIMENTS:
         raise ValueError(f"Unknown experiment {name!r}. Choose from {', '.join(EXPERIMENTS)}.")
@@ -74,41 +81,6 @@ def run_plan(
         return _complete(experiment, Store(path), seeds, callback)
 
 
-def compare(
-    data: Dataset, methods: Iterable[str | Proposer | Method], *, shots: int = 16, seed: int = 0
-) -> dict[str, Score]:
-    """Score methods on the same test problems.
-
-    Args:
-        data: The problems.
-        methods: Names that ``solve`` takes as ``method``, models and other proposers, or objects with
-            an ``answer(trial)`` that returns ``[problem, 1, item]`` for ``trial.data.test``.
-        shots: A proposer's answer is the best of so many.
-        seed: For all random numbers.
-
-    >>> from qiskit_qap.experiments import RandomTours
-    >>> scores = compare(RandomTours(cities=4, test=20).make(seed=0), ["farthest-insertion"])
-    >>> round(scores["farthest-insertion"].gap, 9)
-    0.0
-    """
-    scores: dict[str, Score] = {}
-    for given in methods:
-        label, method = _as_method(given, shots)
-        label += f" ({len(scores) + 1})" if label in scores else ""
-        scores[label] = score(data.test, method.answer(Trial(data, seed)), data.test_truth)
-    return scores
-
-
-def _as_method(given: Any, shots: int) -> tuple[str, Method]:
-    if isinstance(given, str):
-        return given, Solved(given)
-    if hasattr(given, "propose"):
-        return given.name, Sampled(given, shots)
-    if hasattr(given, "answer"):
-        return repr(given), given
-    raise ValueError(f"Expected a method's name, a proposer or an object with answer(), not {given!r}.")
-
-
 def _complete(
     experiment: Experiment, store: Store, seeds: Sequence[int], callback: Callable[[str], None] | None
 ) -> Report:
@@ -119,11 +91,22 @@ def _complete(
     @lru_cache(maxsize=4)
     def trial(source: Source, seed: int, tests: int | None) -> Trial:
         data = dataset(source, seed).with_first_tests(tests)
-        return Trial(data, seed, repr(source), store.path.with_name("models"))
+        return Trial(data, seed, f"{source!r} by {code_fingerprint(source)}", models)
 
+    models = ModelFolder(store.path.with_name("models"))
     cells, report = list(_cells(experiment, seeds)), Report(experiment, list(seeds))
-    for number, (seed, column, row, method) in enumerate(cells, 1):
-        key = (repr(column.source), repr(method), row.tests, seed)
+    keys = [
+        (repr(column.source), repr(method), row.tests, seed, code_fingerprint(column.source, method, score))
+        for seed, column, row, method in cells
+    ]
+    report.reused = sum(key in store for key in keys)
+    if report.reused:
+        _say(f"Reusing {report.reused} of {len(keys)} results, which this code saved in {store.path}.")
+    if outdated := sum(map(store.is_outdated, keys)):
+        _say(
+            f"Measuring {outdated} results again, since other code made them. The old ones stay on file."
+        )
+    for number, (key, (seed, column, row, method)) in enumerate(zip(keys, cells, strict=True), 1):
         if key not in store:
             if callback:
                 callback(f"{number}/{len(cells)}  seed {seed}, {column.label}: {row.label}")
@@ -131,8 +114,14 @@ def _complete(
             result = score(current.data.test, method.answer(current), current.data.test_truth)
             store.add(Measurement(*key, problems=len(current.data.test), **asdict(result)))
         report.add(row, column, store[key])
-    store.save(report.summary())
+    if models.reused:
+        _say(f"Reused {len(models.reused)} trained models, which this code saved in {models.path}.")
+    store.finish(report.summary())
     return report
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
 
 
 def _cells(experiment: Experiment, seeds: Sequence[int]) -> Iterator[tuple[int, Column, Row, Method]]:

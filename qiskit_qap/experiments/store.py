@@ -1,4 +1,4 @@
-"""The file of an experiment: every measurement so far, and the summary of the last finished run."""
+"""The file of an experiment: every measurement so far, and the summaries of the finished runs."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 
 from qiskit_qap.support import read_record, write_record
 
-_FORMAT = ("experiment", 1)
+_FORMAT = ("experiment", 2)
 
-#: The data, the method, the limit on the test problems, and the seed.
-Key = tuple[str, str, int | None, int]
+#: The data, the method, the limit on the test problems, the seed, and the fingerprint of the code.
+Key = tuple[str, str, int | None, int, str | None]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Measurement:
     method: str
     tests: int | None
     seed: int
+    code: str | None
     problems: int
     objective: float
     gap: float | None
@@ -34,20 +35,23 @@ class Measurement:
 
     @property
     def key(self) -> Key:
-        return self.data, self.method, self.tests, self.seed
+        return self.data, self.method, self.tests, self.seed, self.code
 
 
 class Store:
-    """Measurements by what they measured. Those of other seeds or settings stay in the file."""
+    """Measurements by what they measured. Those of other seeds, settings or code stay in the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         record = read_record(path, *_FORMAT) if path.exists() else {"measurements": []}
         try:
-            self._measurements = {m.key: m for m in (Measurement(**each) for each in record["measurements"])}
+            # Version 1 did not record the code.
+            measurements = (Measurement(**{"code": None, **each}) for each in record["measurements"])
+            self._measurements = {measurement.key: measurement for measurement in measurements}
         except (KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged: its measurements are incomplete. Move it away.") from error
         self._summary = record.get("summary")
+        self._earlier_summaries = record.get("earlier_summaries", [])
 
     def __contains__(self, key: Key) -> bool:
         return key in self._measurements
@@ -55,12 +59,23 @@ class Store:
     def __getitem__(self, key: Key) -> Measurement:
         return self._measurements[key]
 
+    def is_outdated(self, key: Key) -> bool:
+        """Whether only other code has measured this."""
+        return key not in self and any(other[:-1] == key[:-1] for other in self._measurements)
+
     def add(self, measurement: Measurement) -> None:
         """Keep one more, on disk too."""
         self._measurements[measurement.key] = measurement
-        self.save(self._summary)
+        self._save()
 
-    def save(self, summary: dict[str, Any] | None) -> None:
-        """Write the file."""
+    def finish(self, summary: dict[str, Any]) -> None:
+        """Keep the summary of a finished run."""
+        if self._summary not in (None, summary, *self._earlier_summaries):
+            self._earlier_summaries.append(self._summary)
+        self._summary = summary
+        self._save()
+
+    def _save(self) -> None:
+        summaries = {"summary": self._summary, "earlier_summaries": self._earlier_summaries}
         measurements = [asdict(measurement) for measurement in self._measurements.values()]
-        write_record(self.path, *_FORMAT, {"summary": summary, "measurements": measurements})
+        write_record(self.path, *_FORMAT, {**summaries, "measurements": measurements})

@@ -5,16 +5,18 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 import torch
 
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
-from qiskit_qap.experiments.trial import Trial, fingerprint, score
+from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
+from qiskit_qap.experiments.trial import Trial, score
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import one_hot, optimal_labels
-from qiskit_qap.models import CircuitModel, QapQNN, load_circuit_model
+from qiskit_qap.models import CircuitModel, QapQNN
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.support import Indices
 
@@ -34,15 +36,10 @@ class Recipe(Protocol):
 
 
 def trained(recipe: Recipe, trial: Trial) -> CircuitModel:
-    """The recipe's model for this trial, from the trial's folder if an earlier run left it there."""
-    name = fingerprint(f"{recipe!r} on {trial.origin}, seed {trial.seed}".encode())
-    path = trial.models and trial.models / f"{name}.json"
-    if path and path.exists():
-        return load_circuit_model(path)
-    model = recipe.train(trial.data, trial.rng("training"))
-    if path:
-        model.save(path)
-    return model
+    """The recipe's model for this trial, from the trial's folder if the same code left it there."""
+    name = f"{recipe!r} by {code_fingerprint(recipe)} on {trial.origin}, seed {trial.seed}"
+    train = partial(recipe.train, trial.data, trial.rng("training"))
+    return trial.models.get(fingerprint(name.encode()), train) if trial.models else train()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,12 +10,35 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
-from qiskit_qap.problems import Problems, brute_force, stack
+from qiskit_qap.models import CircuitModel, load_circuit_model
+from qiskit_qap.problems import QAP, brute_force, stack
 from qiskit_qap.support import Indices
 
 T = TypeVar("T")
 
 _LARGEST_WITH_A_GAP = 8
+
+
+class ModelFolder:
+    """Keeps trained models for other cells, tables and runs.
+
+    Attributes:
+        reused: The names of those that it took from an earlier run.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.reused: set[str] = set()
+        self._trained: set[str] = set()
+
+    def get(self, name: str, train: Callable[[], CircuitModel]) -> CircuitModel:
+        """The model of this name, which is trained if it is not there."""
+        file = self.path / f"{name}.json"
+        if not file.exists():
+            train().save(file)
+            self._trained.add(name)
+        self.reused |= {name} - self._trained
+        return load_circuit_model(file)
 
 
 @dataclass(frozen=True)
@@ -33,7 +55,7 @@ class Trial:
     data: Dataset
     seed: int
     origin: str = ""
-    models: Path | None = None
+    models: ModelFolder | None = None
     memory: dict[str, Any] = field(default_factory=dict)
 
     def rng(self, purpose: str) -> np.random.Generator:
@@ -69,20 +91,19 @@ class Score:
     accuracy: float | None
 
 
-def score(problems: Problems, answers: Indices, truth: Indices | None = None) -> Score:
+def score(problems: Sequence[QAP], answers: Indices, truth: Indices | None = None) -> Score:
     """Rate ``answers[problem, answer, item]``."""
-    batch, answers = stack(problems), np.asarray(answers)
-    fits = answers.ndim == 3 and answers.shape[::2] == (len(batch), batch.size)
-    if not fits or (np.sort(answers) != np.arange(batch.size)).any():
+    n, answers = problems[0].size, np.asarray(answers)
+    fits = answers.ndim == 3 and answers.shape[::2] == (len(problems), n)
+    if not fits or (np.sort(answers) != np.arange(n)).any():
         raise ValueError("A method must answer with permutations, as an array [problem, answer, item].")
-    objectives, gap = batch.objectives(answers).mean(axis=1), None
-    if batch.size <= _LARGEST_WITH_A_GAP:
-        optima = brute_force(batch)[1]
+    if n > _LARGEST_WITH_A_GAP:
+        # A large problem has no K.
+        pairs = zip(problems, answers, strict=True)
+        objectives, gap = np.array([[each.objective(one) for one in rows] for each, rows in pairs]), None
+    else:
+        batch = stack(problems)
+        objectives, optima = batch.objectives(answers).mean(axis=1), brute_force(batch)[1]
         gap = float(np.abs(objectives / optima - 1).mean()) if optima.all() else None
     accuracy = None if truth is None else float((answers == truth[:, None]).mean())
     return Score(float(objectives.mean()), gap, accuracy)
-
-
-def fingerprint(content: bytes) -> str:
-    """A short name for some content."""
-    return hashlib.sha256(content).hexdigest()[:12]

@@ -5,8 +5,10 @@ from qiskit_qap import QAP, MatchingQNN, solve
 from qiskit_qap.experiments import Dataset, DistortedPoints, RandomTours, Trial, compare
 from qiskit_qap.experiments.methods import DiagonalOnly, FlippedReadout, OnePass, Sampled, Solved
 from qiskit_qap.experiments.training import OnTourLength, Supervised, trained
-from qiskit_qap.experiments.trial import score
-from qiskit_qap.problems import Proposals
+from qiskit_qap.experiments.trial import ModelFolder, score
+from qiskit_qap.problems import Proposals, random_problems
+from qiskit_qap.solvers import NoisyHungarian, UniformShots
+from qiskit_qap.solvers.qaoa import ConstrainedQAOA
 from qiskit_qap.support import RunError
 
 # Keeping the places scores 3, and exchanging them 9.
@@ -52,6 +54,46 @@ def test_compare_takes_names_models_and_methods():
         compare(PAIR, ["magic"])
 
 
+@pytest.mark.parametrize(
+    ("name", "proposer", "cities"),
+    [
+        ("uniform", UniformShots(), 6),
+        ("hungarian", NoisyHungarian(), 6),
+        ("model", MatchingQNN.pretrained(), 6),
+        ("c-qaoa", ConstrainedQAOA(), 4),
+        ("uniform", UniformShots(), 12),
+    ],
+)
+def test_a_name_gets_the_shots_of_its_proposer(name, proposer, cities):
+    data = RandomTours(cities=cities, training=1, test=10).make(seed=0)
+    named, given = compare(data, [name, proposer], shots=1, subproblems=20).values()
+    assert named == given
+    assert compare(data, [name], shots=64, subproblems=20)[name].objective <= named.objective
+
+
+def test_one_uniform_shot_has_the_mean_gap_of_all_tours():
+    data = RandomTours(cities=6, training=1, test=200).make(seed=0)
+    assert compare(data, ["uniform"], shots=1)["uniform"].gap == pytest.approx(0.35, abs=0.04)
+
+
+def test_if_one_method_needs_a_search_all_get_the_same():
+    class Small(UniformShots):
+        name, sizes = "small", range(1, 4)
+
+    scores = compare(random_problems("lawler", 6, 3, seed=0), ["uniform", Small()], shots=2, subproblems=30)
+    assert scores["uniform"] == scores["small"]
+
+
+def test_compare_takes_a_plain_list_of_any_sizes():
+    problems = random_problems("tsp", 3, 3, seed=0) + random_problems("tsp", 99, 1, seed=0)
+    lengths = [solve(problem, method="nearest-insertion").objective for problem in problems]
+    (result,) = compare(iter(problems), ["nearest-insertion"]).values()
+    assert (result.objective, result.gap) == (pytest.approx(np.mean(lengths)), None)
+    assert compare(problems[:3], ["exact"])["exact"].gap == pytest.approx(0)
+    with pytest.raises(ValueError, match="non-empty"):
+        compare([], ["exact"])
+
+
 def test_compare_refuses_an_answer_that_is_no_permutation():
     class Greedy:
         def answer(self, trial):
@@ -79,9 +121,9 @@ def test_training_beats_a_random_tour_by_far(recipe):
 
 def test_a_stored_model_is_not_trained_again(tmp_path):
     recipe, data = Supervised(steps=2), RandomTours(training=20, test=1).make(seed=0)
-    first = trained(recipe, Trial(data, 0, "tours", tmp_path))
-    again = trained(recipe, Trial(Dataset([], []), 0, "tours", tmp_path))
-    other_seed = trained(recipe, Trial(data, 1, "tours", tmp_path))
+    first = trained(recipe, Trial(data, 0, "tours", ModelFolder(tmp_path)))
+    again = trained(recipe, Trial(Dataset([], []), 0, "tours", ModelFolder(tmp_path)))
+    other_seed = trained(recipe, Trial(data, 1, "tours", ModelFolder(tmp_path)))
     assert first.weights.tolist() == again.weights.tolist() != other_seed.weights.tolist()
 
 

@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from dataclasses import dataclass
 
@@ -6,11 +7,12 @@ import numpy as np
 import pytest
 from filelock import FileLock
 
-from qiskit_qap.experiments import EXPERIMENTS, RandomTours
+from qiskit_qap.experiments import EXPERIMENTS, RandomTours, provenance
 from qiskit_qap.experiments.catalogue import Setting
-from qiskit_qap.experiments.methods import Optimum, RandomAnswers, Sampled
+from qiskit_qap.experiments.methods import OnePass, Optimum, RandomAnswers, Sampled
 from qiskit_qap.experiments.plan import Column, Experiment, Row
 from qiskit_qap.experiments.runner import run_plan
+from qiskit_qap.experiments.training import Supervised
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,65 @@ def test_other_seeds_are_kept_but_not_mixed_in(tmp_path):
     run_plan(small(), tmp_path / "small.json", [0], callback=pytest.fail)
 
 
+def test_reuse_is_stated(tmp_path, capsys):
+    assert run_plan(small(), tmp_path / "small.json", [0]).reused == 0
+    assert not capsys.readouterr().err
+    assert run_plan(small(), tmp_path / "small.json", [0, 1]).reused == 3
+    assert "Reusing 3 of 6 results" in capsys.readouterr().err
+
+
+def test_results_of_other_code_are_kept_but_not_reused(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "small.json"
+    first = run_plan(small(), path, [0]).summary()
+    monkeypatch.setattr(Unmoved, "answer", lambda self, trial: Optimum().answer(trial))
+    report = run_plan(small(), path, [0])
+    assert (report.reused, report["Unmoved", "TSP-4"].mean) == (2, pytest.approx(0))
+    monkeypatch.setattr(provenance, "_INSTALLATION", "an upgrade")
+    assert run_plan(small(), path, [0]).reused == 0
+    assert "Measuring 3 results again" in capsys.readouterr().err
+    record = json.loads(path.read_text())
+    assert (len(record["measurements"]), record["earlier_summaries"]) == (7, [first])
+
+
+def test_models_are_reused_only_by_the_code_that_trained_them(tmp_path, monkeypatch, capsys):
+    column = Column("TSP-4", RandomTours(training=20, test=2))
+    plan = Experiment("One", "gap", [column], [Row("Model", OnePass(Supervised(steps=1)))])
+    run_plan(plan, tmp_path / "first.json", [0])
+    run_plan(plan, tmp_path / "second.json", [0])
+    assert capsys.readouterr().err.count("Reused 1 trained models") == 1
+    monkeypatch.setattr("qiskit_qap.experiments.training.fit", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run_plan(plan, tmp_path / "first.json", [0])
+
+
+def test_another_process_has_the_same_fingerprints():
+    program = """
+from qiskit_qap.experiments import EXPERIMENTS, catalogue, provenance
+rows = [row for name in ("table2", "table5") for row in EXPERIMENTS[name](catalogue.Setting()).rows]
+code = [provenance.code_fingerprint(row.method_for(catalogue.Setting().tours(5))) for row in rows]
+"""
+    there = subprocess.run([sys.executable, "-c", program + "print(code)"], capture_output=True, text=True)
+    exec(program, here := {})
+    assert there.stdout.strip() == str(here["code"])
+
+
+def test_a_file_of_version_1_loses_nothing(tmp_path):
+    path = tmp_path / "small.json"
+    run_plan(small(), path, [0])
+    old = [{**each, "gap": 0.5} for each in json.loads(path.read_text())["measurements"]]
+    fields = {"summary": {"cells": [1]}, "measurements": [{k: m[k] for k in m if k != "code"} for m in old]}
+    path.write_text(json.dumps({"format": "qiskit-qap/experiment", "version": 1, **fields}))
+    assert run_plan(small(), path, [0])["Exact", "TSP-4"].mean == pytest.approx(0)
+    record = json.loads(path.read_text())
+    assert record["measurements"][:3] == [{**each, "code": None} for each in old]
+    assert record["earlier_summaries"] == [{"cells": [1]}]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{"mine": 1}', "not a qiskit-qap experiment file"),
-        ('{"format": "qiskit-qap/experiment", "version": 2}', "Upgrade"),
+        ('{"format": "qiskit-qap/experiment", "version": 3}', "Upgrade"),
         ('{"format": "qiskit-qap/experiment", "version": 1, "measurements": [{"seed": 0}]}', "damaged"),
     ],
 )
