@@ -7,6 +7,7 @@ The jobs live in a folder, so that they outlive a killed process as real ones do
 import json
 import os
 import signal
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -32,19 +33,28 @@ _STATES = {
 
 
 class Client:
-    """Answers the calls of ``RuntimeClient``. ``fates`` names what happens to each next job."""
+    """Answers the calls of ``RuntimeClient``. ``fates`` names what happens to each next job.
+
+    Each job costs ``seconds``, up to its time limit. Its usage is pending for the first ``late`` times that
+    it is asked for, or for ever if ``seconds`` is ``None``.
+    """
 
     _instance = _INSTANCE
 
-    def __init__(self, folder, fates=(), *, device=FakeGuadalupeV2, seconds=3, avoid_qubits=()):
+    def __init__(self, folder, fates=(), *, device=FakeGuadalupeV2, seconds=3, late=0, avoid_qubits=()):
         self.folder, self.fates, self.seconds = Path(folder), list(fates), seconds
         self.folder.mkdir(exist_ok=True)
         self.batches, self.open_batches = [], set()
+        self.late, self._asked = late, Counter()
         self._device, self._avoid_qubits = device, avoid_qubits
 
     @property
     def jobs(self):
         return [json.loads(path.read_text()) for path in sorted(self.folder.glob("job-*.json"))]
+
+    @property
+    def charge(self):
+        return sum(min(self.seconds, job["max_execution_time"]) for job in self.jobs)
 
     def set_fate(self, job_id, fate):
         self._write({**self.job_get(job_id), "state": _STATES[fate]})
@@ -86,6 +96,8 @@ class Client:
         fate = self.fates.pop(0) if self.fates else "done"
         if fate == "refused":
             raise RequestsApiError("Service unavailable", 503)
+        if max(map(len, job_tags)) > 24:
+            raise RequestsApiError("A tag is too long", 400)
         job = {
             "id": f"job-{len(self.jobs):03}",
             "backend": backend_name,
@@ -111,13 +123,15 @@ class Client:
         return json.loads((self.folder / f"{job_id}.json").read_text())
 
     def jobs_get(self, job_tags, **_):
-        found = [job for job in self.jobs if set(job_tags) <= set(job["tags"])]
+        found = [job for job in self.jobs if set(job_tags or ()) <= set(job["tags"])]
         return {"jobs": found, "count": len(found)}
 
     def job_metadata(self, job_id):
-        if self.seconds is None:
+        self._asked[job_id] += 1
+        if self.seconds is None or self._asked[job_id] <= self.late:
             return {"usage": {"status": "pending"}}
-        return {"usage": {"status": "completed", "qpu_charge_time_seconds": self.seconds}}
+        seconds = min(self.seconds, self.job_get(job_id)["max_execution_time"])
+        return {"usage": {"status": "completed", "qpu_charge_time_seconds": seconds}}
 
     def job_results(self, job_id):
         job = self.job_get(job_id)

@@ -63,7 +63,7 @@ def test_a_batch_of_rows_is_one_recorded_job_in_a_closed_batch(client, record):
     assert [(job["job_id"], job["state"]) for job in recorded_jobs(record)] == [("job-000", "done")]
     files = [json.loads(path.read_text()) for path in sorted(record.glob("*/*.json"))]
     assert [(file["format"], file["version"]) for file in files] == [
-        ("qiskit-qap/jobs", 1),
+        ("qiskit-qap/jobs", 2),
         ("qiskit-qap/shots", 1),
     ]
 
@@ -181,7 +181,7 @@ def test_a_job_of_another_account_is_not_silently_repeated(client, record):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("jobs", {"version": 2}, "Upgrade"),
+        ("jobs", {"version": 3}, "Upgrade"),
         ("jobs", {"attempts": [{"part": 7, "seconds": 1}]}, "damaged"),
         ("jobs", {"attempts": [{"part": 0, "seconds": float("nan")}]}, "damaged"),
         ("jobs", {"parts": [[None, 3, SHOTS, 2.0]]}, "damaged"),
@@ -218,11 +218,8 @@ def test_the_service_enforces_limits_that_sum_to_the_budget_at_most(client, reco
     assert [job["max_execution_time"] for job in client.jobs] == [4, 4, 4]
 
 
-@pytest.mark.parametrize(("charged", "affordable"), [(4, 2), (None, 4)])
-def test_circuits_on_one_backend_share_the_budget_and_a_higher_one_resumes(
-    client, record, charged, affordable
-):
-    client.seconds = charged
+def test_circuits_on_one_backend_share_the_budget_and_a_higher_one_resumes(client, record):
+    client.seconds = 4
 
     def five_calls(budget):
         backend = connect(client)
@@ -233,7 +230,7 @@ def test_circuits_on_one_backend_share_the_budget_and_a_higher_one_resumes(
     for _ in range(2):
         with pytest.raises(RunError, match="not submitted"):
             five_calls(10)
-        assert len(client.jobs) == affordable
+        assert len(client.jobs) == 2
     five_calls(30)
     assert len(client.jobs) == 5
 

@@ -2,46 +2,97 @@
 
 from __future__ import annotations
 
+import logging
+import time
 from collections.abc import Sequence
-from math import ceil
-from weakref import WeakKeyDictionary
+from datetime import datetime
+from math import ceil, inf
+from typing import TYPE_CHECKING
 
-from qiskit.providers import BackendV2
+from qiskit.exceptions import QiskitError
 
 from qiskit_qap.runtime.ibm.limits import MARGIN, MAX_SECONDS
+from qiskit_qap.runtime.ibm.polling import polls
 from qiskit_qap.runtime.ibm.record import Attempt
 from qiskit_qap.support import RunError
 
-# A run may use several circuits, such as one for each size. They share the budget through their backend.
-_JOBS: WeakKeyDictionary[BackendV2, dict[str, Attempt]] = WeakKeyDictionary()
+if TYPE_CHECKING:
+    from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2
+
+logger = logging.getLogger(__name__)
+
 # A job's time limit is this many estimates, if the budget has room.
 _HEADROOM = 8
+# How long a request waits for the usage of earlier jobs, if it does not fit without.
+_USAGE_WAIT_SECONDS = 30.0
 
 
-class Budget:
-    """Counts all jobs that a backend object has run or resumed, against ``seconds``."""
+class QpuBudget:
+    """The account of all jobs that one backend object has run or resumed.
 
-    def __init__(self, backend: BackendV2, seconds: float) -> None:
-        self._jobs = _JOBS.setdefault(backend, {})
-        self.seconds = seconds
+    A job counts with the most that it can have cost, until the service has reported its usage. So the charge
+    stays within the budget however late the reports come, and however poor the estimates are.
+    """
+
+    def __init__(self) -> None:
+        self._attempts: dict[str, Attempt] = {}
+        self._unreported: dict[str, RuntimeJobV2] = {}
+
+    @classmethod
+    def of(cls, backend: IBMBackend) -> QpuBudget:
+        """The budget that ``backend`` carries, so that all circuits on it draw on the same seconds."""
+        return vars(backend).setdefault("qpu_budget", cls())
 
     @property
     def spent(self) -> float:
-        """The QPU time of the jobs that have ended, plus the time limits of the others."""
-        return sum(attempt.seconds for attempt in self._jobs.values())
+        """The reported QPU time of the jobs, or the most that it can be where there is no report yet."""
+        return sum(attempt.seconds for attempt in list(self._attempts.values()))
 
     def count(self, attempt: Attempt) -> None:
-        self._jobs[attempt.tag] = attempt
+        """Enter a job. One that was read from the record again takes over the usage known by now."""
+        known = self._attempts.get(attempt.tag)
+        if known is not None and known.reported:
+            attempt.seconds, attempt.reported = known.seconds, True
+        self._attempts[attempt.tag] = attempt
 
-    def time_limits(self, estimates: Sequence[float]) -> list[int]:
-        """Limits for the service to enforce on new jobs, which together stay within the budget."""
+    def settle(self, attempt: Attempt, job: RuntimeJobV2) -> None:
+        """Read the usage of a job that has ended. If it is pending, it is read again before the next job."""
+        self._unreported[attempt.tag] = job
+        try:
+            metrics = job.metrics()
+        except QiskitError as error:
+            logger.info("The usage of job %s could not be read: %s", attempt.job_id, error.message)
+            return
+        usage, times = metrics.get("usage") or {}, metrics.get("timestamps") or {}
+        seconds = usage.get("qpu_charge_time_seconds")
+        if usage.get("status", "pending") != "pending" and seconds is not None:
+            attempt.seconds, attempt.reported = float(seconds), True
+            self._unreported.pop(attempt.tag, None)
+        elif job.done() and times.get("running") and times.get("finished"):
+            # A job cannot have held the QPU for longer than it ran.
+            ran = datetime.fromisoformat(times["finished"]) - datetime.fromisoformat(times["running"])
+            attempt.seconds = min(attempt.seconds, ceil(ran.total_seconds()) + 1)
+
+    def time_limits(self, estimates: Sequence[float], seconds: float, deadline: float = inf) -> list[int]:
+        """Limits for the service to enforce on new jobs, which keep the account within ``seconds``.
+
+        Raises:
+            RunError: If what is left does not cover the estimates and their margin.
+        """
         needs = [ceil(MARGIN * estimate) for estimate in estimates]
-        left = self.seconds - self.spent
+        for _ in polls(min(deadline, time.monotonic() + _USAGE_WAIT_SECONDS)):
+            for tag, job in list(self._unreported.items()):
+                self.settle(self._attempts[tag], job)
+            left = seconds - self.spent
+            held = sum(self._attempts[tag].seconds for tag in list(self._unreported))
+            if not left < sum(needs) <= left + held:
+                break
         if sum(needs) > left:
+            pending = f" {held:.0f} s are held for jobs whose usage IBM has yet to report." if held else ""
             raise RunError(
                 f"The next jobs need up to {sum(needs):,} s of QPU time, and {max(left, 0):.0f} s of the "
-                f"budget of {self.seconds:g} s are left. They were not submitted. To go on, run again with "
-                "the same seed and a higher qpu_seconds (--qpu-seconds): finished jobs are reused."
+                f"budget of {seconds:g} s are left. They were not submitted.{pending} To go on, run again "
+                "with the same seed and a higher qpu_seconds (--qpu-seconds): finished jobs are reused."
             )
         stretch = min(left / sum(needs), _HEADROOM)
         return [min(int(need * stretch), MAX_SECONDS) for need in needs]

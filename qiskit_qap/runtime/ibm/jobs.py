@@ -3,46 +3,60 @@
 from __future__ import annotations
 
 import logging
+import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from functools import partial
+from http import HTTPStatus
 from math import inf
 
+from qiskit.exceptions import QiskitError
 from qiskit.primitives import SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
-from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, SamplerV2
+from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, SamplerV2, Session
 from qiskit_ibm_runtime.exceptions import RuntimeJobNotFound
+from qiskit_ibm_runtime.utils.default_session import get_cm_session
 
-from qiskit_qap.runtime.ibm.budget import Budget
+from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.limits import Part
-from qiskit_qap.runtime.ibm.record import Attempt, Entry
+from qiskit_qap.runtime.ibm.polling import http_status, patiently, polls
+from qiskit_qap.runtime.ibm.record import TAG_LENGTH, Attempt, Entry
+from qiskit_qap.runtime.options import Options
 from qiskit_qap.support import Bits, RunError
 
 logger = logging.getLogger(__name__)
 
-_FIRST_POLL_SECONDS = 0.05
-_LONGEST_POLL_SECONDS = 10.0
+# Two threads must not both be granted what is left of a budget.
+_SUBMITTING = threading.Lock()
 
 
 class Jobs:
     """The jobs of one entry of the record. Each change of state is stored before the next step."""
 
     def __init__(
-        self, backend: IBMBackend, entry: Entry, budget: Budget, read: Callable[[SamplerPubResult], Bits]
+        self, backend: IBMBackend, entry: Entry, options: Options, read: Callable[[SamplerPubResult], Bits]
     ) -> None:
-        self._backend, self._entry, self._budget, self._read = backend, entry, budget, read
+        self._backend, self._entry, self._options, self._read = backend, entry, options, read
+        self._budget = QpuBudget.of(backend)
+        self._deadline = time.monotonic() + (options.timeout or inf)
         self._open: dict[str, RuntimeJobV2] = {}
 
     def resume(self) -> None:
         """Find the jobs that an earlier run left open, and store those that have ended since."""
         for attempt in self._entry.attempts:
             self._budget.count(attempt)
+        for attempt in self._entry.attempts:
             if attempt.state == "submitting":
                 self._find_by_tag(attempt)
             elif attempt.state == "done" and self._entry.has_shots(attempt.part):
                 logger.info("Reusing the shots of job %s from %s.", attempt.job_id, self._entry.folder)
             elif attempt.state != "failed":
                 self._find_by_id(attempt)
+            if attempt.job_id and not attempt.reported and attempt.tag not in self._open:
+                # Stored shots serve without the service, and the job then counts as it is recorded.
+                with suppress(QiskitError):
+                    self._budget.settle(attempt, self._backend.service.job(attempt.job_id))
         for failure in self._collect():
             logger.info("%s It will be replaced.", failure)
 
@@ -51,23 +65,24 @@ class Jobs:
         unsent = self._entry.unsent()
         if not unsent:
             return
-        limits = self._budget.time_limits([self._entry.parts[part].seconds for part in unsent])
-        pubs = [make_pub(self._entry.parts[part]) for part in unsent]
-        # Not the batch's own context, which would replace a session that the caller has open.
-        with closing(Batch(self._backend)) as batch:
-            for part, pub, limit in zip(unsent, pubs, limits, strict=True):
-                self._send(batch, pub, Attempt(part, limit))
+        parts = [self._entry.parts[part] for part in unsent]
+        with _SUBMITTING:
+            estimates = [part.seconds for part in parts]
+            limits = self._budget.time_limits(estimates, self._options.qpu_seconds, self._deadline)
+            pubs = [make_pub(part) for part in parts]
+            with self._mode() as mode:
+                for part, pub, limit in zip(unsent, pubs, limits, strict=True):
+                    self._send(mode, pub, Attempt(part, limit))
 
-    def wait(self, timeout: float | None) -> None:
+    def wait(self) -> None:
         """Store each job's shots as it finishes. A failure is raised only after the others have ended."""
-        deadline, pause = time.monotonic() + (timeout or inf), _FIRST_POLL_SECONDS
-        failures = self._collect()
-        while self._open and time.monotonic() < deadline:
-            time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
-            pause = min(2 * pause, _LONGEST_POLL_SECONDS)
+        failures = []
+        for _ in polls(self._deadline):
             failures += self._collect()
+            if not self._open:
+                break
         failures += [
-            f"Job {job.job_id()} did not finish within {timeout:g} s, and was not cancelled."
+            f"Job {job.job_id()} did not finish within {self._options.timeout:g} s, and was not cancelled."
             for job in self._open.values()
         ]
         if failures:
@@ -76,31 +91,45 @@ class Jobs:
                 "the same seed to resume: only a job that failed or was cancelled is replaced."
             )
 
+    def _mode(self) -> AbstractContextManager[Session]:
+        """The session or batch that the caller has open, which stays open, or else a batch of our own."""
+        session = get_cm_session()
+        if session is None:
+            return closing(Batch(self._backend))
+        if session.backend() != self._backend.name:
+            raise ValueError(
+                f"The open {type(session).__name__} is on {session.backend()}, and the circuit is for "
+                f"{self._backend.name}, so nothing was sent."
+            )
+        return nullcontext(session)
+
     def _collect(self) -> list[str]:
         """Store the outcome of each open job that has ended, and describe those that failed."""
         failures = []
         for attempt in self._entry.attempts:
             job = self._open.get(attempt.tag)
-            if job is None or not job.in_final_state():
+            if job is None or not patiently(job.in_final_state, self._deadline):
                 continue
             if job.done():
                 self._store(attempt, job)
             elif job.cancelled():
                 failures.append(f"Job {attempt.job_id} was cancelled.")
             else:
-                failures.append(" ".join(job.error_message().split()).rstrip(".") + ".")
-            attempt.seconds = self._usage(attempt, job)
+                # The client has no message if the network failed just as it fetched one.
+                message = job.error_message() or f"Job {attempt.job_id} has failed"
+                failures.append(" ".join(message.split()).rstrip(".") + ".")
+            self._budget.settle(attempt, job)
             attempt.state = "done" if job.done() else "failed"
             self._entry.save()
             del self._open[attempt.tag]
         return failures
 
-    def _send(self, batch: Batch, pub: SamplerPub, attempt: Attempt) -> None:
+    def _send(self, mode: Session, pub: SamplerPub, attempt: Attempt) -> None:
         self._entry.attempts.append(attempt)
-        self._budget.count(attempt)
         self._entry.save()
+        self._budget.count(attempt)
         options = {"max_execution_time": int(attempt.seconds), "environment": {"job_tags": [attempt.tag]}}
-        self._adopt(attempt, SamplerV2(mode=batch, options=options).run([pub]))
+        self._adopt(attempt, SamplerV2(mode=mode, options=options).run([pub]))
         logger.info("Submitted job %s, recorded in %s.", attempt.job_id, self._entry.folder)
 
     def _adopt(self, attempt: Attempt, job: RuntimeJobV2) -> None:
@@ -109,34 +138,38 @@ class Jobs:
         self._entry.save()
 
     def _find_by_tag(self, attempt: Attempt) -> None:
-        if found := self._backend.service.jobs(job_tags=[attempt.tag], limit=1):
+        if found := patiently(partial(self._tagged, attempt.tag), self._deadline):
             self._adopt(attempt, found[0])
             logger.info("Resuming job %s.", attempt.job_id)
         else:
-            attempt.state, attempt.seconds = "failed", 0.0
+            attempt.state, attempt.seconds, attempt.reported = "failed", 0.0, True
+
+    def _tagged(self, tag: str) -> list[RuntimeJobV2]:
+        # The service searches its active instance, which looking up any other device may have changed.
+        search = partial(self._backend.service.jobs, instance=self._backend._instance)
+        try:
+            return search(job_tags=[tag], limit=1)
+        except QiskitError as error:
+            if len(tag) <= TAG_LENGTH or http_status(error) != HTTPStatus.BAD_REQUEST:
+                raise
+        # Records of version 1 have longer tags, which the service may refuse as a filter.
+        return [job for job in search(backend_name=self._backend.name, limit=None) if tag in (job.tags or ())]
 
     def _find_by_id(self, attempt: Attempt) -> None:
         try:
-            self._adopt(attempt, self._backend.service.job(attempt.job_id))
+            job = patiently(partial(self._backend.service.job, attempt.job_id), self._deadline)
         except RuntimeJobNotFound:
             raise RunError(
                 f"This account has no job {attempt.job_id}. Use the account that submitted it, or delete "
                 f"{self._entry.folder} to run its circuits again."
             ) from None
+        self._adopt(attempt, job)
         logger.info("Resuming job %s.", attempt.job_id)
 
     def _store(self, attempt: Attempt, job: RuntimeJobV2) -> None:
-        result = job.result()
+        result = patiently(job.result, self._deadline)
         if not result:
             raise RunError(
                 f"Job {attempt.job_id} is done, but the service sent no result. Run again to fetch it."
             )
         self._entry.save_shots(attempt.part, self._read(result[0]))
-
-    def _usage(self, attempt: Attempt, job: RuntimeJobV2) -> float:
-        # The service reports a job's usage some time after its end, and job.usage() gives 0 until then.
-        usage = job.metrics().get("usage", {})
-        seconds = usage.get("qpu_charge_time_seconds")
-        if usage.get("status", "pending") == "pending" or seconds is None:
-            return max(self._entry.parts[attempt.part].seconds, seconds or 0.0)
-        return float(seconds)

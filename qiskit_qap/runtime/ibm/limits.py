@@ -71,7 +71,8 @@ def estimate_usage(circuit: QuantumCircuit, backend: BackendV2, *, circuits: int
     """
     circuits, shots = check_count("circuits", circuits), check_count("shots", shots)
     metrics = circuit_metrics(circuit, backend)
-    per_shot = getattr(backend, "default_rep_delay", _DEFAULT_REP_DELAY) + (metrics.duration or 0.0)
+    delay = getattr(backend, "default_rep_delay", None) or _DEFAULT_REP_DELAY
+    per_shot = delay + (metrics.duration or 0.0)
     executions = min(MAX_EXECUTIONS, int((MAX_SECONDS / MARGIN - _JOB_OVERHEAD_SECONDS) / per_shot))
     rows = min(
         max(executions // shots, min(executions, 1)),

@@ -16,7 +16,11 @@ import numpy as np
 from qiskit_qap.runtime.ibm.limits import Part
 from qiskit_qap.support import Bits, check_count, read_record, write_record
 
-_VERSION = 1
+# The service may refuse a longer tag.
+TAG_LENGTH = 24
+
+_JOBS_VERSION = 2
+_SHOTS_VERSION = 1
 _STATES = ("submitting", "submitted", "done", "failed")
 
 
@@ -26,14 +30,16 @@ class Attempt:
 
     Attributes:
         part: The index of the request's part that it runs.
-        seconds: The QPU time that it may take, and once it has ended the time that it took.
+        seconds: The QPU time that it may have taken at most, and once ``reported`` the time that it took.
+        reported: Whether the service has given its final usage. Version 1 does not say, so it is read again.
     """
 
     part: int
     seconds: float
-    tag: str = field(default_factory=lambda: f"qiskit-qap-{uuid.uuid4().hex}")
+    tag: str = field(default_factory=lambda: f"qiskit-qap-{uuid.uuid4().hex}"[:TAG_LENGTH])
     job_id: str | None = None
     state: Literal["submitting", "submitted", "done", "failed"] = "submitting"
+    reported: bool = False
 
 
 @dataclass
@@ -54,7 +60,7 @@ class Entry:
 
     def save(self) -> None:
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
-        write_record(self.folder / "jobs.json", "jobs", _VERSION, fields)
+        write_record(self.folder / "jobs.json", "jobs", _JOBS_VERSION, fields)
 
     def unsent(self) -> list[int]:
         """The parts that need a job: those that had none, or only failed ones."""
@@ -66,14 +72,14 @@ class Entry:
 
     def save_shots(self, part: int, bits: Bits) -> None:
         packed = base64.b64encode(np.packbits(bits).tobytes()).decode()
-        write_record(self._shots_file(part), "shots", _VERSION, {"shape": bits.shape, "bits": packed})
+        write_record(self._shots_file(part), "shots", _SHOTS_VERSION, {"shape": bits.shape, "bits": packed})
 
     def load_shots(self, clbits: int) -> Bits:
         """``[circuit, shot, classical bit]`` of the whole request."""
         by_start: dict[int, list[Bits]] = {}
         for index, part in enumerate(self.parts):
             shape = (part.stop - part.start, part.shots, clbits)
-            record = read_record(self._shots_file(index), "shots", _VERSION)
+            record = read_record(self._shots_file(index), "shots", _SHOTS_VERSION)
             with _naming_damage(self._shots_file(index)):
                 packed = np.frombuffer(base64.b64decode(record["bits"], validate=True), dtype=np.uint8)
                 bits = np.unpackbits(packed)[: np.prod(shape)].reshape(shape)
@@ -97,7 +103,7 @@ def open_entry(record: Path, key: str, seed: int, backend: str, parts: Sequence[
 
 
 def _load(path: Path) -> Entry:
-    record = read_record(path, "jobs", _VERSION)
+    record = read_record(path, "jobs", _JOBS_VERSION)
     with _naming_damage(path):
         parts = [Part(*part) for part in record["parts"]]
         attempts = [Attempt(**attempt) for attempt in record["attempts"]]

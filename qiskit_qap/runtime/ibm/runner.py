@@ -18,7 +18,7 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.runtime.executor import Template
-from qiskit_qap.runtime.ibm.budget import Budget
+from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.jobs import Jobs
 from qiskit_qap.runtime.ibm.limits import Part, Usage, estimate_usage
 from qiskit_qap.runtime.ibm.record import open_entry
@@ -38,8 +38,7 @@ class IBMRunner(DeviceRunner):
     def __init__(self, template: Template, backend: IBMBackend, options: Options) -> None:
         super().__init__(template, backend, options)
         self._record = Path(options.job_record).expanduser().resolve()
-        self._timeout = options.timeout
-        self._budget = Budget(backend, options.qpu_seconds)
+        self._options = options
         self._logical = lift(unroll(template.circuit), template.parameters)
 
     def sample(self, request: Request, shots: int, rng: np.random.Generator) -> Bits:
@@ -49,13 +48,13 @@ class IBMRunner(DeviceRunner):
         # A second process with the same request waits here, and then finds the jobs of the first.
         with FileLock(self._record / f".{key}.lock"):
             entry = open_entry(self._record, key, draw_seed(rng), self.backend.name, usage.parts)
-            jobs = Jobs(self.backend, entry, self._budget, read)
+            jobs = Jobs(self.backend, entry, self._options, read)
             try:
                 jobs.resume()
                 if entry.unsent():
                     self._announce(usage, len(request), shots)
                     jobs.submit(partial(self._checked_pub, request))
-                jobs.wait(self._timeout)
+                jobs.wait()
             except QiskitError as error:
                 raise RunError(
                     f"The IBM service reported an error: {error.message} The jobs so far are recorded in "
@@ -71,7 +70,7 @@ class IBMRunner(DeviceRunner):
             "%s: %d x %d shots in %d job(s), about %.1f s of QPU time, estimated fidelity %.2g. "
             "%.0f s of the budget of %g s are spent.",
             *(self.backend.name, circuits, shots, usage.jobs, usage.qpu_seconds, usage.fidelity),
-            *(self._budget.spent, self._budget.seconds),
+            *(QpuBudget.of(self.backend).spent, self._options.qpu_seconds),
         )
         if usage.fidelity < _HOPELESS_FIDELITY:
             warnings.warn(

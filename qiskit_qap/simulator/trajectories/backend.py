@@ -49,6 +49,7 @@ class TrajectoryBackend(BackendV2):
             description=f"A Pauli-error approximation of {device.name}",
         )
         self.noise = PauliNoise(device.target, scale, idle)
+        self.default_rep_delay: float | None = getattr(device, "default_rep_delay", None)
 
     @property
     def target(self) -> Target:
