@@ -3,18 +3,18 @@
 from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.methods import METHODS, solve
 from qiskit_qap.solvers.quality import Quality, assess
-from qiskit_qap.solvers.result import Effort, Progress, Request, Result
+from qiskit_qap.solvers.result import Progress, Result, SolveCall, WorkDone
 
 __all__ = [
     "METHODS",
-    "Effort",
     "ExactSolutions",
     "NoisyHungarian",
     "Progress",
     "Quality",
-    "Request",
     "Result",
+    "SolveCall",
     "UniformShots",
+    "WorkDone",
     "assess",
     "solve",
 ]

@@ -2,62 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import itertools
+import math
+from collections.abc import Iterator
 from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
-from qiskit_qap.solvers.budget import Budget, keeping_best
-from qiskit_qap.solvers.result import Effort, Progress, Request, Result
+from qiskit_qap.solvers.budget import GRACE_SECONDS, SearchBudget
+from qiskit_qap.solvers.result import Progress, Result, SolveCall, WorkDone
 from qiskit_qap.support import Floats, Indices
 
+if TYPE_CHECKING:
+    from scipy.optimize import OptimizeResult
+
 _DEFAULT_STARTS = 16
+# SciPy's default, and what a start takes besides its iterations. Their time grows with the cube of the size,
+# so a corner of the matrices foretells it.
+_FAQ_ITERATIONS, _SETUP_ITERATIONS, _TIMED_CORNER = 30, 1, 400
 # SciPy's 2-opt cannot be stopped within a start, whose time grows with the fifth power of the size.
 _LARGEST_FOR_TWO_OPT = 64
 
 
-def faq(request: Request) -> Result:
+def faq(call: SolveCall) -> Result:
     """The Fast Approximate QAP algorithm of Vogelstein et al."""
-    return _restart_scipy(request, "SciPy's FAQ", "faq", {"P0": "randomized"})
+    return _best_of_starts(call, "SciPy's FAQ (no circuit)", _faq_starts(call))
 
 
-def two_opt(request: Request) -> Result:
+def two_opt(call: SolveCall) -> Result:
     """Exchanges of two items. On a tour, they exchange two cities and reverse nothing."""
-    if request.problem.size > _LARGEST_FOR_TWO_OPT:
+    if call.problem.size > _LARGEST_FOR_TWO_OPT:
         raise ValueError(f"SciPy's 2-opt is too slow beyond size {_LARGEST_FOR_TWO_OPT}. Use the method faq.")
-    return _restart_scipy(request, "SciPy's 2-opt", "2opt", {})
+    A, B = _two_matrices(call.problem, "SciPy's 2-opt")
+    starts = (_run_scipy(call, A, B, "2opt").col_ind for _ in itertools.count())
+    return _best_of_starts(call, "SciPy's 2-opt (no circuit)", starts)
 
 
-def best_of_starts(request: Request, method: str, start: Callable[[], Indices]) -> Result:
-    """Call ``start`` for an assignment until the time limit, or 16 times without one, and keep the best."""
-    request.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
-    problem, effort = request.problem, Effort()
-    budget = Budget(None if request.time_limit else _DEFAULT_STARTS, request.time_limit, request.started)
+def _faq_starts(call: SolveCall) -> Iterator[Indices]:
+    """SciPy cannot be stopped within a start, so each gets only the iterations for which there is time."""
+    A, B = _two_matrices(call.problem, "SciPy's FAQ")
+    deadline, iterations = (call.time_limit or math.inf) + GRACE_SECONDS, _FAQ_ITERATIONS
+
+    def timed(part: slice, iterations: int) -> tuple[Indices, float]:
+        began = call.clock()
+        found = _run_scipy(call, A[part, part], B[part, part], "faq", P0="randomized", maxiter=iterations)
+        return found.col_ind, max(call.clock() - began, 1e-9) / (found.nit + _SETUP_ITERATIONS)
+
+    def affordable(pace: float) -> int:
+        return int(min((deadline - call.clock()) / pace - _SETUP_ITERATIONS, _FAQ_ITERATIONS))
+
+    if call.time_limit and len(A) > _TIMED_CORNER:
+        # The first call loads SciPy.
+        timed(slice(2), 1)
+        pace = timed(slice(_TIMED_CORNER), 1)[1] * (len(A) / _TIMED_CORNER) ** 3
+        if (needed := pace * (1 + _SETUP_ITERATIONS)) > deadline + 2 * GRACE_SECONDS:
+            raise ValueError(f"At this size SciPy's FAQ needs a time limit of about {needed:,.0f} s or more.")
+        iterations = max(affordable(pace), 1)
+    while iterations > 0:
+        places, pace = timed(slice(None), iterations)
+        yield places
+        iterations = affordable(pace)
+
+
+def _best_of_starts(call: SolveCall, method: str, starts: Iterator[Indices]) -> Result:
+    """The best of SciPy's permutations until the time limit, or of 16 without one."""
+    call.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
+    problem, work = call.problem, WorkDone()
+    budget = SearchBudget(None if call.time_limit else _DEFAULT_STARTS, call.time_limit, call.clock)
     best = (-np.inf, np.arange(problem.size))
-    with keeping_best(effort, has_answer=lambda: effort.starts > 0):
-        while budget.fraction < 1:
-            assignment = start()
+    with work.keeping_best(has_answer=lambda: work.starts > 0):
+        while budget.fraction < 1 and (places := next(starts, None)) is not None:
+            assignment = problem.assignment(places) if isinstance(problem, TSP) else places
             best = max(best, (problem.sign * problem.objective(assignment), assignment), key=itemgetter(0))
-            effort.starts += 1
+            work.starts += 1
             budget.spend(1)
-            request.report(Progress(budget.fraction, problem.sign * best[0], budget.used))
-        effort.stopped = budget.ending
-    return Result(problem=problem, assignment=best[1], method=method, **vars(effort))
+            call.report(Progress(budget.fraction, problem.sign * best[0], budget.used))
+        work.stopped = budget.ending
+    return Result(problem=problem, assignment=best[1], method=method, **vars(work))
 
 
-def _restart_scipy(request: Request, name: str, method: str, options: Mapping[str, str]) -> Result:
+def _run_scipy(call: SolveCall, A: Floats, B: Floats, method: str, **options: Any) -> OptimizeResult:
     from scipy.optimize import quadratic_assignment
 
-    problem = request.problem
-    A, B = _two_matrices(problem, name)
-    settings = {"maximize": problem.sense == "max", "rng": request.rng, **options}
-
-    def start() -> Indices:
-        places = quadratic_assignment(A, B, method, settings).col_ind
-        return problem.assignment(places) if isinstance(problem, TSP) else places
-
-    return best_of_starts(request, f"{name} (no circuit)", start)
+    return quadratic_assignment(
+        A, B, method, {"maximize": call.problem.sense == "max", "rng": call.rng, **options}
+    )
 
 
 def _two_matrices(problem: QAP, name: str) -> tuple[Floats, Floats]:

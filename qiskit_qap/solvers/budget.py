@@ -1,4 +1,4 @@
-"""When a run must end, and how it ends early without losing its best answer."""
+"""When a run must end: its clock, and its count of steps."""
 
 from __future__ import annotations
 
@@ -8,21 +8,35 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from qiskit_qap.solvers.result import Effort
-from qiskit_qap.support import RunError
+#: Tells the seconds since a run began.
+Stopwatch = Callable[[], float]
+
+#: A step may be begun if it should end no later than this after the time limit.
+GRACE_SECONDS = 0.5
 
 
-class Budget:
+@contextmanager
+def stopwatch() -> Iterator[Stopwatch]:
+    """A clock that stands still while Numba compiles, so that a first run searches as long as any other."""
+    from numba.core import event
+
+    started = time.monotonic()
+    with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
+        yield lambda: time.monotonic() - started - (compiling.duration if compiling.done else 0.0)
+
+
+class SearchBudget:
     """A number of steps, a time limit, or both.
 
     With both, the count alone drives the run for as long as it keeps ahead of a clock that starts at half
     time. So a run that fits its limit is repeatable, and one that does not still cools down before it ends.
     """
 
-    def __init__(self, steps: int | None, seconds: float | None, started: float) -> None:
+    def __init__(self, steps: int | None, seconds: float | None, clock: Stopwatch) -> None:
         self.steps, self.used, self.fraction = steps, 0, 0.0
-        self._deadline = math.inf if seconds is None else started + seconds
-        self._origin = started + seconds / 2 if steps and seconds else None
+        self._clock, self._deadline = clock, seconds or math.inf
+        self._origin = seconds / 2 if steps and seconds else None
+        self._last_spent, self._seconds_a_step = clock(), 0.0
 
     @property
     def ending(self) -> str:
@@ -30,36 +44,27 @@ class Budget:
         return "finished" if self.used == self.steps else "time limit"
 
     def allow(self, steps: int) -> int:
-        """As many of ``steps`` as are left."""
-        return steps if self.steps is None else min(steps, self.steps - self.used)
+        """As many of ``steps`` as are left and as fit the time at the latest pace, but at least one."""
+        seconds = self._deadline + GRACE_SECONDS - self._clock()
+        if steps * self._seconds_a_step > seconds:
+            steps = int(seconds / self._seconds_a_step) if seconds > 0 else 1
+        return max(steps if self.steps is None else min(steps, self.steps - self.used), 1)
 
     def spend(self, steps: int) -> None:
         """Count ``steps``, and update ``fraction``."""
         self.used += steps
-        now = time.monotonic()
+        now = self._clock()
+        self._last_spent, self._seconds_a_step = now, (now - self._last_spent) / steps
+        # The first round loads code, so it says little about the pace.
+        next_ends = now + (self._seconds_a_step if self.used > steps else 0.0)
         if self._origin is None:
-            # The first round loads and compiles code, so it says nothing about the pace.
             self._origin = now
-        by_clock = (
-            1.0 if now >= self._deadline else max(0, now - self._origin) / (self._deadline - self._origin)
-        )
+        if now >= self._deadline or next_ends > self._deadline + GRACE_SECONDS:
+            by_clock = 1.0
+        else:
+            by_clock = max(0, now - self._origin) / (self._deadline - self._origin)
         self.fraction = max(by_clock, self.used / self.steps if self.steps else 0.0)
 
     def expected_total(self) -> int:
         """The steps that the whole run will take at its pace so far, or a huge number if that is unknown."""
         return round(self.used / self.fraction) if self.fraction else self.steps or sys.maxsize
-
-
-@contextmanager
-def keeping_best(effort: Effort, *, has_answer: Callable[[], bool]) -> Iterator[None]:
-    """Turn Ctrl-C or a backend's failure into an early end, once there is an answer to return."""
-    try:
-        yield
-    except (KeyboardInterrupt, SystemError, RunError) as error:
-        cause: BaseException | None = error
-        # Numba wraps an interrupt that arrives while it returns arrays.
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if not has_answer() or not isinstance(cause, KeyboardInterrupt | RunError):
-            raise
-        effort.stopped = "interrupted" if isinstance(cause, KeyboardInterrupt) else str(cause)

@@ -7,19 +7,19 @@ from typing import Literal
 import numpy as np
 
 from qiskit_qap.problems import TSP
-from qiskit_qap.solvers.result import Request, Result
+from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Indices
 
 Rule = Literal["nearest", "random", "farthest"]
 
 
-def by_insertion(rule: Rule, request: Request) -> Result:
+def by_insertion(rule: Rule, call: SolveCall) -> Result:
     """One tour, grown from city 0."""
-    problem, method = request.problem, f"{rule} insertion (no circuit)"
-    request.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
+    problem, method = call.problem, f"{rule} insertion (no circuit)"
+    call.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
     if not isinstance(problem, TSP):
         raise ValueError(f"{rule.capitalize()} insertion builds tours, and this problem is no TSP.")
-    tour = insertion_tour(problem.distances, rule, request.rng)
+    tour = insertion_tour(problem.distances, rule, call.rng)
     return Result(problem=problem, assignment=problem.assignment(tour), method=method, starts=1)
 
 

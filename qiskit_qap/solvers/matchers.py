@@ -11,7 +11,7 @@ import numpy as np
 from qiskit_qap.problems import ProblemBatch, Problems, Proposals, stack
 from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.problems.qap import MAX_LAWLER_SIZE
-from qiskit_qap.solvers.result import Request, Result
+from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Seed
 
 #: Reweighted random walks, integer projected fixed points, and spectral matching.
@@ -44,11 +44,11 @@ class Matcher(ABC):
         places = np.array([linear_sum_assignment(matrix, maximize=True)[1] for matrix in scores])
         return Proposals(places[:, None], np.ones((len(batch), 1), dtype=bool))
 
-    def solve(self, request: Request) -> Result:
+    def solve(self, call: SolveCall) -> Result:
         """The whole problem in one pass."""
-        request.refuse(self.name, "shots", "subproblems", "subproblem_size", "decode")
-        assignment = self.propose(request.problem).assignments[0, 0]
-        return Result(problem=request.problem, assignment=assignment, method=self.name, starts=1)
+        call.refuse(self.name, "shots", "subproblems", "subproblem_size", "decode")
+        assignment = self.propose(call.problem).assignments[0, 0]
+        return Result(problem=call.problem, assignment=assignment, method=self.name, starts=1)
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,11 @@ import numpy as np
 
 from qiskit_qap.problems import QAP, Proposer
 from qiskit_qap.solvers import baselines
+from qiskit_qap.solvers.budget import stopwatch
 from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.progress import reporting
 from qiskit_qap.solvers.published import PUBLISHED_METHODS
-from qiskit_qap.solvers.result import Progress, Request, Result
+from qiskit_qap.solvers.result import Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import Seed, check_count
 
@@ -24,26 +25,26 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 
-def _with_model(request: Request) -> Result:
-    model: Any = request.model
+def _with_model(call: SolveCall) -> Result:
+    model: Any = call.model
     if model is None:
         from qiskit_qap.models import MatchingQNN
 
-        model = MatchingQNN.pretrained(shallow=request.backend is not None)
+        model = MatchingQNN.pretrained(shallow=call.backend is not None)
     if isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
     if not hasattr(model, "propose"):
         raise ValueError(
             f"A model needs a propose method, unlike {type(model).__name__}. Use load_model for a file."
         )
-    if request.backend is not None or request.backend_options:
+    if call.backend is not None or call.backend_options:
         if not hasattr(model, "on"):
             raise ValueError(f"{model.name} cannot be moved to a backend. Only a circuit model can.")
-        model = model.on(request.backend, **request.backend_options)
-    return solve_by_sampling(model, request)
+        model = model.on(call.backend, **call.backend_options)
+    return solve_by_sampling(model, call)
 
 
-METHODS: dict[str, Callable[[Request], Result]] = {
+METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "model": _with_model,
     "uniform": partial(solve_by_sampling, UniformShots()),
     "hungarian": partial(solve_by_sampling, NoisyHungarian()),
@@ -86,8 +87,8 @@ def solve(
         subproblems: The search's budget. It gives the same result for the same seed. The default grows with
             the problem up to 250,000, and is 64 on a backend.
         subproblem_size: The items in a sub-problem. The default is 5, or the nearest size the model takes.
-        time_limit: Seconds. On the built-in simulator the search uses them all, unless ``subproblems`` ends
-            it first.
+        time_limit: Seconds, not counting the compiling of kernels. On the built-in simulator the search uses
+            them all, unless ``subproblems`` ends it first.
         seed: For all random numbers.
         progress: Whether to show progress on standard error.
         callback: Called with a :class:`Progress` after each round of a search.
@@ -111,11 +112,11 @@ def solve(
         raise ValueError(f"decode must be 'shots' or 'marginals', not {decode!r}.")
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < math.inf):
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
-    with reporting(callback, show=progress) as report:
-        request = Request(
+    with stopwatch() as clock, reporting(callback, show=progress) as report:
+        call = SolveCall(
             problem=problem,
             rng=np.random.default_rng(seed),
-            started=started,
+            clock=clock,
             report=report,
             model=model,
             backend=backend,
@@ -129,7 +130,7 @@ def solve(
             time_limit=time_limit,
         )
         if method != "model":
-            request.refuse(f"The method {method}", "model", "backend", *backend_options)
-        result = METHODS[method](request)
+            call.refuse(f"The method {method}", "model", "backend", *backend_options)
+        result = METHODS[method](call)
     result.seconds = time.monotonic() - started
     return result

@@ -7,23 +7,23 @@ from functools import partial
 
 from qiskit_qap.solvers.insertion import by_insertion
 from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
-from qiskit_qap.solvers.result import Request, Result
+from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 
 
-def _ngm(request: Request) -> Result:
+def _ngm(call: SolveCall) -> Result:
     from qiskit_qap.solvers.ngm import NeuralMatcher
 
-    return NeuralMatcher.pretrained().solve(request)
+    return NeuralMatcher.pretrained().solve(call)
 
 
-def _qaoa(request: Request, *, constrained: bool) -> Result:
+def _qaoa(call: SolveCall, *, constrained: bool) -> Result:
     from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
 
-    return solve_by_sampling(ConstrainedQAOA() if constrained else PenalisedQAOA(), request)
+    return solve_by_sampling(ConstrainedQAOA() if constrained else PenalisedQAOA(), call)
 
 
-PUBLISHED_METHODS: dict[str, Callable[[Request], Result]] = {
+PUBLISHED_METHODS: dict[str, Callable[[SolveCall], Result]] = {
     **{name: ClassicalMatcher(name).solve for name in ALGORITHMS},
     "ngm": _ngm,
     "nearest-insertion": partial(by_insertion, "nearest"),

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
+from qiskit_qap.problems import QAP, TSP, Proposals, Proposer, write_solution
 from qiskit_qap.problems.files.answers import solution_fields
-from qiskit_qap.support import Indices
-
-#: A proposer with its shots and seed settled.
-Ask = Callable[[ProblemBatch], Proposals]
+from qiskit_qap.solvers.budget import Stopwatch
+from qiskit_qap.support import Indices, RunError
 
 
 @dataclass(frozen=True)
@@ -33,12 +32,12 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Request:
+class SolveCall:
     """The checked arguments of :func:`solve`, as each method gets them. ``None`` leaves the choice to it."""
 
     problem: QAP
     rng: np.random.Generator
-    started: float
+    clock: Stopwatch
     report: Callable[[Progress], None]
     model: Proposer | None = None
     backend: Any = None
@@ -62,7 +61,7 @@ class Request:
 
 
 @dataclass(kw_only=True)
-class Effort:
+class WorkDone:
     """What an answer took.
 
     Attributes:
@@ -101,10 +100,24 @@ class Effort:
         self.proposed += proposals.kept.size
         self.kept += int(np.count_nonzero(proposals.kept))
 
+    @contextmanager
+    def keeping_best(self, *, has_answer: Callable[[], bool]) -> Iterator[None]:
+        """Turn Ctrl-C or a backend's failure into an early end, once there is an answer to return."""
+        try:
+            yield
+        except (KeyboardInterrupt, SystemError, RunError) as error:
+            cause: BaseException | None = error
+            # Numba wraps an interrupt that arrives while it returns arrays.
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if not has_answer() or not isinstance(cause, KeyboardInterrupt | RunError):
+                raise
+            self.stopped = "interrupted" if isinstance(cause, KeyboardInterrupt) else str(cause)
+
 
 @dataclass(kw_only=True, repr=False)
-class Result(Effort):
-    """The best assignment found, with the counts of :class:`Effort`.
+class Result(WorkDone):
+    """The best assignment found, with the counts of :class:`WorkDone`.
 
     Attributes:
         problem: The problem that was solved.
@@ -138,9 +151,9 @@ class Result(Effort):
 
     @property
     def details(self) -> dict[str, Any]:
-        """The method and the effort, as plain values for JSON."""
-        effort = {name: getattr(self, name) for name in vars(Effort())}
-        return {"method": self.method, **effort, "kept_share": self.kept_share}
+        """The method and the work, as plain values for JSON."""
+        work = {name: getattr(self, name) for name in vars(WorkDone())}
+        return {"method": self.method, **work, "kept_share": self.kept_share}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the answer as .json, .csv, .sln or .tour."""

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, normalise
-from qiskit_qap.solvers.budget import Budget
-from qiskit_qap.solvers.result import Ask, Effort, Request, Result
+from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, normalise
+from qiskit_qap.solvers.budget import SearchBudget
+from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
+from qiskit_qap.solvers.shots import ShotSource, distinct
 from qiskit_qap.support import Indices, RunError
 
 # The next size takes the simulator ten times as long, which costs more than it gains.
@@ -20,37 +19,39 @@ _FEWEST_SUBPROBLEMS, _MOST_SUBPROBLEMS, _SUBPROBLEMS_ON_A_BACKEND = 4_000, 250_0
 _LONGEST_DEFAULT_RUN_SECONDS = 60
 
 
-def solve_by_sampling(proposer: Proposer, request: Request) -> Result:
+def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
     """The best assignment that ``proposer`` leads to."""
-    problem, size = request.problem, _piece_size(proposer, request)
+    problem, size = call.problem, _piece_size(proposer, call)
     method = proposer.name
-    if request.decode == "marginals":
+    if call.decode == "marginals":
         if not hasattr(proposer, "decode_marginals"):
             raise ValueError(f"decode='marginals' needs a circuit model, unlike {proposer.name}.")
         method += ", decoded from marginals"
     on_backend = getattr(proposer, "backend", None) is not None
-    effort = Effort()
+    work = WorkDone()
     if size == problem.size:
         shots = _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND if on_backend else _SHOTS_FOR_A_WHOLE_PROBLEM
-        assignment = _solve_whole(partial(_ask, proposer, request, shots), problem, effort)
+        source = ShotSource(proposer, call, shots, work, on_backend)
+        assignment = _solve_whole(source, problem, work)
+        work.stopped = "time limit" if source.cut_short else "finished"
     else:
         from qiskit_qap.solvers.search.driver import decompose
 
-        ask = partial(_ask, proposer, request, _SHOTS_FOR_A_SUBPROBLEM)
-        assignment = decompose(ask, request, size, _budget(request, on_backend), effort)
-    if not effort.kept:
+        source = ShotSource(proposer, call, _SHOTS_FOR_A_SUBPROBLEM, work, on_backend)
+        assignment = decompose(source, call, size, _budget(call, on_backend), work)
+    if not work.kept:
         raise RunError(
-            f"All {effort.proposed:,} shots of {proposer.name} were discarded as errors, so there is no "
+            f"All {work.proposed:,} shots of {proposer.name} were discarded as errors, so there is no "
             "answer. Take more shots, or use a smaller size or a less noisy backend."
         )
-    if effort.subproblems and not effort.moves:
+    if work.subproblems and not work.moves:
         method = f"a random start, on which {method} did not improve"
-    return Result(problem=problem, assignment=assignment, method=method, **vars(effort))
+    return Result(problem=problem, assignment=assignment, method=method, **vars(work))
 
 
-def _piece_size(proposer: Proposer, request: Request) -> int:
+def _piece_size(proposer: Proposer, call: SolveCall) -> int:
     """The size of the problems that the proposer will get."""
-    sizes, whole, wanted = proposer.sizes, request.problem.size, request.subproblem_size
+    sizes, whole, wanted = proposer.sizes, call.problem.size, call.subproblem_size
     if not sizes:
         raise ValueError(f"{proposer.name} takes no size of problem: the backend is too small.")
     takes = f"{proposer.name} takes " + (
@@ -72,42 +73,27 @@ def _piece_size(proposer: Proposer, request: Request) -> int:
     return size
 
 
-def _budget(request: Request, on_backend: bool) -> Budget:
-    subproblems, seconds, n = request.subproblems, request.time_limit, request.problem.size
+def _budget(call: SolveCall, on_backend: bool) -> SearchBudget:
+    subproblems, seconds, n = call.subproblems, call.time_limit, call.problem.size
     if subproblems is None and on_backend:
         # A time limit alone must not run up a bill.
         subproblems = _SUBPROBLEMS_ON_A_BACKEND
     elif subproblems is None and seconds is None:
-        wanted = n**3 // 2 if isinstance(request.problem, TSP) else n**4 // 4
+        wanted = n**3 // 2 if isinstance(call.problem, TSP) else n**4 // 4
         subproblems = min(max(wanted, _FEWEST_SUBPROBLEMS), _MOST_SUBPROBLEMS)
         seconds = _LONGEST_DEFAULT_RUN_SECONDS
-    return Budget(subproblems, seconds, request.started)
+    return SearchBudget(subproblems, seconds, call.clock)
 
 
-def _ask(proposer: Proposer, request: Request, default_shots: int, batch: ProblemBatch) -> Proposals:
-    """The proposer's answers, checked, since compiled code will index with them."""
-    if request.decode == "marginals":
-        proposals = proposer.decode_marginals(batch, shots=request.shots, seed=request.rng)  # type: ignore[attr-defined]
-    else:
-        proposals = proposer.propose(batch, shots=request.shots or default_shots, seed=request.rng)
-    kept = np.ascontiguousarray(proposals.kept, dtype=bool)
-    assignments = np.ascontiguousarray(proposals.assignments, dtype=np.intp)
-    fits = kept.ndim == 2 and len(kept) == len(batch) and assignments.shape == (*kept.shape, batch.size)
-    if not fits or (np.sort(assignments[kept]) != np.arange(batch.size)).any():
-        raise ValueError(f"{proposer.name} must propose permutations, as an array [problem, shot, item].")
-    return Proposals(assignments, kept, proposals.circuits, proposals.shots)
-
-
-def _solve_whole(ask: Ask, problem: QAP, effort: Effort) -> Indices:
+def _solve_whole(source: ShotSource, problem: QAP, work: WorkDone) -> Indices:
     n = problem.size
     items, places = _label_free_order(problem)
     vertices = (places[:, None] * n + items).ravel()
     batch = ProblemBatch(problem.K[np.ix_(vertices, vertices)][None], [problem.sign])
-    proposals = ask(batch)
-    effort.add(proposals)
+    proposals = source.draw(batch)
     assignment = np.arange(n)
-    if effort.kept:
-        candidates = np.unique(proposals.assignments[proposals.kept], axis=0)
+    if work.kept:
+        candidates = distinct(proposals.assignments[proposals.kept])
         assignment[items] = places[candidates[(problem.sign * batch.objectives(candidates[None])).argmax()]]
     return assignment
 

@@ -1,12 +1,10 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import QAP, TSP, MatchingQNN, bit_phase_flip, read_problem, solve
 from qiskit_qap.problems import FAMILIES, Proposals, all_objectives, brute_force, random_problems, stack
-from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, UniformShots, budget, methods
+from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, UniformShots
 from qiskit_qap.support import RunError
 
 
@@ -30,15 +28,6 @@ def problem_of(family, size):
 @pytest.fixture(scope="module")
 def model():
     return MatchingQNN.pretrained()
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """A clock that moves only when a test moves it."""
-    time = SimpleNamespace(now=0.0, monotonic=lambda: time.now)
-    monkeypatch.setattr(budget, "time", time)
-    monkeypatch.setattr(methods, "time", time)
-    return time
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -135,7 +124,7 @@ def test_an_early_end_returns_the_best_so_far(error, stopped):
 
     problem, states = problem_of("flow-distance", 12), []
     result = solve(problem, model=fail_at(9), seed=0, callback=states.append)
-    assert (result.stopped, result.subproblems) == (stopped, 128)
+    assert (result.stopped, result.subproblems) == (stopped, 1 + 4 + 6 * 16)
     assert result.objective == pytest.approx(states[-1].objective)
     with pytest.raises(type(error)):
         solve(problem, model=fail_at(1), seed=0)

@@ -11,10 +11,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from qiskit_qap.problems import TSP, ProblemBatch, Proposals
-from qiskit_qap.solvers.budget import Budget, keeping_best
-from qiskit_qap.solvers.result import Ask, Effort, Progress, Request
+from qiskit_qap.solvers.budget import SearchBudget
+from qiskit_qap.solvers.result import Progress, SolveCall, WorkDone
 from qiskit_qap.solvers.search.assignments import AssignmentSearch
 from qiskit_qap.solvers.search.tours import TourSearch
+from qiskit_qap.solvers.shots import ShotSource
 from qiskit_qap.support import Floats, Indices
 
 # The simulator runs 16 problems side by side. Larger rounds keep its threads busy, but the sub-problems of
@@ -53,37 +54,39 @@ class Search(Protocol):
         """The best assignment that a chain has had."""
 
 
-def decompose(ask: Ask, request: Request, size: int, budget: Budget, effort: Effort) -> Indices:
+def decompose(
+    source: ShotSource, call: SolveCall, size: int, budget: SearchBudget, work: WorkDone
+) -> Indices:
     """The best assignment that annealing finds, with moves from sub-problems of ``size`` items."""
-    problem, rng = request.problem, request.rng
+    problem, rng = call.problem, call.rng
     search: Search = (
         TourSearch(problem, size, rng) if isinstance(problem, TSP) else AssignmentSearch(problem, size, rng)
     )
-    effort.subproblem_size = size
+    work.subproblem_size = size
     record = (np.inf, np.arange(problem.size))
-    with keeping_best(effort, has_answer=lambda: effort.kept > 0):
-        for count, temperature in _rounds(search, problem.size, budget, effort):
-            proposals = ask(search.pose(count))
-            effort.moves += search.apply(proposals, temperature * rng.standard_exponential(count))
+    with work.keeping_best(has_answer=lambda: work.kept > 0):
+        for count, temperature in _rounds(search, problem.size, budget, work):
+            count = source.allow(count)
+            proposals = source.draw(search.pose(count))
+            work.moves += search.apply(proposals, temperature * rng.standard_exponential(count))
             leader = search.chains.best_cost.argmin()
             if search.chains.best_cost[leader] < record[0]:
                 record = (float(search.chains.best_cost[leader]), search.best_assignment(leader))
-            effort.add(proposals)
-            effort.subproblems += count
+            work.subproblems += count
             budget.spend(count)
-            request.report(Progress(budget.fraction, -problem.sign * record[0], budget.used))
-        effort.stopped = budget.ending
+            call.report(Progress(budget.fraction, -problem.sign * record[0], budget.used))
+        work.stopped = "time limit" if source.cut_short else budget.ending
     return record[1]
 
 
-def _rounds(search: Search, n: int, budget: Budget, effort: Effort) -> Iterator[tuple[int, float]]:
+def _rounds(search: Search, n: int, budget: SearchBudget, work: WorkDone) -> Iterator[tuple[int, float]]:
     """Start and thin the chains, and yield each round's number of sub-problems and its temperature."""
     hot, cold = search.temperatures
     while budget.fraction < 1:
         used_before, fraction_before, phase = budget.used, budget.fraction, 0.0
         chains = _affordable_chains(search, n, budget.expected_total() - used_before)
         search.restart(chains)
-        effort.starts += chains
+        work.starts += chains
         while phase < 1:
             yield _round_size(budget), hot * (cold / hot) ** phase * min(1, (1 - phase) / _QUENCH)
             # What is left is shared among a whole number of anneals, so that the last one ends cold too.
@@ -98,9 +101,9 @@ def _affordable_chains(search: Search, n: int, subproblems: int) -> int:
     return min(max(int(subproblems / (2 * n**1.5)), 1), search.most_chains)
 
 
-def _round_size(budget: Budget) -> int:
+def _round_size(budget: SearchBudget) -> int:
     if budget.steps is None or budget.steps > _LARGE_BUDGET:
-        return budget.allow(_LARGE_ROUND if budget.used else _SMALL_ROUND)
+        return budget.allow(_LARGE_ROUND)
     return budget.allow(min(max(budget.steps // _FEWEST_ROUNDS, 1), _SMALL_ROUND))
 
 
