@@ -14,7 +14,7 @@ _GROWTH = 4
 # A backend may take a second for each shot, and the others take microseconds.
 _FIRST_SHOTS, _FIRST_SHOTS_ON_A_BACKEND = 2**14, 16
 # Bounds the memory of a call.
-_MOST_SHOTS_AT_ONCE = 2**20
+_MOST_SHOTS_AT_ONCE = 2**18
 
 
 class ShotSource:
