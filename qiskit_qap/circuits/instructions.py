@@ -10,7 +10,7 @@ def operations(circuit: QuantumCircuit) -> Iterator[tuple[Any, tuple[int, ...]]]
     """Each instruction but the barriers, with the indices of its qubits."""
     index = {qubit: position for position, qubit in enumerate(circuit.qubits)}
     for instruction in circuit.data:
-        if instruction.name != "barrier":
+        if instruction.name != "barrier" or not instruction.is_directive():
             yield instruction, tuple(index[qubit] for qubit in instruction.qubits)
 
 

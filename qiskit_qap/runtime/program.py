@@ -23,7 +23,7 @@ from qiskit_qap.runtime.angles import Angles
 from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
 from transpile_passes import layers
-from transpile_passes.definitions import define_layer
+from transpile_passes.meaning import flatten
 
 VERTEX_REGISTER = "meas"
 FLAG_REGISTER = "flags"
@@ -86,38 +86,11 @@ def measured(circuit: QuantumCircuit, n: int) -> QuantumCircuit:
 def unroll(circuit: QuantumCircuit) -> QuantumCircuit:
     """``circuit`` in plain gates, with one of Aer's own multi-controlled RX for each constraint gate."""
     plain = QuantumCircuit(circuit.num_qubits)
-    for operation, qubits in _plain_operations(circuit, range(circuit.num_qubits)):
-        plain.append(operation, qubits, copy=False)
+    for name, operation, qubits in flatten(circuit, {*_PLAIN, layers.CONSTRAINT}):
+        steps = _constraint(operation.params, qubits) if name == layers.CONSTRAINT else [(operation, qubits)]
+        for step, wires in steps:
+            plain.append(step, wires, copy=False)
     return plain
-
-
-def _plain_operations(
-    circuit: QuantumCircuit, wires: Sequence[int]
-) -> Iterator[tuple[Instruction, list[int]]]:
-    for instruction, positions in operations(circuit):
-        name, qubits = instruction.name, [wires[position] for position in positions]
-        if name in _PLAIN and (instruction.is_standard_gate() or name == "reset"):
-            yield instruction.operation, qubits
-        elif name == layers.CONSTRAINT:
-            yield from _constraint(instruction.params, qubits)
-        elif name in layers.LAYERS:
-            yield from _plain_operations(define_layer(name, len(qubits), instruction.params), qubits)
-        elif name != "delay":
-            yield from _plain_operations(_definition(instruction.operation), qubits)
-
-
-def _definition(operation: Any) -> QuantumCircuit:
-    from qiskit import transpile
-
-    if getattr(operation, "definition", None) is not None:
-        return operation.definition
-    # Annotated operations and Cliffords have no definition, but Qiskit can synthesise them.
-    alone = QuantumCircuit(operation.num_qubits)
-    alone.append(operation, alone.qubits)
-    try:
-        return transpile(alone, basis_gates=["u", "cx"], optimization_level=0, qubits_initially_zero=False)
-    except TranspilerError as error:
-        raise ValueError(f"The instruction {operation.name} has no definition, so it cannot run.") from error
 
 
 def _constraint(params: Sequence[Any], qubits: list[int]) -> Iterator[tuple[Instruction, list[int]]]:

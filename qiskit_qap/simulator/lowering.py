@@ -1,4 +1,4 @@
-"""Reads a Qiskit circuit into a program. Gates are known by name, as QPY leaves nothing else of them."""
+"""Reads a Qiskit circuit into a program."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from math import pi
 
 import numpy as np
-from qiskit.circuit import AnnotatedOperation, Gate, Operation, Parameter, QuantumCircuit
+from qiskit.circuit import Parameter, QuantumCircuit
 
 from qiskit_qap.simulator.angles import ZERO, AngleCollector, Sum
 from qiskit_qap.simulator.program import (
@@ -22,11 +22,10 @@ from qiskit_qap.simulator.program import (
 )
 from transpile_passes import layers
 from transpile_passes.layers import Angle, Pair
+from transpile_passes.meaning import flatten
 
 Qubits = Sequence[int]
 Params = Sequence[Angle]
-
-_WITHOUT_EFFECT = {"barrier", "delay", "id", "global_phase"}
 
 
 def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> Program:
@@ -35,7 +34,13 @@ def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> Program:
     if unknown:
         raise ValueError(f"The circuit's parameter {min(p.name for p in unknown)} gets no value.")
     writer = _Writer(circuit.num_qubits, parameters)
-    writer.circuit(circuit, range(circuit.num_qubits))
+    for name, operation, qubits in flatten(circuit, {*_LAYERS, *_GATES}):
+        if name in _LAYERS:
+            n = layers.layer_size(len(qubits))
+            layers.check_params(name, n, operation.params)
+            _LAYERS[name](writer, n, qubits, operation.params)
+        else:
+            _GATES[name](writer, qubits, operation.params)
     return writer.finish()
 
 
@@ -49,11 +54,6 @@ class _Writer:
         self._tables: dict[tuple[tuple[Pair, int], ...], int] = {}
         self._open_ry_layer: dict[int, Sum] = defaultdict(tuple)
         self.product = self._angles.product
-
-    def circuit(self, circuit: QuantumCircuit, qubits: Qubits) -> None:
-        outer = dict(zip(circuit.qubits, qubits, strict=True))
-        for instruction in circuit.data:
-            self._operation(instruction.operation, [outer[qubit] for qubit in instruction.qubits])
 
     def finish(self) -> Program:
         self._close_ry_layer()
@@ -98,36 +98,6 @@ class _Writer:
         if self._open_ry_layer:
             self._steps.append(RYLayer({q: self._angles.number(a) for q, a in self._open_ry_layer.items()}))
             self._open_ry_layer.clear()
-
-    def _operation(self, operation: Operation, qubits: Qubits) -> None:
-        name = operation.name
-        if name in layers.LAYERS:
-            n = layers.layer_size(len(qubits))
-            layers.check_params(name, n, operation.params)
-            _LAYERS[name](self, n, qubits, operation.params)
-        elif name in _GATES and _is_standard(operation):
-            _GATES[name](self, qubits, operation.params)
-        elif name not in _WITHOUT_EFFECT:
-            self.circuit(_definition(operation), qubits)
-
-
-def _is_standard(operation: Operation) -> bool:
-    # A user's own gate may carry a standard gate's name.
-    return getattr(operation, "_standard_gate", None) is not None
-
-
-def _definition(operation: Operation) -> QuantumCircuit:
-    if isinstance(operation, AnnotatedOperation):
-        from qiskit.transpiler.passes import HighLevelSynthesis
-
-        circuit = QuantumCircuit(operation.num_qubits)
-        circuit.append(operation, circuit.qubits)
-        return HighLevelSynthesis(qubits_initially_zero=False)(circuit)
-    definition = getattr(operation, "definition", None)
-    if definition is None:
-        cause = "it has no definition" if isinstance(operation, Gate) else "it is not a unitary gate"
-        raise ValueError(f"The simulator cannot run the instruction '{operation.name}': {cause}.")
-    return definition
 
 
 def _encoding(out: _Writer, n: int, qubits: Qubits, params: Params) -> None:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from qiskit.circuit import ControlledGate, Qubit
-from qiskit.dagcircuit import DAGCircuit, DAGOpNode
+from qiskit.circuit import Operation, Qubit
+from qiskit.circuit.library import DiagonalGate
+from qiskit.dagcircuit import DAGCircuit
 from qiskit.transpiler import AnalysisPass
 
 from transpile_passes import layers
+from transpile_passes.meaning import controlled_base, is_homemade, true_name
 
 MATCHINGS = "qap_partial_matchings"
 
-_DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz", "diagonal", layers.COST})
+_DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz", layers.COST})
 _KEEPS_BITS = _DIAGONAL | {"barrier", "delay", "measure"}
 
 
@@ -53,20 +55,29 @@ class ProvePartialMatchings(AnalysisPass):
 
 def _stays_inside(dag: DAGCircuit, qubits: tuple[Qubit, ...]) -> bool:
     return all(
-        (node.name == layers.CONSTRAINT and node.qargs == qubits) or qubit not in _may_flip(node)
+        (node.name == layers.CONSTRAINT and node.qargs == qubits)
+        or node.qargs.index(qubit) not in _may_flip(node.op)
         for qubit in qubits
         for node in dag.nodes_on_wire(qubit, only_ops=True)
     )
 
 
-def _may_flip(node: DAGOpNode) -> Sequence[Qubit]:
-    if node.name in _KEEPS_BITS:
+def _may_flip(operation: Operation) -> Collection[int]:
+    """The positions of the qubits whose bits the operation can change."""
+    name = true_name(operation)
+    if name in _KEEPS_BITS or type(operation) is DiagonalGate:
         return ()
-    if isinstance(node.op, ControlledGate):
-        return () if node.op.base_gate.name in _DIAGONAL else node.qargs[node.op.num_ctrl_qubits :]
-    return node.qargs
+    if (base := controlled_base(operation)) is not None:
+        return [operation.num_ctrl_qubits + position for position in _may_flip(base)]
+    if name is None and is_homemade(operation) and (definition := getattr(operation, "definition", None)):
+        return {
+            definition.find_bit(inner.qubits[position]).index
+            for inner in definition.data
+            for position in _may_flip(inner.operation)
+        }
+    return range(operation.num_qubits)
 
 
 def _ends_measured(dag: DAGCircuit, qubit: Qubit) -> bool:
-    names = [node.name for node in dag.nodes_on_wire(qubit, only_ops=True)]
+    names = [true_name(node.op) for node in dag.nodes_on_wire(qubit, only_ops=True)]
     return "measure" in names[len(names) - names[::-1].index(layers.CONSTRAINT) :]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from qiskit.circuit import (
     AnnotatedOperation,
-    ControlledGate,
     ControlModifier,
     InverseModifier,
     Operation,
@@ -16,6 +15,7 @@ from qiskit.transpiler import TransformationPass
 from qiskit.transpiler.passes.utils.control_flow import trivial_recurse
 
 from transpile_passes.layers import Angle
+from transpile_passes.meaning import controlled_base, true_name
 from transpile_passes.synthesis.rotations import MCRXGate
 
 # The gates before and after an RX that turn it into each rotation.
@@ -54,13 +54,13 @@ class CollectControlledRotations(TransformationPass):
 
 def read_rotation(operation: Operation) -> tuple[str, Angle, int] | None:
     """The name, angle and control state of a rotation with any number of controls, or else ``None``."""
-    if isinstance(operation, ControlledGate):
-        base = operation.base_gate
+    if (base := controlled_base(operation)) is not None:
         modifiers = [ControlModifier(operation.num_ctrl_qubits, operation.ctrl_state)]
     elif isinstance(operation, AnnotatedOperation):
         base, modifiers = operation.base_op, operation.modifiers
     else:
-        return (operation.name, operation.params[0], 0) if operation.name in _FRAMES else None
+        name = true_name(operation)
+        return (name, operation.params[0], 0) if name in _FRAMES else None
     if (rotation := read_rotation(base)) is None:
         return None
     axis, angle, state = rotation

@@ -17,7 +17,8 @@ class FoldRzzAngles(TransformationPass):
     @trivial_recurse
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         for node in dag.named_nodes("rzz"):
-            if not node.is_parameterized() and not 0 <= (angle := float(node.params[0])) <= pi / 2:
+            is_numeric = node.is_standard_gate() and not node.is_parameterized()
+            if is_numeric and not 0 <= (angle := float(node.params[0])) <= pi / 2:
                 dag.substitute_node_with_dag(node, circuit_to_dag(_folded(angle)))
         return dag
 

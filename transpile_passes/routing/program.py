@@ -85,7 +85,8 @@ class Outline:
         return self._wires[qubit].before
 
     def _add(self, node: DAGOpNode, qubits: Sequence[int]) -> None:
-        axes = _AXES.get(node.name) if node.is_standard_gate() else None
+        name = node.name if node.is_standard_gate() or node.name == VERTEX else ""
+        axes = _AXES.get(name)
         if not qubits:
             self.qubitless.append(node)
         elif len(qubits) == 1:
@@ -102,7 +103,7 @@ class Outline:
             for other in qubits[1:]:
                 self._add_step(None, (qubits[0], other), None, (0, SWAP_COST))
         else:
-            self._add_step(node, qubits, axes, self._costs.get(node.name, _OTHER_COSTS))
+            self._add_step(node, qubits, axes, self._costs.get(name, _OTHER_COSTS))
 
     def _add_step(
         self, node: DAGOpNode | None, qubits: Sequence[int], axes: str | None, costs: tuple[int, int]
