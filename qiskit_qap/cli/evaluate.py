@@ -1,5 +1,6 @@
 """``qiskit-qap evaluate``."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def run(
     """Check a solution, and compute its objective."""
     from qiskit_qap.cli.answers import describe_objective
     from qiskit_qap.problems import read_problem, read_solution
-    from qiskit_qap.problems.files.answers import solution_fields
+    from qiskit_qap.problems.files.answers import as_json_number, solution_fields
     from qiskit_qap.problems.files.solutions import agrees
     from qiskit_qap.problems.files.text import format_number
 
@@ -36,9 +37,13 @@ def run(
     problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
     solution = read_solution(solution_file, problem)
     objective, stated = problem.objective(solution.assignment), solution.stated_objective
-    as_listed = problem.objective(solution.assignment.argsort()) if solution.inverse else objective
+    as_listed = (
+        problem.objective(problem.complete(solution.assignment).argsort()) if solution.inverse else objective
+    )
     note = None
-    if solution.inverse:
+    if math.isinf(objective):
+        note = "The solution is not allowed: it uses a forbidden road or pair."
+    elif solution.inverse:
         note = (
             "The file lists the inverse permutation: the item at each place. "
             f"Read as each item's place, it would give {format_number(as_listed)}."
@@ -46,7 +51,11 @@ def run(
     elif stated is not None and not agrees(objective, stated):
         note = f"The file states {format_number(stated)}, which is not the objective of its assignment."
     if json:
-        checks = {"stated_objective": stated, "inverse": solution.inverse, "objective_as_listed": as_listed}
+        checks = {
+            "stated_objective": stated,
+            "inverse": solution.inverse,
+            "objective_as_listed": as_json_number(as_listed),
+        }
         print_json({**solution_fields(problem, solution.assignment), **checks, "note": note})
     else:
         stdout.print(*filter(None, [describe_objective(problem, objective), note]), sep="\n", soft_wrap=True)

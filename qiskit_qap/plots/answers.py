@@ -40,9 +40,14 @@ def plot_solution(problem: QAP, assignment: ArrayLike, *, ax: Axes | None = None
     if isinstance(problem, TSP):
         return plot_tour(problem, problem.tour(assignment), ax=ax)
     places, title = problem.complete(assignment), f"Objective {problem.objective(assignment):,.10g}"
-    if isinstance(problem, FlowDistanceQAP) and (plan := _floor_plan(problem, places)):
+    all_placed = problem.places == problem.size
+    if (
+        all_placed
+        and isinstance(problem, FlowDistanceQAP)
+        and (plan := _floor_plan(problem.softened(), places))
+    ):
         return _plot_floor(problem, places, *plan, title, ax)
-    return plot_assignment(problem, places[: problem.items], title, ax)
+    return plot_assignment(problem, problem.trim(places), title, ax)
 
 
 def plot_tour(problem: TSP, tour: ArrayLike, *, ax: Axes | None = None) -> Figure:
@@ -121,7 +126,7 @@ def _plane(name: str, points: ArrayLike) -> Floats:
 def _map_of(problem: TSP) -> tuple[Floats, tuple[str, str], float]:
     """The cities' positions, the names of the axes, and the length of a unit of y in units of x."""
     if problem.coordinates is None:
-        return fit_positions(problem.distances)[0], _FITTED_AXES, 1.0
+        return fit_positions(problem.softened().distances)[0], _FITTED_AXES, 1.0
     points = _plane("coordinates", problem.coordinates)
     if not problem.geographic:
         return points, ("x", "y"), 1.0

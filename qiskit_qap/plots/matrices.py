@@ -58,9 +58,9 @@ def plot_assignment(problem: QAP, places: Indices, title: str, ax: Axes | None) 
     """A mark in each item's row, at its place."""
     figure, ax = figure_for(ax, 5, 4.6)
     ax.scatter(places, range(len(places)), s=min(200, 200**2 / problem.size**2 + 2), c=BLUE, marker="s")
-    ax.set(xlim=(-0.5, problem.size - 0.5), ylim=(len(places) - 0.5, -0.5), axisbelow=True, title=title)
+    ax.set(xlim=(-0.5, problem.places - 0.5), ylim=(len(places) - 0.5, -0.5), axisbelow=True, title=title)
     ax.grid(color=PALE)
-    _name_axes(ax, problem, len(places), problem.size)
+    _name_axes(ax, problem, len(places), problem.places)
     return figure
 
 

@@ -19,13 +19,15 @@ class ProblemBatch(Sequence[QAP]):
     The entries are neither copied nor checked, since the decomposition makes a batch in each round.
 
     Attributes:
-        K: ``[problem, n*n, n*n]``.
+        K: ``[problem, n*n, n*n]``, as models see it: :func:`stack` softens forbidden entries and penalties.
+        true_K: The same without softening, from which objectives come.
         signs: ``[problem]``, +1 to maximise and -1 to minimise.
         size: n.
     """
 
-    def __init__(self, K: ArrayLike, signs: ArrayLike) -> None:
+    def __init__(self, K: ArrayLike, signs: ArrayLike, true_K: Floats | None = None) -> None:
         self.K: Floats = np.asarray(K, dtype=np.float64)
+        self.true_K = self.K if true_K is None else true_K
         self.signs: Floats = np.asarray(signs, dtype=np.float64)
         self.size = isqrt(self.K.shape[-1]) if self.K.ndim else 0
         if self.signs.ndim != 1 or self.K.shape != (len(self.signs), self.size**2, self.size**2):
@@ -45,8 +47,10 @@ class ProblemBatch(Sequence[QAP]):
 
     def __getitem__(self, index: int | slice | np.ndarray | list[int]) -> QAP | ProblemBatch:
         if isinstance(index, int | np.integer):
-            return QAP(self.K[index], "max" if self.signs[index] > 0 else "min")
-        return ProblemBatch(self.K[index], self.signs[index])
+            return QAP(self.true_K[index], "max" if self.signs[index] > 0 else "min")
+        return ProblemBatch(
+            self.K[index], self.signs[index], None if self.true_K is self.K else self.true_K[index]
+        )
 
     def __repr__(self) -> str:
         return f"ProblemBatch(count={len(self)}, size={self.size})"
@@ -58,7 +62,7 @@ class ProblemBatch(Sequence[QAP]):
         if vertices.ndim != 3 or len(vertices) != len(self):
             raise ValueError(f"Expected assignments of shape ({len(self)}, k, {n}), not {vertices.shape}.")
         rows = (np.arange(len(self))[:, None, None] * n**2 + vertices) * n**2
-        return self.K.take(rows[..., :, None] + vertices[..., None, :]).sum(axis=(2, 3))
+        return self.true_K.take(rows[..., :, None] + vertices[..., None, :]).sum(axis=(2, 3))
 
 
 Problems = QAP | Iterable[QAP]
@@ -77,4 +81,10 @@ def stack(problems: Problems) -> ProblemBatch:
     sizes = sorted({problem.size for problem in listed})
     if len(sizes) > 1:
         raise ValueError(f"The problems of a batch must have one size, but these have the sizes {sizes}.")
-    return ProblemBatch(np.stack([problem.K for problem in listed]), [problem.sign for problem in listed])
+    true_K, signs = np.stack([problem.K for problem in listed]), [problem.sign for problem in listed]
+    K = true_K
+    for position, problem in enumerate(listed):
+        if (softened := problem.softened()) is not problem:
+            K = K.copy() if K is true_K else K
+            K[position] = softened.K
+    return ProblemBatch(K, signs, true_K)

@@ -16,8 +16,19 @@ Names = tuple[str, ...]
 _LARGEST_ENTRY = 1e150
 
 
-def as_matrix(name: str, values: ArrayLike, *, square: bool = True, ignore_diagonal: bool = False) -> Floats:
-    """A read-only copy of ``values``, which must be a matrix of finite real numbers."""
+def as_matrix(
+    name: str,
+    values: ArrayLike,
+    *,
+    square: bool = True,
+    ignore_diagonal: bool = False,
+    forbidden: float | None = None,
+) -> Floats:
+    """A read-only copy of ``values``, which must be a matrix of real numbers.
+
+    They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. ``inf`` then
+    becomes that.
+    """
     try:
         given = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if given.dtype.kind == "c":
@@ -31,9 +42,17 @@ def as_matrix(name: str, values: ArrayLike, *, square: bool = True, ignore_diago
     if ignore_diagonal:
         np.fill_diagonal(matrix, 0)
     if not -_LARGEST_ENTRY <= matrix.min() <= matrix.max() <= _LARGEST_ENTRY:
-        row, column = np.argwhere(~(np.abs(matrix) <= _LARGEST_ENTRY))[0]
-        value = "NaN" if np.isnan(matrix[row, column]) else matrix[row, column]
-        raise ValueError(f"{name}[{row}, {column}] is {value}. Entries must lie within ±{_LARGEST_ENTRY}.")
+        faults = ~((matrix >= -_LARGEST_ENTRY) & (matrix <= _LARGEST_ENTRY))
+        if forbidden is not None:
+            # The largest float, which is how some programs spell infinity, is as good as one.
+            marks = faults & ((matrix == np.inf) | (matrix > 0 if forbidden > 0 else matrix < 0))
+            matrix[marks], faults[marks] = forbidden, False
+        for row, column in np.argwhere(faults)[:1]:
+            value = "NaN" if np.isnan(matrix[row, column]) else matrix[row, column]
+            hint = "" if forbidden is None else ", or be inf where they are forbidden"
+            raise ValueError(
+                f"{name}[{row}, {column}] is {value}. Entries must lie within ±{_LARGEST_ENTRY}{hint}."
+            )
     matrix.flags.writeable = False
     return matrix
 

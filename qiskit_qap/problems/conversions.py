@@ -1,18 +1,21 @@
-"""The arrays behind point sets, NetworkX graphs and dimod models."""
+"""The arrays behind point sets, NetworkX graphs, dimod models and Ising operators."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.problems.metrics import euclidean
+from qiskit_qap.problems.metrics import check_city_count, euclidean
 from qiskit_qap.support import Floats
 
 if TYPE_CHECKING:
     from dimod import BinaryQuadraticModel
+    from qiskit.quantum_info import SparsePauliOp
+
+_MOST_PAULI_BYTES = 10**9
 
 
 def edge_affinities(first: Floats, second: Floats, bandwidth: float | None) -> Floats:
@@ -29,43 +32,96 @@ def edge_affinities(first: Floats, second: Floats, bandwidth: float | None) -> F
 
 
 def adjacency(graph: Any, weight: str | None) -> Floats:
-    """The weights between the nodes of a NetworkX graph, in the graph's order."""
-    if not hasattr(graph, "is_directed"):
-        raise ValueError(
-            f"Expected a NetworkX graph, not {type(graph).__name__}. "
-            "For adjacency matrices, use QAP.from_flow_distance(A, B, sense='max')."
-        )
-    index = {node: position for position, node in enumerate(graph.nodes)}
-    matrix = np.zeros((len(index), len(index)))
-    for start, end, attributes in graph.edges(data=True):
-        for pair in {(start, end)} if graph.is_directed() else {(start, end), (end, start)}:
-            matrix[index[pair[0]], index[pair[1]]] += attributes.get(weight, 1)
+    """The weights between the nodes of a NetworkX graph, in the graph's order. Parallel edges add up."""
+    edges = _edges(graph, weight, "QAP.from_flow_distance(A, B, sense='max')")
+    matrix = np.zeros((len(graph), len(graph)))
+    for start, end, value in edges:
+        matrix[start, end] += value
     return matrix
 
 
-def penalised_model(costs: Floats, penalty: float | None) -> BinaryQuadraticModel:
-    """``costs[place, item, place, item]``, plus a penalty unless each item has one place of its own."""
-    import dimod
+def road_lengths(graph: Any, weight: str | None) -> Floats:
+    """The shortest edge between any two nodes of a NetworkX graph, and ``inf`` where there is none."""
+    edges = _edges(graph, weight, "TSP(distances)")
+    check_city_count(len(graph))
+    matrix = np.full((len(graph), len(graph)), np.inf)
+    for start, end, value in edges:
+        matrix[start, end] = np.minimum(matrix[start, end], value)
+    return matrix
 
+
+def _edges(graph: Any, weight: str | None, for_matrices: str) -> list[tuple[int, int, float]]:
+    if not hasattr(graph, "is_directed"):
+        raise ValueError(
+            f"Expected a NetworkX graph, not {type(graph).__name__}. For matrices, use {for_matrices}."
+        )
+    index = {node: position for position, node in enumerate(graph.nodes)}
+    return [
+        (index[pair[0]], index[pair[1]], attributes.get(weight, 1))
+        for start, end, attributes in graph.edges(data=True)
+        for pair in ({(start, end)} if graph.is_directed() else {(start, end), (end, start)})
+    ]
+
+
+class Qubo(NamedTuple):
+    """``linear @ x + x @ couplings @ x + offset``. The couplings lie above the diagonal."""
+
+    linear: Floats
+    couplings: Floats
+    offset: float
+
+
+def penalised_qubo(costs: Floats, penalty: float | None, *, partial: bool = False) -> Qubo:
+    """``costs[place, item, place, item]``, plus a penalty unless the chosen pairs are an assignment."""
     places, items = costs.shape[:2]
     count = places * items
-    forbidden = conflicts(places, items).reshape(count, count)
+    clashes = conflicts(places, items).reshape(count, count)
     costs = costs.reshape(count, count)
-    couplings = np.where(forbidden, 0, costs + costs.T)
+    couplings = np.where(clashes, 0, costs + costs.T)
     if penalty is None:
         # One flip changes the cost by less than this, and some flip always saves a whole penalty.
         penalty = 1.01 * (np.abs(costs.diagonal()) + np.abs(couplings).sum(axis=1)).max() or 1.0
-    if not 0 < penalty < math.inf:
-        raise ValueError(f"penalty must be a positive number, not {penalty!r}.")
-    couplings = np.triu(couplings + 2 * penalty * forbidden, 1)
-    rows, columns = couplings.nonzero()
+    if not 0 <= penalty < math.inf:
+        raise ValueError(f"penalty must be 0 or a positive number, not {penalty!r}.")
+    reward = 0 if partial else penalty
+    couplings = np.triu(couplings + 2 * penalty * clashes, 1)
+    return Qubo(costs.diagonal() - reward, couplings, reward * min(items, places))
+
+
+def as_bqm(qubo: Qubo, items: int) -> BinaryQuadraticModel:
+    """The QUBO over the variables ``(item, place)``."""
+    import dimod
+
+    rows, columns = qubo.couplings.nonzero()
     return dimod.BinaryQuadraticModel.from_numpy_vectors(
-        costs.diagonal() - penalty,
-        (rows, columns, couplings[rows, columns]),
-        penalty * items,
+        qubo.linear,
+        (rows, columns, qubo.couplings[rows, columns]),
+        qubo.offset,
         dimod.BINARY,
-        variable_order=[(item, place) for place in range(places) for item in range(items)],
+        variable_order=[(pair % items, pair // items) for pair in range(len(qubo.linear))],
     )
+
+
+def as_ising(qubo: Qubo) -> tuple[SparsePauliOp, float]:
+    """The operator and the offset that ``x = (1 - Z) / 2`` gives."""
+    from qiskit.quantum_info import PauliList, SparsePauliOp
+
+    linear, couplings, offset = qubo
+    weights = couplings / 4
+    np.fill_diagonal(weights, -linear / 2 - weights.sum(axis=0) - weights.sum(axis=1))
+    offset = float(offset + linear.sum() / 2 + couplings.sum() / 4)
+    rows, columns = weights.nonzero()
+    if (needed := 2 * len(rows) * len(linear)) > _MOST_PAULI_BYTES:
+        raise MemoryError(
+            f"{len(rows):,} Pauli terms on {len(linear):,} qubits would take {needed / 1e9:,.1f} GB. "
+            "Use to_bqm, which is sparse."
+        )
+    if not len(rows):
+        return SparsePauliOp("I" * len(linear), 0), offset
+    z = np.zeros((len(rows), len(linear)), dtype=bool)
+    z[np.arange(len(rows)), rows] = z[np.arange(len(rows)), columns] = True
+    paulis = PauliList.from_symplectic(z, np.zeros_like(z))
+    return SparsePauliOp(paulis, weights[rows, columns], ignore_pauli_phase=True, copy=False), offset
 
 
 def conflicts(places: int, items: int) -> NDArray[np.bool_]:

@@ -55,7 +55,9 @@ def _objectives_in_groups(batch: ProblemBatch) -> Iterator[Floats]:
     group = max(1, _ENTRIES_AT_ONCE // len(table))
     for start in range(0, len(batch), group):
         # With the problems innermost, one look-up serves them all.
-        K = np.ascontiguousarray(batch.K[start : start + group].transpose(1, 2, 0)).reshape(n, n, n, n, -1)
+        K = np.ascontiguousarray(batch.true_K[start : start + group].transpose(1, 2, 0)).reshape(
+            n, n, n, n, -1
+        )
         totals = np.zeros((len(table), K.shape[-1]))
         for i in range(n):
             totals += K[:, i, :, i].diagonal().T[table[:, i]]

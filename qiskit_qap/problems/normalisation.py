@@ -16,7 +16,8 @@ def normalise(problems: Problems) -> tuple[Floats, Floats]:
     W is symmetric, is zero between vertices that share an item or a place, and sums to zero over each of its
     four indices. h sums to zero over items and over places. The scale s makes
     ``n * mean(h^2) + 2n(n-1) * mean(W^2 over the other pairs)`` equal ``n/4``. So the result depends neither
-    on units nor on offsets. A constant objective gives zeros.
+    on units nor on offsets. A constant objective gives zeros. Forbidden entries and large penalties are
+    softened first, as by :meth:`QAP.softened`.
 
     Returns:
         ``h[problem, n*n]`` and ``W[problem, n*n, n*n]``, with the index ``place * n + item``.

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from math import isqrt
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import Names, as_distinct_indices, as_matrix, as_names
-from qiskit_qap.problems.conversions import adjacency, edge_affinities, penalised_model
+from qiskit_qap.problems.conversions import (
+    adjacency,
+    as_bqm,
+    as_ising,
+    edge_affinities,
+    penalised_qubo,
+)
+from qiskit_qap.problems.penalties import Treatment, treat_lawler, treat_layout
 from qiskit_qap.support import Floats, Indices, check_count
 
 if TYPE_CHECKING:
     from dimod import BinaryQuadraticModel
+    from qiskit.quantum_info import SparsePauliOp
 
 Sense = Literal["max", "min"]
 
@@ -25,13 +34,16 @@ MAX_LAWLER_SIZE = 80
 class QAP:
     """Give each item its own place, so that ``vec(X)^T K vec(X)`` is largest or smallest.
 
-    The pair (item ``i``, place ``a``) has the index ``a * items + i``, as in pygmtools. A problem with fewer
-    items than places is padded with idle items, so ``size`` is always the number of places.
+    The pair (item ``i``, place ``a``) has the index ``a * items + i``, as in pygmtools. Solvers see a
+    permutation of ``size`` things: the problem is padded with idle items, or with places that stand for none.
+    In an assignment, an item without a place has -1.
 
     Args:
-        K: The Lawler matrix. Its diagonal scores single pairs. It need not be symmetric.
+        K: The Lawler matrix. Its diagonal scores single pairs. It need not be symmetric. ``inf`` forbids a
+            pair, or two pairs together.
         sense: ``"max"`` or ``"min"``.
-        items: The number of items, if there are fewer than places.
+        items: The number of items, if it is not that of the places.
+        partial: Whether any item may stay without a place, which scores 0.
         item_names: Names that results use for the items.
         place_names: Names that results use for the places.
 
@@ -43,6 +55,8 @@ class QAP:
 
     size: int
     items: int
+    places: int
+    partial: bool
     sense: Sense
     item_names: Names | None
     place_names: Names | None
@@ -53,10 +67,11 @@ class QAP:
         sense: Sense = "max",
         *,
         items: int | None = None,
+        partial: bool = False,
         item_names: Iterable[object] | None = None,
         place_names: Iterable[object] | None = None,
     ) -> None:
-        matrix = as_matrix("K", K)
+        matrix = as_matrix("K", K, forbidden=_worst(sense))
         side = len(matrix)
         if items is None and isqrt(side) ** 2 != side:
             raise ValueError(
@@ -65,8 +80,8 @@ class QAP:
         items = isqrt(side) if items is None else check_count("items", items)
         if side % items:
             raise ValueError(f"K has {side} rows, which is not a multiple of its {items} items.")
-        self._describe(items, side // items, sense, item_names, place_names)
-        self._K = matrix if self.items == self.size else self._pad(matrix)
+        self._describe(items, side // items, sense, item_names, place_names, partial)
+        self._K = matrix if side == self.size**2 else self._pad(matrix)
 
     @staticmethod
     def from_flow_distance(
@@ -81,7 +96,8 @@ class QAP:
         """Minimise ``sum flow[i, j] * distance[p[i], p[j]] + sum linear[i, p[i]]``.
 
         ``flow`` and ``distance`` are the A and B of QAPLIB and of ``scipy.optimize.quadratic_assignment``.
-        ``flow`` may be the smaller of the two, which leaves places empty.
+        They may differ in size, which leaves places empty or items out. A distance of ``inf`` forbids any
+        flow between two places, and ``inf`` in ``linear`` forbids an item a place.
 
         Example:
             >>> problem = QAP.from_flow_distance([[0, 2], [0, 0]], [[0, 1, 5], [1, 0, 3], [5, 3, 0]])
@@ -121,11 +137,63 @@ class QAP:
     def to_bqm(self, *, penalty: float | None = None) -> BinaryQuadraticModel:
         """A dimod model over the binary variables ``(item, place)``.
 
-        An assignment's energy is its objective, negated if that is maximised. With the default ``penalty``,
-        every state that is no assignment can be improved by one flip, so all local minima are assignments.
+        An allowed assignment's energy is its objective, negated if that is maximised.
+
+        Args:
+            penalty: The cost of breaking a constraint. With the default, every state that is no assignment
+                can be improved by one flip, so all local minima are assignments. 0 leaves them out.
+
+        Returns:
+            The model, in which every forbidden assignment lies above all allowed ones.
+
+        Raises:
+            MemoryError: The problem is too large for its K.
         """
-        K = self.K.reshape((self.size,) * 4)[:, : self.items, :, : self.items]
-        return penalised_model(-self.sign * K, penalty)
+        costs = self._finite_costs()[: self.places, : self.items, : self.places, : self.items]
+        return as_bqm(penalised_qubo(costs, penalty, partial=self.partial), self.items)
+
+    def to_ising(self, *, penalty: float | None = None) -> tuple[SparsePauliOp, float]:
+        """The problem as a diagonal Hamiltonian on the qubits of our circuits, ``place * size + item``.
+
+        Args:
+            penalty: As in :meth:`to_bqm`. With the default, the ground state is an optimal assignment. Give
+                0 for a circuit that stays among the assignments, which saves terms.
+
+        Returns:
+            An operator of Z and ZZ terms, and an offset. On an allowed assignment, ``<operator> + offset`` is
+            the objective, negated if that is maximised.
+
+        Raises:
+            MemoryError: The problem is too large for its K, or for its Pauli strings.
+
+        Example:
+            >>> from qiskit.quantum_info import Statevector
+            >>> operator, offset = QAP(np.diag([1.0, 5.0, 4.0, 2.0])).to_ising()
+            >>> round(float(Statevector.from_label("0110").expectation_value(operator).real + offset), 9)
+            -9.0
+        """
+        return as_ising(penalised_qubo(self._finite_costs(), penalty))
+
+    def bounded(self) -> Self:
+        """A stand-in whose sums are safe: ``inf`` is finite, and a penalty such as 1e30 drowns no small term.
+
+        Returns:
+            The problem itself if it needs no change. Otherwise a copy in which answers without a penalty keep
+            their objectives, and beat all others.
+        """
+        return self._treated("bounded")
+
+    def softened(self) -> Self:
+        """A stand-in for circuits, in which ``inf`` and large penalties lie just above the ordinary entries.
+
+        Returns:
+            The problem itself if it has neither. Otherwise a copy, whose optimum may be a forbidden answer.
+
+        Example:
+            >>> QAP(np.diag([1.0, 5.0, 4.0, 1e9]), "min").softened().K.diagonal().round(1).tolist()
+            [1.0, 5.0, 4.0, 6.3]
+        """
+        return self._treated("softened")
 
     @property
     def sign(self) -> int:
@@ -138,18 +206,47 @@ class QAP:
         return self._K
 
     def objective(self, assignment: ArrayLike) -> float:
-        """The value of sending item ``i`` to the place ``assignment[i]``."""
+        """The value of sending item ``i`` to the place ``assignment[i]``: infinite if that is forbidden."""
         return float(self._value(self.complete(assignment)))
 
     def complete(self, assignment: ArrayLike) -> Indices:
-        """Check ``assignment``, and extend it to a permutation by giving the empty places to idle items."""
-        length = self.size if np.shape(assignment) == (self.size,) else self.items
-        places = as_distinct_indices("assignment", assignment, length=length, choices=self.size)
+        """Check ``assignment``, and extend it to a permutation of the padded problem."""
+        given = np.array(assignment)
+        if self.places < self.size and given.ndim == 1 and (left_out := given == -1).any():
+            spare = np.setdiff1d(np.arange(self.places, self.size), given)
+            if left_out.sum() > len(spare):
+                raise ValueError(f"The assignment must fill all {self.places} places.")
+            given[left_out] = spare[: left_out.sum()]
+        length = self.size if given.shape == (self.size,) else self.items
+        places = as_distinct_indices("assignment", given, length=length, choices=self.size)
         return np.concatenate([places, np.setdiff1d(np.arange(self.size), places, assume_unique=True)])
 
+    def trim(self, permutation: ArrayLike) -> Indices:
+        """The inverse of :meth:`complete`: the place of each real item, or -1 if it has none."""
+        places = np.asarray(permutation, dtype=np.intp)[: self.items]
+        return np.where(places < self.places, places, -1)
+
     def __repr__(self) -> str:
-        items = "" if self.items == self.size else f", items={self.items}"
-        return f"{type(self).__name__}(size={self.size}{items}, sense={self.sense!r})"
+        counts = (f", {name}={n}" for name in ("items", "places") if (n := getattr(self, name)) != self.size)
+        return f"{type(self).__name__}(size={self.size}{''.join(counts)}, sense={self.sense!r})"
+
+    def _treated(self, treatment: Treatment) -> Self:
+        costs = treat_lawler(self._as_costs(self._K).reshape((self.size,) * 4), treatment)
+        return self if costs is None else self._with(_K=self._as_costs(costs).reshape(self._K.shape))
+
+    def _with(self, **arrays: Floats) -> Self:
+        changed = copy.copy(self)
+        for name, array in arrays.items():
+            array.flags.writeable = False
+            setattr(changed, name, array)
+        return changed
+
+    def _as_costs(self, values: Floats) -> Floats:
+        """From the problem's sense to minimising, or back."""
+        return -values if self.sense == "max" else values
+
+    def _finite_costs(self) -> Floats:
+        return self._as_costs(self._treated("finite").K).reshape((self.size,) * 4)
 
     def _value(self, permutation: Indices) -> float:
         vertices = permutation * self.size + np.arange(self.size)
@@ -162,19 +259,17 @@ class QAP:
         sense: Sense,
         item_names: Iterable[object] | None,
         place_names: Iterable[object] | None,
+        partial: bool = False,
     ) -> None:
-        if sense not in ("max", "min"):
-            raise ValueError(f"sense must be 'max' or 'min', not {sense!r}.")
-        if items > places:
-            raise ValueError(f"There are {items} items but only {places} places. Swap their roles.")
-        self.size, self.items, self.sense = places, items, sense
+        self.items, self.places, self.sense, self.partial = items, places, sense, bool(partial)
+        self.size = items + places if partial else max(items, places)
         self.item_names = as_names("item", item_names, items)
         self.place_names = as_names("place", place_names, places)
 
     def _pad(self, K: Floats) -> Floats:
         check_lawler_size(self.size)
-        idle = [(0, 0), (0, self.size - self.items)] * 2
-        padded = np.pad(K.reshape(self.size, self.items, self.size, self.items), idle)
+        spare = [(0, self.size - self.places), (0, self.size - self.items)] * 2
+        padded = np.pad(K.reshape((self.places, self.items) * 2), spare)
         padded.flags.writeable = False
         return padded.reshape(self.size**2, self.size**2)
 
@@ -183,8 +278,8 @@ class FlowDistanceQAP(QAP):
     """What :meth:`QAP.from_flow_distance` returns. It holds three matrices, and builds K only on demand.
 
     Attributes:
-        flow: ``[item, item]``, padded with idle items to the number of places.
-        distance: ``[place, place]``.
+        flow: ``[item, item]``, padded with zeros to the size.
+        distance: ``[place, place]``, padded likewise.
         linear: ``[item, place]``, padded likewise.
     """
 
@@ -198,27 +293,75 @@ class FlowDistanceQAP(QAP):
         item_names: Iterable[object] | None = None,
         place_names: Iterable[object] | None = None,
     ) -> None:
-        flow, self.distance = as_matrix("flow", flow), as_matrix("distance", distance)
-        self._describe(len(flow), len(self.distance), sense, item_names, place_names)
-        shape = (self.items, self.size)
-        linear = np.zeros(shape) if linear is None else as_matrix("linear", linear, square=False)
+        worst = _worst(sense)
+        flow, distance = (
+            as_matrix("flow", flow, forbidden=worst),
+            as_matrix("distance", distance, forbidden=worst),
+        )
+        self._describe(len(flow), len(distance), sense, item_names, place_names)
+        for name, matrix, other in (("distance", distance, flow), ("flow", flow, distance)):
+            if np.isinf(matrix).any() and not 0 <= other.min() <= other.max() < np.inf:
+                raise ValueError(f"With inf in {name}, the other matrix must be finite and not negative.")
+        shape = (self.items, self.places)
+        linear = (
+            np.zeros(shape) if linear is None else as_matrix("linear", linear, square=False, forbidden=worst)
+        )
         if linear.shape != shape:
             raise ValueError(f"linear must have the shape (items, places) = {shape}, not {linear.shape}.")
-        idle = (0, self.size - self.items)
-        self.flow, self.linear = np.pad(flow, idle), np.pad(linear, [idle, (0, 0)])
-        self.flow.flags.writeable = self.linear.flags.writeable = False
+        self.flow, self.distance, self.linear = map(self._pad, (flow, distance, linear))
 
     @property
     def K(self) -> Floats:
         """The Lawler matrix, built anew each time."""
         check_lawler_size(self.size)
-        K = np.asarray(np.kron(self.distance, self.flow), dtype=np.float64)
+        K = weigh(self.distance[:, None, :, None], self.flow[None, :, None, :]).reshape(self.size**2, -1)
         K[np.diag_indices_from(K)] += self.linear.T.ravel()
         return K
 
     def _value(self, permutation: Indices) -> float:
-        quadratic = (self.flow * self.distance[np.ix_(permutation, permutation)]).sum()
+        quadratic = weigh(self.flow, self.distance[np.ix_(permutation, permutation)]).sum()
         return quadratic + self.linear[np.arange(self.size), permutation].sum()
+
+    def _pad(self, matrix: Floats) -> Floats:
+        padded = np.zeros((self.size, self.size))
+        padded[: len(matrix), : matrix.shape[1]] = matrix
+        padded.flags.writeable = False
+        return padded
+
+    def _treated(self, treatment: Treatment) -> Self:
+        linear = self._as_costs(self.linear + weigh(self.flow.diagonal()[:, None], self.distance.diagonal()))
+        matrices = {
+            "flow": self.flow[: self.items, : self.items].copy(),
+            "distance": self.distance[: self.places, : self.places].copy(),
+        }
+        for matrix in matrices.values():
+            np.fill_diagonal(matrix, 0)
+        # The two matrices play the same part, and many files list the distances first.
+        for name, other in (("distance", "flow"), ("flow", "distance")):
+            if np.isfinite(matrices[other]).all():
+                treated = treat_layout(matrices[other], self._as_costs(matrices[name]), linear, treatment)
+                if treated:
+                    matrices[name], linear = self._as_costs(treated[0]), treated[1]
+                    break
+        else:
+            if np.isfinite(self.flow.trace() + self.distance.trace()):
+                return self
+        padded = {name: self._pad(matrix) for name, matrix in matrices.items()}
+        return self._with(**padded, linear=self._as_costs(linear))
+
+
+def weigh(first: Floats, second: Floats) -> Floats:
+    """The product, in which a forbidden entry that nothing uses costs nothing."""
+    with np.errstate(invalid="ignore"):
+        product = first * second
+    product[np.isnan(product)] = 0
+    return product
+
+
+def _worst(sense: Sense) -> float:
+    if sense not in ("max", "min"):
+        raise ValueError(f"sense must be 'max' or 'min', not {sense!r}.")
+    return np.inf if sense == "min" else -np.inf
 
 
 def check_lawler_size(size: int) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import as_distinct_indices, as_matrix, as_names
+from qiskit_qap.problems.conversions import road_lengths
 from qiskit_qap.problems.metrics import check_city_count, euclidean, great_circle, pairwise
-from qiskit_qap.problems.qap import QAP, check_lawler_size
+from qiskit_qap.problems.penalties import Treatment, treat_tour
+from qiskit_qap.problems.qap import QAP, check_lawler_size, weigh
 from qiskit_qap.support import Floats, Indices
 
 
@@ -20,7 +23,8 @@ class TSP(QAP):
     city ``i + 1``, and place ``a`` is position ``a + 1`` of the tour.
 
     Args:
-        distances: ``[from, to]``. It need not be symmetric, and its diagonal is ignored.
+        distances: ``[from, to]``. It need not be symmetric, and its diagonal is ignored. ``inf`` forbids a
+            road.
         names: Names that results use for the cities.
         coordinates: ``[city, axis]``, kept for drawing. They do not affect the distances.
         geographic: Whether those are latitude and longitude in degrees.
@@ -39,7 +43,7 @@ class TSP(QAP):
         coordinates: ArrayLike | None = None,
         geographic: bool = False,
     ) -> None:
-        self.distances = as_matrix("distances", distances, ignore_diagonal=True)
+        self.distances = as_matrix("distances", distances, ignore_diagonal=True, forbidden=np.inf)
         self.cities = len(self.distances)
         check_city_count(self.cities)
         self.names = as_names("city", names, self.cities)
@@ -71,12 +75,28 @@ class TSP(QAP):
                 raise ValueError(f"A {kind} must lie between -{limit} and {limit} degrees, unlike {worst:g}.")
         return cls(pairwise(points, great_circle), names=names, coordinates=points, geographic=True)
 
+    @classmethod
+    def from_graph(cls, graph: Any, *, weight: str | None = "weight") -> TSP:
+        """A tour along the edges of a NetworkX graph. A road that the graph lacks is forbidden.
+
+        Args:
+            graph: Directed or not. Its nodes become the names. Of parallel edges, the shortest counts.
+            weight: The attribute that holds an edge's length. An edge without it has the length 1.
+
+        Returns:
+            The tour through all nodes.
+
+        Raises:
+            ValueError: ``graph`` is no graph, or has too few or too many nodes.
+        """
+        return cls(road_lengths(graph, weight), names=graph.nodes)
+
     @property
     def K(self) -> Floats:
         """The Lawler matrix, built anew each time."""
         n = self.size
         check_lawler_size(n)
-        K = np.asarray(np.kron(np.eye(n, k=1), self.distances[1:, 1:]), dtype=np.float64)
+        K = weigh(np.eye(n, k=1)[:, None, :, None], self.distances[None, 1:, None, 1:]).reshape(n * n, -1)
         first, last = np.arange(n), np.arange(n * n - n, n * n)
         K[first, first] += self.distances[0, 1:]
         K[last, last] += self.distances[1:, 0]
@@ -97,6 +117,13 @@ class TSP(QAP):
 
     def __repr__(self) -> str:
         return f"TSP(cities={self.cities})"
+
+    def _treated(self, treatment: Treatment) -> Self:
+        distances = treat_tour(self.distances, treatment)
+        if distances is None:
+            return self
+        np.fill_diagonal(distances, 0)
+        return self._with(distances=distances)
 
     def _value(self, permutation: Indices) -> float:
         tour = self.tour(permutation)

@@ -130,7 +130,7 @@ class Result(WorkDone):
     method: str
 
     def __post_init__(self) -> None:
-        self.assignment = self.assignment[: self.problem.items]
+        self.assignment = self.problem.trim(self.assignment)
 
     @property
     def objective(self) -> float:

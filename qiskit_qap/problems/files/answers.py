@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,7 +45,7 @@ def format_solution(
 ) -> str:
     """The text of a ``"json"``, ``"csv"``, ``"sln"`` or ``"tour"`` file."""
     check_solution_format(problem, kind)
-    assignment = problem.complete(assignment)[: problem.items]
+    assignment = problem.trim(problem.complete(assignment))
     objective = format_number(problem.objective(assignment))
     if kind == "json":
         return json.dumps({**solution_fields(problem, assignment), **(details or {})}, allow_nan=False) + "\n"
@@ -61,7 +62,9 @@ def format_solution(
             f"DIMENSION : {problem.cities}",
         ]
         return "\n".join([*header, "TOUR_SECTION", *map(str, problem.tour(assignment) + 1), "-1", "EOF", ""])
-    return f"{problem.items} {objective}\n{' '.join(map(str, assignment + 1))}\n"
+    # The format has no word for an item that is left out, so that gets a place beyond the last.
+    places = problem.complete(assignment)[: problem.items] + 1
+    return f"{problem.items} {objective}\n{' '.join(map(str, places))}\n"
 
 
 def solution_fields(problem: QAP, assignment: Indices) -> dict[str, Any]:
@@ -69,7 +72,7 @@ def solution_fields(problem: QAP, assignment: Indices) -> dict[str, Any]:
     fields = {
         "format": "qiskit-qap/solution",
         "version": SOLUTION_VERSION,
-        "objective": problem.objective(assignment),
+        "objective": as_json_number(problem.objective(assignment)),
         "sense": problem.sense,
         "assignment": assignment.tolist(),
     }
@@ -78,7 +81,9 @@ def solution_fields(problem: QAP, assignment: Indices) -> dict[str, Any]:
         fields["tour"] = problem.tour(assignment).tolist()
         fields["names"] = problem.names and [city for _, city in rows]
     else:
-        fields["names"] = (problem.item_names or problem.place_names) and dict(rows)
+        fields["names"] = (problem.item_names or problem.place_names) and {
+            item: place or None for item, place in rows
+        }
     return fields
 
 
@@ -90,11 +95,16 @@ def solution_rows(problem: QAP, assignment: Indices) -> list[tuple[str, str]]:
             ("stop", "city"),
             *((str(k), cities[city]) for k, city in enumerate(problem.tour(assignment), 1)),
         ]
-    items, places = labels(problem.item_names, problem.items), labels(problem.place_names, problem.size)
+    items, places = labels(problem.item_names, problem.items), labels(problem.place_names, problem.places)
     return [
         ("item", "place"),
-        *((item, places[place]) for item, place in zip(items, assignment, strict=True)),
+        *((item, places[place] if place >= 0 else "") for item, place in zip(items, assignment, strict=True)),
     ]
+
+
+def as_json_number(objective: float) -> float | None:
+    """JSON has no infinity, so a forbidden answer's objective is null."""
+    return objective if math.isfinite(objective) else None
 
 
 def labels(names: Names | None, count: int) -> Names:

@@ -34,7 +34,7 @@ class Solution:
     """What a solution file says.
 
     Attributes:
-        assignment: The place of each item, from 0. ``problem.tour(assignment)`` gives a TSP's tour.
+        assignment: The place of each item, from 0, or -1 for none. ``problem.tour`` makes it a tour.
         stated_objective: The objective that the file claims, if any.
         inverse: True if the file lists the item at each place, as several of QAPLIB's do. That is known when
             only the inverse has the stated objective. ``assignment`` is then that inverse.
@@ -75,8 +75,8 @@ def _read_sln(lines: Sequence[Line], problem: QAP) -> Solution:
     inverse = np.argsort(listed)
     may_be_inverse = len(listed) == problem.size and not agrees(problem.objective(listed), stated)
     if may_be_inverse and agrees(problem.objective(inverse), stated):
-        return Solution(inverse, stated, inverse=True)
-    return Solution(listed, stated)
+        return Solution(problem.trim(inverse), stated, inverse=True)
+    return Solution(problem.trim(listed), stated)
 
 
 def agrees(objective: float, stated: float) -> bool:
@@ -110,7 +110,7 @@ def _read_json(path: Path, problem: QAP) -> Solution:
     assignment = _as_tsp(problem).assignment(record["tour"]) if "tour" in record else record["assignment"]
     stated = record.get("objective")
     return Solution(
-        problem.complete(assignment)[: problem.items], stated if isinstance(stated, int | float) else None
+        problem.trim(problem.complete(assignment)), stated if isinstance(stated, int | float) else None
     )
 
 
@@ -131,7 +131,11 @@ def _read_csv(path: Path, problem: QAP) -> Indices:
         return problem.assignment(tour)
     check_amount(len(rows), problem.items, "rows, one for each item")
     items = _look_up(rows, columns[0], labels(problem.item_names, problem.items))
-    return _look_up(rows, columns[1], labels(problem.place_names, problem.size))[items.argsort()]
+    placed = [k for k, row in enumerate(rows) if row[columns[1]] or problem.places == problem.size]
+    assignment = np.full(problem.items, -1)
+    places = labels(problem.place_names, problem.places)
+    assignment[items[placed]] = _look_up([rows[k] for k in placed], columns[1], places)
+    return problem.trim(problem.complete(assignment))
 
 
 def _look_up(rows: Sequence[Row], column: int, names: Names) -> Indices:

@@ -1,0 +1,213 @@
+"""Finite stand-ins for forbidden entries, and for the large numbers with which people mark them.
+
+A finite entry is a penalty if a wide gap parts it from the ordinary entries, and an answer can plausibly do
+without it. The long roads between two clusters of cities are therefore no penalties. All arrays here are
+costs: lower is better, and ``inf`` is forbidden.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from qiskit_qap.problems.conversions import conflicts
+from qiskit_qap.support import Bits, Floats
+
+#: Replace only ``inf``; also shrink the penalties that would drown a sum; or clip all for a circuit.
+Treatment = Literal["finite", "bounded", "softened"]
+
+# A penalty is so many times any ordinary entry. Distances that obey the triangle inequality have no such gap.
+_GAP = 5
+# A softened penalty lies above the ordinary entries by a share of their range: the first if penalties are
+# rare, and the second if nearly all entries are penalties. Tuned on random problems of size 6.
+_SOFT_MARGINS = (0.15, 0.85)
+# A bounded penalty stays as it is up to this many times what any answer could gain by it.
+_HEADROOM = 1e3
+# Where most entries would be penalties, the rest may be rounding noise. People's large numbers start here.
+_LARGE_NUMBER = 999
+_SAMPLE = 2**16
+
+
+@dataclass(frozen=True)
+class _Term:
+    """An array of costs, of which an answer pays a few with weights.
+
+    Attributes:
+        low: The lowest entry.
+        top: The highest entry that is no penalty.
+        high: The highest entry.
+        span: The range of the ordinary entries, or what the problem's other term makes of it.
+        weight: The sum of the weights.
+        lightest: The smallest weight.
+    """
+
+    costs: Floats
+    low: float
+    top: float
+    high: float
+    span: float
+    weight: float
+    lightest: float = 1.0
+
+    @property
+    def softened(self) -> Floats:
+        if self.top == self.high:
+            return self.costs.copy()
+        margin = np.interp(np.mean(self.costs > self.top), (0, 1), _SOFT_MARGINS)
+        return np.minimum(self.costs, self.top + margin * self.span)
+
+
+def treat_tour(distances: Floats, treatment: Treatment) -> Floats | None:
+    """The stand-in for a tour's distances, or None if they need none."""
+    roads = _off_diagonal(distances)
+    term = _term(distances, roads, lambda top: _connected(distances, top), weight=len(distances))
+    return treated[0] if (treated := _treat([term], treatment)) else None
+
+
+def treat_layout(flow: Floats, distance: Floats, linear: Floats, treatment: Treatment) -> list[Floats] | None:
+    """The stand-ins for ``distance`` and ``linear``, or None if they need none.
+
+    Both square matrices have a zero diagonal. The smaller is not padded.
+    """
+    n, used = len(linear), np.abs(flow[flow != 0])
+    idle_pairs, pairs = n * (n - 1) - len(used), _off_diagonal(distance)
+
+    def avoidable(top: float) -> bool:
+        few = np.count_nonzero(pairs > top) <= idle_pairs
+        return few and flow.min() >= 0 and _stands_out(pairs, top) and _connected(distance, top)
+
+    heaviest, lightest = (used.max(), used.min()) if used.size else (1.0, 1.0)
+    roads = _term(distance, pairs, avoidable, used.sum(), lightest, least=_needed(linear) / heaviest)
+    spread = 2 * roads.span * np.sqrt((used**2).sum() / n) if used.size and roads.top > roads.low else 0.0
+    return _treat([roads, _linear_term(linear, spread)], treatment)
+
+
+def treat_lawler(K: Floats, treatment: Treatment) -> Floats | None:
+    """The stand-in for ``K[place, item, place, item]``, or None if it needs none."""
+    n = len(K)
+    linear, apart = np.einsum("aiai->ai", K), ~conflicts(n, n)
+    couplings = np.where(apart, K, 0)
+
+    def avoidable(top: float) -> bool:
+        allowed, same = apart & (top >= K), np.eye(n, dtype=bool)
+        has_room = all((allowed.any(axis=axes) | same).all() for axes in ((0, 2), (1, 3)))
+        return has_room and _stands_out(couplings, top)
+
+    rows = couplings.reshape(n * n, -1)
+    pairs = _term(couplings, rows, avoidable, weight=n * (n - 1), least=_needed(linear))
+    sample = _sample(rows)
+    spread = 4 * np.sqrt(n) * sample.std(where=sample <= pairs.top)
+    treated = _treat([pairs, _linear_term(linear, spread)], treatment)
+    if treated is None and np.isfinite(K).all():
+        return None
+    couplings, linear = treated or (couplings, linear)
+    np.einsum("aiai->ai", couplings)[:] = linear
+    return couplings
+
+
+def _linear_term(linear: Floats, spread: float) -> _Term:
+    """``spread`` is how much one item's couplings vary: a linear term may hold nothing but penalties."""
+    return _term(linear, linear, lambda top: _has_assignment(linear <= top), len(linear), least=spread)
+
+
+def _term(
+    costs: Floats,
+    entries: Floats,
+    avoidable: Callable[[float], bool],
+    weight: float,
+    lightest: float = 1.0,
+    *,
+    least: float = 0.0,
+) -> _Term:
+    """Climb to the first gap above which the ``entries`` are avoidable. ``least`` bounds the scale."""
+    low, high = (float(entries.min()), float(entries.max())) if entries.size else (0.0, 0.0)
+    top = low = low if low < np.inf else 0.0
+    while top < high:
+        scale = max(abs(low), abs(top), least)
+        reach = top + (_GAP - 1) * scale
+        # A sample spares most passes over a large matrix.
+        steps = (_highest(part, reach) for part in (_sample(entries), entries))
+        if reach >= high:
+            top = high
+        elif (step := next((step for step in steps if step > top), top)) > top:
+            top = step
+        elif (above := float(entries[entries > top].min())) == np.inf or (scale and avoidable(top)):
+            break
+        else:
+            top = above
+    return _Term(costs, low, top, high, max(top - low, least) or abs(top) or 1.0, weight, lightest)
+
+
+def _treat(terms: Sequence[_Term], treatment: Treatment) -> list[Floats] | None:
+    if all(term.top == term.high for term in terms):
+        return None
+    if treatment == "softened":
+        return [term.softened for term in terms]
+    gain = sum(term.weight * term.span for term in terms)
+    limits = [
+        abs(term.top) + _HEADROOM * gain / term.lightest if treatment == "bounded" else np.inf
+        for term in terms
+    ]
+    if all(term.high <= limit and term.high < np.inf for term, limit in zip(terms, limits, strict=True)):
+        return None
+    arrays = [_shrink(term.costs, limit) for term, limit in zip(terms, limits, strict=True)]
+    tops = [
+        max(_highest(array, np.finfo(float).max), term.top) for array, term in zip(arrays, terms, strict=True)
+    ]
+    gain = sum(term.weight * max(top - term.low, term.span) for term, top in zip(terms, tops, strict=True))
+    for array, term, top in zip(arrays, terms, tops, strict=True):
+        array[array == np.inf] = top + 1.01 * gain / term.lightest
+    return arrays
+
+
+def _shrink(costs: Floats, limit: float) -> Floats:
+    """Beyond ``limit`` the costs grow by their logarithm, which keeps their order."""
+    shrunk, beyond = costs.copy(), costs > limit
+    shrunk[beyond] = limit * (1 + np.log(costs[beyond] / limit))
+    return shrunk
+
+
+def _highest(entries: Floats, limit: float) -> float:
+    return float(entries.max(where=entries <= limit, initial=-np.inf))
+
+
+def _sample(rows: Floats) -> Floats:
+    return rows[:: 1 + rows.size // _SAMPLE]
+
+
+def _off_diagonal(matrix: Floats) -> Floats:
+    """A view, since the matrix may take 800 MB."""
+    return matrix.ravel()[:-1].reshape(len(matrix) - 1, len(matrix) + 1)[:, 1:]
+
+
+def _needed(linear: Floats) -> float:
+    """A size of the linear term that no answer avoids, and that is therefore no penalty's."""
+    best = np.concatenate([linear.min(axis=0), linear.min(axis=1)])
+    return float(np.abs(best).max(where=best < np.inf, initial=0))
+
+
+def _stands_out(entries: Floats, top: float) -> bool:
+    above = entries[entries > top]
+    return 2 * len(above) <= np.count_nonzero(entries) or above.min() >= _LARGE_NUMBER
+
+
+def _connected(distances: Floats, top: float) -> bool:
+    """Whether roads up to ``top`` lead from everywhere to everywhere. SciPy would first list them all."""
+    for roads in (distances, distances.T):
+        unseen, waiting = np.arange(len(roads)) > 0, [0]
+        while waiting and unseen.any():
+            found = np.flatnonzero(unseen & (roads[waiting.pop()] <= top))
+            unseen[found] = False
+            waiting += found.tolist()
+        if unseen.any():
+            return False
+    return True
+
+
+def _has_assignment(allowed: Bits) -> bool:
+    from scipy.optimize import linear_sum_assignment
+
+    return bool(allowed[linear_sum_assignment(~allowed)].all())
