@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qap.quant import QuAnt, Rotation3D, train
-from qiskit_qap.quant.datasets import Dataset, matching_data, registration_data, rotation_data
+from qiskit_qap.quant.datasets import TaskData, matching_data, registration_data, rotation_data
 from qiskit_qap.quant.model import VARIANTS
 from qiskit_qap.support import read_record, write_record
 
@@ -34,9 +34,9 @@ class Experiment:
     """One training set, the architectures trained on it, and a second test set for the same models."""
 
     name: str
-    data: Callable[..., Dataset]
+    data: Callable[..., TaskData]
     architectures: list[tuple[int, int]] = dataclasses.field(default_factory=lambda: [(5, 78)])
-    second_test: tuple[str, Callable[..., Dataset]] | None = None
+    second_test: tuple[str, Callable[..., TaskData]] | None = None
 
 
 def default_experiments(vision: Path) -> Iterator[Experiment]:
@@ -51,7 +51,7 @@ def default_experiments(vision: Path) -> Iterator[Experiment]:
 
 
 def poster_experiments(vision: Path) -> Iterator[Experiment]:
-    def narrow_angles(seed: int) -> Dataset:
+    def narrow_angles(seed: int) -> TaskData:
         """A sixth of the binned range, at which a constant guess is as good as on the poster's data."""
         narrow = Rotation3D(np.divide(Rotation3D().limits, 6))
         data = rotation_data(vision / MESHES, task=narrow, published=True, seed=seed)
@@ -67,7 +67,7 @@ def measure(experiment: Experiment, preset: str, seed: int, folder: Path) -> dic
     """The score for each row and column of the table, from the folder or else from a new run."""
 
     @functools.cache
-    def datasets() -> dict[str, Dataset]:
+    def datasets() -> dict[str, TaskData]:
         makers = dict([("", experiment.data), *filter(None, [experiment.second_test])])
         return {test: make(seed=seed) for test, make in makers.items()}
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from qiskit_qap.models.files import holds_tensors, load_circuit_model
+from qiskit_qap.models.files import load_circuit_model
+from qiskit_qap.support import holds_tensors
 
 
 def load_model(path: str | os.PathLike[str], **code: Any) -> Any:

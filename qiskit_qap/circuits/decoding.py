@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.circuits.decoding_kernels import complete_matchings, nearest_permutations
-from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
+from qiskit_qap.circuits.sinkhorn import balance
+from qiskit_qap.support import Bits, Indices, Seed, check_count
 from transpile_passes.layers import layer_size
 
 
@@ -92,18 +93,10 @@ def decode_marginals(marginals: ArrayLike, *, sweeps: int = 20) -> Indices:
     if chances.ndim != 2 or not np.isfinite(chances).all():
         raise ValueError(f"marginals must be finite and of shape [problem, vertex], not {chances.shape}.")
     n = layer_size(chances.shape[1])
-    balanced = _sinkhorn(chances.reshape(-1, n, n).swapaxes(1, 2), sweeps)
+    # Sampled marginals can be 0 along a whole row, and corrected ones slightly negative.
+    balanced = balance(np.maximum(chances, 1e-12).reshape(-1, n, n).swapaxes(1, 2), sweeps)[-1]
     places = [linear_sum_assignment(matrix, maximize=True)[1] for matrix in balanced]
     return np.array(places, dtype=np.intp).reshape(-1, n)
-
-
-def _sinkhorn(matrices: Floats, sweeps: int) -> Floats:
-    # Sampled marginals can be 0 along a whole row, and corrected ones slightly negative.
-    balanced = np.maximum(matrices, 1e-12)
-    for _ in range(sweeps):
-        balanced /= balanced.sum(axis=2, keepdims=True)
-        balanced /= balanced.sum(axis=1, keepdims=True)
-    return balanced
 
 
 def _as_shots(bits: ArrayLike) -> tuple[Bits, int]:

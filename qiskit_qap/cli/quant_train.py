@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -26,7 +24,7 @@ from qiskit_qap.cli.quant_options import (
 
 if TYPE_CHECKING:
     from qiskit_qap.quant import QuAnt
-    from qiskit_qap.quant.datasets import Dataset
+    from qiskit_qap.quant.datasets import TaskData
     from qiskit_qap.support import Floats
 
 _DATA, _NETWORK, _TRAINING = "Data", "Network", "Training"
@@ -95,8 +93,8 @@ def run(
     checkpoint = claim_training_output(context, out, "QuAnt model", [data], force=force)
     check_plot(plot, data, out=out, force=force)
     from qiskit_qap.quant import QuAnt, train
-    from qiskit_qap.quant.checkpoints import saved_steps
     from qiskit_qap.quant.model import prediction_batches
+    from qiskit_qap.quant.training import read_checkpoint
 
     solver = make_solver(sampler, reads, topology, seed)
     specific = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
@@ -112,15 +110,13 @@ def run(
         "learning_rate": learning_rate,
     }
     total, size = model.task.recipe.override(**schedule).schedule(len(dataset.training))
-    done = min(saved_steps(checkpoint), total)
+    saved = read_checkpoint(checkpoint)
+    done = min(len(saved.losses), total) if saved else 0
     if calls := model.qpu_calls([size] * (total - done) + prediction_batches(len(dataset.test))):
         check_qpu_budget(sampler, calls, max_qpu_calls)
         stderr.print(f"This run will make {calls:,} QPU calls in all, for training and the test.")
 
-    with _progress(done) as callback:
-        losses = train(
-            model, dataset.training, **schedule, checkpoint=checkpoint, callback=callback, seed=seed
-        )
+    losses = train(model, dataset.training, **schedule, checkpoint=checkpoint, progress=True, seed=seed)
     model.save(out)
     figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, seed)}
     # Only now, so that a sampler that fails in the test costs no training.
@@ -134,7 +130,7 @@ def run(
 
 def _dataset(
     task: str, data: Path | None, specific: dict[str, Any], noise: float | None, **shared: Any
-) -> Dataset:
+) -> TaskData:
     from qiskit_qap.quant import Registration2D, Rotation3D, datasets
 
     for option, value in specific.items():
@@ -149,25 +145,7 @@ def _dataset(
     return datasets.rotation_data(data, task=space, wrong=specific["wrong"] or 0, noise=noise or 0, **shared)
 
 
-@contextmanager
-def _progress(resumed_at: int) -> Iterator[Callable[[int, int, float], None]]:
-    """A bar on a terminal, and elsewhere a line for each tenth of the training."""
-    from rich.progress import Progress
-
-    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as bar:
-        job = bar.add_task("Training", total=None)
-
-        def report(done: int, total: int, loss: float) -> None:
-            if resumed_at and done == resumed_at + 1:
-                stderr.print(f"Resumed from the checkpoint after step {resumed_at:,}.")
-            bar.update(job, completed=done, total=total, description=f"Training, loss {loss:.3f}")
-            if bar.disable and done * 10 // total > (done - 1) * 10 // total:
-                stderr.print(f"Step {done:,} of {total:,}: loss {loss:.3f}")
-
-        yield report
-
-
-def _rate(model: QuAnt, dataset: Dataset, losses: Floats, seed: int) -> dict[str, Any]:
+def _rate(model: QuAnt, dataset: TaskData, losses: Floats, seed: int) -> dict[str, Any]:
     window = max(1, len(losses) // 20)
     return {
         "data": dataset.source,

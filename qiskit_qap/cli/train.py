@@ -85,7 +85,7 @@ def run(
 
     from qiskit_qap.cli.train_problems import generate, read_folder
     from qiskit_qap.learning import fit
-    from qiskit_qap.learning.processes import Processes
+    from qiskit_qap.training.processes import Processes
 
     if data is not None and (problem or size or instances):
         raise ValueError("--data replaces --problem, --size and --instances.")

@@ -6,7 +6,7 @@ from qiskit_qap.experiments.data import Dataset, DistortedPoints, RandomTours, a
 from qiskit_qap.experiments.keypoints import HousePairs, WillowPairs, read_house
 from qiskit_qap.experiments.report import Cell, Report
 from qiskit_qap.experiments.runner import run_experiment
-from qiskit_qap.experiments.trial import Score, Trial
+from qiskit_qap.experiments.trial import Trial
 
 __all__ = [
     "EXPERIMENTS",
@@ -16,7 +16,6 @@ __all__ = [
     "HousePairs",
     "RandomTours",
     "Report",
-    "Score",
     "Trial",
     "WillowPairs",
     "affinity_matrix",

@@ -25,7 +25,7 @@ from qiskit_qap.experiments.methods import (
     Tilted,
     TrainedNGM,
 )
-from qiskit_qap.experiments.plan import Column, Experiment, Row
+from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import OnTourLength, Supervised
 from qiskit_qap.solvers import NoisyHungarian
 from qiskit_qap.solvers.matchers import import_pygmtools
@@ -37,10 +37,10 @@ _SHOTS = 1024
 # With K as it is, the nine couplings of a vertex turn it too far. Chosen on other seeds than those published.
 _MATCHING_INPUT_SCALE = 0.4
 
-_HUNGARIAN = Row("Control: Hungarian on h", Sampled(NoisyHungarian(0.0), 1))
-_UNIFORM = Row("Control: a random answer", Sampled(RandomAnswers(), 16, "each"))
-_DIAGONAL = Row("Control: positions only", DiagonalOnly())
-_OPTIMUM = Row("Exact optimum of K", Optimum())
+_HUNGARIAN = MethodRow("Control: Hungarian on h", Sampled(NoisyHungarian(0.0), 1))
+_UNIFORM = MethodRow("Control: a random answer", Sampled(RandomAnswers(), 16, "each"))
+_DIAGONAL = MethodRow("Control: positions only", DiagonalOnly())
+_OPTIMUM = MethodRow("Exact optimum of K", Optimum())
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Setting:
         """The paper's graph matching."""
         return DistortedPoints(**options, **self.pick({"training": 32, "test": 10}, {}))
 
-    def tours(self, cities: int) -> Column:
+    def tours(self, cities: int) -> DataColumn:
         """The paper's TSP."""
-        return Column(
+        return DataColumn(
             f"TSP-{cities}", RandomTours(cities=cities, **self.pick({"training": 800, "test": 200}, {}))
         )
 
@@ -81,28 +81,28 @@ def _figure_7(setting: Setting) -> Experiment:
         "scaling": setting.pick((0.2, 0.4), (0.1, 0.2, 0.3, 0.4)),
     }
     columns = [
-        Column(f"{axis} {level}", setting.points(**{axis: level}), axis, level)
+        DataColumn(f"{axis} {level}", setting.points(**{axis: level}), axis, level)
         for axis in levels
         for level in levels[axis]
     ]
     rows = [
-        Row("QAP-QNN", OnePass(setting.on_four_nodes())),
+        MethodRow("QAP-QNN", OnePass(setting.on_four_nodes())),
         *_matcher_rows("rrwm", "ipfp", "sm"),
-        Row("NGM", TrainedNGM(setting.pick(40, 200))),
+        MethodRow("NGM", TrainedNGM(setting.pick(40, 200))),
         _OPTIMUM,
         _DIAGONAL,
     ]
     return Experiment("Figure 7: matching four nodes", "accuracy", columns, rows)
 
 
-def _matcher_rows(*names: str) -> list[Row]:
+def _matcher_rows(*names: str) -> list[MethodRow]:
     import_pygmtools()  # If it is missing, say so before any training.
-    return [Row(name.upper(), Solved(name)) for name in names]
+    return [MethodRow(name.upper(), Solved(name)) for name in names]
 
 
 def _table_1(setting: Setting) -> Experiment:
     columns = [
-        Column(f"scaling {scaling}, noise {noise}", setting.points(nodes=3, scaling=scaling, noise=noise))
+        DataColumn(f"scaling {scaling}, noise {noise}", setting.points(nodes=3, scaling=scaling, noise=noise))
         for scaling, noise in ((0.4, 0.0), (0.3, 0.1), (0.2, 0.2), (0.1, 0.3))
     ]
     narrow = Supervised(
@@ -110,8 +110,10 @@ def _table_1(setting: Setting) -> Experiment:
     )
     wide = replace(narrow, m=2, steps=setting.pick(10, 60), batch_size=4, restarts=1)
     rows = [
-        Row("QAP-QNN, m = 1", OnePass(narrow), paper=(0.0, 0.03153, 0.03481, 0.0027)),
-        Row("QAP-QNN, m = 2", OnePass(wide), setting.pick(20, 200), paper=(0.0, 0.02879, 0.00521, 0.00045)),
+        MethodRow("QAP-QNN, m = 1", OnePass(narrow), paper=(0.0, 0.03153, 0.03481, 0.0027)),
+        MethodRow(
+            "QAP-QNN, m = 2", OnePass(wide), setting.pick(20, 200), paper=(0.0, 0.02879, 0.00521, 0.00045)
+        ),
         *_qaoa_rows(
             setting.pick(20, 100), (0.04211, 0.1321, 0.04307, 0.06325), (0.03419, 0.04236, 0.05941, 0.02729)
         ),
@@ -141,41 +143,41 @@ def _table_2(setting: Setting) -> Experiment:
     )
     insertions = {"nearest": (0.0, 0.0198), "random": (0.0, 0.0), "farthest": (0.0, 0.0063)}
     rows = [
-        Row("QAP-QNN", published, paper=(0.0076, 0.063)),
-        Row("QAP-QNN, trained on tour length", on_length),
-        Row("QAP-QNN, tilted K", {"TSP-5": Tilted(published["TSP-5"])}),
-        Row("QAP-QNN, tilted K, trained on tour length", {"TSP-5": Tilted(OnePass(on_tilted_length))}),
-        Row("MatchingQNN, one pass", Pretrained()),
+        MethodRow("QAP-QNN", published, paper=(0.0076, 0.063)),
+        MethodRow("QAP-QNN, trained on tour length", on_length),
+        MethodRow("QAP-QNN, tilted K", {"TSP-5": Tilted(published["TSP-5"])}),
+        MethodRow("QAP-QNN, tilted K, trained on tour length", {"TSP-5": Tilted(OnePass(on_tilted_length))}),
+        MethodRow("MatchingQNN, one pass", Pretrained()),
         *_qaoa_rows(setting.pick(4, 30), (0.0647, 0.114), (0.0253, 0.0858)),
-        Row("Exact", Optimum(), paper=(0.0, 0.0)),
+        MethodRow("Exact", Optimum(), paper=(0.0, 0.0)),
         *(
-            Row(f"{rule.capitalize()} insertion", Solved(f"{rule}-insertion"), paper=paper)
+            MethodRow(f"{rule.capitalize()} insertion", Solved(f"{rule}-insertion"), paper=paper)
             for rule, paper in insertions.items()
         ),
-        Row("SciPy's FAQ", Solved("faq"), setting.pick(10, 30)),
-        Row("SciPy's 2-opt", Solved("2-opt"), setting.pick(10, 30)),
+        MethodRow("SciPy's FAQ", Solved("faq"), setting.pick(10, 30)),
+        MethodRow("SciPy's 2-opt", Solved("2-opt"), setting.pick(10, 30)),
         _HUNGARIAN,
         _UNIFORM,
     ]
     return Experiment("Table 2: tours", "gap", [setting.tours(4), setting.tours(5)], rows)
 
 
-def _qaoa_rows(tests: int, penalised: tuple[float, ...], constrained: tuple[float, ...]) -> list[Row]:
+def _qaoa_rows(tests: int, penalised: tuple[float, ...], constrained: tuple[float, ...]) -> list[MethodRow]:
     return [
         row
         for qaoa, paper in ((PenalisedQAOA(), penalised), (ConstrainedQAOA(), constrained))
         for row in (
-            Row(f"{qaoa.label}, mean shot", Sampled(qaoa, _SHOTS, "each"), tests, paper),
-            Row(f"{qaoa.label}, commonest shot", Sampled(qaoa, _SHOTS, "commonest"), tests),
+            MethodRow(f"{qaoa.label}, mean shot", Sampled(qaoa, _SHOTS, "each"), tests, paper),
+            MethodRow(f"{qaoa.label}, commonest shot", Sampled(qaoa, _SHOTS, "commonest"), tests),
         )
     ]
 
 
 def _table_3(setting: Setting) -> Experiment:
     rows = [
-        Row("No constraint layer", setting.on_four_cities(constraint=False), paper=(0.0246,)),
-        Row("Encoding only once", setting.on_four_cities(repeat_encoding=False), paper=(0.1256,)),
-        Row("The whole model", setting.on_four_cities(), paper=(0.0076,)),
+        MethodRow("No constraint layer", setting.on_four_cities(constraint=False), paper=(0.0246,)),
+        MethodRow("Encoding only once", setting.on_four_cities(repeat_encoding=False), paper=(0.1256,)),
+        MethodRow("The whole model", setting.on_four_cities(), paper=(0.0076,)),
         _UNIFORM,
     ]
     return Experiment("Table 3: the model without one of its parts", "gap", [setting.tours(4)], rows)
@@ -183,14 +185,16 @@ def _table_3(setting: Setting) -> Experiment:
 
 def _table_4(setting: Setting) -> Experiment:
     paper = {2: 0.0732, 4: 0.0421, 6: 0.0076, 8: 0.0044, 10: 0.0101}
-    rows = [Row(f"{t} blocks", setting.on_four_cities(blocks=t), paper=(gap,)) for t, gap in paper.items()]
+    rows = [
+        MethodRow(f"{t} blocks", setting.on_four_cities(blocks=t), paper=(gap,)) for t, gap in paper.items()
+    ]
     return Experiment("Table 4: the number of blocks", "gap", [setting.tours(4)], [*rows, _UNIFORM])
 
 
 def _table_5(setting: Setting) -> Experiment:
     paper = {0.0: 0.845, 0.01: 0.832, 0.02: 0.813, 0.03: 0.801, 0.04: 0.797, 0.05: 0.78}
     source, recipe = setting.points(noise=0.15), setting.on_four_nodes()
-    columns = [Column(f"p = {error:g}", source, "bit-phase flip probability", error) for error in paper]
+    columns = [DataColumn(f"p = {error:g}", source, "bit-phase flip probability", error) for error in paper]
 
     def flipped(shots: int, *, on_aer: bool) -> dict[str, FlippedReadout]:
         return {
@@ -198,11 +202,13 @@ def _table_5(setting: Setting) -> Experiment:
         }
 
     rows = [
-        Row("Aer, 1,024 shots", flipped(_SHOTS, on_aer=True), setting.pick(5, 50), tuple(paper.values())),
-        Row("Built-in simulator, as for Aer", flipped(_SHOTS, on_aer=False), setting.pick(5, 50)),
-        Row("Built-in simulator, 1,024 shots", flipped(_SHOTS, on_aer=False)),
-        Row("Built-in simulator, 16 shots", flipped(16, on_aer=False)),
-        Row("Exact marginals", {columns[0].label: OnePass(recipe)}),
+        MethodRow(
+            "Aer, 1,024 shots", flipped(_SHOTS, on_aer=True), setting.pick(5, 50), tuple(paper.values())
+        ),
+        MethodRow("Built-in simulator, as for Aer", flipped(_SHOTS, on_aer=False), setting.pick(5, 50)),
+        MethodRow("Built-in simulator, 1,024 shots", flipped(_SHOTS, on_aer=False)),
+        MethodRow("Built-in simulator, 16 shots", flipped(16, on_aer=False)),
+        MethodRow("Exact marginals", {columns[0].label: OnePass(recipe)}),
         _DIAGONAL,
     ]
     return Experiment("Table 5: readout errors", "accuracy", columns, rows)
@@ -210,10 +216,15 @@ def _table_5(setting: Setting) -> Experiment:
 
 def _bandwidth(setting: Setting) -> Experiment:
     columns = [
-        Column(f"bandwidth {width}", setting.points(noise=0.15, bandwidth=width), "bandwidth", width)
+        DataColumn(f"bandwidth {width}", setting.points(noise=0.15, bandwidth=width), "bandwidth", width)
         for width in setting.pick((0.01, 0.5), (0.01, 0.1, 0.5))
     ]
-    rows = [Row("QAP-QNN", OnePass(setting.on_four_nodes())), *_matcher_rows("rrwm"), _OPTIMUM, _DIAGONAL]
+    rows = [
+        MethodRow("QAP-QNN", OnePass(setting.on_four_nodes())),
+        *_matcher_rows("rrwm"),
+        _OPTIMUM,
+        _DIAGONAL,
+    ]
     return Experiment("The affinity's bandwidth, at noise 0.15", "accuracy", columns, rows)
 
 
@@ -221,12 +232,12 @@ def _matching_qnn(setting: Setting) -> Experiment:
     columns = [setting.tours(cities) for cities in range(5, setting.pick(8, 9))]
     tests = setting.pick(50, 200)
     rows = [
-        Row("MatchingQNN, one pass", Pretrained(), tests),
+        MethodRow("MatchingQNN, one pass", Pretrained(), tests),
         replace(_HUNGARIAN, tests=tests),
-        Row("MatchingQNN, best of 64 shots", Pretrained(shots=64), tests),
-        Row("Control: best of 64 noisy Hungarians", Sampled(NoisyHungarian(0.2), 64), tests),
-        Row("Control: best of 64 random tours", Sampled(RandomAnswers(), 64), tests),
-        Row("Farthest insertion", Solved("farthest-insertion"), tests),
+        MethodRow("MatchingQNN, best of 64 shots", Pretrained(shots=64), tests),
+        MethodRow("Control: best of 64 noisy Hungarians", Sampled(NoisyHungarian(0.2), 64), tests),
+        MethodRow("Control: best of 64 random tours", Sampled(RandomAnswers(), 64), tests),
+        MethodRow("Farthest insertion", Solved("farthest-insertion"), tests),
     ]
     return Experiment("The pretrained MatchingQNN on tours", "gap", columns, rows)
 
@@ -240,24 +251,24 @@ def _keypoints(setting: Setting) -> Experiment:
     if setting.house:
         frames, pairs = read_house(setting.house), setting.pick(30, 200)
         small += [
-            Column(f"House, {k} points", HousePairs(frames=frames, points=k, pairs=pairs)) for k in (4, 6)
+            DataColumn(f"House, {k} points", HousePairs(frames=frames, points=k, pairs=pairs)) for k in (4, 6)
         ]
         whole = HousePairs(frames=frames, points=frames.shape[1], pairs=setting.pick(1, 4))
-        large += [Column("House, all points", whole)]
+        large += [DataColumn("House, all points", whole)]
     if setting.willow:
-        small += [Column("Willow", WillowPairs(setting.willow))]
+        small += [DataColumn("Willow", WillowPairs(setting.willow))]
 
     def by_size(in_one_circuit: Any, searched: Any = None) -> dict[str, Any]:
         return {c.label: in_one_circuit for c in small} | {c.label: searched for c in large if searched}
 
     budget = setting.pick(4_000, 10_000)
     rows = [
-        Row("MatchingQNN, one pass", by_size(Pretrained())),
-        Row("MatchingQNN, shots", by_size(Pretrained(shots=16), Pretrained(subproblems=budget))),
+        MethodRow("MatchingQNN, one pass", by_size(Pretrained())),
+        MethodRow("MatchingQNN, shots", by_size(Pretrained(shots=16), Pretrained(subproblems=budget))),
         *_matcher_rows("rrwm", "ipfp", "sm"),
         replace(_OPTIMUM, method=by_size(Optimum())),
         _HUNGARIAN,
-        Row("Control: uniform shots", by_size(Sampled(RandomAnswers(), 16), Solved("uniform", budget))),
+        MethodRow("Control: uniform shots", by_size(Sampled(RandomAnswers(), 16), Solved("uniform", budget))),
     ]
     return Experiment("Real keypoints", "accuracy", small + large, rows)
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.experiments.methods import Sampled, Solved
-from qiskit_qap.experiments.trial import Method, Score, Trial, score
+from qiskit_qap.experiments.trial import Method, Trial, score
 from qiskit_qap.learning.examples import list_problems
 from qiskit_qap.models import MatchingQNN
 from qiskit_qap.problems import QAP, Problems, Proposer
-from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, UniformShots
+from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, Quality, UniformShots
 from qiskit_qap.solvers.matchers import Matcher
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.support import check_count
@@ -38,7 +38,7 @@ def compare(
     shots: int = 16,
     subproblems: int = 4_000,
     seed: int = 0,
-) -> dict[str, Score]:
+) -> dict[str, Quality]:
     """Score methods on the same test problems.
 
     Args:
@@ -69,7 +69,7 @@ def compare(
     parts = [data] if isinstance(data, Dataset) else _by_size(data)
     scores = [
         {
-            label: score(part.test, method.answer(Trial(part, seed)), part.test_truth)
+            label: score(method, Trial(part, seed))
             for label, method in _on_equal_terms(entrants, part.test[0].size, shots, subproblems).items()
         }
         for part in parts
@@ -109,7 +109,7 @@ def _on_equal_terms(entrants: Mapping[str, Any], n: int, shots: int, subproblems
     return {label: method(each) if label in proposers else each for label, each in entrants.items()}
 
 
-def _mean(scores: list[Score], counts: list[int]) -> Score:
+def _mean(scores: list[Quality], counts: list[int]) -> Quality:
     figures = zip(*map(astuple, scores), strict=True)
     means: list[Any] = [None if None in each else float(np.average(each, weights=counts)) for each in figures]
-    return Score(*means)
+    return Quality(*means)

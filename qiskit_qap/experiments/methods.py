@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qiskit_qap.experiments.training import Recipe, trained
+from qiskit_qap.experiments.training import ModelRecipe, trained
 from qiskit_qap.experiments.trial import Method, Trial
 from qiskit_qap.models import MatchingQNN
 from qiskit_qap.problems import Proposals, Proposer, brute_force, stack
@@ -16,6 +16,7 @@ from qiskit_qap.runtime import bit_phase_flip, decode_marginals
 from qiskit_qap.solvers import UniformShots, solve
 from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
 from qiskit_qap.solvers.ngm import NeuralMatcher
+from qiskit_qap.solvers.quality import best_shots
 from qiskit_qap.support import Indices, RunError
 
 
@@ -70,8 +71,7 @@ class Sampled:
             )
         if self.take == "best":
             batch = stack(problems)
-            merits = batch.signs[:, None] * batch.objectives(proposals.assignments)
-            best = np.where(proposals.kept, merits, -np.inf).argmax(axis=1)
+            best = best_shots(batch.signs[:, None] * batch.objectives(proposals.assignments), proposals.kept)
             return proposals.assignments[np.arange(len(batch)), best, None]
         kept = [shots[keep] for shots, keep in zip(proposals.assignments, proposals.kept, strict=True)]
         if self.take == "each":
@@ -101,7 +101,7 @@ class Pretrained:
 class OnePass:
     """The paper's decoding of a trained model's exact marginals."""
 
-    recipe: Recipe
+    recipe: ModelRecipe
 
     def answer(self, trial: Trial) -> Indices:
         return trained(self.recipe, trial).decode_marginals(trial.data.test).assignments
@@ -126,7 +126,7 @@ class FlippedReadout:
     Aer runs the circuit under ``bit_phase_flip(error)``, or else the built-in simulator's shots are flipped.
     """
 
-    recipe: Recipe
+    recipe: ModelRecipe
     error: float
     shots: int
     on_aer: bool

@@ -11,7 +11,7 @@ from qiskit_qap.experiments.trial import Method
 
 
 @dataclass(frozen=True)
-class Column:
+class DataColumn:
     """One data set.
 
     Attributes:
@@ -28,7 +28,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Row:
+class MethodRow:
     """One method.
 
     Attributes:
@@ -43,7 +43,7 @@ class Row:
     tests: int | None = None
     paper: Sequence[float | None] = field(default=())
 
-    def method_for(self, column: Column) -> Method | None:
+    def method_for(self, column: DataColumn) -> Method | None:
         """What fills the cell, if anything."""
         return self.method.get(column.label) if isinstance(self.method, Mapping) else self.method
 
@@ -54,5 +54,5 @@ class Experiment:
 
     title: str
     metric: Literal["gap", "accuracy"]
-    columns: Sequence[Column]
-    rows: Sequence[Row]
+    columns: Sequence[DataColumn]
+    rows: Sequence[MethodRow]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
 from typing import Any
 
-from qiskit_qap.experiments.plan import Column, Experiment, Row
+from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.store import Measurement
 
 
@@ -44,7 +44,7 @@ class Report:
         self.experiment, self.seeds, self.reused = experiment, seeds, 0
         self._measured: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
 
-    def add(self, row: Row, column: Column, measurement: Measurement) -> None:
+    def add(self, row: MethodRow, column: DataColumn, measurement: Measurement) -> None:
         """Take in one seed's result."""
         if getattr(measurement, self.experiment.metric) is None:
             raise ValueError(f"The data of {column.label} give no {self.experiment.metric}.")
@@ -57,7 +57,7 @@ class Report:
         for row in self.experiment.rows:
             yield from filter(None, self.cells(row))
 
-    def cells(self, row: Row) -> list[Cell | None]:
+    def cells(self, row: MethodRow) -> list[Cell | None]:
         """A row's cell in each column, where it has one."""
         columns = self.experiment.columns
         papers = row.paper or [None] * len(columns)
@@ -90,7 +90,7 @@ class Report:
         headings, *rows = self.table()
         return "\n".join(f"| {' | '.join(line)} |" for line in [headings, ["---"] * len(headings), *rows])
 
-    def _cell(self, row: Row, column: Column, paper: float | None) -> Cell | None:
+    def _cell(self, row: MethodRow, column: DataColumn, paper: float | None) -> Cell | None:
         if not (measurements := self._measured.get((row.label, column.label))):
             return None
         values = [getattr(measurement, self.experiment.metric) for measurement in measurements]

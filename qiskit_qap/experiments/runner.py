@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
 from qiskit_qap.experiments.data import Dataset, Source
-from qiskit_qap.experiments.plan import Column, Experiment, Row
+from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.provenance import code_fingerprint
 from qiskit_qap.experiments.report import Report
 from qiskit_qap.experiments.store import Measurement, Store
@@ -103,16 +102,16 @@ def _complete(
     if report.reused:
         _say(f"Reusing {report.reused} of {len(keys)} results, which this code saved in {store.path}.")
     if outdated := sum(map(store.is_outdated, keys)):
-        _say(
-            f"Measuring {outdated} results again, since other code made them. The old ones stay on file."
-        )
+        _say(f"Measuring {outdated} results again, since other code made them. The old ones stay on file.")
     for number, (key, (seed, column, row, method)) in enumerate(zip(keys, cells, strict=True), 1):
         if key not in store:
             if callback:
                 callback(f"{number}/{len(cells)}  seed {seed}, {column.label}: {row.label}")
             current = trial(column.source, seed, row.tests)
-            result = score(current.data.test, method.answer(current), current.data.test_truth)
-            store.add(Measurement(*key, problems=len(current.data.test), **asdict(result)))
+            result = score(method, current)
+            store.add(
+                Measurement(*key, len(current.data.test), result.objective, result.gap, result.accuracy)
+            )
         report.add(row, column, store[key])
     if models.reused:
         _say(f"Reused {len(models.reused)} trained models, which this code saved in {models.path}.")
@@ -124,7 +123,9 @@ def _say(line: str) -> None:
     print(line, file=sys.stderr)
 
 
-def _cells(experiment: Experiment, seeds: Sequence[int]) -> Iterator[tuple[int, Column, Row, Method]]:
+def _cells(
+    experiment: Experiment, seeds: Sequence[int]
+) -> Iterator[tuple[int, DataColumn, MethodRow, Method]]:
     for seed in seeds:
         for column in experiment.columns:
             for row in experiment.rows:

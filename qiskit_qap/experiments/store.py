@@ -16,7 +16,7 @@ Key = tuple[str, str, int | None, int, str | None]
 
 @dataclass(frozen=True)
 class Measurement:
-    """One method on one seed's data, with the figures of :class:`Score`."""
+    """One method on one seed's data, with the figures of :class:`Quality`."""
 
     data: str
     method: str
@@ -24,7 +24,7 @@ class Measurement:
     seed: int
     code: str | None
     problems: int
-    objective: float
+    objective: float | None
     gap: float | None
     accuracy: float | None
 
@@ -46,9 +46,11 @@ class Store:
         record = read_record(path, *_FORMAT) if path.exists() else {"measurements": []}
         try:
             # Version 1 did not record the code.
-            measurements = (Measurement(**{"code": None, **each}) for each in record["measurements"])
+            measurements = (
+                Measurement(**(each | {"code": each.get("code")})) for each in record["measurements"]
+            )
             self._measurements = {measurement.key: measurement for measurement in measurements}
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged: its measurements are incomplete. Move it away.") from error
         self._summary = record.get("summary")
         self._earlier_summaries = record.get("earlier_summaries", [])

@@ -13,12 +13,14 @@ import torch
 
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
 from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
-from qiskit_qap.experiments.trial import Trial, score
+from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import one_hot, optimal_labels
 from qiskit_qap.models import CircuitModel, QapQNN
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutations, stack
+from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import Indices
+from qiskit_qap.training.loop import TrainingLoop, cosine_decay
 
 # The last tenth of the training problems chooses among restarts.
 _HELD_OUT = 0.1
@@ -28,14 +30,14 @@ _MONITORED_BATCHES = 4
 _DECISIVENESS = 20
 
 
-class Recipe(Protocol):
+class ModelRecipe(Protocol):
     """Makes a trained model. Its ``repr`` names all its settings."""
 
     def train(self, data: Dataset, rng: np.random.Generator) -> CircuitModel:
         """A model that has seen no test problem."""
 
 
-def trained(recipe: Recipe, trial: Trial) -> CircuitModel:
+def trained(recipe: ModelRecipe, trial: Trial) -> CircuitModel:
     """The recipe's model for this trial, from the trial's folder if the same code left it there."""
     name = f"{recipe!r} by {code_fingerprint(recipe)} on {trial.origin}, seed {trial.seed}"
     train = partial(recipe.train, trial.data, trial.rng("training"))
@@ -134,7 +136,7 @@ def _split(count: int) -> int:
 
 def _best(models: list[CircuitModel], problems: ProblemBatch, truth: Indices | None = None) -> CircuitModel:
     def error(model: CircuitModel) -> float:
-        result = score(problems, model.decode_marginals(problems).assignments, truth)
+        result = assess(problems, model.decode_marginals(problems).assignments, truth)
         return (result.gap or 0.0) if result.accuracy is None else -result.accuracy
 
     return models[0] if len(models) == 1 else min(models, key=error)
@@ -172,14 +174,12 @@ def _descend(
     gaps = lengths / lengths.min(axis=1, keepdims=True) - 1
     vertices = torch.from_numpy(one_hot(permutations(n))).double()
     network = QapConnector(QapNetwork(model, n)).double()
-    optimiser = torch.optim.Adam(network.parameters(), rate)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    for rows in rng.integers(len(problems), size=(steps, batch_size)):
+
+    def loss(rows: Indices) -> torch.Tensor:
         evidence = (network(features[rows]).double() + 1e-9).log() @ vertices.T
-        loss = label_free_loss(torch.softmax(_DECISIVENESS * evidence, 1), -gaps[rows], sharpness=sharpness)
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
+        return label_free_loss(torch.softmax(_DECISIVENESS * evidence, 1), -gaps[rows], sharpness=sharpness)
+
+    loop = TrainingLoop(network, steps, partial(torch.optim.Adam, lr=rate), cosine_decay(steps))
+    loop.run(loss, lambda restart, first: rng.integers(len(problems), size=(steps, batch_size)))
     model.weights = network.weight
     return model

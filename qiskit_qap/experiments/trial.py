@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.models import CircuitModel, load_circuit_model
-from qiskit_qap.problems import QAP, brute_force, stack
+from qiskit_qap.solvers.quality import Quality, assess
 from qiskit_qap.support import Indices
 
 T = TypeVar("T")
@@ -76,34 +76,7 @@ class Method(Protocol):
         """``[problem, answer, item]``. Several answers to one problem are scored by their mean."""
 
 
-@dataclass(frozen=True)
-class Score:
-    """Means over the test problems.
-
-    Attributes:
-        objective: For tours, their length.
-        gap: ``|objective / optimum - 1|``. It is ``None`` where the optimum is out of reach or is 0.
-        accuracy: The share of items at their true place, if the data have a truth.
-    """
-
-    objective: float
-    gap: float | None
-    accuracy: float | None
-
-
-def score(problems: Sequence[QAP], answers: Indices, truth: Indices | None = None) -> Score:
-    """Rate ``answers[problem, answer, item]``."""
-    n, answers = problems[0].size, np.asarray(answers)
-    fits = answers.ndim == 3 and answers.shape[::2] == (len(problems), n)
-    if not fits or (np.sort(answers) != np.arange(n)).any():
-        raise ValueError("A method must answer with permutations, as an array [problem, answer, item].")
-    if n > _LARGEST_WITH_A_GAP:
-        # A large problem has no K.
-        pairs = zip(problems, answers, strict=True)
-        objectives, gap = np.array([[each.objective(one) for one in rows] for each, rows in pairs]), None
-    else:
-        batch = stack(problems)
-        objectives, optima = batch.objectives(answers).mean(axis=1), brute_force(batch)[1]
-        gap = float(np.abs(objectives / optima - 1).mean()) if optima.all() else None
-    accuracy = None if truth is None else float((answers == truth[:, None]).mean())
-    return Score(float(objectives.mean()), gap, accuracy)
+def score(method: Method, trial: Trial) -> Quality:
+    """How well ``method`` answers the trial's test problems."""
+    data = trial.data
+    return assess(data.test, method.answer(trial), data.test_truth, exact_up_to=_LARGEST_WITH_A_GAP)

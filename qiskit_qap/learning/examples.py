@@ -24,7 +24,7 @@ _BYTES_FOR_A_PERMUTATION = 32
 
 
 @dataclass(frozen=True)
-class Examples:
+class EncodedProblems:
     """Problems of one size.
 
     Attributes:
@@ -41,9 +41,9 @@ class Examples:
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, rows: slice | NDArray[np.intp]) -> Examples:
+    def __getitem__(self, rows: slice | NDArray[np.intp]) -> EncodedProblems:
         gaps = None if self.gaps is None else self.gaps[rows]
-        return Examples(self.size, self.features[rows], self.targets[rows], gaps)
+        return EncodedProblems(self.size, self.features[rows], self.targets[rows], gaps)
 
     def errors(self, assignments: NDArray[np.intp]) -> NDArray[np.float64]:
         """Each assignment's gap to the optimum or, against a user's labels, its share of wrong items."""
@@ -63,7 +63,7 @@ def list_problems(problems: Iterable[QAP]) -> list[QAP]:
 
 def make_examples(
     model: CircuitModel, problems: Iterable[QAP], labels: Sequence[ArrayLike] | None, loss: Loss
-) -> list[Examples]:
+) -> list[EncodedProblems]:
     """One group for each size. The supervised loss without labels takes the optima."""
     listed = list_problems(problems)
     if labels is not None and len(labels) != len(listed):
@@ -76,11 +76,13 @@ def make_examples(
         batch = stack([listed[row] for row in rows])
         features = model.encode(batch)
         if labels is not None:
-            groups.append(Examples(size, features, np.array([listed[r].complete(labels[r]) for r in rows])))
+            groups.append(
+                EncodedProblems(size, features, np.array([listed[r].complete(labels[r]) for r in rows]))
+            )
         elif loss == "supervised":
-            groups.append(Examples(size, features, optimal_labels(batch), _gaps(batch)))
+            groups.append(EncodedProblems(size, features, optimal_labels(batch), _gaps(batch)))
         else:
-            groups.append(Examples(size, features, permutation_scores(batch)))
+            groups.append(EncodedProblems(size, features, permutation_scores(batch)))
     return groups
 
 
@@ -101,7 +103,9 @@ def _gaps(batch: ProblemBatch) -> NDArray[np.float64]:
     return (optimum - merits) / np.where(scale > 0, scale, 1)
 
 
-def hold_out(groups: list[Examples], share: float, seed: int) -> tuple[list[Examples], list[Examples]]:
+def hold_out(
+    groups: list[EncodedProblems], share: float, seed: int
+) -> tuple[list[EncodedProblems], list[EncodedProblems]]:
     """A random split of each group into training and validation examples."""
     if not isinstance(share, float) or not 0 < share < 1:
         raise ValueError(f"validation must be a share between 0 and 1, or a list of problems, not {share!r}.")
@@ -116,7 +120,7 @@ def hold_out(groups: list[Examples], share: float, seed: int) -> tuple[list[Exam
     return training, validation
 
 
-def batches(groups: list[Examples], batch_size: int, seed: Sequence[int]) -> Iterator[Examples]:
+def batches(groups: list[EncodedProblems], batch_size: int, seed: Sequence[int]) -> Iterator[EncodedProblems]:
     """Shuffled batches without end, each of one size. Every example comes once in each epoch."""
     for epoch in count():
         rng = np.random.default_rng([*seed, epoch])
@@ -130,7 +134,7 @@ def batches(groups: list[Examples], batch_size: int, seed: Sequence[int]) -> Ite
             yield group[rows]
 
 
-def digest(groups: list[Examples]) -> str:
+def digest(groups: list[EncodedProblems]) -> str:
     """Tells data sets apart, but not the last digits, which may differ between machines."""
     hashed = hashlib.sha256()
     for group in groups:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+
+from qiskit_qap.training.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -59,3 +64,20 @@ class FitResult:
     history: list[Validation]
     circuits: int
     shots: int
+
+
+def upgrade_checkpoint(run: dict[str, Any]) -> Checkpoint:
+    """The run of a checkpoint of version 1, which kept only the losses since its last validation."""
+    settings, recent, step = run["settings"], run["recent_losses"], run["step"]
+    mean, square = torch.tensor(run["moments"], dtype=torch.float64)
+    notes = {name: run[name] for name in ("starts", "finalists")}
+    notes["history"] = [vars(Validation(**look)) for look in run["history"]]
+    # The default on a backend was not yet the adjoint gradient.
+    notes["gradient"] = settings["gradient"] or ("central" if settings["backend"] else None)
+    return Checkpoint(
+        {**settings, "starting weights": run["starts"][0]},
+        losses=[math.nan] * (run["restart"] * settings["steps"] + step - len(recent)) + recent,
+        weights={"weights": torch.tensor(run["weights"], dtype=torch.float64)},
+        moments={0: {"step": torch.tensor(float(step)), "exp_avg": mean, "exp_avg_sq": square}},
+        notes=notes,
+    )

@@ -3,16 +3,39 @@
 from __future__ import annotations
 
 from math import isqrt
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from qiskit_qap.learning.balancing import FLOOR, sinkhorn
+from qiskit_qap.circuits.sinkhorn import balance, unbalance
 from qiskit_qap.problems import ProblemBatch, Problems, all_objectives, normalise, permutations, stack
 
 # Normalised objectives closer than this are tied, as a tour is with its reverse.
 _TIE = 1e-9
+# Sampled probabilities can be exactly 0, where a division or a logarithm would give NaN gradients.
+FLOOR = 1e-9
+
+
+def sinkhorn(matrices: torch.Tensor, *, sweeps: int = 20, floor: float = FLOOR) -> torch.Tensor:
+    """Scale the rows and columns of non-negative ``[..., n, n]`` matrices until each sums to 1."""
+    return _Sinkhorn.apply(matrices.clamp(min=0) + floor, sweeps)
+
+
+class _Sinkhorn(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrices: torch.Tensor, sweeps: int) -> torch.Tensor:
+        flat = matrices.numpy(force=True).reshape(-1, *matrices.shape[-2:])
+        ctx.stages = balance(flat, sweeps, keep_stages=ctx.needs_input_grad[0])
+        return torch.tensor(ctx.stages[-1]).to(matrices).reshape(matrices.shape)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
+        slopes = np.array(upstream.numpy(force=True), dtype=np.float64, order="C")
+        unbalance(ctx.stages, slopes.reshape(ctx.stages.shape[1:]))
+        return torch.as_tensor(slopes).to(upstream), None
 
 
 def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:

@@ -3,20 +3,13 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 from qiskit_qap.models.circuit_model import FORMAT, Build, CircuitModel, Encode
 from qiskit_qap.models.matching_qnn import MatchingQNN
 from qiskit_qap.models.qap_qnn import QapQNN
-from qiskit_qap.support import check_count, read_record
+from qiskit_qap.support import check_count, holds_tensors, read_record
 
 _BUILT_IN = {family.family: family for family in (MatchingQNN, QapQNN)}
-
-
-def holds_tensors(path: str | os.PathLike[str]) -> bool:
-    """A safetensors file starts with its header's length in 8 bytes, and JSON has no run of zero bytes."""
-    with Path(path).open("rb") as file:
-        return file.read(8).endswith(bytes(4))
 
 
 def load_circuit_model(

@@ -8,9 +8,9 @@ from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.quant.files import read_points, read_shapes, read_willow, split_shapes
 from qiskit_qap.quant.loading import load
 from qiskit_qap.quant.masks import hardware_mask
-from qiskit_qap.quant.model import QuAnt
+from qiskit_qap.quant.model import QuAnt, as_solver
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.solver import ExhaustiveSearch, SamplerError, Solver, as_solver
+from qiskit_qap.quant.solver import ExhaustiveSearch, SamplerError, Solver
 from qiskit_qap.quant.tasks import CustomTask, Examples, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.quant.training import train
 

@@ -25,7 +25,7 @@ _PUBLISHED_PAIRS = 8000
 
 
 @dataclass(frozen=True)
-class Dataset:
+class TaskData:
     """A task with examples to train on, and test examples that share no graph or shape with them.
 
     Attributes:
@@ -55,7 +55,7 @@ def matching_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
-) -> Dataset:
+) -> TaskData:
     """RandGraph, a Willow ``.npz`` file of labelled problems, or problems made from files of keypoints.
 
     Args:
@@ -77,10 +77,10 @@ def matching_data(
     if data is None:
         noise = 0.2 if noise is None else noise
         sets = [task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)]
-        return Dataset(task, sets[0], sets[1], f"random graphs of {task.k} nodes with noise {noise:g}")
+        return TaskData(task, sets[0], sets[1], f"random graphs of {task.k} nodes with noise {noise:g}")
     images, source = _split(data, None, "keypoint sets")
     training = task.generate_from_keypoints(counts[0], images[0], seed=rngs[0])
-    return Dataset(task, training, task.generate_from_keypoints(counts[1], images[1], seed=rngs[1]), source)
+    return TaskData(task, training, task.generate_from_keypoints(counts[1], images[1], seed=rngs[1]), source)
 
 
 def registration_data(
@@ -92,7 +92,7 @@ def registration_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
-) -> Dataset:
+) -> TaskData:
     """Turned copies of the 2D shapes in ``data``, or of random outlines. See ``Registration2D.generate``."""
     task, rngs = task or Registration2D(), np.random.default_rng(seed).spawn(2)
     shapes, source = ((None, None), "random outlines") if data is None else _split(data, 2, "shapes")
@@ -101,7 +101,7 @@ def registration_data(
         task.generate(n, shapes=part, noise=noise, shuffle=shuffle, seed=rng)
         for n, part, rng in zip(counts, shapes, rngs, strict=True)
     )
-    return Dataset(task, training, test, source)
+    return TaskData(task, training, test, source)
 
 
 def rotation_data(
@@ -113,7 +113,7 @@ def rotation_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
-) -> Dataset:
+) -> TaskData:
     """Rotated copies of the 3D shapes in ``data``, or of random boxes. See ``Rotation3D.generate``.
 
     The training shapes are stretched and posed at random. The test shapes stay as their files have them.
@@ -125,7 +125,7 @@ def rotation_data(
         task.generate(n, shapes=part, wrong=wrong, noise=noise, vary=vary, seed=rng)
         for n, part, vary, rng in zip(counts, shapes, (True, False), rngs, strict=True)
     )
-    return Dataset(task, training, test, source)
+    return TaskData(task, training, test, source)
 
 
 def _labelled_file(path: Path) -> Path | None:
@@ -140,14 +140,14 @@ def _labelled_file(path: Path) -> Path | None:
     return files[0] if files else None
 
 
-def _willow_data(file: Path, k: int | None, count: int | None, rng: np.random.Generator) -> Dataset:
+def _willow_data(file: Path, k: int | None, count: int | None, rng: np.random.Generator) -> TaskData:
     examples = read_willow(file)
     task = GraphMatching(examples.answers.shape[1])
     if k not in (None, task.k):
         raise ValueError(f"{file} holds graphs of {task.k} nodes, not {k}.")
     training, test = examples.split(_WILLOW_TEST_SHARE, seed=_SPLIT_SEED)
     source = f"{file.name}, split at random into {len(training):,} and {len(test):,} problems"
-    return Dataset(
+    return TaskData(
         task, training if count is None else task.renumber(training, count, seed=rng), test, source
     )
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from qiskit_qap.quant.model import QuAnt
-from qiskit_qap.quant.solver import SamplerLike
+from qiskit_qap.quant.model import QuAnt, SamplerLike
 from qiskit_qap.quant.storage import MODEL, FilePath, describe, read_tensors, rebuild_task
 from qiskit_qap.quant.tasks import Task
 

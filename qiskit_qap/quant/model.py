@@ -6,7 +6,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import torch
@@ -18,14 +18,16 @@ from qiskit_qap.quant.arrays import Mask, States, energies
 from qiskit_qap.quant.encodings import Encoding
 from qiskit_qap.quant.masks import hardware_mask
 from qiskit_qap.quant.network import MLP
-from qiskit_qap.quant.solver import SamplerLike, Solver, as_solver
-from qiskit_qap.quant.storage import write_model
+from qiskit_qap.quant.solver import DEFAULT_READS, ExhaustiveSearch, Solver
+from qiskit_qap.quant.storage import describe, write_tensors
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
 from qiskit_qap.quant.tasks.base import Inputs, Instances
 from qiskit_qap.support import Floats, Seed, check_count
 
 if TYPE_CHECKING:
     import dimod
+
+SamplerLike: TypeAlias = "str | Solver | dimod.Sampler"
 
 PRESETS = ("default", "published")
 VARIANTS = ("qubo", "diag", "pure")
@@ -153,7 +155,13 @@ class QuAnt(nn.Module):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as a safetensors file, which :func:`load` reads. The sampler is not stored."""
-        write_model(path, self)
+        write_tensors(path, self.settings, self.state_dict())
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that defines the model, apart from its tensors."""
+        settings = {name: getattr(self, name) for name in ("preset", "variant", "layers", "width")}
+        return {**settings, "task": describe(self.task)}
 
     @property
     def name(self) -> str:
@@ -211,6 +219,21 @@ class QuAnt(nn.Module):
         answers = encoding.decode(states.reshape(-1, encoding.bits))
         best = energies(outputs, encoding.encode(answers).reshape(states.shape)).argmin(axis=1)
         return np.asarray(answers)[np.arange(len(states)) * count + best]
+
+
+def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
+    """The solver for ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"`` or any ``dimod.Sampler``.
+
+    A sampler with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled into each call.
+    ``reads`` is the number of samples that a sampler draws for each QUBO.
+    """
+    if isinstance(sampler, Solver):
+        return sampler
+    if isinstance(sampler, str) and sampler == "exact":
+        return ExhaustiveSearch()
+    from qiskit_qap.quant.annealing import wrap_sampler  # Ocean takes a second to import.
+
+    return wrap_sampler(sampler, reads)
 
 
 def prediction_batches(instances: int) -> list[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,6 @@ from numpy.typing import ArrayLike
 from qiskit_qap.quant.arrays import Mask, States, energies
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.support import Floats, RunError, Seed
-
-if TYPE_CHECKING:
-    import dimod
 
 DEFAULT_READS = 100
 
@@ -65,24 +62,6 @@ class ExhaustiveSearch(Solver):
     ) -> States:
         states = exhaustive_search(qubos, count=count)[0]
         return states if states.shape[1] == count else _padded(states, count)
-
-
-SamplerLike: TypeAlias = "str | Solver | dimod.Sampler"
-
-
-def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
-    """The solver for ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"`` or any ``dimod.Sampler``.
-
-    A sampler with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled into each call.
-    ``reads`` is the number of samples that a sampler draws for each QUBO.
-    """
-    if isinstance(sampler, Solver):
-        return sampler
-    if isinstance(sampler, str) and sampler == "exact":
-        return ExhaustiveSearch()
-    from qiskit_qap.quant.annealing import wrap_sampler  # Ocean takes a second to import.
-
-    return wrap_sampler(sampler, reads)
 
 
 def lowest_distinct(qubos: Floats, reads: States, count: int) -> States:

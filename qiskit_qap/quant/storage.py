@@ -1,4 +1,4 @@
-"""Model files and checkpoints: safetensors, with a format name, a version, settings and a checksum."""
+"""Model files: safetensors, with a format name, a version, settings and a checksum."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import safetensors
 import safetensors.torch
@@ -18,9 +18,6 @@ from qiskit_qap.quant.encodings import Bins, BitString, Permutation
 from qiskit_qap.quant.tasks import CustomTask, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.support import check_format, write_atomically
 
-if TYPE_CHECKING:
-    from qiskit_qap.quant.model import QuAnt
-
 FilePath = str | os.PathLike[str]
 
 MODEL, CHECKPOINT = "quant-model", "quant-checkpoint"
@@ -29,10 +26,10 @@ VERSIONS = {MODEL: 1, CHECKPOINT: 1}
 _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitString, Permutation)
 
 
-def write_tensors(path: FilePath, kind: str, settings: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Store ``tensors`` and ``settings`` atomically, as a file of this kind."""
+def write_tensors(path: FilePath, settings: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Store ``tensors`` and ``settings`` atomically, as a model file."""
     text = json.dumps(settings)
-    header = {"format": f"qiskit-qap/{kind}", "version": str(VERSIONS[kind])}
+    header = {"format": f"qiskit-qap/{MODEL}", "version": str(VERSIONS[MODEL])}
     metadata = {**header, "settings": text, "sha256": checksum(text, tensors)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
@@ -52,17 +49,6 @@ def read_tensors(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, T
     if metadata.get("sha256") != checksum(metadata.get("settings", ""), tensors):
         raise ValueError(f"{path} is damaged: its contents do not match their checksum.")
     return json.loads(metadata["settings"]), tensors
-
-
-def write_model(path: FilePath, model: QuAnt) -> None:
-    """Store a model."""
-    write_tensors(path, MODEL, model_settings(model), model.state_dict())
-
-
-def model_settings(model: QuAnt) -> dict[str, Any]:
-    """All that defines a model, apart from its tensors."""
-    settings = {name: getattr(model, name) for name in ("preset", "variant", "layers", "width")}
-    return {**settings, "task": describe(model.task)}
 
 
 def describe(value: Any) -> Any:

@@ -1,10 +1,17 @@
-"""The training loop."""
+"""QuAnt's training: its batches, its losses, and which checkpoint belongs to a run."""
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -13,22 +20,21 @@ from torch import Tensor
 
 from qiskit_qap.quant import losses
 from qiskit_qap.quant.arrays import States
-from qiskit_qap.quant.checkpoints import Checkpoint, Run
-from qiskit_qap.quant.model import QuAnt
+from qiskit_qap.quant.model import QuAnt, SamplerLike
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.solver import SamplerError, SamplerLike, Solver
-from qiskit_qap.quant.storage import FilePath
+from qiskit_qap.quant.solver import SamplerError, Solver
+from qiskit_qap.quant.storage import CHECKPOINT, FilePath, checksum, read_tensors
 from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
-from qiskit_qap.support import Floats, RunError, Seed
+from qiskit_qap.support import Floats, Seed, holds_tensors
+from qiskit_qap.training.checkpoint import Checkpoint
+from qiskit_qap.training.loop import Diverged, TrainingLoop, cosine_decay
 
 _WARM_UP_SHARE = 0.03
 # Independent streams of random numbers.
-_STATISTICS, _EPOCH, _SOLVER = range(3)
-
-
-class _Diverged(RunError):
-    """The weights are no longer finite."""
+_STATISTICS, _EPOCH = range(2)
+# An interrupted model no longer has its starting weights, but may still go on with its own run.
+_LAST_RUN: WeakKeyDictionary[QuAnt, dict[str, Any]] = WeakKeyDictionary()
 
 
 def train(
@@ -42,6 +48,7 @@ def train(
     learning_rate: float | None = None,
     checkpoint: FilePath | None = None,
     callback: Callable[[int, int, float], None] | None = None,
+    progress: bool = False,
     seed: Seed = None,
 ) -> Floats:
     """Train ``model`` in place. Settings that are left out come from ``model.task.recipe``.
@@ -58,6 +65,7 @@ def train(
             run goes on from there, and ends with the weights that it would have reached undisturbed. It
             takes the interrupted model itself, or one with the same starting weights.
         callback: Called after each step with the steps done, the total and the loss.
+        progress: Whether to show a bar on standard error.
         seed: For the order of the examples, their augmentation and the sampler.
 
     Returns:
@@ -70,28 +78,65 @@ def train(
         steps=steps, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
     )
     solver, inputs = model.solver_for(sampler), model.task.inputs(examples.instances)
-    truth = model.task.encoding.encode(examples.answers)
-    betas = (0.9, 0.999 if model.task.published else 0.98)  # A short memory keeps the high rate stable.
-    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, betas=betas, fused=True)
-    run = Run(model, optimiser, key=int(np.random.default_rng(seed).integers(2**63)))
-    file = None if checkpoint is None else Checkpoint(checkpoint, model, recipe, inputs, truth)
-    resumed = file is not None and file.restore(run, any_seed=seed is None)
-    if not (resumed or model.task.published or model.steps):
-        _standardise(model, model.task.augment(inputs, examples.answers, _stream(run.key, _STATISTICS))[0])
-    if file:
-        file.save(run)  # A path that cannot be written fails now, before any sampler is called.
-
     total, size = recipe.schedule(len(inputs))
-    model.announce(solver, [size] * (total - len(run.losses)), "Training")
-    batches = _batches(model.task, inputs, examples.answers, size, run)
-    with _one_thread(), _saved_on_failure(file, run), torch.enable_grad():
-        while len(run.losses) < total:
-            _step(run, recipe, solver, *next(batches), total)
-            if file and (file.due or len(run.losses) == total):
-                file.save(run)
-            if callback:
-                callback(len(run.losses), total, run.losses[-1])
-    return np.array(run.losses)
+    state = _resume(checkpoint, model, recipe, inputs, model.task.encoding.encode(examples.answers), seed)
+    key, resumed, published = state.settings["seed"], len(state.losses), model.task.published
+    if not (resumed or published or model.steps):
+        _standardise(model, model.task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
+    betas = (0.9, 0.999 if published else 0.98)  # A short memory keeps the high rate stable.
+    adam = partial(torch.optim.Adam, lr=recipe.learning_rate, betas=betas, fused=True)
+    decay = None if published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
+    loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
+
+    def report(restart: int, step: int) -> None:
+        if callback and step > resumed:
+            callback(step, total, state.losses[-1])
+
+    model.announce(solver, [size] * (total - resumed), "Training")
+    with _one_thread(), _saved_on_failure(loop):
+        loop.run(
+            lambda batch: _loss(model, recipe, solver, batch[0], batch[1], key, len(state.losses)),
+            lambda restart, first: _batches(model.task, inputs, examples.answers, size, key, first),
+            report,
+            progress=progress,
+        )
+    return np.array(state.losses)
+
+
+def read_checkpoint(path: FilePath | None) -> Checkpoint | None:
+    """The checkpoint at ``path``, if there is one. A ``quant-checkpoint`` file of version 1 is upgraded."""
+    if path is None or not Path(path).exists() or not holds_tensors(path):
+        return Checkpoint.load(path)
+    old, tensors = read_tensors(path, CHECKPOINT)
+    settings = {"data or settings": old["identity"], "starting weights": old["start"], "seed": old["key"]}
+    state = Checkpoint(settings, tensors.pop("losses").tolist())
+    for name, tensor in tensors.items():
+        match name.split("/"):
+            case ["model", weight]:
+                state.weights[weight] = tensor
+            case ["adam", index, moment]:
+                state.moments.setdefault(int(index), {})[moment] = tensor
+    return state
+
+
+def _resume(
+    path: FilePath | None, model: QuAnt, recipe: Recipe, inputs: Inputs, truth: States, seed: Seed
+) -> Checkpoint:
+    """The state in the file, if it has taken a step, or else that of a new run."""
+    settings: dict[str, Any] = {"seed": int(np.random.default_rng(seed).integers(2**63))}
+    if path is None:
+        return Checkpoint(settings)
+    digest = hashlib.sha256(json.dumps([model.settings, repr(recipe)]).encode())
+    for array in (model.mask.numpy(), inputs, truth):
+        digest.update(array.tobytes())
+    settings |= {"data or settings": digest.hexdigest(), "starting weights": checksum("", model.state_dict())}
+    state = read_checkpoint(path)
+    if state is None or (not state.losses and state.settings.keys() == settings.keys()):
+        state = Checkpoint(settings)
+    waived = {"seed": seed is None, "starting weights": _LAST_RUN.get(model) == state.settings}
+    state.check(path, {name: value for name, value in settings.items() if not waived.get(name)})
+    _LAST_RUN[model] = state.settings
+    return state
 
 
 def _stream(key: int, purpose: int, index: int = 0) -> np.random.Generator:
@@ -106,40 +151,34 @@ def _standardise(model: QuAnt, inputs: Inputs) -> None:
 
 
 def _batches(
-    task: Task, inputs: Inputs, answers: NDArray, size: int, run: Run
+    task: Task, inputs: Inputs, answers: NDArray, size: int, key: int, step: int
 ) -> Iterator[tuple[Tensor, States]]:
-    """Endless batches, from the step that ``run`` has reached."""
+    """Endless batches, from ``step`` on."""
     per_epoch = len(inputs) // size
-    epoch, first = divmod(len(run.losses), per_epoch)
-    while True:
-        rng = _stream(run.key, _EPOCH, epoch)
+    for epoch in count(step // per_epoch):
+        rng = _stream(key, _EPOCH, epoch)
         varied, labels = (inputs, answers) if task.published else task.augment(inputs, answers, rng)
         truth, order = task.encoding.encode(labels), rng.permutation(len(inputs))
-        for rows in order[: per_epoch * size].reshape(per_epoch, size)[first:]:
+        for rows in order[: per_epoch * size].reshape(per_epoch, size)[max(step - epoch * per_epoch, 0) :]:
             yield torch.from_numpy(varied[rows]), truth[rows]
-        epoch, first = epoch + 1, 0
 
 
-def _step(run: Run, recipe: Recipe, solver: Solver, inputs: Tensor, truth: States, total: int) -> None:
-    model, done = run.model, len(run.losses)
+def _loss(
+    model: QuAnt, recipe: Recipe, solver: Solver, inputs: Tensor, truth: States, key: int, done: int
+) -> Tensor:
     output, layer_outputs = model.with_layer_outputs(inputs)
     values = output.detach().numpy()
     if not math.isfinite(values.sum()):
-        raise _Diverged(f"The training diverged at step {done + 1}. Lower the learning rate.")
+        raise Diverged(done + 1)
     found = None
     if model.variant != "pure":
-        found = solver.solve(values, count=2, mask=model.mask.numpy(), seed=run.key + done)
-    if model.task.published:
-        loss = _published_loss(output, truth, found, recipe)
-        loss = loss + recipe.mlp_weight * losses.mlp_loss(layer_outputs)
-    else:
-        loss = _default_loss(output, truth, found, recipe, model.task.encoding.field)
-        run.optimiser.param_groups[0]["lr"] = recipe.learning_rate * _rate_share(done, total)
-    run.optimiser.zero_grad()
-    loss.backward()
-    run.optimiser.step()
+        found = solver.solve(values, count=2, mask=model.mask.numpy(), seed=key + done)
     model.steps += 1
-    run.losses.append(loss.item())
+    if model.task.published:
+        return _published_loss(output, truth, found, recipe) + recipe.mlp_weight * losses.mlp_loss(
+            layer_outputs
+        )
+    return _default_loss(output, truth, found, recipe, model.task.encoding.field)
 
 
 def _published_loss(output: Tensor, truth: States, found: States | None, recipe: Recipe) -> Tensor:
@@ -156,10 +195,6 @@ def _default_loss(output: Tensor, truth: States, found: States | None, recipe: R
     return losses.softmax_loss(output, truth, field, recipe.sharpness) + recipe.margin_weight * margin
 
 
-def _rate_share(done: int, total: int) -> float:
-    return min(1, (done + 1) / (_WARM_UP_SHARE * total)) * (1 + math.cos(math.pi * done / total)) / 2
-
-
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """The matrices are so small that more threads only wait for each other, and would change the rounding."""
@@ -172,18 +207,20 @@ def _one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def _saved_on_failure(file: Checkpoint | None, run: Run) -> Iterator[None]:
+def _saved_on_failure(loop: TrainingLoop) -> Iterator[None]:
     """A sampler fails before its step changes anything, so the state is whole. An interrupt's may not be."""
     try:
         yield
     except SamplerError as error:
-        if file is None:
+        if loop.path is None:
             raise
-        file.save(run)
+        loop.save()
         raise SamplerError(
-            f"{error}\nThe first {len(run.losses):,} steps are saved in {file.path}. Repeat the run to go on."
+            f"{error}\nThe first {len(loop.state.losses):,} steps are saved in {loop.path}. "
+            "Repeat the run to go on."
         ) from error
-    except _Diverged:
-        if file:
-            file.path.unlink()  # It could only diverge again, and would block the run with a lower rate.
+    except Diverged:
+        if loop.path:
+            # It could only diverge again, and would block a run at a lower rate.
+            Path(loop.path).unlink(missing_ok=True)
         raise

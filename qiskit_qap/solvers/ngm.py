@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from qiskit_qap.learning.losses import check_labels
+from qiskit_qap.learning.losses import check_labels, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
+from qiskit_qap.training.loop import TrainingLoop, cosine_decay
 
 _FORMAT = ("ngm", 1)
 _PRETRAINED = Path(__file__).with_name("ngm.json")
@@ -74,17 +76,15 @@ class NeuralMatcher(Matcher):
             )
             for batch, labels in examples
         ]
-        optimiser = torch.optim.Adam(self.network.parameters(), _LEARNING_RATE)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, check_count("steps", steps))
-        for step in range(steps):
+
+        def loss(step: int) -> torch.Tensor:
             K, wanted = groups[step % len(groups)]
             rows = rng.integers(len(K), size=batch_size)
             predicted = self._forward(K[rows], wanted.shape[1]).clamp(1e-6, 1 - 1e-6)
-            optimiser.zero_grad()
-            torch.nn.functional.binary_cross_entropy(predicted, wanted[rows]).backward()
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
-            optimiser.step()
-            schedule.step()
+            return torch.nn.functional.binary_cross_entropy(predicted, wanted[rows])
+
+        adam, decay = partial(torch.optim.Adam, lr=_LEARNING_RATE), cosine_decay(check_count("steps", steps))
+        TrainingLoop(self.network, steps, adam, decay, largest_gradient=1.0).run(loss)
 
     def scores(self, affinities: Floats, n: int) -> Floats:
         with torch.no_grad():
@@ -105,7 +105,5 @@ def _as_tensor(array: Floats) -> torch.Tensor:
 
 
 def _sinkhorn(scores: torch.Tensor, *sizes: Any, **padding: Any) -> torch.Tensor:
-    logarithms = scores / _SINKHORN_TEMPERATURE
-    for _ in range(_SINKHORN_SWEEPS):
-        logarithms = logarithms.log_softmax(2).log_softmax(1)
-    return logarithms.exp()
+    logarithms = (scores.double() / _SINKHORN_TEMPERATURE).log_softmax(2)
+    return sinkhorn(logarithms.exp(), sweeps=_SINKHORN_SWEEPS, floor=1e-150).float()

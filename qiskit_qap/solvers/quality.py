@@ -1,36 +1,63 @@
-"""How good a proposer's answers are, on problems small enough for brute force."""
+"""The one scoring: how good answers are, beside the exact optima and the true matchings."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qiskit_qap.problems import Problems, Proposals, brute_force, stack
+from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, brute_force, stack
+from qiskit_qap.problems.exact import MAX_EXACT_SIZE
+from qiskit_qap.support import Bits, Floats, Indices
 
 _TIE = 1e-9
 
 
 @dataclass(frozen=True)
 class Quality:
-    """Means over the problems.
+    """Means over the problems. Of a proposer's shots, a problem's answer is the best kept one.
 
     Attributes:
-        optimal: The share of all shots, discarded ones included, that decode to an optimum.
+        optimal: The share of all shots, discarded ones included, that decode to an optimum. It is NaN where
+            the optima are out of reach.
         kept: The share of shots that were not discarded.
-        gap: ``|objective / optimum - 1|`` of the best kept shot. It is ``None`` if no problem has both a
-            kept shot and an optimum other than 0, and otherwise the mean over those that do.
+        gap: ``|objective / optimum - 1|`` of the answers, over the problems that have one and whose optimum
+            is known and not 0. Without any, it is ``None``.
         answered: The share of problems with a kept shot.
+        objective: That of the answers, if there are any. For tours, their length.
+        accuracy: The share of items at their true place, if a truth was given.
     """
 
     optimal: float
     kept: float
     gap: float | None
     answered: float
+    objective: float | None
+    accuracy: float | None
 
 
-def assess(problems: Problems, proposals: Proposals) -> Quality:
-    """Compare the proposals for ``problems`` with the exact optima.
+def assess(
+    problems: Problems,
+    proposals: Proposals | ArrayLike,
+    truth: Indices | None = None,
+    *,
+    exact_up_to: int = MAX_EXACT_SIZE,
+) -> Quality:
+    """Score the answers to problems of one size.
+
+    Args:
+        problems: The problems.
+        proposals: A proposer's shots, or permutations ``[problem, answer, item]`` that all count equally.
+        truth: ``[problem, item]``, the true matchings.
+        exact_up_to: The largest size whose optima brute force finds.
+
+    Returns:
+        The means.
+
+    Raises:
+        ValueError: If an answer is no permutation of its problem's size.
 
     >>> from qiskit_qap.problems import random_problems
     >>> from qiskit_qap.solvers import ExactSolutions
@@ -38,13 +65,37 @@ def assess(problems: Problems, proposals: Proposals) -> Quality:
     >>> assess(problems, ExactSolutions().propose(problems, shots=4)).optimal  # a tour and its reverse
     0.5
     """
-    batch = stack(problems)
-    optima = brute_force(batch)[1]
-    misses = np.where(
-        proposals.kept, np.abs(batch.objectives(proposals.assignments) - optima[:, None]), np.inf
+    listed = [problems] if isinstance(problems, QAP) else problems
+    listed = listed if isinstance(listed, Sequence) else list(listed)
+    shots, n = np.asarray(getattr(proposals, "assignments", proposals)), listed[0].size if listed else 0
+    counted = kept = np.asarray(getattr(proposals, "kept", np.ones(shots.shape[:2])), dtype=bool)
+    if shots.ndim != 3 or shots.shape[::2] != (len(listed), n) or np.any(np.sort(shots[kept]) != range(n)):
+        raise ValueError("A method must answer with permutations, as an array [problem, answer, item].")
+    if n <= exact_up_to:
+        best, optimum = brute_force(batch := stack(listed))
+        objectives, signs, optima = batch.objectives(shots), batch.signs, optimum[:, None]
+        # The optimum's own terms set its rounding. Other entries may be huge penalties.
+        terms = ProblemBatch(np.abs(batch.K), signs).objectives(best[:, None])
+    else:  # A large problem has no K.
+        objectives = np.array([[*map(one.objective, rows)] for one, rows in zip(listed, shots, strict=True)])
+        signs, optima = np.array([one.sign for one in listed]), np.zeros((len(listed), 1))
+    if isinstance(proposals, Proposals):
+        counted = kept & (np.arange(kept.shape[1]) == best_shots(signs[:, None] * objectives, kept)[:, None])
+    misses, sizes = np.abs(objectives - optima), np.abs(optima)
+    return Quality(
+        optimal=float((kept & (misses <= _TIE * terms)).mean()) if n <= exact_up_to else np.nan,
+        kept=float(kept.mean()),
+        gap=_mean(misses / np.where(sizes, sizes, 1), counted & (sizes > 0)),
+        answered=float(kept.any(axis=1).mean()),
+        objective=_mean(objectives, counted),
+        accuracy=None if truth is None else _mean(shots[..., : truth.shape[1]] == truth[:, None], counted),
     )
-    optimal = misses <= _TIE * np.abs(batch.K).max(axis=(1, 2))[:, None]
-    answered = proposals.kept.any(axis=1)
-    rated = answered & (optima != 0)
-    gap = float(np.mean(misses.min(axis=1)[rated] / np.abs(optima[rated]))) if rated.any() else None
-    return Quality(float(optimal.mean()), float(proposals.kept.mean()), gap, float(answered.mean()))
+
+
+def best_shots(merits: Floats, kept: Bits) -> Indices:
+    """The position of each problem's kept shot of the highest ``merits[problem, shot]``."""
+    return np.lexsort((-merits, ~kept))[:, 0]
+
+
+def _mean(values: np.ndarray, counted: Bits) -> float | None:
+    return float(values[counted].mean()) if counted.any() else None

@@ -91,6 +91,12 @@ def read_record(path: str | os.PathLike[str], kind: str, version: int) -> dict[s
     return record
 
 
+def holds_tensors(path: str | os.PathLike[str]) -> bool:
+    """A safetensors file starts with its header's length in 8 bytes, and JSON has no run of zero bytes."""
+    with Path(path).open("rb") as file:
+        return file.read(8).endswith(bytes(4))
+
+
 def check_format(path: str | os.PathLike[str], header: Any, kind: str, version: int) -> None:
     """Raise unless ``header`` names this kind of file, in a version that this release reads."""
     if not isinstance(header, Mapping) or header.get("format") != f"qiskit-qap/{kind}":

@@ -67,7 +67,7 @@ def test_compare_takes_names_models_and_methods():
 def test_a_name_gets_the_shots_of_its_proposer(name, proposer, cities):
     data = RandomTours(cities=cities, training=1, test=10).make(seed=0)
     named, given = compare(data, [name, proposer], shots=1, subproblems=20).values()
-    assert named == given
+    assert named.objective == given.objective
     assert compare(data, [name], shots=64, subproblems=20)[name].objective <= named.objective
 
 
@@ -81,7 +81,7 @@ def test_if_one_method_needs_a_search_all_get_the_same():
         name, sizes = "small", range(1, 4)
 
     scores = compare(random_problems("lawler", 6, 3, seed=0), ["uniform", Small()], shots=2, subproblems=30)
-    assert scores["uniform"] == scores["small"]
+    assert scores["uniform"].objective == scores["small"].objective
 
 
 def test_compare_takes_a_plain_list_of_any_sizes():
@@ -116,7 +116,7 @@ def test_a_batch_gets_the_answers_of_solve(name):
 )
 def test_training_beats_a_random_tour_by_far(recipe):
     data = RandomTours(training=400, test=100).make(seed=0)
-    assert score(data.test, OnePass(recipe).answer(Trial(data, 0))).gap < 0.04  # A random tour has 10%.
+    assert score(OnePass(recipe), Trial(data, 0)).gap < 0.04  # A random tour has 10%.
 
 
 def test_a_stored_model_is_not_trained_again(tmp_path):

@@ -10,7 +10,7 @@ from filelock import FileLock
 from qiskit_qap.experiments import EXPERIMENTS, RandomTours, provenance
 from qiskit_qap.experiments.catalogue import Setting
 from qiskit_qap.experiments.methods import OnePass, Optimum, RandomAnswers, Sampled
-from qiskit_qap.experiments.plan import Column, Experiment, Row
+from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.runner import run_plan
 from qiskit_qap.experiments.training import Supervised
 
@@ -23,11 +23,11 @@ class Unmoved:
 
 def small(axis=None):
     rows = [
-        Row("Unmoved", Unmoved(), paper=(0.05,)),
-        Row("Exact", Optimum(), tests=2),
-        Row("Control: random", Sampled(RandomAnswers(), 2)),
+        MethodRow("Unmoved", Unmoved(), paper=(0.05,)),
+        MethodRow("Exact", Optimum(), tests=2),
+        MethodRow("Control: random", Sampled(RandomAnswers(), 2)),
     ]
-    return Experiment("Small", "gap", [Column("TSP-4", RandomTours(training=1, test=5), axis, 1.0)], rows)
+    return Experiment("Small", "gap", [DataColumn("TSP-4", RandomTours(training=1, test=5), axis, 1.0)], rows)
 
 
 def gap_of_the_listed_order(seed):
@@ -86,8 +86,8 @@ def test_results_of_other_code_are_kept_but_not_reused(tmp_path, monkeypatch, ca
 
 
 def test_models_are_reused_only_by_the_code_that_trained_them(tmp_path, monkeypatch, capsys):
-    column = Column("TSP-4", RandomTours(training=20, test=2))
-    plan = Experiment("One", "gap", [column], [Row("Model", OnePass(Supervised(steps=1)))])
+    column = DataColumn("TSP-4", RandomTours(training=20, test=2))
+    plan = Experiment("One", "gap", [column], [MethodRow("Model", OnePass(Supervised(steps=1)))])
     run_plan(plan, tmp_path / "first.json", [0])
     run_plan(plan, tmp_path / "second.json", [0])
     assert capsys.readouterr().err.count("Reused 1 trained models") == 1

@@ -98,7 +98,7 @@ def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch):
 
 
 def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("qiskit_qap.learning.loop._SECONDS_BETWEEN_CHECKPOINTS", -1)
+    monkeypatch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", -1)
     options = {"steps": 25, "restarts": 2, "seed": 3, "shots": 64, "gradient": "spsa", "progress": False}
     unbroken = fit(MatchingQNN(blocks=2), TOURS, **options)
 
@@ -122,7 +122,7 @@ def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path
     with pytest.raises(ValueError, match="differs in: starting weights"):
         fit(model, TOURS, checkpoint=path, **options)
     record = json.loads(path.read_text())
-    del record["run"]["starts"]
+    del record["run"]["notes"]["starts"]
     path.write_text(json.dumps(record))
     with pytest.raises(ValueError, match="damaged"):
         fit(model, TOURS, checkpoint=path, **options)
@@ -140,7 +140,7 @@ def test_checkpoint_of_another_noise_level_is_refused(tmp_path):
 
 def test_killed_process_resumes_to_the_same_weights(tmp_path, monkeypatch):
     out, checkpoint = tmp_path / "killed.json", tmp_path / "killed.json.run"
-    always_saving = "import qiskit_qap.learning.loop as loop; loop._SECONDS_BETWEEN_CHECKPOINTS = -1"
+    always_saving = "import qiskit_qap.training.loop as loop; loop.SECONDS_BETWEEN_SAVES = -1"
     with subprocess.Popen([sys.executable, "-c", always_saving + PROGRAM, out, "400"]) as process:
         while process.poll() is None and not (
             checkpoint.exists() and '"training_loss": 1' in checkpoint.read_text()

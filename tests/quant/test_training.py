@@ -13,10 +13,10 @@ from qiskit_qap.quant import (
     Registration2D,
     Rotation3D,
     SamplerError,
-    checkpoints,
     train,
 )
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
+from qiskit_qap.quant.training import read_checkpoint
 from qiskit_qap.support import RunError
 
 TASK = GraphMatching(3)
@@ -102,16 +102,17 @@ def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tm
     train(undisturbed, EXAMPLES, **SHORT)
     step = torch.optim.Adam.step
 
-    def interrupted(optimiser):
-        step(optimiser)
-        if model.steps + 1 == stop:
+    def interrupted(optimiser, closure):
+        loss = step(optimiser, closure)
+        if model.steps == stop:
             raise KeyboardInterrupt
+        return loss
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(torch.optim.Adam, "step", interrupted)
         train(model, EXAMPLES, checkpoint=path, **SHORT)
-    assert checkpoints.saved_steps(path) == stop - 1
+    assert (len(read_checkpoint(path).losses) if path.exists() else 0) == stop - 1
     model = small_model()
     train(model, EXAMPLES, checkpoint=path, **SHORT)
     assert same_weights(model, undisturbed)

@@ -5,17 +5,18 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from math import cos, pi
+from functools import cache, partial
 from typing import ClassVar
 
 import numpy as np
+import torch
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, normalise, permutations, stack
 from qiskit_qap.runtime import decode_nearest
 from qiskit_qap.simulator import Simulator
 from qiskit_qap.support import Floats, Seed, check_count
+from qiskit_qap.training.loop import TrainingLoop, cosine_decay
 from transpile_passes.layers import Angle, compatible_pairs
 
 #: From ``angles[row, angle]`` to each row's mean reward and its gradient.
@@ -132,15 +133,15 @@ def _energies(n: int, features: Floats) -> Floats:
 def _climb(reward: Reward, angles: Floats, steps: int) -> tuple[Floats, Floats]:
     """Adam on the logarithm of every row's reward. Returns each row's best angles and their reward."""
     best, record = angles.copy(), np.full(len(angles), -np.inf)
-    mean, square = np.zeros((2, *angles.shape))
-    for step in range(steps):
-        values, gradient = reward(angles)
+    tuned = torch.nn.ParameterList([torch.tensor(angles)])
+
+    def loss(step: int) -> torch.Tensor:
+        now = tuned[0].numpy(force=True)
+        values, gradient = reward(now)
         better = values > record
-        best[better], record[better] = angles[better], values[better]
-        slope = gradient / np.maximum(values, 1e-12)[:, None]
-        mean = _MOMENTUM * mean + (1 - _MOMENTUM) * slope
-        square = _MEMORY * square + (1 - _MEMORY) * slope**2
-        size = np.sqrt(square / (1 - _MEMORY ** (step + 1))) + 1e-9
-        rate = _RATE * (1 + cos(pi * step / steps)) / 2
-        angles = angles + rate * mean / (1 - _MOMENTUM ** (step + 1)) / size
+        best[better], record[better] = now[better], values[better]
+        return -(tuned[0] * torch.from_numpy(gradient / np.maximum(values, 1e-12)[:, None])).sum()
+
+    adam = partial(torch.optim.Adam, lr=_RATE, betas=(_MOMENTUM, _MEMORY), eps=1e-9, fused=True)
+    TrainingLoop(tuned, steps, adam, cosine_decay(steps)).run(loss)
     return best, record

@@ -1,0 +1,146 @@
+"""The one training loop: any torch optimiser on any loss, with restarts, checkpoints and progress."""
+
+from __future__ import annotations
+
+import math
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Any
+
+import torch
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
+
+from qiskit_qap.support import RunError, check_writable
+from qiskit_qap.training.checkpoint import Checkpoint, FilePath
+from qiskit_qap.training.progress import progress_bar
+
+MakeOptimizer = Callable[[Iterable[torch.nn.Parameter]], Optimizer]
+MakeScheduler = Callable[[Optimizer], LRScheduler]
+
+SECONDS_BETWEEN_SAVES = 2.0
+
+
+class Diverged(RunError):
+    """The loss or the weights are no longer finite."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(f"The training diverged at step {step}. Lower the learning rate.")
+
+
+def cosine_decay(steps: int, *, warm_up: float = 0.0) -> MakeScheduler:
+    """From the optimiser's rate down to 0, after a linear rise over the share ``warm_up`` of the steps."""
+
+    def share(step: int) -> float:
+        return min(1, (step + 1) / (warm_up * steps or 1)) * (1 + math.cos(math.pi * step / steps)) / 2
+
+    return lambda optimiser: LambdaLR(optimiser, share)
+
+
+@dataclass
+class TrainingLoop:
+    """Trains a module in place, from the step that ``state`` has reached.
+
+    Attributes:
+        steps: Of each restart.
+        optimizer: Makes each restart's optimiser from the parameters.
+        scheduler: Makes its scheduler, or is ``None`` for a constant rate.
+        path: Where the state is saved every few seconds, if anywhere.
+        costly: Whether steps are slow or paid for, so that each one is saved.
+        largest_gradient: The norm to which a longer gradient is cut.
+    """
+
+    module: torch.nn.Module
+    steps: int
+    optimizer: MakeOptimizer
+    scheduler: MakeScheduler | None = None
+    restarts: int = 1
+    state: Checkpoint = field(default_factory=Checkpoint)
+    path: FilePath | None = None
+    costly: bool = False
+    largest_gradient: float | None = None
+
+    def run(
+        self,
+        loss: Callable[[Any], torch.Tensor],
+        batches: Callable[[int, int], Iterable[Any]] = lambda restart, first: count(first),
+        observe: Callable[[int, int], None] = lambda restart, step: None,
+        *,
+        progress: bool = False,
+    ) -> None:
+        """Take the steps that are left.
+
+        Args:
+            loss: From a batch to the number to minimise.
+            batches: Those of a restart, from a given step on. By default a batch is its step's number.
+            observe: Gets the restart and its steps so far: where a restart begins or resumes, and after each
+                step. At step 0 it may set the module's weights.
+            progress: Whether to show a bar on standard error.
+
+        Raises:
+            Diverged: If a loss is not finite.
+        """
+        losses, total = self.state.losses, self.restarts * self.steps
+        self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
+        if self.path is not None:
+            check_writable(self.path)
+        if losses:
+            self.module.load_state_dict(self.state.weights)
+            if progress:
+                print(f"Resumed from the checkpoint after step {len(losses):,}.", file=sys.stderr)
+        with progress_bar(progress) as show:
+            for restart in range(max(len(losses) - 1, 0) // self.steps, self.restarts):
+                first = len(losses) - restart * self.steps
+                scheduler = self._begin(losses[restart * self.steps :])
+                observe(restart, first)
+                for step, batch in enumerate(islice(batches(restart, first), self.steps - first), first + 1):
+                    losses.append(self._step(loss, batch))
+                    _advance(scheduler, losses[-1])
+                    if self.costly or step == self.steps or time.monotonic() >= self._due:
+                        self.save()
+                    show(len(losses) / total, f"Step {len(losses):,} of {total:,}: loss {losses[-1]:.4f}")
+                    observe(restart, step)
+
+    def save(self) -> None:
+        """Write the state, which is whole between two steps and while a loss is computed."""
+        if self.path is not None:
+            self.state.weights = self.module.state_dict()
+            self.state.moments = self._optimiser.state_dict()["state"]
+            self.state.save(self.path)
+        self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
+
+    def _begin(self, losses: list[float]) -> LRScheduler | None:
+        """Set up the optimiser and the scheduler of a restart that has had these losses."""
+        self._optimiser = self.optimizer(self.module.parameters())
+        scheduler = self.scheduler(self._optimiser) if self.scheduler else None
+        if losses:
+            # A scheduler may hold code, which no file can, so its steps are replayed.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                for loss in losses:
+                    _advance(scheduler, loss)
+            self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": self.state.moments})
+        return scheduler
+
+    def _step(self, loss: Callable[[Any], torch.Tensor], batch: Any) -> float:
+        def evaluate() -> Any:
+            self._optimiser.zero_grad()
+            value = loss(batch)
+            if not math.isfinite(value.item()):
+                raise Diverged(len(self.state.losses) + 1)
+            value.backward()
+            if self.largest_gradient:
+                torch.nn.utils.clip_grad_norm_(self.module.parameters(), self.largest_gradient)
+            return value.detach()
+
+        return float(self._optimiser.step(evaluate))
+
+
+def _advance(scheduler: LRScheduler | None, loss: float) -> None:
+    if isinstance(scheduler, ReduceLROnPlateau):
+        scheduler.step(loss)
+    elif scheduler:
+        scheduler.step()

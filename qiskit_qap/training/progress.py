@@ -1,0 +1,35 @@
+"""Progress on standard error: a bar in a terminal or a notebook, and a line now and then in a log."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LINES = 3
+
+
+@contextmanager
+def progress_bar(show: bool) -> Iterator[Callable[[float, str], None]]:
+    """A function that takes the share of the work that is done, and a description."""
+    if not show:
+        yield lambda fraction, text: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True, highlight=False, markup=False)
+    if console.is_terminal or console.is_jupyter:
+        with Progress(console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
+            task = bar.add_task("Starting", total=None)
+            yield lambda fraction, text: bar.update(task, total=1, completed=fraction, description=text)
+        return
+    started = due = time.monotonic()
+
+    def log(fraction: float, text: str) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + max(_SECONDS_BETWEEN_LINES, (now - started) / 10)
+            console.print(f"{fraction:4.0%}  {text}", soft_wrap=True)
+
+    yield log
