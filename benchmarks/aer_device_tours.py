@@ -11,7 +11,7 @@ from qiskit_aer.primitives import SamplerV2
 
 from qiskit_qap import MatchingQNN, fit
 from qiskit_qap.circuits.instructions import active_qubits
-from qiskit_qap.learning.losses import one_hot
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import all_objectives, permutations, random_problems
 from qiskit_qap.runtime import get_backend
 from qiskit_qap.simulator.noise_models import device_noise
@@ -30,8 +30,9 @@ def trained(problems, **options):
 def with_this_package(models, problems, backend, shots):
     """One compiled circuit serves all problems and weights."""
     executor = models[0].on(backend).executor(SIZE)
-    values = [[*model.encode(p)[0], *model.weights] for model, p in zip(models, problems, strict=True)]
-    return executor.sample(values, shots=shots, seed=0).bits, [executor.circuit] if backend else []
+    features, weights = models[0].encode(problems), [model.weights for model in models]
+    bits = executor.sample(features, weights, shots=shots, seed=0)[..., : SIZE**2]
+    return bits, [executor.circuit] if backend else []
 
 
 def with_stock_qiskit(models, problems, device, shots):

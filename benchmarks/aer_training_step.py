@@ -7,7 +7,7 @@ from qiskit_aer import AerSimulator
 from qiskit_machine_learning.connectors import TorchConnector
 
 from qiskit_qap import QapNetwork, QapQNN, bit_phase_flip
-from qiskit_qap.learning.losses import one_hot
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import brute_force, random_problems
 
 SIZE, BLOCKS, BATCH, STEPS = 3, 6, 16, 3

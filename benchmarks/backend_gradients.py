@@ -4,7 +4,7 @@ import numpy as np
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import MatchingQNN, QapNetwork, bit_phase_flip
-from qiskit_qap.learning.losses import one_hot
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import brute_force, random_problems
 
 SIZE, BATCH, NOISE, REPEATS = 3, 16, 0.02, 3

@@ -12,8 +12,8 @@ from transpile_passes import layers
 
 
 def ours(model, problems, upstream, threads=1):
-    template, features = model.template(problems[0].size), model.encode(problems)
-    simulator = Simulator(template.circuit, template.parameters, threads=threads)
+    ansatz, features = model.ansatz(problems[0].size), model.encode(problems)
+    simulator = Simulator(ansatz.circuit, ansatz.parameters, threads=threads)
     values = np.hstack([features, np.tile(model.weights, (len(features), 1))])
     weights = np.tile(upstream, (len(values), 1))
 
@@ -101,15 +101,15 @@ def estimator_qnn(model, problems, upstream):
     from qiskit_aer.primitives import EstimatorV2
     from qiskit_machine_learning.neural_networks import EstimatorQNN
 
-    template, features = model.template(problems[0].size), model.encode(problems[:1])
-    stock = template.circuit.decompose(list(layers.LAYERS))
+    ansatz, features = model.ansatz(problems[0].size), model.encode(problems[:1])
+    stock = ansatz.circuit.decompose(list(layers.LAYERS))
     terms = [("Z", [qubit], -weight / 2) for qubit, weight in enumerate(upstream)]
     network = EstimatorQNN(
         circuit=transpile(stock, basis_gates=["rx", "ry", "rz", "rzz", "cx"], seed_transpiler=0),
         estimator=EstimatorV2(options={"backend_options": {"max_parallel_threads": 1}}),
         observables=SparsePauliOp.from_sparse_list(terms, len(upstream)),
-        input_params=template.inputs,
-        weight_params=template.weights,
+        input_params=ansatz.inputs,
+        weight_params=ansatz.weights,
         default_precision=0,
     )
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from qiskit_qap import MatchingQNN
 from qiskit_qap.learning import permutation_scores
-from qiskit_qap.learning.losses import one_hot
-from qiskit_qap.problems import FAMILIES, ProblemBatch, permutations, random_problems, stack
+from qiskit_qap.problems import FAMILIES, ProblemBatch, random_problems, stack
 from qiskit_qap.solvers import NoisyHungarian, UniformShots
 from qiskit_qap.solvers.quality import assess
 
@@ -19,9 +18,8 @@ def sample(proposer, problems):
 
 def raw_optimal(model, problems):
     """The exact chance that the bits themselves are an optimum, with no completion."""
-    values = np.hstack([model.encode(problems), np.tile(model.weights, (len(problems), 1))])
     chances = (
-        model.on(None).executor(problems.size).outputs(values, outcomes=one_hot(permutations(problems.size)))
+        model.on(None).executor(problems.size).outputs(model.encode(problems), model.weights, "permutations")
     )
     scores = permutation_scores(problems)
     return (chances * (scores > scores.max(axis=1, keepdims=True) - 1e-9)).sum(axis=1).mean()

@@ -49,8 +49,8 @@ def fastest(work):
 
 def limits(n, seconds):
     """The shares of one core's peak arithmetic, and of its memory traffic, that the paper's model reaches."""
-    template = QapQNN().template(n)
-    basis = FullBasis(lower(template.circuit, template.parameters))
+    ansatz = QapQNN().ansatz(n)
+    basis = FullBasis(lower(ansatz.circuit, ansatz.parameters))
     steps = basis.program.steps
     gates = sum(len(s.angles) if isinstance(s, RYLayer) else isinstance(s, Diagonal) for s in steps)
     flops = FLOPS * gates * basis.size / seconds

@@ -21,19 +21,17 @@ def prepare(size):
     aer = AerSimulator.from_backend(device, noise_model=trajectories.noise_model())
     executors = [model.on(backend).executor(size) for backend in (aer, trajectories)]
     problems = random_problems("lawler", size, 1, seed=2)
-    return executors, problems, np.hstack([model.encode(problems), model.weights[None]])
+    return executors, problems, (model.encode(problems), model.weights)
 
 
 def agreement():
     executors, problems, values = prepare(3)
     counts, columns = (1500, 200_000), []
     for executor, count in zip(executors, counts, strict=True):
-        shots = executor.sample(values, shots=count, seed=0)
-        assignments, kept = decode_matchings(shots.bits, values[:, :9], flags_agree=shots.flags_agree)
+        bits, agree = executor.ansatz.readout.check_flags(executor.sample(*values, shots=count, seed=0))
+        assignments, kept = decode_matchings(bits, values[0][:, :9], flags_agree=agree)
         optimal = kept & (assignments == brute_force(problems)[0]).all(axis=2)
-        columns.append(
-            np.array([shots.flags_agree.mean(), kept.mean(), optimal.mean(), *shots.bits[0].mean(axis=0)])
-        )
+        columns.append(np.array([agree.mean(), kept.mean(), optimal.mean(), *bits[0].mean(axis=0)]))
     aer, trajectories = columns
     errors = np.sqrt(trajectories * (1 - trajectories) * sum(1 / count for count in counts))
     names = ["Flags agree", "Kept", "Optimal", *(f"Vertex {vertex} reads 1" for vertex in range(9))]
@@ -45,11 +43,11 @@ def agreement():
 
 def speed():
     executors, _, values = prepare(4)
-    executors[1].sample(values, shots=1)
+    executors[1].sample(*values, shots=1)
     seconds = []
     for name, executor, shots in zip(("Aer", "Trajectories"), executors, (1, 5000), strict=True):
         wall, cpu = time.perf_counter(), time.process_time()
-        executor.sample(values, shots=shots, seed=0)
+        executor.sample(*values, shots=shots, seed=0)
         seconds.append((time.perf_counter() - wall) / shots)
         print(f"{name}: {seconds[-1]:.3g} s a shot ({(time.process_time() - cpu) / shots:.3g} s of CPU)")
     print(f"Trajectories are {seconds[0] / seconds[1]:,.0f} times faster.")

@@ -23,7 +23,7 @@ def decode_matchings(
     Args:
         bits: ``[problem, shot, vertex]``.
         scores: ``[problem, vertex]``, higher is better.
-        flags_agree: ``[problem, shot]``, as in :class:`Shots`.
+        flags_agree: ``[problem, shot]``: false where the compiler's flag qubits reveal an error.
         min_placed: The items that a shot must place. By default half of them, rounded up.
 
     Returns:

@@ -138,12 +138,12 @@ def _subproblem_circuit(model: CircuitModel, size: int) -> QuantumCircuit:
     """The circuit with the model's weights, and with a sub-problem's features left as parameters."""
     from qiskit.circuit import Parameter
 
-    template = model.template(size)
+    ansatz = model.ansatz(size)
     # OpenQASM has no parameter vectors, and Qiskit orders lone parameters by name: x10 would precede x2.
-    digits = len(str(len(template.inputs)))
-    features = [Parameter(f"x{index:0{digits}}") for index in range(len(template.inputs))]
-    values = zip((*template.inputs, *template.weights), (*features, *model.weights), strict=True)
-    return template.circuit.assign_parameters(dict(values), strict=False)
+    digits = len(str(len(ansatz.inputs)))
+    features = [Parameter(f"x{index:0{digits}}") for index in range(len(ansatz.inputs))]
+    values = zip((*ansatz.inputs, *ansatz.weights), (*features, *model.weights), strict=True)
+    return ansatz.circuit.assign_parameters(dict(values), strict=False)
 
 
 def _measure_vertices(circuit: QuantumCircuit, size: int) -> None:

@@ -125,7 +125,7 @@ def _match(model: QuAnt, problem: QAP, max_qpu_calls: int, seed: int) -> Report:
 
     small = problem.size in model.sizes
     parts = None
-    if not small and model.backend:
+    if not small and model.traits.paid:
         parts = min(_PARTS_ON_A_QPU, max_qpu_calls)
         stderr.print(f"The problem is solved in {parts} parts, which takes at most as many QPU calls.")
     result = solve(problem, model=model, subproblems=parts, seed=seed)

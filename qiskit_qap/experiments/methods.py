@@ -140,9 +140,8 @@ class FlippedReadout:
             return model.on(backend).decode_marginals(problems, shots=self.shots, seed=rng).assignments
 
         def measure() -> np.ndarray:
-            values = np.hstack([model.encode(problems), np.tile(model.weights, (len(problems), 1))])
-            executor = model.on(None).executor(problems.size)
-            return executor.sample(values, shots=self.shots, seed=trial.rng("ideal shots")).bits
+            executor, features = model.on(None).executor(problems.size), model.encode(problems)
+            return executor.sample(features, model.weights, shots=self.shots, seed=trial.rng("ideal shots"))
 
         bits = trial.once(f"{self.shots} shots of {self.recipe!r}", measure)
         flipped = bits ^ (rng.random(bits.shape, dtype=np.float32) < self.error)

@@ -11,11 +11,12 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
 from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
 from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
-from qiskit_qap.learning.losses import one_hot, optimal_labels
+from qiskit_qap.learning.losses import optimal_labels
 from qiskit_qap.models import CircuitModel, QapQNN
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.solvers.quality import assess

@@ -25,7 +25,15 @@ class QapConnector(TorchConnector):
 
     def forward(self, input_data: torch.Tensor | None = None) -> torch.Tensor:
         features = torch.zeros(0) if input_data is None else torch.as_tensor(input_data)
-        return _Sweep.apply(features, self.weight, self.neural_network)
+        return network_outputs(self.neural_network, features, self.weight)
+
+
+def network_outputs(network: QapNetwork, features: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    """``[..., output]`` for ``features[..., input]``, with gradients to them and to the ``weights``.
+
+    The weights are shared, as ``[weight]``, or each row's own, as ``[row, weight]``.
+    """
+    return _Sweep.apply(features, weights, network)
 
 
 class _Sweep(torch.autograd.Function):
@@ -35,7 +43,7 @@ class _Sweep(torch.autograd.Function):
             raise ValueError(f"The network takes {network.num_inputs} inputs, not {tuple(features.shape)}.")
         ctx.network = network
         ctx.save_for_backward(features, weights)
-        outputs = network.forward(_rows(features), weights.numpy(force=True))
+        outputs = network.executor.outputs(_rows(features), weights.numpy(force=True), network.output)
         return torch.as_tensor(outputs).to(weights).reshape(*features.shape[:-1], -1)
 
     @staticmethod
@@ -47,7 +55,7 @@ class _Sweep(torch.autograd.Function):
         )
         if of_inputs is not None:
             of_inputs = torch.as_tensor(of_inputs).to(features).reshape(features.shape)
-        return of_inputs, torch.as_tensor(of_weights.sum(axis=0)).to(weights), None
+        return of_inputs, torch.as_tensor(of_weights).sum_to_size(weights.shape).to(weights), None
 
 
 def _rows(tensor: torch.Tensor) -> np.ndarray:

@@ -84,7 +84,7 @@ def fit(
         checkpoint: A file that keeps the run's state. If it exists, the run resumes from it.
         progress: State the number of circuits first, then show a bar, on standard error.
         callback: Called with each validation.
-        options: For :func:`qiskit_qap.runtime.make_executor`, such as ``shots`` and ``gradient``.
+        options: For the :class:`qiskit_qap.runtime.Executor`, such as ``shots`` and ``gradient``.
 
     >>> from qiskit_qap import MatchingQNN
     >>> from qiskit_qap.problems import random_problems

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.circuits.sinkhorn import balance, unbalance
 from qiskit_qap.problems import ProblemBatch, Problems, all_objectives, normalise, permutations, stack
 
@@ -93,9 +94,3 @@ def check_labels(labels: ArrayLike, count: int, n: int) -> NDArray[np.intp]:
     if len(wrong):
         raise ValueError(f"The label {array[wrong[0]].tolist()} is not a permutation of 0 to {n - 1}.")
     return array.astype(np.intp)
-
-
-def one_hot(assignments: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """``[row, vertex]`` from ``[row, item]``."""
-    places = np.arange(assignments.shape[1])
-    return (assignments[:, None, :] == places[:, None]).reshape(len(assignments), -1)

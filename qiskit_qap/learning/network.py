@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import inspect
-from typing import TYPE_CHECKING, Any, Literal
+import copy
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
-from qiskit_qap.learning.losses import one_hot
+from qiskit_qap.circuits.readout import Output
 from qiskit_qap.models import CircuitModel
-from qiskit_qap.problems import permutations
-from qiskit_qap.runtime import make_executor
+from qiskit_qap.runtime import Executor, get_backend, traits_of
 from qiskit_qap.support import Floats, Seed
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-Output = Literal["marginals", "permutations"]
-
 
 class QapNetwork(NeuralNetwork):
     """A model's circuit for size n, as a ``NeuralNetwork``. Its inputs are ``model.encode(problems)``.
+
+    It can be pickled, and so saved with ``torch.save``. A real device is stored by its name alone, since
+    the backend object holds the account's token.
 
     Args:
         model: The circuit model.
@@ -29,11 +31,13 @@ class QapNetwork(NeuralNetwork):
         backend: ``None`` for the built-in exact simulator, or a Qiskit backend.
         output: ``"marginals"`` gives the probability that each vertex reads 1, in vertex order.
             ``"permutations"`` gives the probability of each of ``permutations(n)``. No shot is discarded.
-        input_gradients: Whether ``backward`` differentiates the inputs too. By default it does on the
-            built-in simulator, and not on a backend, where each input costs circuits. A layer in front of the
-            stock ``TorchConnector`` gets its gradient all the same, unless this is ``False``.
+        input_gradients: Whether ``backward`` differentiates the inputs too. By default it does where that
+            takes no circuits, and under a connector exactly if a layer in front needs it.
         seed: For the shots.
-        options: For :func:`qiskit_qap.runtime.make_executor`, such as ``shots`` and ``gradient``.
+        options: For the :class:`qiskit_qap.runtime.Executor`, such as ``shots`` and ``gradient``.
+
+    Raises:
+        ValueError: If the circuit does not fit the backend, or an option is unknown.
     """
 
     def __init__(
@@ -47,50 +51,82 @@ class QapNetwork(NeuralNetwork):
         seed: Seed = None,
         **options: Any,
     ) -> None:
-        if output not in ("marginals", "permutations"):
-            raise ValueError(f"output must be 'marginals' or 'permutations', not {output!r}.")
-        template = model.template(n)
-        self.model = model
-        self._follows_torch = input_gradients is None
-        self._outcomes = one_hot(permutations(n)) if output == "permutations" else None
-        self.executor = make_executor(template, backend, seed=seed, **options)
-        super().__init__(
-            num_inputs=len(template.inputs),
-            num_weights=len(template.weights),
-            sparse=False,
-            # Flat, since TorchConnector gets the input gradient of a 2-D output wrong.
-            output_shape=n * n if self._outcomes is None else len(self._outcomes),
-            input_gradients=backend is None if input_gradients is None else input_gradients,
-        )
+        ansatz = model.ansatz(n)
+        outcomes = ansatz.readout.outcomes(output)
+        # The output is flat, since TorchConnector gets the input gradient of a 2-D one wrong.
+        outputs = n * n if outcomes is None else len(outcomes)
+        super().__init__(len(ansatz.inputs), len(ansatz.weights), sparse=False, output_shape=outputs)
+        self.model, self.output, self._input_gradients = model, output, input_gradients
+        self._size, self._backend, self._options = n, backend, options
+        self.executor = Executor(ansatz, backend, seed=seed, **options)
+        self._rng = self.executor.rng
+
+    @cached_property
+    def executor(self) -> Executor:
+        """What runs the circuit. A network that was unpickled compiles it on first use."""
+        backend = get_backend(self._backend) if isinstance(self._backend, str) else self._backend
+        return Executor(self.model.ansatz(self._size), backend, seed=self._rng, **self._options)
+
+    @property
+    def input_gradients(self) -> bool:
+        if self._input_gradients is not None:
+            return self._input_gradients
+        if (needed := _connector_needs_input_gradient()) is not None:
+            return needed
+        return self.executor.cost(gradient=True, inputs=True, output=self.output)[0] == 1
+
+    @input_gradients.setter
+    def input_gradients(self, input_gradients: bool) -> None:
+        self._input_gradients = input_gradients
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "executor"}
+        if not isinstance(self._backend, str) and traits_of(self._backend).paid:
+            state["_backend"] = getattr(self._backend, "name", None)
+        return state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> QapNetwork:
+        # The copy shares the backend, and with it a device's connection and budget.
+        twin = object.__new__(type(self))
+        shared = {"_backend": self._backend, "_options": self._options}
+        vars(twin).update(copy.deepcopy(self.__getstate__() | dict.fromkeys(shared), memo) | shared)
+        return twin
+
+    def backward(self, input_data: Any, weights: Any) -> tuple[Any, Any]:
+        """The Jacobians over the inputs and the weights, as for any ``NeuralNetwork``."""
+        if np.ndim(input_data) > 2 and _connector_needs_input_gradient() and self.input_gradients:
+            raise ValueError(
+                "TorchConnector computes a wrong input gradient for a batch with more than two axes. "
+                "Use QapConnector, or flatten the batch to [problem, feature]."
+            )
+        return super().backward(input_data, weights)
 
     def weighted_gradient(
         self, input_data: Floats, weights: Floats, upstream: Floats, *, inputs: bool
     ) -> tuple[Floats | None, Floats]:
         """The gradient of ``sum(upstream * outputs)`` for each row, over the inputs and over the weights."""
-        values = self._values(input_data, weights)
-        return self._split(self.executor.gradient(values, upstream, outcomes=self._outcomes, inputs=inputs))
-
-    def _forward(self, input_data: Floats | None, weights: Floats | None) -> Floats:
-        return self.executor.outputs(self._values(input_data, weights), outcomes=self._outcomes)
-
-    def _backward(self, input_data: Floats | None, weights: Floats | None) -> tuple[Floats | None, Floats]:
-        inputs = self.input_gradients or (self._follows_torch and _connector_needs_input_gradient())
-        values = self._values(input_data, weights)
-        return self._split(self.executor.jacobian(values, outcomes=self._outcomes, inputs=inputs))
-
-    def _values(self, input_data: Floats | None, weights: Floats | None) -> Floats:
-        features = np.empty((1, 0)) if input_data is None else input_data
-        row = self.model.weights if weights is None else weights
-        return np.hstack([features, np.tile(row, (len(features), 1))], dtype=np.float64)
-
-    def _split(self, slopes: Floats) -> tuple[Floats | None, Floats]:
+        slopes = self.executor.gradient(input_data, weights, upstream, self.output, inputs=inputs)
         of_inputs, of_weights = np.split(slopes, [slopes.shape[-1] - self.num_weights], axis=-1)
         return of_inputs if of_inputs.size else None, of_weights
 
+    def _forward(self, input_data: Floats | None, weights: Floats | None) -> Floats:
+        return self.executor.outputs(*self._arguments(input_data, weights), self.output)
 
-def _connector_needs_input_gradient() -> bool:
-    """``TorchConnector`` does not pass this on, and would silently leave a layer in front untrained."""
-    frame = inspect.currentframe()
-    while frame and not hasattr(frame.f_locals.get("ctx"), "needs_input_grad"):
-        frame = frame.f_back
-    return frame is not None and frame.f_locals["ctx"].needs_input_grad[0]
+    def _backward(self, input_data: Floats | None, weights: Floats | None) -> tuple[Floats | None, Floats]:
+        features, weights = self._arguments(input_data, weights)
+        each_output = np.tile(np.eye(self.output_shape[0]), (len(features), 1, 1))
+        return self.weighted_gradient(features, weights, each_output, inputs=self.input_gradients)
+
+    def _arguments(self, input_data: Floats | None, weights: Floats | None) -> tuple[Floats, Floats]:
+        features = np.empty((1, 0)) if input_data is None else input_data
+        return features, self.model.weights if weights is None else weights
+
+
+def _connector_needs_input_gradient() -> bool | None:
+    """What autograd asks of the running backward step, or ``None`` outside of one.
+
+    ``TorchConnector`` does not pass this on. Guessing would either leave a layer in front untrained, or
+    spend a device's circuits on a gradient that nobody reads.
+    """
+    needs = getattr(torch._C._current_autograd_node(), "needs_input_grad", None)
+    return None if needs is None else needs[0]

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
-from qiskit_qap.models.proposer import CircuitProposer
-from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, random_problems, stack
-from qiskit_qap.runtime import Shots, Template, decode_nearest, max_size
-from qiskit_qap.support import Bits, Floats, Seed, check_count, write_record
+from qiskit_qap.circuits.ansatz import Ansatz
+from qiskit_qap.circuits.decoding import decode_marginals
+from qiskit_qap.circuits.readout import Readout
+from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, Traits, random_problems, stack
+from qiskit_qap.runtime import Executor, traits_of
+from qiskit_qap.support import Floats, Seed, check_count, write_record
 from transpile_passes.layers import Angle
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 FORMAT = ("model", 1)
+_EQUAL = 1e-9
 
 Build = Callable[[int, Sequence[Angle], Sequence[Angle]], QuantumCircuit]
 Encode = Callable[[ProblemBatch], ArrayLike]
@@ -56,6 +61,8 @@ class CircuitModel:
     is_universal = False
     #: What ``fit`` minimises when it gets no labels.
     default_loss: Literal["supervised", "label-free"] = "supervised"
+    #: How its qubits are read, given the size.
+    readout: Callable[[int], Readout] = Readout
 
     def __init__(self, build: Build, encode: Encode, weights: ArrayLike, *, size: int | None = None) -> None:
         self._build, self._encode = build, encode
@@ -63,18 +70,17 @@ class CircuitModel:
         self.weights = weights
         self.size = None if size is None else check_count("size", size)
         self.sense: str | None = None
-        self._templates: dict[int, Template] = {}
-        self._exact = self.on(None)
+        self._ansatzes: dict[int, Ansatz] = {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_exact"}
+        return {key: value for key, value in vars(self).items() if key != "_exact"} | {"_ansatzes": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._exact = self.on(None)
+    @cached_property
+    def _exact(self) -> CircuitProposer:
+        return self.on(None)
 
     @property
     def weights(self) -> Floats:
@@ -112,18 +118,18 @@ class CircuitModel:
             raise ValueError(f"encode must return the shape ({len(batch)}, features), not {features.shape}.")
         return features
 
-    def template(self, n: int) -> Template:
-        """The parameterised circuit for size n, with its inputs ``x`` and its weights ``w``."""
+    def ansatz(self, n: int) -> Ansatz:
+        """The parameterised circuit for size n, with its inputs ``x``, its weights ``w`` and its readout."""
         self._check_size(check_count("n", n))
-        if n not in self._templates:
+        if n not in self._ansatzes:
             features = self.encode(random_problems("matching", n, 1, seed=0)).shape[1]
             x, w = tuple(ParameterVector("x", features)), tuple(ParameterVector("w", len(self.weights)))
-            self._templates[n] = Template(self._checked_circuit(n, x, w), n, x, w)
-        return self._templates[n]
+            self._ansatzes[n] = Ansatz(self._checked_circuit(n, x, w), x, w, self.readout(n))
+        return self._ansatzes[n]
 
     def circuit(self, n: int) -> QuantumCircuit:
         """The parameterised, unmeasured circuit for size n."""
-        return self.template(n).circuit.copy()
+        return self.ansatz(n).circuit.copy()
 
     def bind(self, problem: QAP) -> QuantumCircuit:
         """The unmeasured circuit for one problem, with numbers for all its parameters."""
@@ -132,7 +138,7 @@ class CircuitModel:
         return self._checked_circuit(problem.size, features.tolist(), self.weights.tolist())
 
     def on(self, backend: BackendV2 | None, **options: Any) -> CircuitProposer:
-        """This model on a backend, with the options of :func:`qiskit_qap.runtime.make_executor`."""
+        """This model on a backend, with the options of an :class:`qiskit_qap.runtime.Executor`."""
         return CircuitProposer(self, backend, **options)
 
     @property
@@ -158,13 +164,9 @@ class CircuitModel:
         """One assignment for each problem, from Sinkhorn and the Hungarian method on the marginals."""
         return self._exact.decode_marginals(problems, shots=shots, seed=seed)
 
-    def largest_size(self, backend: BackendV2 | None) -> int:
-        """The largest size worth running on ``backend``."""
-        return min(max_size(backend), 4)
-
-    def decode_shots(self, shots: Shots, features: Floats, seed: Seed) -> tuple[np.ndarray, Bits]:
-        """Assignments ``[problem, shot, item]``, and which of them to keep."""
-        return decode_nearest(shots.bits, seed=seed), np.ones_like(shots.flags_agree)
+    def largest_size(self, traits: Traits) -> int:
+        """The largest size worth running on a backend with these traits."""
+        return min(math.isqrt(traits.qubits), 4)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file. It holds no code, so ``load_model`` needs an ansatz of your own again."""
@@ -182,8 +184,62 @@ class CircuitModel:
         circuit = self._build(n, x, w)
         if not isinstance(circuit, QuantumCircuit):
             raise ValueError(f"build must return a QuantumCircuit, not {type(circuit).__name__}.")
-        if circuit.num_qubits < n * n:
-            raise ValueError(f"Size {n} needs {n * n} qubits, but build returned {circuit.num_qubits}.")
-        if "measure" in circuit.count_ops():
-            raise ValueError("build must return a circuit without measurements.")
+        self.readout(n).check_circuit(circuit)
         return circuit
+
+
+class CircuitProposer:
+    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights."""
+
+    def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
+        self.model, self.backend, self._options = model, backend, options
+        self._executors: dict[int, Executor] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.model!r} on {getattr(self.backend, 'name', 'the exact simulator')}"
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.backend)
+
+    @property
+    def sizes(self) -> range:
+        size = self.model.size
+        return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
+
+    def executor(self, n: int) -> Executor:
+        """What runs the model's circuit for size n."""
+        if n not in self._executors:
+            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._options)
+        return self._executors[n]
+
+    def marginals(self, problems: Problems) -> Floats:
+        """``[problem, i, a]``: the probability that the vertex of item i at place a reads 1."""
+        n, features = self._encode(problems)
+        return self.executor(n).outputs(features, self.model.weights).reshape(-1, n, n).swapaxes(1, 2)
+
+    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
+        """Assignments decoded from ``shots`` measurements of each problem's circuit."""
+        n, features = self._encode(problems)
+        executor, rng, count = self.executor(n), np.random.default_rng(seed), len(features)
+        bits = executor.sample(features, self.model.weights, shots=shots, seed=rng)
+        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
+        return Proposals(*decoded, count, count * shots, bits, executor.usage(count, shots))
+
+    def decode_marginals(
+        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
+    ) -> Proposals:
+        """One assignment for each problem, from its marginals: exact ones if possible, or from ``shots``."""
+        n, features = self._encode(problems)
+        executor, count = self.executor(n), len(features)
+        marginals = executor.outputs(features, self.model.weights, shots=shots, seed=seed)
+        shots = shots or executor.cost(gradient=False)[1]
+        # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
+        kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL) | (n == 1)
+        usage = executor.usage(count, shots) if shots else None
+        return Proposals(decode_marginals(marginals)[:, None], kept, count, count * shots, None, usage)
+
+    def _encode(self, problems: Problems) -> tuple[int, Floats]:
+        batch = stack(problems)
+        return batch.size, self.model.encode(batch)

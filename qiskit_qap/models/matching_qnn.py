@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import ConstraintGate, CostGate
+from qiskit_qap.circuits.readout import MatchingReadout
 from qiskit_qap.models.circuit_model import FORMAT, CircuitModel
-from qiskit_qap.problems import ProblemBatch, normalise
-from qiskit_qap.runtime import Shots, decode_matchings, max_size
-from qiskit_qap.support import Bits, Floats, Seed, check_count, read_record
+from qiskit_qap.problems import ProblemBatch, Traits, normalise
+from qiskit_qap.support import Floats, Seed, check_count, read_record
 from transpile_passes.layers import Angle, compatible_pairs
-
-if TYPE_CHECKING:
-    from qiskit.providers import BackendV2
 
 _PRETRAINED = Path(__file__).parent / "pretrained"
 _COST_WEIGHTS, _BLOCK_WEIGHTS = 3, 5
@@ -38,6 +35,7 @@ class MatchingQNN(CircuitModel):
     family = "matching-qnn"
     is_universal = True
     default_loss = "label-free"
+    readout = MatchingReadout
 
     def __init__(self, blocks: int = 16) -> None:
         self.blocks = check_count("blocks", blocks)
@@ -59,12 +57,8 @@ class MatchingQNN(CircuitModel):
         """The annealing schedule, disturbed more for fewer blocks, where it is a poorer guide."""
         return np.random.default_rng(seed).normal(_schedule(self.blocks), min(0.5, 2 / self.blocks))
 
-    def largest_size(self, backend: BackendV2 | None) -> int:
-        return max_size(backend, matching=True)
-
-    def decode_shots(self, shots: Shots, features: Floats, seed: Seed) -> tuple[np.ndarray, Bits]:
-        h = features[:, : shots.bits.shape[-1]]
-        return decode_matchings(shots.bits, h, flags_agree=shots.flags_agree)
+    def largest_size(self, traits: Traits) -> int:
+        return traits.matching_size
 
 
 def _schedule(blocks: int) -> Floats:

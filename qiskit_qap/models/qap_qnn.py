@@ -5,20 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import ConstraintGate, EncodingGate, PerceptronGate
 from qiskit_qap.models.circuit_model import CircuitModel
-from qiskit_qap.problems import ProblemBatch, normalise
-from qiskit_qap.runtime import max_size
+from qiskit_qap.problems import ProblemBatch, Traits, normalise
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle
-
-if TYPE_CHECKING:
-    from qiskit.providers import BackendV2
 
 # At 25 qubits one circuit takes a second, too long for the inner loop of a search.
 _QUBITS_FOR_SOLVING = 20
@@ -86,8 +82,8 @@ class QapQNN(CircuitModel):
         block = [0.1] * (self.m * self.constraint) + [1.0] * (2 * self.m)
         return np.random.default_rng(seed).normal(0, block * self.blocks + [1.0] * (2 * self.m - 1))
 
-    def largest_size(self, backend: BackendV2 | None) -> int:
-        return min(max_size(backend, qubits_per_vertex=self.m), math.isqrt(_QUBITS_FOR_SOLVING // self.m))
+    def largest_size(self, traits: Traits) -> int:
+        return math.isqrt(min(traits.qubits, _QUBITS_FOR_SOLVING) // self.m)
 
     def _encode_matrix(self, problems: ProblemBatch) -> Floats:
         if self.normalise:

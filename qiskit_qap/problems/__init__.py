@@ -7,7 +7,7 @@ from qiskit_qap.problems.files.answers import write_solution
 from qiskit_qap.problems.files.solutions import Solution, read_solution
 from qiskit_qap.problems.generators import FAMILIES, random_problems
 from qiskit_qap.problems.normalisation import normalise
-from qiskit_qap.problems.proposals import Proposals, Proposer
+from qiskit_qap.problems.proposals import Proposals, Proposer, Traits
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
 from qiskit_qap.problems.tsp import TSP
 
@@ -21,6 +21,7 @@ __all__ = [
     "Proposals",
     "Proposer",
     "Solution",
+    "Traits",
     "all_objectives",
     "brute_force",
     "normalise",

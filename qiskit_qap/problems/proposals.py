@@ -24,16 +24,42 @@ class Proposals:
         kept: ``[problem, shot]``. False marks a discarded shot, whose row is a placeholder and no answer.
         circuits: The circuits run, 0 for a method without any.
         shots: The shots taken from those circuits.
+        bits: ``[problem, shot, bit]``, as measured.
+        qpu_seconds: The estimated QPU time, on a real or simulated device.
     """
 
     assignments: NDArray[np.intp]
     kept: NDArray[np.bool_]
     circuits: int = 0
     shots: int = 0
+    bits: NDArray[np.bool_] | None = None
+    qpu_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What it is like to run somewhere. The defaults describe the built-in simulator.
+
+    Attributes:
+        fast: Whether a small problem takes microseconds, so that a search can pose a great many.
+        paid: Whether jobs go to a real device.
+        gate_noise: Whether gates err, so that only shallow circuits are of use.
+        qubits: The most qubits that are worth running in an arbitrary circuit.
+        matching_size: The largest layer that is worth running in one that stays within the partial matchings.
+    """
+
+    fast: bool = True
+    paid: bool = False
+    gate_noise: bool = False
+    qubits: int = 25
+    matching_size: int = 8
 
 
 class Proposer(Protocol):
-    """Anything that proposes assignments for small problems: a circuit, a learned QUBO or a control."""
+    """Anything that proposes assignments for small problems: a circuit, a learned QUBO or a control.
+
+    One that is not fast, free and exact says so in an attribute ``traits``, a :class:`Traits`.
+    """
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
-from qiskit_qap.problems import QAP, Proposals, stack
+from qiskit_qap.problems import QAP, Proposals, Traits, stack
 from qiskit_qap.quant.arrays import Mask, States, energies
 from qiskit_qap.quant.encodings import Encoding
 from qiskit_qap.quant.masks import hardware_mask
@@ -175,9 +175,10 @@ class QuAnt(nn.Module):
         return range(1, self._matching.k + 1)
 
     @property
-    def backend(self) -> Solver | None:
-        """The model's solver if it calls a QPU. ``solve`` then keeps to its small budget for devices."""
-        return self.solver if self.qpu_calls([1]) else None
+    def traits(self) -> Traits:
+        """On a QPU, ``solve`` keeps to its small budget for devices."""
+        paid = bool(self.qpu_calls([1]))
+        return Traits(fast=not paid, paid=paid)
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """One assignment for each problem, whatever ``shots`` allows: that of its QUBO's minimum."""

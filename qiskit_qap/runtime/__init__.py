@@ -4,9 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from qiskit_qap.circuits.decoding import decode_marginals, decode_matchings, decode_nearest
-from qiskit_qap.runtime.backends import get_backend
-from qiskit_qap.runtime.executor import Executor, Shots, Template
-from qiskit_qap.runtime.factory import make_executor, max_size
+from qiskit_qap.runtime.backends import get_backend, traits_of
+from qiskit_qap.runtime.executor import Executor
 from qiskit_qap.runtime.ibm.limits import estimate_usage
 from qiskit_qap.runtime.noise import bit_phase_flip, depolarising
 
@@ -15,8 +14,6 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Executor",
-    "Shots",
-    "Template",
     "TrajectoryBackend",
     "bit_phase_flip",
     "decode_marginals",
@@ -25,8 +22,7 @@ __all__ = [
     "depolarising",
     "estimate_usage",
     "get_backend",
-    "make_executor",
-    "max_size",
+    "traits_of",
 ]
 
 

@@ -1,13 +1,18 @@
-"""Backends by name, and what kind a backend is."""
+"""Backends by name, and the driver and traits of each."""
 
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 from difflib import get_close_matches
-from enum import Enum, auto
 from functools import cache
+from math import isqrt
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
+from qiskit_qap.problems import Traits
+from qiskit_qap.runtime.driver import Driver
+from qiskit_qap.runtime.exact import ExactDriver
 from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
@@ -15,32 +20,46 @@ if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 
-class Kind(Enum):
-    """The ways in which a backend is run."""
-
-    AER = auto()
-    FAKE = auto()
-    IBM = auto()
-    TRAJECTORIES = auto()
-    OTHER = auto()
-
-
-_CLASSES = {
-    Kind.AER: ("qiskit_aer", "AerSimulator"),
-    Kind.FAKE: ("qiskit_ibm_runtime.fake_provider.fake_backend", "FakeBackendV2"),
-    Kind.IBM: ("qiskit_ibm_runtime", "IBMBackend"),
-    Kind.TRAJECTORIES: ("qiskit_qap.simulator.trajectories.backend", "TrajectoryBackend"),
-    Kind.OTHER: ("qiskit.providers", "BackendV2"),
-}
+# The class of a backend, and its driver. Both are named, since Aer and IBM's client take seconds to import.
+_DRIVERS = (
+    ("qiskit_aer.AerSimulator", "aer.driver.AerDriver"),
+    ("qiskit_ibm_runtime.fake_provider.fake_backend.FakeBackendV2", "aer.driver.AerDriver"),
+    ("qiskit_ibm_runtime.IBMBackend", "ibm.driver.IBMDriver"),
+    ("qiskit_qap.simulator.trajectories.backend.TrajectoryBackend", "trajectories.TrajectoryDriver"),
+    ("qiskit.providers.BackendV2", "driver.Driver"),
+)
 
 
-def kind_of(backend: object) -> Kind:
-    """The kind of ``backend``, found without importing a package that it does not come from."""
-    for kind, (module, name) in _CLASSES.items():
+def driver_type(backend: BackendV2 | None) -> type[Driver]:
+    """What runs circuits on ``backend``. Nothing else asks what kind of backend it is."""
+    if backend is None:
+        return ExactDriver
+    for kind, driver in _DRIVERS:
+        module, _, name = kind.rpartition(".")
         if module in sys.modules and isinstance(backend, getattr(sys.modules[module], name)):
-            return kind
+            return resolve_name(f"qiskit_qap.runtime.{driver}")
     hint = f" Use get_backend({backend!r})." if isinstance(backend, str) else ""
     raise ValueError(f"backend must be None or a Qiskit backend, not {backend!r}.{hint}")
+
+
+def traits_of(backend: BackendV2 | None) -> Traits:
+    """What a backend is good for.
+
+    Args:
+        backend: ``None`` for the built-in simulator, or a Qiskit backend.
+
+    Returns:
+        Its traits. Their sizes are advice: an executor takes any circuit that fits.
+
+    >>> traits_of(None).qubits, traits_of(get_backend("fake_manila")).qubits
+    (25, 5)
+    """
+    traits = driver_type(backend).traits(backend)
+    if not (width := getattr(backend, "num_qubits", None)):
+        return traits
+    return replace(
+        traits, qubits=min(traits.qubits, width), matching_size=min(traits.matching_size, isqrt(width))
+    )
 
 
 def get_backend(name: str, *, noise_model: NoiseModel | None = None) -> BackendV2:

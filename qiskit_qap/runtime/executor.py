@@ -1,105 +1,150 @@
-"""What it means to run a model's circuit, wherever it runs."""
+"""The one class that joins an ansatz to a backend."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from math import sqrt
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.support import Bits, Floats, Seed
+from qiskit_qap.circuits.ansatz import Ansatz
+from qiskit_qap.circuits.readout import Output
+from qiskit_qap.runtime.backends import driver_type
+from qiskit_qap.runtime.confusion import average_shots, inverse_confusion
+from qiskit_qap.runtime.driver import Runs
+from qiskit_qap.runtime.gradients import Gradient, choose_gradient
+from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
+from qiskit_qap.support import Bits, Floats, Seed, check_count
 
 if TYPE_CHECKING:
-    from qiskit.circuit import Parameter, QuantumCircuit
+    from qiskit.circuit import QuantumCircuit
+    from qiskit.providers import BackendV2
 
 
-@dataclass(frozen=True)
-class Template:
-    """A parameterised, unmeasured circuit for problems of one size. Vertex v is read on qubit v.
+class Executor:
+    """Runs one ansatz for many problems. The circuit is compiled here, once.
 
-    A row of ``values`` holds the inputs, then the weights. The circuit need not use them all.
+    Methods take ``features[row, input]``, and ``weights[weight]`` or ``weights[row, weight]``. An ``output``
+    is ``"marginals"`` or ``"permutations"``. All outputs come from the same shots, and none is discarded.
+
+    Args:
+        ansatz: The circuit and its readout, from ``model.ansatz(n)``.
+        backend: ``None`` for the built-in exact simulator, or a Qiskit backend.
+        seed: For shots and for random gradients. By default the backend's ``seed_simulator``.
+        options: The fields of :class:`qiskit_qap.runtime.options.Options`, such as ``shots``.
+
+    Raises:
+        ValueError: If the circuit does not fit the backend, or its noise model would have no effect.
+        MemoryError: If a simulator could not hold the state.
     """
 
-    circuit: QuantumCircuit
-    size: int
-    inputs: tuple[Parameter, ...]
-    weights: tuple[Parameter, ...]
-
-    def __post_init__(self) -> None:
-        circuit = self.circuit
-        if circuit.num_qubits < self.size**2:
-            raise ValueError(
-                f"A circuit for n = {self.size} needs {self.size**2} qubits, not {circuit.num_qubits}."
-            )
-        if circuit.num_clbits:
-            raise ValueError("A model's circuit must have no classical bits: measurements are added later.")
-        if unknown := sorted(parameter.name for parameter in set(circuit.parameters) - set(self.parameters)):
-            raise ValueError(f"The circuit's parameter {unknown[0]} is neither an input nor a weight.")
+    def __init__(
+        self, ansatz: Ansatz, backend: BackendV2 | None = None, *, seed: Seed = None, **options: Any
+    ) -> None:
+        self.ansatz, self.backend, self.options = ansatz, backend, Options.from_keywords(options)
+        own_seed = getattr(getattr(backend, "options", None), "seed_simulator", None)
+        self.rng = np.random.default_rng(own_seed if seed is None else seed)
+        self._outcomes: dict[Output, Bits | None] = {}
+        self._compile()
 
     @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return self.inputs + self.weights
+    def circuit(self) -> QuantumCircuit:
+        """The circuit that a backend runs. Each varying angle is a parameter of its own."""
+        return self._driver.compiled.circuit
 
-    def first_wanted(self, inputs: bool) -> int:
-        """The first parameter of a gradient that includes the inputs, or does not."""
-        return 0 if inputs else len(self.inputs)
-
-    def check(self, values: ArrayLike) -> Floats:
-        """``values`` as a ``[row, parameter]`` array of finite numbers."""
-        rows, width = np.asarray(values, dtype=np.float64), len(self.inputs) + len(self.weights)
-        if rows.ndim != 2 or rows.shape[1] != width or not len(rows):
-            raise ValueError(f"Expected one or more rows of {width} values, not the shape {rows.shape}.")
-        if not np.isfinite(rows).all():
-            raise ValueError("The inputs or the weights hold a NaN or an infinite number.")
-        return rows
-
-    def check_outcomes(self, outcomes: ArrayLike | None) -> Bits | None:
-        """``outcomes`` as an ``[outcome, vertex]`` array."""
-        if outcomes is None:
-            return None
-        bits = np.asarray(outcomes, dtype=np.bool_)
-        if bits.ndim != 2 or bits.shape[1] != self.size**2:
-            raise ValueError(f"outcomes must have the shape [outcome, {self.size**2}], not {bits.shape}.")
-        return bits
-
-
-@dataclass(frozen=True)
-class Shots:
-    """Measured bits.
-
-    Attributes:
-        bits: ``[row, shot, vertex]``.
-        flags_agree: ``[row, shot]``. False where the compiler's flag qubits reveal an error.
-    """
-
-    bits: Bits
-    flags_agree: Bits
-
-
-class Executor(Protocol):
-    """Runs one template for many rows of parameter values.
-
-    Outputs are the n*n marginals P(vertex reads 1) or, given ``outcomes`` (``[outcome, vertex]``), the
-    probability of each of those bit strings. No shot is ever discarded from them.
-    """
-
-    def outputs(self, values: Floats, *, outcomes: Bits | None = None) -> Floats:
-        """``[row, output]``."""
-
-    def jacobian(self, values: Floats, *, outcomes: Bits | None = None, inputs: bool = False) -> Floats:
-        """``[row, output, parameter]``, over the weights alone unless ``inputs``."""
+    def outputs(
+        self,
+        features: Floats,
+        weights: ArrayLike,
+        output: Output = "marginals",
+        *,
+        shots: int | None = None,
+        seed: Seed = None,
+    ) -> Floats:
+        """``[row, output]``. ``shots`` and ``seed`` replace the executor's own for this call."""
+        runs = Runs(self._values(features, weights))
+        observed = self._observe(runs, self._outcomes_of(output), shots, seed)
+        return self.ansatz.readout.outputs(observed, features, output)
 
     def gradient(
-        self, values: Floats, upstream: Floats, *, outcomes: Bits | None = None, inputs: bool = False
+        self,
+        features: Floats,
+        weights: ArrayLike,
+        upstream: Floats,
+        output: Output = "marginals",
+        *,
+        inputs: bool = False,
     ) -> Floats:
-        """``[row, parameter]``: the product of ``upstream`` (``[row, output]``) and the Jacobian."""
+        """The gradient of ``sum(upstream * outputs)`` for each row: over the weights, after any ``inputs``.
 
-    def sample(self, values: Floats, *, shots: int, seed: Seed = None) -> Shots:
-        """``shots`` measurements for each row."""
+        ``upstream[row, output]`` gives ``[row, parameter]``, and ``upstream[row, k, output]`` gives
+        ``[row, k, parameter]``. So identity matrices give the Jacobian.
+        """
+        values, start = self._values(features, weights), self._first_wanted(inputs)
+        sums = np.asarray(upstream, dtype=np.float64).reshape(len(values), -1, np.shape(upstream)[-1])
+        sums = self.ansatz.readout.pull_back(sums, features, output)
+        slopes = self._method(output, start).gradient(values, sums, self._outcomes_of(output), start)
+        return slopes.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
 
-    def sample_marginals(self, values: Floats, *, shots: int, seed: Seed = None) -> Floats:
-        """``[row, vertex]``: the marginals of ``shots`` measurements, whatever the options' own count."""
+    def sample(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
+        """``[row, shot, bit]``: the readout's qubits, then the compiler's flags if there are any."""
+        return self._sample(Runs(self._values(features, weights)), shots, seed)
 
-    def cost(self, *, gradient: bool, inputs: bool = False) -> tuple[int, int]:
+    def cost(self, *, gradient: bool, inputs: bool = False, output: Output = "marginals") -> tuple[int, int]:
         """The circuits and shots that one row's outputs take, with its gradient if ``gradient``."""
+        self._refresh()
+        start = self._first_wanted(inputs)
+        circuits = 1 + (self._method(output, start).circuits(start) if gradient else 0)
+        return circuits, circuits * (self._shots or 0)
+
+    def usage(self, circuits: int, shots: int) -> float | None:
+        """The seconds of QPU time that one request would take, if the backend is or imitates a device."""
+        from qiskit_qap.runtime.ibm.limits import estimate_usage
+
+        if getattr(self.backend, "dt", None) is None:
+            return None
+        return estimate_usage(self.circuit, self.backend, circuits=circuits, shots=shots).qpu_seconds
+
+    def _compile(self) -> None:
+        self._driver = driver = driver_type(self.backend)(self.ansatz, self.backend, self.options)
+        self._inverse = inverse_confusion(driver.confusion) if self.options.correct_readout else None
+        self._shots = self.options.shots or (None if driver.rounding else DEFAULT_SHOTS)
+        self._methods: dict[tuple[Output, int], Gradient] = {}
+
+    def _refresh(self) -> None:
+        if self._driver.is_stale():
+            self._compile()
+
+    def _values(self, features: Floats, weights: ArrayLike) -> Floats:
+        self._refresh()
+        return self.ansatz.values(features, weights)
+
+    def _first_wanted(self, inputs: bool) -> int:
+        return 0 if inputs else len(self.ansatz.inputs)
+
+    def _outcomes_of(self, output: Output) -> Bits | None:
+        if output not in self._outcomes:
+            self._outcomes[output] = self.ansatz.readout.outcomes(output)
+        return self._outcomes[output]
+
+    def _method(self, output: Output, start: int) -> Gradient:
+        if (output, start) not in self._methods:
+            noise = 0.5 / sqrt(self._shots) if self._shots else self._driver.rounding or 0.0
+            self._methods[output, start] = choose_gradient(
+                self._driver, self._observe, noise, self.rng, self._outcomes_of(output), start
+            )
+        return self._methods[output, start]
+
+    def _sample(self, runs: Runs, shots: int, seed: Seed) -> Bits:
+        rng = self.rng if seed is None else np.random.default_rng(seed)
+        return self._driver.sample(runs, check_count("shots", shots), rng)
+
+    def _observe(
+        self, runs: Runs, outcomes: Bits | None, shots: int | None = None, seed: Seed = None
+    ) -> Floats:
+        shots = self._shots if shots is None else shots
+        if shots is None:
+            return self._driver.observe(runs, outcomes, misread=self._inverse is None)
+        bits = self._sample(runs, shots, seed)
+        return average_shots(bits[..., : self.ansatz.readout.width], outcomes, self._inverse)

@@ -1,17 +1,22 @@
-"""Jacobians estimated from a circuit's outputs."""
+"""The ways to differentiate a circuit's observations, and the choice among them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
 from math import pi, sqrt
+from typing import Protocol
 
 import numpy as np
 
-from qiskit_qap.runtime.executor import Template
-from qiskit_qap.runtime.options import Options
-from qiskit_qap.runtime.program import CONTROLLED_RX, Program, lift, unroll
-from qiskit_qap.support import Floats
+from qiskit_qap.runtime.angles import Angles
+from qiskit_qap.runtime.compilation import CONTROLLED_RX, CompiledCircuit, separate_angles, unroll
+from qiskit_qap.runtime.driver import Driver, Runs
+from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.support import Bits, Floats
+
+#: Runs circuits on the backend, for their qubits' marginals or for the probabilities of some outcomes.
+Observe = Callable[[Runs, Bits | None], Floats]
 
 # A step turns the gates by this many radians times the cube root of the noise, which balances bias and noise.
 _BALANCE = 4.0
@@ -27,32 +32,53 @@ _SHIFT_RULES = {
 }
 
 
+class Gradient(Protocol):
+    """One way to differentiate. Parameters before ``start`` are left out."""
+
+    def circuits(self, start: int) -> int:
+        """The backend's circuits that one row takes."""
+
+    def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
+        """``[row, k, parameter]``, for each weighting ``upstream[row, k, observation]``."""
+
+
+def choose_gradient(
+    driver: Driver,
+    observe: Observe,
+    noise: float,
+    rng: np.random.Generator,
+    outcomes: Bits | None,
+    start: int,
+) -> Gradient:
+    """The method that the options name, or the best one. ``noise`` is an observation's standard error."""
+    wanted, differences = driver.options.gradient, Differences(driver, observe, noise, rng)
+    if wanted in ("central", "spsa"):
+        return differences
+    if isinstance(driver, ExactDriver):
+        return driver
+    shift = ParameterShift(driver.compiled, observe)
+    cheaper = shift.covers(start) and shift.circuits(start) <= differences.circuits(start)
+    return shift if wanted or cheaper else differences
+
+
 class Differences:
-    """Central differences along each parameter, or along random directions (SPSA).
+    """Central differences along each parameter, or along random directions (SPSA)."""
 
-    Args:
-        template: The circuit.
-        options: ``gradient``, ``step`` and ``directions`` are read.
-        noise: The standard error of one output.
-    """
-
-    def __init__(self, template: Template, options: Options, noise: float) -> None:
-        self._template, self._options = template, options
+    def __init__(self, driver: Driver, observe: Observe, noise: float, rng: np.random.Generator) -> None:
+        self._ansatz, self._options, self._observe, self._rng = driver.ansatz, driver.options, observe, rng
         self._turn = _BALANCE * noise ** (1 / 3)
 
     def circuits(self, start: int) -> int:
-        """The circuits that one row's Jacobian takes, from parameter ``start`` on."""
-        wanted = len(self._template.parameters) - start
+        wanted = len(self._ansatz.parameters) - start
         return 2 * (self._options.directions if self._options.gradient == "spsa" and wanted else wanted)
 
-    def jacobian(
-        self, outputs: Callable[[Floats], Floats], values: Floats, start: int, rng: np.random.Generator
-    ) -> Floats:
-        """``[row, output, parameter]``, from one call of ``outputs``."""
+    def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
+        if not self.circuits(start):
+            return np.zeros((*upstream.shape[:2], 0))
         rows, wanted = len(values), values.shape[1] - start
         steps = np.array([self._steps(row, start) for row in values])[:, None, :]
         if self._options.gradient == "spsa":
-            signs = rng.choice([-1.0, 1.0], size=(rows, self._options.directions, wanted))
+            signs = self._rng.choice([-1.0, 1.0], size=(rows, self._options.directions, wanted))
             if self._options.step is None:
                 # All parameters move at once, and together they should turn the gates as far as one does.
                 steps = steps / sqrt(wanted)
@@ -62,18 +88,19 @@ class Differences:
             weights = signs / (2 * steps)
         moves = np.pad(signs * steps, ((0, 0), (0, 0), (start, 0)))
         probes = np.stack([values[:, None] + moves, values[:, None] - moves])
-        ahead, behind = outputs(probes.reshape(-1, values.shape[1])).reshape(*probes.shape[:3], -1)
-        return np.einsum("rdo,rdp->rop", ahead - behind, weights)
+        observed = self._observe(Runs(probes.reshape(-1, values.shape[1])), outcomes)
+        ahead, behind = observed.reshape(*probes.shape[:3], -1)
+        return upstream @ (ahead - behind).mT @ weights
 
     @cached_property
-    def _logical(self) -> Program:
-        return lift(unroll(self._template.circuit), self._template.parameters)
+    def _angles(self) -> Angles:
+        return separate_angles(unroll(self._ansatz.circuit), self._ansatz).angles
 
     def _steps(self, row: Floats, start: int) -> Floats:
         if self._options.step is not None:
             return np.full(len(row) - start, self._options.step)
         # A weight that is shared by many gates, or multiplies large inputs, needs a shorter step.
-        slopes = np.abs(self._logical.angles.slopes(row, start))
+        slopes = np.abs(self._angles.slopes(row, start))
         speed = np.maximum(np.linalg.norm(slopes, axis=0), 2 * slopes.max(axis=0, initial=0))
         return self._turn / np.maximum(speed, 1 / np.maximum(np.abs(row[start:]), 1.0))
 
@@ -84,34 +111,36 @@ class ParameterShift:
     A shared weight cannot be shifted as a whole, so the cost grows with the gates and not with the weights.
     """
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, compiled: CompiledCircuit, observe: Observe) -> None:
+        self._compiled, self._observe = compiled, observe
 
     def covers(self, start: int) -> bool:
         """Whether every gate that depends on a parameter from ``start`` on has a shift rule."""
-        return all(self._program.gates[angle] in _SHIFT_RULES for angle in self._varying(start))
+        return all(self._compiled.gates[angle] in _SHIFT_RULES for angle in self._varying(start))
 
     def circuits(self, start: int) -> int:
-        """The circuits that one row's Jacobian takes, from parameter ``start`` on."""
         return 2 * len(self._terms(start))
 
-    def jacobian(self, outputs: Callable[[Floats, Floats], Floats], values: Floats, start: int) -> Floats:
-        """``[row, output, parameter]``. ``outputs`` takes one row, and offsets ``[circuit, angle]``."""
+    def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
+        if not self.circuits(start):
+            return np.zeros((*upstream.shape[:2], values.shape[1] - start))
         angles, shifts, coefficients = map(np.array, zip(*self._terms(start), strict=True))
-        offsets = np.zeros((len(angles), len(self._program.angles)))
+        offsets = np.zeros((len(angles), len(self._compiled.angles)))
         offsets[np.arange(len(angles)), angles] = shifts
         jacobians = []
         for row in values:
-            ahead, behind = np.split(outputs(row[None], np.concatenate([offsets, -offsets])), 2)
-            slopes = self._program.angles.slopes(row, start)[angles]
+            ahead, behind = np.split(
+                self._observe(Runs(row[None], np.vstack([offsets, -offsets])), outcomes), 2
+            )
+            slopes = self._compiled.angles.slopes(row, start)[angles]
             jacobians.append((ahead - behind).T @ (coefficients[:, None] * slopes))
-        return np.array(jacobians)
+        return upstream @ np.array(jacobians)
 
     def _varying(self, start: int) -> list[int]:
-        return np.flatnonzero(self._program.angles.depends[:, start:].any(axis=1)).tolist()
+        return np.flatnonzero(self._compiled.angles.depends[:, start:].any(axis=1)).tolist()
 
     def _terms(self, start: int) -> list[tuple[int, float, float]]:
-        gates = self._program.gates
+        gates = self._compiled.gates
         if not self.covers(start):
             names = ", ".join(sorted(set(gates) - _SHIFT_RULES.keys()))
             raise ValueError(f"There is no shift rule for {names}. Use gradient='central'.")

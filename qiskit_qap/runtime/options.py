@@ -1,4 +1,4 @@
-"""The options of :func:`make_executor`."""
+"""The options of an executor."""
 
 from __future__ import annotations
 

@@ -29,8 +29,9 @@ def _with_model(call: SolveCall) -> Result:
     model: Any = call.model
     if model is None:
         from qiskit_qap.models import MatchingQNN
+        from qiskit_qap.runtime import traits_of
 
-        model = MatchingQNN.pretrained(shallow=call.backend is not None)
+        model = MatchingQNN.pretrained(shallow=not traits_of(call.backend).fast)
     if isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
     if not hasattr(model, "propose"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, normalise
+from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, Traits, normalise
 from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
 from qiskit_qap.solvers.shots import ShotSource, distinct
@@ -27,18 +27,18 @@ def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
         if not hasattr(proposer, "decode_marginals"):
             raise ValueError(f"decode='marginals' needs a circuit model, unlike {proposer.name}.")
         method += ", decoded from marginals"
-    on_backend = getattr(proposer, "backend", None) is not None
+    traits = getattr(proposer, "traits", Traits())
     work = WorkDone()
     if size == problem.size:
-        shots = _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND if on_backend else _SHOTS_FOR_A_WHOLE_PROBLEM
-        source = ShotSource(proposer, call, shots, work, on_backend)
+        shots = _SHOTS_FOR_A_WHOLE_PROBLEM if traits.fast else _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND
+        source = ShotSource(proposer, call, shots, work, traits)
         assignment = _solve_whole(source, problem, work)
         work.stopped = "time limit" if source.cut_short else "finished"
     else:
         from qiskit_qap.solvers.search.driver import decompose
 
-        source = ShotSource(proposer, call, _SHOTS_FOR_A_SUBPROBLEM, work, on_backend)
-        assignment = decompose(source, call, size, _budget(call, on_backend), work)
+        source = ShotSource(proposer, call, _SHOTS_FOR_A_SUBPROBLEM, work, traits)
+        assignment = decompose(source, call, size, _budget(call, traits), work)
     if not work.kept:
         raise RunError(
             f"All {work.proposed:,} shots of {proposer.name} were discarded as errors, so there is no "
@@ -73,9 +73,9 @@ def _piece_size(proposer: Proposer, call: SolveCall) -> int:
     return size
 
 
-def _budget(call: SolveCall, on_backend: bool) -> SearchBudget:
+def _budget(call: SolveCall, traits: Traits) -> SearchBudget:
     subproblems, seconds, n = call.subproblems, call.time_limit, call.problem.size
-    if subproblems is None and on_backend:
+    if subproblems is None and not traits.fast:
         # A time limit alone must not run up a bill.
         subproblems = _SUBPROBLEMS_ON_A_BACKEND
     elif subproblems is None and seconds is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from qiskit_qap.problems import ProblemBatch, Proposals, Proposer
+from qiskit_qap.problems import ProblemBatch, Proposals, Proposer, Traits
 from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import SolveCall, WorkDone
 from qiskit_qap.support import Indices
@@ -26,13 +26,13 @@ class ShotSource:
     """
 
     def __init__(
-        self, proposer: Proposer, call: SolveCall, default_shots: int, work: WorkDone, on_backend: bool
+        self, proposer: Proposer, call: SolveCall, default_shots: int, work: WorkDone, traits: Traits
     ) -> None:
         self._proposer, self._call, self._work = proposer, call, work
         self.shots, self.cut_short = call.shots or default_shots, False
-        self._first_shots = _FIRST_SHOTS_ON_A_BACKEND if on_backend else _FIRST_SHOTS
+        self._first_shots = _FIRST_SHOTS if traits.fast else _FIRST_SHOTS_ON_A_BACKEND
         # Each call to a device is a job that queues and is paid for, so it is never split.
-        self._splits = not getattr(getattr(proposer, "backend", None), "service", None)
+        self._splits = not traits.paid
         self._largest_batch = 0
 
     def allow(self, problems: int) -> int:

@@ -3,8 +3,8 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from qiskit_qap.circuits.readout import Readout
 from qiskit_qap.runtime import decode_marginals, decode_matchings, decode_nearest
-from qiskit_qap.runtime.readout import check_flags
 from tests.runtime.circuits import all_outcomes
 
 
@@ -70,12 +70,12 @@ def test_flags_reveal_any_single_wrong_bit_and_repair_puts_it_right():
     # Item 0 is at place 2, and item 1 at place 0.
     word[[6, 1, 9 + 0, 9 + 1, 12 + 2, 12 + 0]] = True
     damaged = (word ^ np.eye(15, dtype=bool))[None]
-    assert check_flags(word[None, None], 3).flags_agree.all()
-    assert not check_flags(damaged, 3).flags_agree.any()
-    repaired = check_flags(damaged, 3, repair=True)
-    assert repaired.flags_agree.all() and (repaired.bits == word[:9]).all()
+    assert Readout(3).check_flags(word[None, None])[1].all()
+    assert not Readout(3).check_flags(damaged)[1].any()
+    repaired = Readout(3).check_flags(damaged, repair=True)
+    assert repaired[1].all() and (repaired[0] == word[:9]).all()
     word[[0, 4]] = True
-    assert not check_flags(word[None, None], 3, repair=True).flags_agree.any()
+    assert not Readout(3).check_flags(word[None, None], repair=True)[1].any()
 
 
 @pytest.mark.parametrize(

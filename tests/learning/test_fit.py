@@ -81,9 +81,9 @@ def test_restarts_are_ranked_by_error_and_steps_by_loss():
 
 def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch):
     backend, circuits = AerSimulator(noise_model=bit_phase_flip(0.02)), []
-    from qiskit_qap.runtime.aer.runner import AerRunner
+    from qiskit_qap.runtime.aer.driver import AerDriver
 
-    sample = AerRunner.sample
+    sample = AerDriver.sample
 
     def counting(self, request, shots, rng):
         if not circuits:
@@ -91,7 +91,7 @@ def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch):
         circuits.append(len(request.values))
         return sample(self, request, shots, rng)
 
-    monkeypatch.setattr(AerRunner, "sample", counting)
+    monkeypatch.setattr(AerDriver, "sample", counting)
     model = MatchingQNN(blocks=1)
     result = fit(model, TOURS[:8], validation=TOURS[8:11], steps=2, batch_size=4, backend=backend, shots=100)
     assert (result.circuits, result.shots) == (sum(circuits), 100 * sum(circuits))

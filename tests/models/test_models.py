@@ -56,10 +56,10 @@ def test_paper_model_is_the_circuit_of_the_paper():
     np.testing.assert_allclose(model.marginals(QAP(K))[0].T.ravel(), exact_marginals(circuit), atol=1e-6)
 
 
-def test_template_and_bound_circuit_agree():
+def test_ansatz_and_bound_circuit_agree():
     model, problem = MatchingQNN(blocks=3), random_problems("lawler", 2, 1, seed=0)[0]
-    template = model.template(2)
-    values = dict(zip(template.parameters, [*model.encode([problem])[0], *model.weights], strict=True))
+    ansatz = model.ansatz(2)
+    values = dict(zip(ansatz.parameters, [*model.encode([problem])[0], *model.weights], strict=True))
     assigned = model.circuit(2).assign_parameters(values)
     np.testing.assert_allclose(exact_marginals(assigned), exact_marginals(model.bind(problem)), atol=1e-12)
 

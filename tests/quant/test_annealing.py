@@ -156,8 +156,8 @@ def test_a_qpu_inside_a_composite_is_announced_with_one_call_for_each_qubo(capsy
     model.predict(task.generate(3).instances)
     assert "will make 3 QPU calls" in capsys.readouterr().err
     assert model.solver.calls == 3
-    assert model.backend is model.solver
-    assert QuAnt(task, sampler="simulated").backend is None
+    assert model.traits.paid and not model.traits.fast
+    assert QuAnt(task, sampler="simulated").traits.fast
 
 
 def test_a_late_failure_and_an_empty_answer_are_sampler_errors():

@@ -6,7 +6,7 @@ import pytest
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
 
 from qiskit_qap.cli.backend_options import resolve_backend
-from qiskit_qap.runtime import TrajectoryBackend, get_backend, make_executor
+from qiskit_qap.runtime import TrajectoryBackend, get_backend
 from qiskit_qap.support import RunError
 from tests.runtime import circuits
 from tests.runtime.stand_in import NAME, TOKEN, Client, make_service
@@ -28,8 +28,8 @@ def test_no_option_means_the_built_in_simulator():
 )
 def test_the_noise_option_takes_effect(name, noise, expected):
     backend, options = resolve_backend(name, noise)
-    template = circuits.custom_template(2, 0, lambda circuit, w: circuit.x(0))
-    outputs = make_executor(template, backend, **options).outputs(np.zeros((1, 0)))
+    ansatz = circuits.custom_ansatz(2, 0, lambda circuit, w: circuit.x(0))
+    outputs = circuits.OnRows(ansatz, backend, **options).outputs(np.zeros((1, 0)))
     np.testing.assert_allclose(outputs[0, :2], expected, atol=1e-12)
 
 

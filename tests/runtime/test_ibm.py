@@ -13,14 +13,14 @@ from qiskit import QuantumCircuit
 from qiskit_ibm_runtime.api.client import RuntimeClient
 from qiskit_ibm_runtime.fake_provider import FakeFractionalBackend
 
-from qiskit_qap.runtime import estimate_usage, get_backend, make_executor, runner
+from qiskit_qap.runtime import driver, estimate_usage, get_backend
 from qiskit_qap.runtime.ibm import limits
 from qiskit_qap.support import RunError
 from tests.runtime import circuits
 from tests.runtime.stand_in import NAME, TOKEN, Client, connect, make_service
 
-TEMPLATE = circuits.matching_template(2)
-VALUES = circuits.random_values(TEMPLATE, rows=3)
+ANSATZ = circuits.matching_ansatz(2)
+VALUES = circuits.random_values(ANSATZ, rows=3)
 SHOTS = 200
 
 
@@ -36,12 +36,12 @@ def a_job_per_row(monkeypatch):
 
 def run(client, record, *, seed=0, **options):
     """One whole run, with a backend object of its own, as a new process would have."""
-    executor = make_executor(TEMPLATE, connect(client), shots=SHOTS, seed=seed, job_record=record, **options)
+    executor = circuits.OnRows(ANSATZ, connect(client), shots=SHOTS, seed=seed, job_record=record, **options)
     return executor.outputs(VALUES)
 
 
 def is_right(outputs, shots=SHOTS):
-    return circuits.within_shot_error(outputs, circuits.marginals(TEMPLATE, VALUES), shots)
+    return circuits.within_shot_error(outputs, circuits.marginals(ANSATZ, VALUES), shots)
 
 
 def recorded_jobs(record):
@@ -84,7 +84,7 @@ def test_the_same_seed_costs_nothing_more_and_another_gets_new_shots(client, rec
 
 
 def test_a_repeated_call_gets_independent_shots(client, record):
-    executor = make_executor(TEMPLATE, connect(client), shots=SHOTS, seed=0, job_record=record)
+    executor = circuits.OnRows(ANSATZ, connect(client), shots=SHOTS, seed=0, job_record=record)
     assert not np.array_equal(executor.outputs(VALUES), executor.outputs(VALUES))
 
 
@@ -150,10 +150,10 @@ def test_a_process_killed_before_it_learns_a_job_id_submits_nothing_twice(client
 
 
 def test_a_new_calibration_does_not_repeat_a_job(client, record):
-    before = make_executor(TEMPLATE, connect(client), shots=SHOTS, seed=0, job_record=record)
+    before = circuits.OnRows(ANSATZ, connect(client), shots=SHOTS, seed=0, job_record=record)
     outputs = before.outputs(VALUES)
     drifted = Client(client.folder, avoid_qubits=before.circuit.layout.final_index_layout()[:1])
-    after = make_executor(TEMPLATE, connect(drifted), shots=SHOTS, seed=0, job_record=record)
+    after = circuits.OnRows(ANSATZ, connect(drifted), shots=SHOTS, seed=0, job_record=record)
     assert after.circuit.layout.final_index_layout() != before.circuit.layout.final_index_layout()
     np.testing.assert_array_equal(after.outputs(VALUES), outputs)
     assert len(client.jobs) == 1
@@ -205,7 +205,7 @@ def test_nothing_is_sent_if_the_record_cannot_be_written(client, record):
 
 
 def test_the_default_budget_refuses_a_large_request_whole(client, record):
-    executor = make_executor(TEMPLATE, connect(client), shots=100_000, job_record=record)
+    executor = circuits.OnRows(ANSATZ, connect(client), shots=100_000, job_record=record)
     with pytest.raises(RunError, match="budget of 60 s"):
         executor.outputs(VALUES)
     assert not client.jobs and not client.batches
@@ -225,7 +225,7 @@ def test_circuits_on_one_backend_share_the_budget_and_a_higher_one_resumes(clien
         backend = connect(client)
         for seed in range(5):
             options = {"shots": 10, "seed": seed, "job_record": record, "qpu_seconds": budget}
-            make_executor(TEMPLATE, backend, **options).outputs(VALUES)
+            circuits.OnRows(ANSATZ, backend, **options).outputs(VALUES)
 
     for _ in range(2):
         with pytest.raises(RunError, match="not submitted"):
@@ -237,7 +237,7 @@ def test_circuits_on_one_backend_share_the_budget_and_a_higher_one_resumes(clien
 
 def test_more_shots_than_a_job_holds_are_split_and_joined(client, record, monkeypatch):
     monkeypatch.setattr(limits, "MAX_EXECUTIONS", 150)
-    executor = make_executor(TEMPLATE, connect(client), job_record=record)
+    executor = circuits.OnRows(ANSATZ, connect(client), job_record=record)
     shots = executor.sample(VALUES, shots=SHOTS, seed=0)
     assert [client.program(job).shots for job in client.jobs] == [150, 50] * 3
     assert client.batches == ["batch"]
@@ -267,7 +267,7 @@ def test_a_circuit_outside_the_instruction_set_is_never_sent(client, record, mon
         circuit.measure_all()
         return circuit
 
-    monkeypatch.setattr(runner, "compile_for", miscompile)
+    monkeypatch.setattr(driver, "compile_for", miscompile)
     with pytest.raises(ValueError, match="would reject the circuit"):
         run(client, record)
     assert not client.jobs and not client.batches
@@ -283,11 +283,11 @@ def test_fractional_angles_are_folded_into_their_range(tmp_path, record):
         circuit.s(0)
         circuit.h(0)
 
-    template, values = circuits.custom_template(2, 1, build), np.array([[-2.5], [-0.4], [1.0], [2.2], [4.0]])
+    ansatz, values = circuits.custom_ansatz(2, 1, build), np.array([[-2.5], [-0.4], [1.0], [2.2], [4.0]])
     client = Client(tmp_path / "service", device=FakeFractionalBackend)
     backend = connect(client, use_fractional_gates=True)
-    outputs = make_executor(template, backend, shots=2000, job_record=record).outputs(values)
-    assert circuits.within_shot_error(outputs, circuits.marginals(template, values), 2000)
+    outputs = circuits.OnRows(ansatz, backend, shots=2000, job_record=record).outputs(values)
+    assert circuits.within_shot_error(outputs, circuits.marginals(ansatz, values), 2000)
     (item,) = client.program(client.jobs[0]).items
     bound = [item.circuit.assign_parameters(row) for row in item.circuit_arguments]
     angles = [gate.params[0] for circuit in bound for gate in circuit.data if gate.name == "rzz"]
@@ -295,16 +295,16 @@ def test_fractional_angles_are_folded_into_their_range(tmp_path, record):
 
 
 def test_a_hopeless_circuit_is_announced_before_it_is_sent(client, record):
-    template = circuits.paper_template(3, blocks=2)
-    executor = make_executor(template, connect(client), job_record=record, qpu_seconds=0)
+    ansatz = circuits.paper_ansatz(3, blocks=2)
+    executor = circuits.OnRows(ansatz, connect(client), job_record=record, qpu_seconds=0)
     with pytest.warns(UserWarning, match="mostly noise"), pytest.raises(RunError):
-        executor.outputs(circuits.random_values(template))
+        executor.outputs(circuits.random_values(ansatz))
 
 
 def test_the_token_is_in_no_file_and_no_log(client, record, caplog, monkeypatch):
     monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: make_service(client))
     with caplog.at_level(logging.DEBUG, logger="qiskit_qap"):
-        make_executor(TEMPLATE, get_backend(NAME), job_record=record).outputs(VALUES)
+        circuits.OnRows(ANSATZ, get_backend(NAME), job_record=record).outputs(VALUES)
     assert "job-000" in caplog.text and "QPU time" in caplog.text
     stored = "".join(path.read_text() for path in record.rglob("*") if path.is_file())
     assert TOKEN not in stored + caplog.text

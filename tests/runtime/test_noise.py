@@ -13,7 +13,7 @@ from qiskit_aer.noise import (
 from qiskit_ibm_runtime.fake_provider import FakeManilaV2
 
 from qiskit_qap.circuits.instructions import active_qubits
-from qiskit_qap.runtime import bit_phase_flip, depolarising, get_backend, make_executor
+from qiskit_qap.runtime import bit_phase_flip, depolarising, get_backend
 from qiskit_qap.simulator import noise_models
 from tests.runtime import circuits
 
@@ -33,17 +33,17 @@ def model_of(error, instructions, qubits=None):
 
 
 def on_aer(build, model, **options):
-    template = circuits.custom_template(2, 0, lambda circuit, w: build(circuit))
-    return make_executor(template, AerSimulator(noise_model=model), seed=0, **options)
+    ansatz = circuits.custom_ansatz(2, 0, lambda circuit, w: build(circuit))
+    return circuits.OnRows(ansatz, AerSimulator(noise_model=model), seed=0, **options)
 
 
-@pytest.mark.parametrize("model", [circuits.paper_template, circuits.matching_template])
+@pytest.mark.parametrize("model", [circuits.paper_ansatz, circuits.matching_ansatz])
 @pytest.mark.parametrize("shots", [None, 20_000])
 def test_a_bit_phase_flip_mixes_each_marginal(model, shots):
-    template, p = model(3, blocks=2), 0.1
-    values = circuits.random_values(template)
-    executor = make_executor(template, AerSimulator(noise_model=bit_phase_flip(p)), shots=shots, seed=0)
-    expected = p + (1 - 2 * p) * circuits.marginals(template, values)
+    ansatz, p = model(3, blocks=2), 0.1
+    values = circuits.random_values(ansatz)
+    executor = circuits.OnRows(ansatz, AerSimulator(noise_model=bit_phase_flip(p)), shots=shots, seed=0)
+    expected = p + (1 - 2 * p) * circuits.marginals(ansatz, values)
     assert circuits.within_shot_error(executor.outputs(values), expected, shots or 1e16)
 
 
@@ -89,7 +89,7 @@ def test_a_pauli_error_on_measure_runs_as_a_readout_error_and_the_model_is_untou
 
 def test_a_model_that_is_set_or_edited_later_takes_effect():
     backend = AerSimulator()
-    executor = make_executor(circuits.custom_template(2, 0, lambda circuit, w: circuit.x(0)), backend)
+    executor = circuits.OnRows(circuits.custom_ansatz(2, 0, lambda circuit, w: circuit.x(0)), backend)
     backend.set_options(noise_model=bit_phase_flip(0.2))
     np.testing.assert_allclose(executor.outputs(NO_VALUES), [[0.8, 0.2, 0.2, 0.2]])
     backend.options.noise_model.add_all_qubit_quantum_error(pauli_error([("X", 1.0)]), "x")
@@ -99,15 +99,15 @@ def test_a_model_that_is_set_or_edited_later_takes_effect():
 def test_a_model_set_on_a_fake_device_replaces_its_own():
     device = FakeManilaV2()
     device.set_options(noise_model=bit_phase_flip(0.2))
-    executor = make_executor(circuits.custom_template(2, 0, lambda circuit, w: circuit.x(0)), device)
+    executor = circuits.OnRows(circuits.custom_ansatz(2, 0, lambda circuit, w: circuit.x(0)), device)
     np.testing.assert_allclose(executor.outputs(NO_VALUES), [[0.8, 0.2, 0.2, 0.2]])
 
 
 @pytest.mark.parametrize("gate", ["cx", "cz", "ecr", "rzz"])
 def test_the_constraint_layer_does_not_escape_two_qubit_noise(gate):
-    template = circuits.paper_template(2)
-    executor = make_executor(template, AerSimulator(noise_model=model_of(depolarizing_error(1, 2), gate)))
-    values = np.zeros((1, len(template.parameters)))
+    ansatz = circuits.paper_ansatz(2)
+    executor = circuits.OnRows(ansatz, AerSimulator(noise_model=model_of(depolarizing_error(1, 2), gate)))
+    values = np.zeros((1, len(ansatz.parameters)))
     assert {op.name for op in executor.circuit.data if len(op.qubits) > 1} - {"barrier"} == {gate}
     np.testing.assert_allclose(executor.outputs(values), 0.5, atol=1e-9)
 
@@ -120,39 +120,39 @@ def test_an_unusual_noisy_gate_is_used_and_keeps_its_angle(gate, qubits):
         circuit.cp(w[1], 0, 2)
         circuit.h(2)
 
-    template, values = circuits.custom_template(2, 2, build), np.array([[np.pi, 2.0]])
+    ansatz, values = circuits.custom_ansatz(2, 2, build), np.array([[np.pi, 2.0]])
     backend = AerSimulator(noise_model=model_of(depolarizing_error(1e-6, qubits), gate))
-    executor = make_executor(template, backend, seed=0)
+    executor = circuits.OnRows(ansatz, backend, seed=0)
     assert gate in executor.circuit.count_ops()
-    assert circuits.within_shot_error(executor.outputs(values), circuits.marginals(template, values), 1024)
+    assert circuits.within_shot_error(executor.outputs(values), circuits.marginals(ansatz, values), 1024)
 
 
 def test_a_device_model_without_its_coupling_map_is_routed_onto_its_couplers():
-    device, template = get_backend("fake_manila"), circuits.paper_template(2)
-    values = circuits.random_values(template, rows=1)
-    bare = make_executor(template, AerSimulator(noise_model=NoiseModel.from_backend(device)))
+    device, ansatz = get_backend("fake_manila"), circuits.paper_ansatz(2)
+    values = circuits.random_values(ansatz, rows=1)
+    bare = circuits.OnRows(ansatz, AerSimulator(noise_model=NoiseModel.from_backend(device)))
     pairs = {
         tuple(bare.circuit.find_bit(q).index for q in op.qubits) for op in bare.circuit.get_instructions("cx")
     }
     assert pairs <= set(device.coupling_map.get_edges())
-    ideal = circuits.marginals(template, values)
-    damage = np.abs(make_executor(template, device).outputs(values) - ideal).mean()
+    ideal = circuits.marginals(ansatz, values)
+    damage = np.abs(circuits.OnRows(ansatz, device).outputs(values) - ideal).mean()
     assert 0.5 * damage < np.abs(bare.outputs(values) - ideal).mean() < 2 * damage
 
 
 def test_the_model_of_too_small_a_device_is_refused():
     backend = AerSimulator(noise_model=NoiseModel.from_backend(get_backend("fake_manila")))
     with pytest.raises(ValueError, match="joins 5 qubits, and the circuit has 9"):
-        make_executor(circuits.paper_template(3), backend)
+        circuits.OnRows(circuits.paper_ansatz(3), backend)
 
 
 def test_a_fake_device_has_aers_own_noise_but_builds_it_only_where_it_is_used(monkeypatch):
-    device, template = get_backend("fake_guadalupe"), circuits.paper_template(2)
-    values = circuits.random_values(template, rows=1)
-    expected = make_executor(template, AerSimulator.from_backend(device)).outputs(values)
+    device, ansatz = get_backend("fake_guadalupe"), circuits.paper_ansatz(2)
+    values = circuits.random_values(ansatz, rows=1)
+    expected = circuits.OnRows(ansatz, AerSimulator.from_backend(device)).outputs(values)
     built, device_noise = [], noise_models.device_noise
     monkeypatch.setattr(noise_models, "device_noise", lambda *a: built.append(device_noise(*a)) or built[-1])
-    executor = make_executor(template, device)
+    executor = circuits.OnRows(ansatz, device)
     for _ in range(2):
         np.testing.assert_allclose(executor.outputs(values), expected, atol=1e-9)
     (model,) = built
@@ -173,14 +173,14 @@ def test_a_fake_device_has_aers_own_noise_but_builds_it_only_where_it_is_used(mo
 )
 def test_a_model_that_would_do_nothing_is_refused(model, message):
     with pytest.raises(ValueError, match=message):
-        make_executor(circuits.paper_template(2), AerSimulator(noise_model=model))
+        circuits.OnRows(circuits.paper_ansatz(2), AerSimulator(noise_model=model))
 
 
 @pytest.mark.parametrize("shots", [300, 4500])
 def test_neighbouring_seeds_and_rows_share_no_noisy_shots(shots):
-    template = circuits.custom_template(2, 1, lambda circuit, w: circuit.rx(w[0], range(4)))
+    ansatz = circuits.custom_ansatz(2, 1, lambda circuit, w: circuit.rx(w[0], range(4)))
     backend = AerSimulator(method="statevector", noise_model=bit_phase_flip(0.3, at="gates"))
-    executor = make_executor(template, backend)
+    executor = circuits.OnRows(ansatz, backend)
     runs = [executor.sample(np.ones((2, 1)), shots=shots, seed=seed).bits for seed in (1, 2)]
     words = np.packbits(np.concatenate(runs), axis=2)[..., 0]
     # Aer's overlapping streams show as the same run of shots at another position.
@@ -190,22 +190,22 @@ def test_neighbouring_seeds_and_rows_share_no_noisy_shots(shots):
 
 @pytest.mark.parametrize("shots", [None, 40_000])
 def test_readout_errors_are_corrected_only_on_request(shots):
-    template, outcomes = circuits.matching_template(2), circuits.all_outcomes(2)
-    values = circuits.random_values(template, rows=1)
+    ansatz = circuits.matching_ansatz(2)
+    values = circuits.random_values(ansatz, rows=1)
     model = NoiseModel()
     model.add_all_qubit_readout_error(ReadoutError([[0.95, 0.05], [0.2, 0.8]]))
     raw, corrected = (
-        make_executor(template, AerSimulator(noise_model=model), shots=shots, seed=0, correct_readout=correct)
+        circuits.OnRows(ansatz, AerSimulator(noise_model=model), shots=shots, seed=0, correct_readout=correct)
         for correct in (False, True)
     )
-    marginals, distribution = circuits.marginals(template, values), circuits.distribution(template, values[0])
+    marginals, distribution = circuits.marginals(ansatz, values), circuits.distribution(ansatz, values[0])
     confusion = np.array([[0.95, 0.05], [0.2, 0.8]])
     misread = distribution @ np.kron(np.kron(confusion, confusion), np.kron(confusion, confusion))
     tolerance = 0.015 if shots else 1e-12
     np.testing.assert_allclose(raw.outputs(values), 0.05 + 0.75 * marginals, atol=tolerance)
-    np.testing.assert_allclose(raw.outputs(values, outcomes=outcomes)[0], misread, atol=tolerance)
+    np.testing.assert_allclose(raw.outputs(values, "distribution")[0], misread, atol=tolerance)
     np.testing.assert_allclose(corrected.outputs(values), marginals, atol=tolerance)
-    np.testing.assert_allclose(corrected.outputs(values, outcomes=outcomes)[0], distribution, atol=tolerance)
+    np.testing.assert_allclose(corrected.outputs(values, "distribution")[0], distribution, atol=tolerance)
 
 
 @pytest.mark.parametrize(

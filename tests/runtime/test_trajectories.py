@@ -12,7 +12,7 @@ from qiskit_aer import AerSimulator
 
 from qiskit_qap import MatchingQNN
 from qiskit_qap.problems import random_problems
-from qiskit_qap.runtime import TrajectoryBackend, get_backend, make_executor
+from qiskit_qap.runtime import TrajectoryBackend, get_backend
 from qiskit_qap.simulator.trajectories import simulation
 from tests.runtime import circuits
 from transpile_passes.metrics import circuit_metrics
@@ -38,16 +38,16 @@ def test_any_circuit_is_exact_without_noise(gates):
     )
 
 
-@pytest.mark.parametrize("model", [circuits.paper_template, circuits.matching_template])
+@pytest.mark.parametrize("model", [circuits.paper_ansatz, circuits.matching_ansatz])
 def test_noisy_shots_follow_aers_density_matrix(model):
-    device, template = get_backend("fake_guadalupe"), model(2)
-    values, outcomes = circuits.random_values(template, rows=1), circuits.all_outcomes(2)
+    device, ansatz = get_backend("fake_guadalupe"), model(2)
+    values, _outcomes = circuits.random_values(ansatz, rows=1), circuits.all_outcomes(2)
     backend = TrajectoryBackend(device, scale=1.5)
     aer = AerSimulator.from_backend(device, noise_model=backend.noise_model(), method="density_matrix")
-    expected = make_executor(template, aer).outputs(values, outcomes=outcomes)
-    outputs = make_executor(template, backend, shots=50_000, seed=0).outputs(values, outcomes=outcomes)
+    expected = circuits.OnRows(ansatz, aer).outputs(values, "distribution")
+    outputs = circuits.OnRows(ansatz, backend, shots=50_000, seed=0).outputs(values, "distribution")
     assert circuits.within_shot_error(outputs, expected, 50_000)
-    assert not circuits.within_shot_error(outputs, circuits.distribution(template, values[0]), 50_000)
+    assert not circuits.within_shot_error(outputs, circuits.distribution(ansatz, values[0]), 50_000)
 
 
 def test_a_waiting_qubit_decays_by_its_t1_and_t2():
@@ -77,12 +77,11 @@ def test_a_waiting_qubit_decays_by_its_t1_and_t2():
 
 def test_flags_and_conflicts_discard_noisy_shots_at_a_size_beyond_aer():
     model, problems = MatchingQNN(blocks=2), random_problems("flow-distance", 4, 1, seed=0)
-    values = np.hstack([model.encode(problems), model.weights[None]])
     device = get_backend("fake_boston")
     proposer = model.on(TrajectoryBackend(device))
-    noisy = proposer.executor(4).sample(values, shots=500, seed=0)
+    _, agree = model.readout(4).check_flags(proposer.propose(problems, shots=500, seed=0).bits)
     fidelity = circuit_metrics(proposer.executor(4).circuit, device).fidelity
-    assert 0.7 * fidelity < noisy.flags_agree.mean() < 0.8
+    assert 0.7 * fidelity < agree.mean() < 0.8
     hopeless = model.on(TrajectoryBackend(device, scale=1000)).propose(
         random_problems("tsp", 3, 1, seed=0), shots=8, seed=0
     )
@@ -106,19 +105,19 @@ def test_it_is_a_backend_for_qiskits_own_sampler():
 def test_a_compiled_matching_circuit_stays_sparse(monkeypatch, blocks):
     # That leaves room for 1,024 of the 2**24 amplitudes. There are 209 partial matchings.
     monkeypatch.setattr(simulation, "available_bytes", lambda: 0)
-    template = circuits.matching_template(4, blocks)
-    values, backend = circuits.random_values(template), TrajectoryBackend(get_backend("fake_boston"), scale=0)
-    shots = make_executor(template, backend).sample(values, shots=2000, seed=0)
-    exact = make_executor(template).outputs(values)
+    ansatz = circuits.matching_ansatz(4, blocks)
+    values, backend = circuits.random_values(ansatz), TrajectoryBackend(get_backend("fake_boston"), scale=0)
+    shots = circuits.OnRows(ansatz, backend).sample(values, shots=2000, seed=0)
+    exact = circuits.OnRows(ansatz).outputs(values)
     assert shots.flags_agree.all() and circuits.within_shot_error(shots.bits.mean(axis=1), exact, 2000)
 
 
 def test_a_state_that_outgrows_memory_is_refused(monkeypatch):
     monkeypatch.setattr(simulation, "available_bytes", lambda: 100_000)
-    template = circuits.paper_template(4)
-    executor = make_executor(template, TrajectoryBackend(get_backend("fake_guadalupe"), scale=0))
+    ansatz = circuits.paper_ansatz(4)
+    executor = circuits.OnRows(ansatz, TrajectoryBackend(get_backend("fake_guadalupe"), scale=0))
     with pytest.raises(MemoryError, match="not sparse"):
-        executor.outputs(circuits.random_values(template))
+        executor.outputs(circuits.random_values(ansatz))
 
 
 def test_what_it_cannot_run_is_named():

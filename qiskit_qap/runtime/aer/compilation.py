@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import isqrt
+
 import rustworkx
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
@@ -10,10 +12,10 @@ from qiskit.transpiler import CouplingMap, InstructionProperties, Target
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
+from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.circuits.instructions import operations
-from qiskit_qap.runtime.executor import Template
+from qiskit_qap.runtime.compilation import compile_for, unroll
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.runtime.program import compile_for, measured, unroll
 from qiskit_qap.simulator.noise_models import (
     comes_from_a_device,
     confusion_of,
@@ -28,25 +30,25 @@ _TILTING = frozenset({"sx", "sxdg", "rx", "r", "h", "u", "u2", "u3"})
 _NO_GATES = ("measure", "reset", "delay")
 
 
-def compile_for_aer(template: Template, backend: AerSimulator, options: Options) -> QuantumCircuit:
+def compile_for_aer(ansatz: Ansatz, backend: AerSimulator, options: Options) -> QuantumCircuit:
     """The measured circuit, in the gates and on the couplers that the backend and its noise model name."""
     model = backend.options.noise_model
     noisy = has_gate_noise(model)
     native = backend.options.method in (None, "automatic", "statevector")
     if native and not (noisy or options.flags) and backend.coupling_map is None:
-        return measured(unroll(template.circuit), template.size)
+        return measured(unroll(ansatz.circuit), ansatz.readout)
     names = {name for name, _, _ in gate_errors(model)}
     if unknown := sorted(names - _STANDARD.keys()):
         raise ValueError(
             f"The noise model has errors on {', '.join(unknown)}, which compilation removes. "
             "Attach them to Qiskit's standard gates, such as sx and cz."
         )
-    target = _target(backend, model or NoiseModel(), template)
-    circuit = compile_for(template, target, options, flags=noisy)
+    target = _target(backend, model or NoiseModel(), ansatz)
+    circuit = compile_for(ansatz, target, options, flags=noisy)
     # Optimisation must not remove a noisy gate that the author put there, such as an identity.
-    written = names.intersection(template.circuit.count_ops(), target.operation_names)
+    written = names.intersection(ansatz.circuit.count_ops(), target.operation_names)
     if written.difference(circuit.count_ops()):
-        circuit = compile_for(template, target, options, flags=noisy, level=0)
+        circuit = compile_for(ansatz, target, options, flags=noisy, level=0)
     return _with_plain_controls(circuit)
 
 
@@ -86,14 +88,16 @@ def check_noise_acts(model: NoiseModel, circuit: QuantumCircuit) -> None:
         raise ValueError("The noise model would have no effect: its errors are on unused qubits or delays.")
 
 
-def _target(backend: AerSimulator, model: NoiseModel, template: Template) -> Target:
+def _target(backend: AerSimulator, model: NoiseModel, ansatz: Ansatz) -> Target:
     if backend.coupling_map is not None and backend.properties() is not None:
         return backend.target
-    width = template.circuit.num_qubits
+    width = ansatz.circuit.num_qubits
     basis = _basis(model)
     couplers = backend.coupling_map or _noisy_couplers(model, width)
     if couplers is None:
-        return Target.from_configuration([*basis, *_NO_GATES], num_qubits=width + 2 * template.size)
+        return Target.from_configuration(
+            [*basis, *_NO_GATES], num_qubits=width + 2 * isqrt(ansatz.readout.width)
+        )
     # The model's own error rates steer the layout away from its worst couplers.
     rates = {
         (name, where): 1 - average_gate_fidelity(error.to_quantumchannel())

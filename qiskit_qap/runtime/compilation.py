@@ -1,4 +1,4 @@
-"""From a template to the measured circuit that a backend runs."""
+"""From an ansatz to the measured circuit that a backend runs."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from qiskit.circuit import (
-    ClassicalRegister,
     Gate,
     Instruction,
-    Parameter,
     ParameterExpression,
     ParameterVector,
     QuantumCircuit,
@@ -18,15 +16,13 @@ from qiskit.circuit import (
 from qiskit.circuit.library import XGate
 from qiskit.transpiler import Target, TranspilerError
 
+from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.runtime.angles import Angles
-from qiskit_qap.runtime.executor import Template
 from qiskit_qap.runtime.options import Options
 from transpile_passes import layers
 from transpile_passes.meaning import flatten
 
-VERTEX_REGISTER = "meas"
-FLAG_REGISTER = "flags"
 CONTROLLED_RX = "mcrx"
 # Aer runs these as they are, and each of their angles has a two-term shift rule.
 _PLAIN = frozenset(
@@ -35,14 +31,14 @@ _PLAIN = frozenset(
 
 
 @dataclass(frozen=True)
-class Program:
+class CompiledCircuit:
     """A measured circuit in which every angle that can vary is a parameter of its own.
 
     Attributes:
         circuit: Its parameters are one vector, in the order of ``angles``.
-        angles: Those parameters, as a function of the template's.
+        angles: Those parameters, as a function of the ansatz's.
         gates: The name of the gate that each angle belongs to.
-        measured: The qubit behind each classical bit: the vertices, then the flags if there are any.
+        measured: The qubit behind each classical bit: the readout's, then the flags if there are any.
     """
 
     circuit: QuantumCircuit
@@ -52,14 +48,14 @@ class Program:
 
 
 def compile_for(
-    template: Template, target: Target, options: Options, *, flags: bool = True, level: int | None = None
+    ansatz: Ansatz, target: Target, options: Options, *, flags: bool = True, level: int | None = None
 ) -> QuantumCircuit:
-    """The template, measured and compiled for ``target``. The result is the same on every call."""
+    """The ansatz, measured and compiled for ``target``. The result is the same on every call."""
     from transpile_passes.preset import generate_qap_pass_manager
 
-    if target.num_qubits is not None and template.circuit.num_qubits > target.num_qubits:
+    if target.num_qubits is not None and ansatz.circuit.num_qubits > target.num_qubits:
         raise ValueError(
-            f"The circuit for n = {template.size} has {template.circuit.num_qubits} qubits, "
+            f"The circuit for n = {ansatz.readout.size} has {ansatz.circuit.num_qubits} qubits, "
             f"and the backend has {target.num_qubits}."
         )
     flags = flags if options.flags is None else options.flags
@@ -69,18 +65,9 @@ def compile_for(
         target=target, flags=flags, measure_flags=flags, seed_transpiler=0, **effort
     )
     try:
-        return manager.run(measured(template.circuit, template.size))
+        return manager.run(measured(ansatz.circuit, ansatz.readout))
     except TranspilerError as error:
         raise ValueError(f"The circuit cannot be compiled for this backend: {error.message}") from error
-
-
-def measured(circuit: QuantumCircuit, n: int) -> QuantumCircuit:
-    """A copy that ends by measuring the n*n vertices."""
-    copy = QuantumCircuit(circuit.num_qubits).compose(circuit)
-    register = ClassicalRegister(n * n, VERTEX_REGISTER)
-    copy.add_register(register)
-    copy.measure(range(n * n), register)
-    return copy
 
 
 def unroll(circuit: QuantumCircuit) -> QuantumCircuit:
@@ -115,26 +102,26 @@ def varying_angles(circuit: QuantumCircuit) -> list[tuple[int, int]]:
     ]
 
 
-def lift(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> Program:
+def separate_angles(circuit: QuantumCircuit, ansatz: Ansatz) -> CompiledCircuit:
     """Give each varying angle a parameter of its own, so that it can be bound fast and shifted alone."""
     sites = varying_angles(circuit)
-    lifted = circuit.copy_empty_like()
-    lifted.global_phase = 0
+    separated = circuit.copy_empty_like()
+    separated.global_phase = 0
     fresh = dict(zip(sites, ParameterVector("angle", len(sites)), strict=True))
     for index, instruction in enumerate(circuit.data):
         if instruction.is_parameterized():
             operation = instruction.operation.copy()
             operation.params = [fresh.get((index, at), angle) for at, angle in enumerate(operation.params)]
             instruction = instruction.replace(operation=operation)
-        lifted.append(instruction, copy=False)
+        separated.append(instruction, copy=False)
     sources = {
         circuit.find_bit(instruction.clbits[0]).index: qubits[0]
         for instruction, qubits in operations(circuit)
         if instruction.name == "measure"
     }
-    return Program(
-        circuit=lifted,
-        angles=Angles([circuit.data[index].params[at] for index, at in sites], parameters),
+    return CompiledCircuit(
+        circuit=separated,
+        angles=Angles([circuit.data[index].params[at] for index, at in sites], ansatz.parameters),
         gates=tuple(circuit.data[index].name for index, _ in sites),
         measured=tuple(sources[bit] for bit in range(circuit.num_clbits)),
     )

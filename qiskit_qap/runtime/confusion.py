@@ -1,4 +1,4 @@
-"""From measured bits to a network's outputs, and the correction of readout errors.
+"""Averages of measured bits, with readout errors added or undone.
 
 A confusion array is ``[vertex, true bit, bit read]``, and holds probabilities.
 """
@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from qiskit_qap.runtime.executor import Shots
 from qiskit_qap.support import Bits, Floats
 
 
@@ -58,22 +57,3 @@ def _mix_marginals(marginals: Floats, matrices: Floats | None) -> Floats:
     if matrices is None:
         return marginals
     return (1 - marginals) * matrices[:, 0, 1] + marginals * matrices[:, 1, 1]
-
-
-def check_flags(bits: Bits, n: int, *, repair: bool = False) -> Shots:
-    """Split ``bits`` (``[row, shot, bit]``: the vertices, then any flags) and compare the two.
-
-    Flag i is the parity of item i's vertices, and flag n + a that of place a's. Together they form a code of
-    distance 3: a wrong vertex upsets one item and one place, and a wrong flag only itself. With ``repair``,
-    a shot that one wrong bit explains is put right and passes.
-    """
-    vertices = bits[..., : n * n]
-    if bits.shape[2] == n * n:
-        return Shots(vertices, np.ones(bits.shape[:2], dtype=np.bool_))
-    grid = vertices.reshape(*bits.shape[:2], n, n)
-    items = np.logical_xor.reduce(grid, axis=2) ^ bits[..., n * n : n * n + n]
-    places = np.logical_xor.reduce(grid, axis=3) ^ bits[..., n * n + n :]
-    allowed = 1 if repair else 0
-    agree = (items.sum(axis=2) <= allowed) & (places.sum(axis=2) <= allowed)
-    wrong = places[..., :, None] & items[..., None, :] & agree[..., None, None]
-    return Shots((grid ^ wrong).reshape(vertices.shape), agree)

@@ -1,0 +1,114 @@
+"""What a kind of backend supplies: its traits, a compiled circuit, and a Qiskit sampler."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qiskit_qap.circuits.ansatz import Ansatz
+from qiskit_qap.problems import Traits
+from qiskit_qap.runtime.compilation import CompiledCircuit, compile_for, separate_angles
+from qiskit_qap.runtime.confusion import symmetric_confusion
+from qiskit_qap.runtime.options import Options
+from qiskit_qap.support import Bits, Floats
+
+if TYPE_CHECKING:
+    from qiskit.primitives import BaseSamplerV2, SamplerPubResult
+    from qiskit.providers import BackendV2
+
+# Beyond these, today's error rates leave next to no shot intact.
+_DEVICE_QUBITS, DEVICE_SIZE = 20, 4
+#: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
+SHOT_BY_SHOT_QUBITS = 15
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Circuits to run: rows of the ansatz's ``values``, or one row under many ``offsets`` to its angles."""
+
+    values: Floats
+    offsets: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.values if self.offsets is None else self.offsets)
+
+    def __getitem__(self, rows: slice) -> Runs:
+        if self.offsets is None:
+            return Runs(self.values[rows])
+        return Runs(self.values, self.offsets[rows])
+
+    def split(self, rows: int) -> list[Runs]:
+        """Parts of at most ``rows`` circuits, and at least one."""
+        rows = max(rows, 1)
+        return [self[start : start + rows] for start in range(0, len(self), rows)]
+
+    def angles(self, compiled: CompiledCircuit) -> Floats:
+        """``[circuit, angle]``."""
+        angles = compiled.angles(self.values)
+        return angles if self.offsets is None else angles + self.offsets
+
+
+class Driver:
+    """One ansatz on one backend. This one serves any provider, and subclasses serve those that we know.
+
+    Attributes:
+        compiled: The circuit that the backend runs.
+        confusion: The readout errors of the measured qubits, as ``[qubit, true bit, bit read]``.
+        gate_noise: Whether errors strike before the measurements.
+        rounding: The error of :meth:`observe`, or ``None`` if the backend can only sample.
+    """
+
+    compiled: CompiledCircuit
+    confusion: Floats
+    gate_noise = True
+    rounding: float | None = None
+
+    def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
+        self.ansatz, self.backend, self.options = ansatz, backend, options
+        self._prepare()
+
+    @staticmethod
+    def traits(backend: BackendV2) -> Traits:
+        """What can be known without a circuit."""
+        return Traits(fast=False, gate_noise=True, qubits=_DEVICE_QUBITS, matching_size=DEVICE_SIZE)
+
+    def sampler(self, rng: np.random.Generator) -> BaseSamplerV2:
+        """The sampler for one job."""
+        from qiskit.primitives import BackendSamplerV2
+
+        seed = {"seed_simulator": draw_seed(rng)} if hasattr(self.backend.options, "seed_simulator") else {}
+        return BackendSamplerV2(backend=self.backend, options=seed)
+
+    def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
+        """``[circuit, shot, bit]``: the readout's qubits, then any flags."""
+        pub = (self.compiled.circuit, runs.angles(self.compiled))
+        return read_bits(self.sampler(rng).run([pub], shots=shots).result()[0])
+
+    def observe(self, runs: Runs, outcomes: Bits | None, *, misread: bool) -> Floats:
+        """The exact marginals or probabilities of ``outcomes``, with the readout errors if ``misread``."""
+        raise NotImplementedError
+
+    def is_stale(self) -> bool:
+        """Whether the backend has been changed since this driver was made."""
+        return False
+
+    def _prepare(self) -> None:
+        from qiskit_qap.simulator.trajectories.rates import error_rate
+
+        target = self.backend.target
+        self.compiled = separate_angles(compile_for(self.ansatz, target, self.options), self.ansatz)
+        read = self.compiled.measured[: self.ansatz.readout.width]
+        self.confusion = symmetric_confusion(error_rate(target, "measure", (qubit,)) for qubit in read)
+
+
+def read_bits(result: SamplerPubResult) -> Bits:
+    """``[..., shot, classical bit]``, over all registers."""
+    registers = sorted(result.data, key=lambda name: name != "meas")
+    return np.concatenate([result.data[name].to_bool_array(order="little") for name in registers], axis=-1)
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """A simulator's seed. Aer seeds each noisy shot with the next number, so seeds must lie far apart."""
+    return int(rng.integers(1 << 62))
