@@ -25,7 +25,7 @@ from qiskit_qap.experiments.methods import (
     Tilted,
     TrainedNGM,
 )
-from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
+from qiskit_qap.experiments.table import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import OnTourLength, Supervised
 from qiskit_qap.solvers import NoisyHungarian
 from qiskit_qap.solvers.matchers import import_pygmtools

@@ -7,7 +7,7 @@ from itertools import cycle
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from qiskit_qap.experiments.report import Report
+from qiskit_qap.experiments.table import Report
 from qiskit_qap.plots.figures import BLUE, COLOURS, GREY, PALE, RED, new_figure
 
 _METRICS = {"gap": "Gap to the optimum (%)", "accuracy": "Accuracy (%)"}

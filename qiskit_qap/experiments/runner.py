@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
 from qiskit_qap.experiments.data import Dataset, Source
-from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.provenance import code_fingerprint
-from qiskit_qap.experiments.report import Report
 from qiskit_qap.experiments.store import Measurement, Store
-from qiskit_qap.experiments.trial import Method, ModelFolder, Trial, score
+from qiskit_qap.experiments.table import Experiment, Report
+from qiskit_qap.experiments.trial import ModelFolder, Trial, score
 from qiskit_qap.support import check_count, check_writable, exclusively
 
 StrPath = str | os.PathLike[str]
@@ -93,7 +93,8 @@ def _complete(
         return Trial(data, seed, f"{source!r} by {code_fingerprint(source)}", models)
 
     models = ModelFolder(store.path.with_name("models"))
-    cells, report = list(_cells(experiment, seeds)), Report(experiment, list(seeds))
+    grid, report = product(seeds, experiment.columns, experiment.rows), Report(experiment, list(seeds))
+    cells = [(seed, column, row, method) for seed, column, row in grid if (method := row.method_for(column))]
     keys = [
         (repr(column.source), repr(method), row.tests, seed, code_fingerprint(column.source, method, score))
         for seed, column, row, method in cells
@@ -121,13 +122,3 @@ def _complete(
 
 def _say(line: str) -> None:
     print(line, file=sys.stderr)
-
-
-def _cells(
-    experiment: Experiment, seeds: Sequence[int]
-) -> Iterator[tuple[int, DataColumn, MethodRow, Method]]:
-    for seed in seeds:
-        for column in experiment.columns:
-            for row in experiment.rows:
-                if method := row.method_for(column):
-                    yield seed, column, row, method

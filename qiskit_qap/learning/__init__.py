@@ -1,8 +1,8 @@
 """Training circuit models with torch."""
 
 from qiskit_qap.learning.connector import QapConnector
+from qiskit_qap.learning.fit_run import FitResult, Validation
 from qiskit_qap.learning.fitting import fit
-from qiskit_qap.learning.history import FitResult, Validation
 from qiskit_qap.learning.losses import (
     label_free_loss,
     optimal_labels,

@@ -5,28 +5,18 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import islice
-from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from qiskit_qap.learning.examples import (
-    EncodedProblems,
-    Loss,
-    batches,
-    digest,
-    hold_out,
-    list_problems,
-    make_examples,
-)
-from qiskit_qap.learning.history import FitResult, Validation, best_of, upgrade_checkpoint
-from qiskit_qap.learning.objective import LOSSES, Objective
+from qiskit_qap.learning.examples import Loss, digest, hold_out, list_problems, make_examples
+from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, best_of, upgrade_checkpoint
+from qiskit_qap.learning.losses import label_free_loss, supervised_loss
+from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.support import Seed, check_count
@@ -37,10 +27,11 @@ from qiskit_qap.training.processes import Processes
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-_LEARNING_RATES = {"supervised": 0.1, "label-free": 0.04}
-_VALIDATIONS_PER_RESTART = 10
-# Keeps the shots' random numbers apart from the batches'.
-_BATCHES, _STEP_SHOTS, _VALIDATION_SHOTS = 1, 2, 3
+# What each loss reads, its function, and its learning rate.
+_LOSSES: dict[str, tuple[Any, Callable[..., torch.Tensor], float]] = {
+    "supervised": ("marginals", supervised_loss, 0.1),
+    "label-free": ("permutations", label_free_loss, 0.04),
+}
 
 
 def fit(
@@ -94,11 +85,12 @@ def fit(
     True
     """
     loss = _choose_loss(model, loss, labels)
-    rate = _LEARNING_RATES[loss] if learning_rate is None else learning_rate
+    output, function, rate = _LOSSES[loss]
+    rate = rate if learning_rate is None else learning_rate
     if not 0 < rate < math.inf:
         raise ValueError(f"learning_rate must be a positive number, not {rate!r}.")
     counts = {"steps": steps, "batch_size": batch_size, "restarts": restarts}
-    counts = {name: check_count(name, value) for name, value in counts.items()}
+    settings: dict[str, Any] = {name: check_count(name, value) for name, value in counts.items()}
 
     processes, rng = Processes(), np.random.default_rng(seed)
     state = processes.agree(Checkpoint.load(checkpoint, upgrade_checkpoint))
@@ -117,23 +109,14 @@ def fit(
 
     sizes = {group.size for group in training + held_out}
     weights = processes.agree(model.weights.tolist())
-    settings = {
-        "model": [
-            model.family,
-            model.options,
-            len(model.weights),
-            dict(model.circuit(min(sizes)).count_ops()),
-        ],
+    gates = dict(model.circuit(min(sizes)).count_ops())
+    settings |= {
+        "model": [model.family, model.options, len(weights), gates],
+        "starting weights": weights,
         "problems": digest(training + held_out),
         "backend": _describe(backend) if backend is not None and checkpoint else None,
         **{name: options.get(name) for name in ("shots", "gradient")},
-        **{
-            "loss": loss,
-            "learning_rate": float(rate),
-            "seed": run_seed,
-            "starting weights": weights,
-            **counts,
-        },
+        **{"loss": loss, "learning_rate": float(rate), "seed": run_seed},
     }
     if state is None:
         starts = [weights, *(model.random_weights(rng).tolist() for _ in range(restarts - 1))]
@@ -143,13 +126,15 @@ def fit(
         del settings["starting weights"]
     state.check(checkpoint, settings)
 
-    options["gradient"] = state.notes["gradient"]
-    objective, leads = Objective(model, sizes, loss, processes, backend, options), processes.rank == 0
-    adam, path = partial(torch.optim.Adam, lr=rate, fused=True), checkpoint if leads else None
-    loop = TrainingLoop(
-        objective, steps, adam, cosine_decay(steps), restarts, state, path, backend is not None
+    options["gradient"], leads = state.notes["gradient"], processes.rank == 0
+    module, path = (
+        torch.nn.ParameterDict({"weights": torch.tensor(model.weights)}),
+        checkpoint if leads else None,
     )
-    run = _Fitting(loop, objective, training, held_out, callback)
+    adam, costly = partial(torch.optim.Adam, lr=rate, fused=True), backend is not None
+    loop = TrainingLoop(module, steps, adam, cosine_decay(steps), restarts, state, path, costly)
+    network = partial(QapNetwork, model, backend=backend, output=output, **options)
+    run = FitRun(loop, network, function, training, held_out, callback)
     circuits, shots = run.cost()
     if progress and leads:
         precision = f"{shots:,} shots" if shots else "exact probabilities"
@@ -163,71 +148,8 @@ def fit(
     return FitResult(model.weights.copy(), best_of(run.history), run.history, circuits, shots)
 
 
-@dataclass
-class _Fitting:
-    """What ``fit`` gives the loop. Its notes hold each restart's first weights and its best ones."""
-
-    loop: TrainingLoop
-    objective: Objective
-    training: list[EncodedProblems]
-    validation: list[EncodedProblems]
-    callback: Callable[[Validation], None] | None
-
-    def __post_init__(self) -> None:
-        self._seed, self._notes = self.loop.state.settings["seed"], self.loop.state.notes
-
-    @property
-    def history(self) -> list[Validation]:
-        return [Validation(**look) for look in self._notes["history"]]
-
-    def cost(self) -> list[int]:
-        """The circuits and shots of the whole run."""
-        looks = self.loop.restarts * sum(map(self._validates_after, range(self.loop.steps + 1)))
-        total = sum(looks * self.objective.cost(group, gradient=False) for group in self.validation)
-        for restart in range(self.loop.restarts):
-            total += sum(self.objective.cost(batch, gradient=True) for batch, _ in self.batches(restart, 0))
-        return np.asarray(total).tolist()
-
-    def batches(self, restart: int, first: int) -> Iterator[tuple[EncodedProblems, list[int]]]:
-        """Each with the seed of its shots."""
-        endless = batches(
-            self.training, self.loop.state.settings["batch_size"], [self._seed, _BATCHES, restart]
-        )
-        for step, batch in islice(enumerate(endless), first, self.loop.steps):
-            yield batch, [self._seed, _STEP_SHOTS, restart, step]
-
-    def loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
-        self.objective.reseed(seeded[1])
-        return self.objective(seeded[0])
-
-    def observe(self, restart: int, step: int) -> None:
-        if step == 0:
-            self.objective.weights.data[:] = torch.tensor(self._notes["starts"][restart], dtype=torch.float64)
-        if self._validates_after(step) and all(
-            (restart, step) > (e.restart, e.step) for e in self.history[-1:]
-        ):
-            self._validate(restart, step)
-
-    def _validates_after(self, step: int) -> bool:
-        steps = self.loop.steps
-        return step % max(10, math.ceil(steps / _VALIDATIONS_PER_RESTART)) == 0 or step == steps
-
-    def _validate(self, restart: int, step: int) -> None:
-        self.objective.reseed([self._seed, _VALIDATION_SHOTS, restart, step])
-        loss, error = self.objective.validate(self.validation)
-        earlier = [look for look in self.history if look.restart == restart]
-        if all(loss < look.loss for look in earlier):
-            self._notes["finalists"][restart:] = [self.objective.weights.tolist()]
-        training_loss = fmean(self.loop.state.losses[earlier[-1].step - step :]) if earlier else None
-        look = Validation(restart, step, loss, error, training_loss)
-        self._notes["history"].append(dict(vars(look)))
-        self.loop.save()
-        if self.callback:
-            self.callback(look)
-
-
 def _choose_loss(model: CircuitModel, loss: Loss | None, labels: Sequence[ArrayLike] | None) -> Loss:
-    if loss not in (None, *LOSSES):
+    if loss not in (None, *_LOSSES):
         raise ValueError(f"loss must be 'supervised' or 'label-free', not {loss!r}.")
     if labels is None:
         return loss or model.default_loss

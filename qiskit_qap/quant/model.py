@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-import os
+import itertools
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -17,9 +17,8 @@ from qiskit_qap.problems import QAP, Proposals, Traits, stack
 from qiskit_qap.quant.arrays import Mask, States, energies
 from qiskit_qap.quant.encodings import Encoding
 from qiskit_qap.quant.masks import hardware_mask
-from qiskit_qap.quant.network import MLP
 from qiskit_qap.quant.solver import DEFAULT_READS, ExhaustiveSearch, Solver
-from qiskit_qap.quant.storage import describe, write_tensors
+from qiskit_qap.quant.storage import MODEL, FilePath, describe, read_tensors, rebuild_task, write_tensors
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
 from qiskit_qap.quant.tasks.base import Inputs, Instances
 from qiskit_qap.support import Floats, Seed, check_count
@@ -34,6 +33,27 @@ VARIANTS = ("qubo", "diag", "pure")
 
 _PREDICTION_BATCH = 1024
 _DECODED_STATES = 16
+
+
+class MLP(nn.Module):
+    """Linear layers with ReLU between them. From five layers on, the third reads the input again."""
+
+    def __init__(self, inputs: int, outputs: int, *, layers: int, width: int) -> None:
+        super().__init__()
+        self.skip = 2 if layers >= 5 else None
+        sizes = itertools.pairwise([inputs, *[width] * (layers - 1), outputs])
+        self.layers = nn.ModuleList(
+            nn.Linear(before + (inputs if index == self.skip else 0), after)
+            for index, (before, after) in enumerate(sizes)
+        )
+
+    def forward(self, inputs: Tensor) -> list[Tensor]:
+        """The output of every layer. The last has no activation."""
+        outputs = [inputs]
+        for index, layer in enumerate(self.layers):
+            output = layer(torch.cat([outputs[-1], inputs], dim=1) if index == self.skip else outputs[-1])
+            outputs.append(output.relu() if index < len(self.layers) - 1 else output)
+        return outputs[1:]
 
 
 class QuAnt(nn.Module):
@@ -153,7 +173,7 @@ class QuAnt(nn.Module):
             )
         return self.task.score(predicted, examples.answers)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: FilePath) -> None:
         """Write the model as a safetensors file, which :func:`load` reads. The sampler is not stored."""
         write_tensors(path, self.settings, self.state_dict())
 
@@ -220,6 +240,27 @@ class QuAnt(nn.Module):
         answers = encoding.decode(states.reshape(-1, encoding.bits))
         best = energies(outputs, encoding.encode(answers).reshape(states.shape)).argmin(axis=1)
         return np.asarray(answers)[np.arange(len(states)) * count + best]
+
+
+def load(path: FilePath, *, task: Task | None = None, sampler: SamplerLike = "exact") -> QuAnt:
+    """Read a model that ``QuAnt.save`` wrote.
+
+    Args:
+        path: The file.
+        task: Needed only if the task has code of the user's own, since a file holds no code.
+        sampler: What minimises the model's QUBOs: see :func:`as_solver`.
+    """
+    settings, tensors = read_tensors(path, MODEL)
+    stored = settings.pop("task")
+    task = rebuild_task(path, stored) if task is None else task
+    mismatch = f"{path} was trained for another task than {task}."
+    if task.encoding.bits != len(tensors["mask"]):
+        raise ValueError(mismatch)
+    model = QuAnt(task, **settings, mask=tensors["mask"].numpy(), sampler=sampler, seed=0)
+    if describe(model.task) != stored or model.centre.shape != tensors["centre"].shape:
+        raise ValueError(mismatch)
+    model.load_state_dict(tensors)
+    return model
 
 
 def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:

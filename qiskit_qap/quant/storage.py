@@ -21,7 +21,7 @@ from qiskit_qap.support import check_format, write_atomically
 FilePath = str | os.PathLike[str]
 
 MODEL, CHECKPOINT = "quant-model", "quant-checkpoint"
-VERSIONS = {MODEL: 1, CHECKPOINT: 1}
+_VERSION = 1
 
 _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitString, Permutation)
 
@@ -29,7 +29,7 @@ _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitStr
 def write_tensors(path: FilePath, settings: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
     """Store ``tensors`` and ``settings`` atomically, as a model file."""
     text = json.dumps(settings)
-    header = {"format": f"qiskit-qap/{MODEL}", "version": str(VERSIONS[MODEL])}
+    header = {"format": f"qiskit-qap/{MODEL}", "version": str(_VERSION)}
     metadata = {**header, "settings": text, "sha256": checksum(text, tensors)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
@@ -42,7 +42,7 @@ def read_tensors(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, T
             metadata = file.metadata() or {}
             version = metadata.get("version", "")
             header = {**metadata, "version": int(version) if version.isdecimal() else None}
-            check_format(path, header, kind, VERSIONS[kind])
+            check_format(path, header, kind, _VERSION)
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged or is not a qiskit-qap {kind} file: {error}") from error

@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from qiskit_qap.problems import QAP, Proposer
+from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import baselines
 from qiskit_qap.solvers.budget import stopwatch
 from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
-from qiskit_qap.solvers.progress import reporting
 from qiskit_qap.solvers.published import PUBLISHED_METHODS
 from qiskit_qap.solvers.result import Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import Seed, check_count
+from qiskit_qap.training.progress import progress_bar
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
@@ -113,7 +114,13 @@ def solve(
         raise ValueError(f"decode must be 'shots' or 'marginals', not {decode!r}.")
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < math.inf):
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
-    with stopwatch() as clock, reporting(callback, show=progress) as report:
+
+    def report(state: Progress) -> None:
+        show(state.fraction, f"Best so far: {format_number(state.objective)}" if progress else "")
+        if callback:
+            callback(state)
+
+    with stopwatch() as clock, progress_bar(progress) as show:
         call = SolveCall(
             problem=problem,
             rng=np.random.default_rng(seed),

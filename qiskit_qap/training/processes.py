@@ -19,16 +19,8 @@ class Processes:
             distributed.init_process_group("gloo")
             atexit.register(distributed.destroy_process_group)
         self._count = distributed.get_world_size() if distributed.is_initialized() else 1
-        self._rank = distributed.get_rank() if distributed.is_initialized() else 0
-
-    @property
-    def rank(self) -> int:
-        return self._rank
-
-    @property
-    def share(self) -> slice:
-        """This process's rows of a batch."""
-        return slice(self._rank, None, self._count)
+        self.rank = distributed.get_rank() if distributed.is_initialized() else 0
+        self.share = slice(self.rank, None, self._count)
 
     def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
         """The sum over all processes, in place."""

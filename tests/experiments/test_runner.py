@@ -10,8 +10,8 @@ from filelock import FileLock
 from qiskit_qap.experiments import EXPERIMENTS, RandomTours, provenance
 from qiskit_qap.experiments.catalogue import Setting
 from qiskit_qap.experiments.methods import OnePass, Optimum, RandomAnswers, Sampled
-from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.runner import run_plan
+from qiskit_qap.experiments.table import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import Supervised
 
 

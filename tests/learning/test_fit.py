@@ -10,7 +10,7 @@ from qiskit_aer import AerSimulator
 
 from qiskit_qap import QAP, MatchingQNN, QapQNN, bit_phase_flip, fit, load_model
 from qiskit_qap.learning import Validation
-from qiskit_qap.learning.history import best_of
+from qiskit_qap.learning.fit_run import best_of
 from qiskit_qap.problems import random_problems
 from qiskit_qap.solvers.quality import assess
 from tests.models.ansatz import custom_model

@@ -7,9 +7,10 @@ from qiskit.quantum_info import Statevector
 from scipy.linalg import expm
 
 from qiskit_qap import solve
-from qiskit_qap.problems import brute_force, normalise, random_problems, stack
+from qiskit_qap.circuits.readout import one_hot
+from qiskit_qap.problems import brute_force, normalise, permutations, random_problems, stack
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
-from qiskit_qap.solvers.qaoa.tuning import encode, permutation_bits, simulator
+from qiskit_qap.solvers.qaoa.tuning import encode, simulator
 from qiskit_qap.solvers.quality import assess
 
 
@@ -54,7 +55,7 @@ def test_constrained_circuit_mixes_the_permutations_and_nothing_else(n, ring):
 
 def test_constrained_tuning_follows_the_whole_circuit_at_16_qubits():
     qaoa, batch, rng = ConstrainedQAOA(layers=2), lawler(4), np.random.default_rng(0)
-    angles, rewards, bits = rng.normal(size=(1, 4)), rng.random((1, 24)), permutation_bits(4)
+    angles, rewards, bits = rng.normal(size=(1, 4)), rng.random((1, 24)), one_hot(permutations(4))
     value, gradient = qaoa._reward(4, encode(batch), energies(batch, bits * 1)[None], rewards)(angles)
     values, circuit = np.hstack([encode(batch), angles]), simulator(qaoa, 4)
     assert circuit.probabilities(values, bits).sum() == pytest.approx(1, abs=1e-4)
@@ -70,7 +71,7 @@ def test_tuning_raises_the_chance_of_the_optimum(kind, least):
 
 
 def test_a_bound_circuit_has_the_tuned_angles():
-    qaoa, batch, bits = ConstrainedQAOA(layers=3), lawler(3), permutation_bits(3)
+    qaoa, batch, bits = ConstrainedQAOA(layers=3), lawler(3), one_hot(permutations(3))
     chances = Statevector(qaoa.bind(batch[0], seed=0)).probabilities()[bits @ (1 << np.arange(9))]
     values = np.hstack([encode(batch), qaoa.tune(batch, seed=0)])
     np.testing.assert_allclose(chances, simulator(qaoa, 3).probabilities(values, bits)[0], atol=1e-4)

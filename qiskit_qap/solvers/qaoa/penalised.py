@@ -9,7 +9,9 @@ import numpy as np
 from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import CostGate, EncodingGate
-from qiskit_qap.solvers.qaoa.tuning import Reward, TunedQAOA, permutation_bits, simulator
+from qiskit_qap.circuits.readout import one_hot
+from qiskit_qap.problems import permutations
+from qiskit_qap.solvers.qaoa.tuning import Reward, TunedQAOA, simulator
 from qiskit_qap.support import Floats
 from transpile_passes.layers import Angle, conflicts, vertex_pairs
 
@@ -48,7 +50,7 @@ class PenalisedQAOA(TunedQAOA):
         return np.column_stack([0.6 * x, 0.5 * x, 1 - x]).ravel()
 
     def _reward(self, n: int, features: Floats, energies: Floats, rewards: Floats) -> Reward:
-        machine, outcomes = simulator(self, n), permutation_bits(n)
+        machine, outcomes = simulator(self, n), one_hot(permutations(n))
 
         def reward(angles: Floats) -> tuple[Floats, Floats]:
             values = np.hstack([features, angles])

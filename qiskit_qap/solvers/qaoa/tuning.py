@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, normalise, permutations, stack
 from qiskit_qap.runtime import decode_nearest
 from qiskit_qap.simulator import Simulator
@@ -116,17 +117,12 @@ def encode(batch: ProblemBatch) -> Floats:
     return np.hstack([h, W[:, *_pairs(batch.size)]])
 
 
-def permutation_bits(n: int) -> np.ndarray:
-    """``[permutation, vertex]``."""
-    return np.eye(n, dtype=bool)[permutations(n)].swapaxes(1, 2).reshape(-1, n * n)
-
-
 def _pairs(n: int) -> np.ndarray:
     return np.array(compatible_pairs(n), dtype=np.intp).reshape(-1, 2).T
 
 
 def _energies(n: int, features: Floats) -> Floats:
-    bits, (u, v) = permutation_bits(n), _pairs(n)
+    bits, (u, v) = one_hot(permutations(n)), _pairs(n)
     return features @ np.hstack([bits, 2.0 * (bits[:, u] & bits[:, v])]).T
 
 

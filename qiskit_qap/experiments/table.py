@@ -1,15 +1,64 @@
-"""An experiment's figures over the seeds, beside the published ones."""
+"""An experiment is a table of methods against data. Its report holds the figures and the paper's."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, Literal
 
-from qiskit_qap.experiments.plan import DataColumn, Experiment, MethodRow
+from qiskit_qap.experiments.data import Source
 from qiskit_qap.experiments.store import Measurement
+from qiskit_qap.experiments.trial import Method
+
+
+@dataclass(frozen=True)
+class DataColumn:
+    """One data set.
+
+    Attributes:
+        label: Its heading.
+        source: Makes it from a seed.
+        axis: For a curve, what varies from column to column. Each axis gets its own panel.
+        level: This column's position on that axis.
+    """
+
+    label: str
+    source: Source
+    axis: str | None = None
+    level: float | None = None
+
+
+@dataclass(frozen=True)
+class MethodRow:
+    """One method.
+
+    Attributes:
+        label: Its heading.
+        method: The same for all columns, or one for each column's label. Columns left out stay empty.
+        tests: A costly method answers only the first so many test problems.
+        paper: The published value for each column, if any.
+    """
+
+    label: str
+    method: Method | Mapping[str, Method]
+    tests: int | None = None
+    paper: Sequence[float | None] = ()
+
+    def method_for(self, column: DataColumn) -> Method | None:
+        """What fills the cell, if anything."""
+        return self.method.get(column.label) if isinstance(self.method, Mapping) else self.method
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Rows against columns. ``metric`` names the figure that its table and its plot show."""
+
+    title: str
+    metric: Literal["gap", "accuracy"]
+    columns: Sequence[DataColumn]
+    rows: Sequence[MethodRow]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,201 @@
+"""One run of ``fit``: its batches, loss and validations, and what it has reached."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from operator import attrgetter
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from qiskit_qap.circuits.decoding import decode_marginals
+from qiskit_qap.learning.connector import network_outputs
+from qiskit_qap.learning.examples import EncodedProblems, batches
+from qiskit_qap.learning.network import QapNetwork
+from qiskit_qap.training.checkpoint import Checkpoint
+from qiskit_qap.training.loop import TrainingLoop
+from qiskit_qap.training.processes import Processes
+
+_VALIDATIONS_PER_RESTART = 10
+# Keeps the shots' random numbers apart from the batches'.
+_BATCHES, _STEP_SHOTS, _VALIDATION_SHOTS = 1, 2, 3
+
+
+@dataclass(frozen=True)
+class Validation:
+    """One look at the validation problems.
+
+    Attributes:
+        restart: Counted from 0.
+        step: The steps taken in that restart.
+        loss: The mean loss on the validation problems.
+        error: Under the supervised loss, how wrong the decoded answers are: with your own labels the
+            share of wrong items, and else the mean distance from the optimum, as a share of its magnitude
+            or of the objective's range if that is larger.
+        training_loss: The mean loss of the batches since the look before, or ``None`` at step 0.
+    """
+
+    restart: int
+    step: int
+    loss: float
+    error: float | None
+    training_loss: float | None
+
+
+def best_of(history: list[Validation]) -> Validation:
+    """Each restart's lowest loss, and of those the lowest error.
+
+    The supervised loss cannot rank restarts: on tours, its deepest minima learn which direction the labels
+    list and decode several times worse.
+    """
+    restarts = (looks for _, looks in groupby(history, key=attrgetter("restart")))
+    finalists = [min(looks, key=attrgetter("loss")) for looks in restarts]
+    return min(finalists, key=lambda validation: (validation.error or 0.0, validation.loss))
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """What ``fit`` returns.
+
+    Attributes:
+        weights: Those that validated best, which the model now has.
+        best: The validation at which they were found.
+        history: All validations. The first is of the weights that the model came with.
+        circuits: The circuits of the whole run.
+        shots: Their shots, or 0 for exact probabilities.
+    """
+
+    weights: NDArray[np.float64]
+    best: Validation
+    history: list[Validation]
+    circuits: int
+    shots: int
+
+
+class FitRun:
+    """Feeds a loop whose module holds the ``weights``. The processes share every batch.
+
+    The state's notes hold the ``history``, and for each restart its ``starts`` and its best weights, the
+    ``finalists``.
+    """
+
+    def __init__(
+        self,
+        loop: TrainingLoop,
+        network: Callable[..., QapNetwork],
+        loss: Callable[..., torch.Tensor],
+        training: list[EncodedProblems],
+        validation: list[EncodedProblems],
+        callback: Callable[[Validation], None] | None,
+    ) -> None:
+        self._loop, self._loss, self._callback = loop, loss, callback
+        self._training, self._validation, self._processes = training, validation, Processes()
+        self._settings, self._notes, self._rng = (
+            loop.state.settings,
+            loop.state.notes,
+            np.random.default_rng(),
+        )
+        self._networks = {
+            n: network(n, seed=self._rng) for n in {each.size for each in training + validation}
+        }
+        (self._weights,) = loop.module.parameters()
+        self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
+
+    @property
+    def history(self) -> list[Validation]:
+        return [Validation(**look) for look in self._notes["history"]]
+
+    def cost(self) -> list[int]:
+        """The circuits and shots of the whole run."""
+        restarts, total = range(self._loop.restarts), np.zeros(2, dtype=int)
+        looks = len(restarts) * sum(map(self._validates_after, range(self._loop.steps + 1)))
+        for n, network in self._networks.items():
+            trained = sum(len(batch) for r in restarts for batch, _ in self.batches(r, 0) if batch.size == n)
+            rated = looks * sum(len(group) for group in self._validation if group.size == n)
+            total += np.dot(
+                [rated, trained], [network.executor.cost(gradient=each) for each in (False, True)]
+            )
+        return total.tolist()
+
+    def batches(self, restart: int, first: int) -> Iterator[tuple[EncodedProblems, list[int]]]:
+        """Each with what seeds its shots."""
+        seed = [self._settings["seed"], _BATCHES, restart]
+        numbered = enumerate(batches(self._training, self._settings["batch_size"], seed))
+        return ((batch, [_STEP_SHOTS, restart, k]) for k, batch in islice(numbered, first, self._loop.steps))
+
+    def loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
+        """A batch's mean."""
+        self._reseed(seeded[1])
+        mine = seeded[0][self._processes.share]
+        loss = self._loss(self._outputs(mine), mine.targets) if len(mine) else self._weights.sum()
+        share = loss * (len(mine) / len(seeded[0]))
+        return share - share.detach() + self._processes.add_up(share.detach().clone())
+
+    @torch.no_grad()
+    def observe(self, restart: int, step: int) -> None:
+        """Begin a restart, and validate where that is due and not yet done."""
+        if step == 0:
+            self._weights[:] = self._weights.new_tensor(self._notes["starts"][restart])
+        if not self._validates_after(step):
+            return
+        earlier = [look for look in self.history if look.restart == restart]
+        if earlier and earlier[-1].step >= step:
+            return
+        self._reseed([_VALIDATION_SHOTS, restart, step])
+        training_loss = fmean(self._loop.state.losses[earlier[-1].step - step :]) if earlier else None
+        look = Validation(restart, step, *self._validate(), training_loss)
+        if all(look.loss < each.loss for each in earlier):
+            self._notes["finalists"][restart:] = [self._weights.tolist()]
+        self._notes["history"].append(dict(vars(look)))
+        self._loop.save()
+        if self._callback:
+            with torch.enable_grad():
+                self._callback(look)
+
+    def _validates_after(self, step: int) -> bool:
+        steps = self._loop.steps
+        return step % max(10, math.ceil(steps / _VALIDATIONS_PER_RESTART)) == 0 or step == steps
+
+    def _validate(self) -> tuple[float, float | None]:
+        """The mean loss and, where the outputs are marginals, the mean error of their decoding."""
+        sums, decodes = torch.zeros(2, dtype=torch.float64), self._validation[0].targets.dtype == np.intp
+        for mine in filter(len, (group[self._processes.share] for group in self._validation)):
+            outputs = self._outputs(mine)
+            sums[0] += len(mine) * self._loss(outputs, mine.targets)
+            sums[1] += mine.errors(decode_marginals(outputs.numpy())).sum() if decodes else 0
+        loss, error = (self._processes.add_up(sums) / sum(map(len, self._validation))).tolist()
+        return loss, error if decodes else None
+
+    def _reseed(self, seed: list[int]) -> None:
+        """Fix the next shots, so that a resumed run draws what an unbroken one would."""
+        self._rng.bit_generator.state = np.random.PCG64(
+            [self._settings["seed"], *seed, self._processes.rank]
+        ).state
+
+    def _outputs(self, problems: EncodedProblems) -> torch.Tensor:
+        return network_outputs(
+            self._networks[problems.size], torch.from_numpy(problems.features), self._weights
+        )
+
+
+def upgrade_checkpoint(run: dict[str, Any]) -> Checkpoint:
+    """The run of a checkpoint of version 1, which kept only the losses since its last validation."""
+    settings, recent, step = run["settings"], run["recent_losses"], run["step"]
+    mean, square = torch.tensor(run["moments"], dtype=torch.float64)
+    notes = {name: run[name] for name in ("starts", "finalists")}
+    notes["history"] = [vars(Validation(**look)) for look in run["history"]]
+    # The default on a backend was not yet the adjoint gradient.
+    notes["gradient"] = settings["gradient"] or ("central" if settings["backend"] else None)
+    return Checkpoint(
+        {**settings, "starting weights": run["starts"][0]},
+        losses=[math.nan] * (run["restart"] * settings["steps"] + step - len(recent)) + recent,
+        weights={"weights": torch.tensor(run["weights"], dtype=torch.float64)},
+        moments={0: {"step": torch.tensor(float(step)), "exp_avg": mean, "exp_avg_sq": square}},
+        notes=notes,
+    )
