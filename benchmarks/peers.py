@@ -137,7 +137,7 @@ def flatten(model, problem):
 def _gates(circuit, n):
     for instruction in circuit.data:
         if instruction.name == layers.CONSTRAINT:
-            for vertex, angle in enumerate(layers.constraint_angles(n, instruction.params)):
+            for vertex, angle in enumerate(layers.turns(instruction.operation).angles()):
                 yield ("mcrx", [vertex, *layers.conflicts(n, vertex)]), angle
         elif instruction.name in layers.LAYERS:
             yield from _gates(instruction.operation.definition, n)

@@ -1,63 +1,61 @@
-"""What each layer means, as a circuit of Qiskit's standard gates."""
+"""What each layer means, as a circuit of Qiskit's standard gates.
+
+Records of IBM jobs are found by these gates and their order, so a change here would orphan running jobs.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from typing import Any
 
 from qiskit.circuit import QuantumCircuit
 
 from transpile_passes import layers
-from transpile_passes.layers import Angle, Pair
+from transpile_passes.layers import Angle, Energy, Ising, Tilt, Turns
 
 
-def define_layer(name: str, width: int, params: Sequence[Angle]) -> QuantumCircuit:
-    """The layer with this name, width and params, in standard gates."""
-    n = layers.layer_size(width)
-    layers.check_params(name, n, params)
-    circuit = QuantumCircuit(width, name=name)
-    _DEFINITIONS[name](circuit, n, params)
+def define_layer(gate: Any) -> QuantumCircuit:
+    """A layer, or its node in a DAG, in standard gates."""
+    circuit = QuantumCircuit(gate.num_qubits, name=gate.name)
+    for part in layers.parts(gate):
+        match part:
+            case Energy():
+                _energy(circuit, part)
+            case Ising(factor, entries):
+                for (u, v), entry in entries.items():
+                    circuit.rz(factor * entry, u) if u == v else circuit.rzz(factor * entry, u, v)
+            case Tilt(factor, entries):
+                for vertex, entry in enumerate(entries):
+                    circuit.ry(factor * entry, vertex)
+            case Turns():
+                _turns(circuit, part)
     return circuit
 
 
-def _encoding(circuit: QuantumCircuit, n: int, params: Sequence[Angle]) -> None:
-    rotations, couplings = layers.encoding_angles(n, params)
-    for vertex, angle in enumerate(rotations):
-        circuit.ry(angle, vertex)
-    _couple(circuit, couplings)
+def _energy(circuit: QuantumCircuit, energy: Energy) -> None:
+    # RZ and RZZ, since symbolic P and CP gates build a huge symbolic global phase in the transpiler.
+    fields: dict[int, Angle] = defaultdict(float)
+    for factor, entries in energy.terms:
+        # With x = (1 - Z)/2, each coupling also leaves a field on both of its vertices.
+        row_sums: dict[int, Angle] = defaultdict(float)
+        for pair, entry in entries.items():
+            for vertex in set(pair):
+                row_sums[vertex] += entry
+        for vertex, row_sum in row_sums.items():
+            fields[vertex] += factor * row_sum
+    for vertex in sorted(fields):
+        circuit.rz(-fields[vertex], vertex)
+    for factor, entries in energy.terms:
+        for (u, v), entry in entries.items():
+            if u != v:
+                circuit.rzz(factor * entry, u, v)
 
 
-def _constraint(circuit: QuantumCircuit, n: int, params: Sequence[Angle]) -> None:
-    for vertex, angle in enumerate(layers.constraint_angles(n, params)):
-        controls = list(layers.conflicts(n, vertex))
-        if controls:
+def _turns(circuit: QuantumCircuit, turns: Turns) -> None:
+    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
+        if controls := list(layers.conflicts(layers.layer_size(circuit.num_qubits), vertex)):
             circuit.x(controls)
             circuit.mcrx(angle, controls, vertex)
             circuit.x(controls)
         else:
             circuit.rx(angle, vertex)
-
-
-def _perceptron(circuit: QuantumCircuit, n: int, params: Sequence[Angle]) -> None:
-    circuit.rz(params[0], circuit.qubits)
-    circuit.ry(params[1], circuit.qubits)
-
-
-def _cost(circuit: QuantumCircuit, n: int, params: Sequence[Angle]) -> None:
-    # RZ and RZZ, since symbolic P and CP gates build a huge symbolic global phase in the transpiler.
-    fields, couplings = layers.cost_angles(n, params)
-    for vertex, angle in enumerate(fields):
-        circuit.rz(angle, vertex)
-    _couple(circuit, couplings)
-
-
-def _couple(circuit: QuantumCircuit, couplings: dict[Pair, Angle]) -> None:
-    for (u, v), angle in couplings.items():
-        circuit.rzz(angle, u, v)
-
-
-_DEFINITIONS: dict[str, Callable[[QuantumCircuit, int, Sequence[Angle]], None]] = {
-    layers.ENCODING: _encoding,
-    layers.CONSTRAINT: _constraint,
-    layers.PERCEPTRON: _perceptron,
-    layers.COST: _cost,
-}

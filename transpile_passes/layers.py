@@ -1,4 +1,4 @@
-"""The layer gates' names, params and conflicts.
+"""The table of layers: all that the compiler, the simulator, the gates and the plots know of each.
 
 The pair (item i, place a) is vertex ``a*n + i``, and a layer acts on one qubit per vertex. A layer is fully
 described by its name, width and params, because QPY returns it as a plain ``Gate``.
@@ -6,7 +6,8 @@ described by its name, width and params, because QPY returns it as a plain ``Gat
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from math import isqrt
@@ -16,7 +17,6 @@ ENCODING = "qap_encoding"
 CONSTRAINT = "qap_constraint"
 PERCEPTRON = "qap_perceptron"
 COST = "qap_cost"
-LAYERS = (ENCODING, CONSTRAINT, PERCEPTRON, COST)
 
 # A float or a Qiskit parameter expression.
 Angle = Any
@@ -49,43 +49,125 @@ def compatible_pairs(n: int) -> tuple[Pair, ...]:
     return tuple((u, v) for u, v in vertex_pairs(n) if u % n != v % n and u // n != v // n)
 
 
+# Each part keeps a factor apart from its entries, so that the simulator builds no product of parameters.
+@dataclass(frozen=True)
+class Energy:
+    r"""The phase :math:`\exp(-i \sum_t f_t \sum_{u, v} W^t_{uv} x_u x_v)` on the bits, up to a global phase.
+
+    Attributes:
+        terms: Each factor f with its symmetric W, as ``{(u, v): entry}`` with each pair in one order only.
+    """
+
+    terms: Sequence[tuple[Angle, Mapping[Pair, Angle]]]
+
+
+@dataclass(frozen=True)
+class Ising:
+    """RZZ by ``factor * entries[u, v]`` on each pair, or RZ where u is v."""
+
+    factor: Angle
+    entries: Mapping[Pair, Angle]
+
+
+@dataclass(frozen=True)
+class Tilt:
+    """RY by ``factor * entries[v]`` on each vertex."""
+
+    factor: Angle
+    entries: Sequence[Angle]
+
+
+@dataclass(frozen=True)
+class Turns:
+    """RX by ``beta + w * h[v]`` on each vertex in ``order``, where all that conflict with it are 0."""
+
+    order: range
+    beta: Angle
+    w: Angle = 0.0
+    h: Sequence[Angle] = ()
+
+    def angles(self) -> list[Angle]:
+        """The angles, in that order."""
+        return [self.beta + self.w * self.h[vertex] if self.h else self.beta for vertex in self.order]
+
+
+LayerPart = Energy | Ising | Tilt | Turns
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One kind of layer gate.
+
+    Attributes:
+        name: The gate's name, which starts with ``qap_``.
+        label: What a drawing calls it.
+        weights: How many of the first params are weights. The rest describe the problem.
+        counts: From the size n to the numbers of params that the layer takes.
+        parts: From n and the params to what the layer does, in order.
+    """
+
+    name: str
+    label: str
+    weights: int
+    counts: Callable[[int], Sequence[int]]
+    parts: Callable[[int, Sequence[Angle]], Sequence[LayerPart]]
+
+
+def _encoding(n: int, params: Sequence[Angle]) -> list[LayerPart]:
+    scale, diagonal, couplings = params[0], params[1 : 1 + n * n], params[1 + n * n :]
+    return [Tilt(scale, diagonal), Ising(scale, dict(zip(vertex_pairs(n), couplings, strict=True)))]
+
+
+def _constraint(n: int, params: Sequence[Angle]) -> list[LayerPart]:
+    return [Turns(range(n * n), *params[:2], h=params[2:])]
+
+
+def _perceptron(n: int, params: Sequence[Angle]) -> list[LayerPart]:
+    return [Ising(params[0], _diagonal([1.0] * n * n)), Tilt(params[1], [1.0] * n * n)]
+
+
+def _cost(n: int, params: Sequence[Angle]) -> list[LayerPart]:
+    gamma, eta, mu = params[:3]
+    h, couplings = params[3 : 3 + n * n], dict(zip(compatible_pairs(n), params[3 + n * n :], strict=True))
+    return [Energy([(gamma, couplings), (eta, _diagonal(h)), (mu, _diagonal([1.0] * n * n))])]
+
+
+def _diagonal(entries: Sequence[Angle]) -> dict[Pair, Angle]:
+    return {(vertex, vertex): entry for vertex, entry in enumerate(entries)}
+
+
+LAYERS = {
+    layer.name: layer
+    for layer in (
+        Layer(ENCODING, "Encoding", 1, lambda n: [1 + n * n + len(vertex_pairs(n))], _encoding),
+        Layer(CONSTRAINT, "Constraint", 2, lambda n: [1, 2 + n * n], _constraint),
+        Layer(PERCEPTRON, "Perceptron", 2, lambda n: [2], _perceptron),
+        Layer(COST, "Cost", 3, lambda n: [3 + n * n + len(compatible_pairs(n))], _cost),
+    )
+}
+
+
 def check_params(name: str, n: int, params: Sequence[Angle]) -> None:
     """Raise unless a layer of this name and size takes this many params."""
-    vertices = n * n
-    allowed = {
-        ENCODING: (1 + vertices + len(vertex_pairs(n)),),
-        CONSTRAINT: (1, 2 + vertices),
-        PERCEPTRON: (2,),
-        COST: (3 + vertices + len(compatible_pairs(n)),),
-    }[name]
-    if len(params) not in allowed:
+    if len(params) not in (allowed := LAYERS[name].counts(n)):
         expected = " or ".join(map(str, allowed))
-        raise ValueError(f"{name} on {vertices} qubits takes {expected} params, not {len(params)}.")
+        raise ValueError(f"{name} on {n * n} qubits takes {expected} params, not {len(params)}.")
 
 
-def constraint_angles(n: int, params: Sequence[Angle]) -> list[Angle]:
-    """The RX angle on each vertex, from the params ``beta`` or ``beta, w, *h``."""
-    if len(params) == 1:
-        return [params[0]] * (n * n)
-    beta, w, *h = params
-    return [beta + w * field for field in h]
+def parts(gate: Any) -> Sequence[LayerPart]:
+    """What a layer does. The gate, or its node in a DAG, needs only a name, a width and params."""
+    n = layer_size(gate.num_qubits)
+    check_params(gate.name, n, gate.params)
+    return LAYERS[gate.name].parts(n, gate.params)
 
 
-def encoding_angles(n: int, params: Sequence[Angle]) -> tuple[list[Angle], dict[Pair, Angle]]:
-    """The RY angle on each vertex and the RZZ angle on each pair, from ``scale, *diagonal, *couplings``."""
-    angles = [params[0] * entry for entry in params[1:]]
-    return angles[: n * n], dict(zip(vertex_pairs(n), angles[n * n :], strict=True))
+def is_diagonal(gate: Any) -> bool:
+    """Whether a layer changes nothing but phases."""
+    return all(isinstance(part, Energy | Ising) for part in parts(gate))
 
 
-def cost_angles(n: int, params: Sequence[Angle]) -> tuple[list[Angle], dict[Pair, Angle]]:
-    """The RZ angle on each vertex and the RZZ angle on each pair, from ``gamma, eta, mu, *h, *couplings``."""
-    gamma, eta, mu = params[:3]
-    h = params[3 : 3 + n * n]
-    couplings = dict(zip(compatible_pairs(n), params[3 + n * n :], strict=True))
-    # With x = (1 - Z)/2, each coupling also leaves a field on both of its vertices.
-    row_sums: list[Angle] = [0.0] * (n * n)
-    for pair, coupling in couplings.items():
-        for vertex in pair:
-            row_sums[vertex] = row_sums[vertex] + coupling
-    fields = [-(gamma * row_sum + eta * field + mu) for row_sum, field in zip(row_sums, h, strict=True)]
-    return fields, {pair: gamma * coupling for pair, coupling in couplings.items()}
+def turns(gate: Any) -> Turns:
+    """The one part of a constraint layer."""
+    (part,) = parts(gate)
+    assert isinstance(part, Turns)
+    return part

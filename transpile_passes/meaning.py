@@ -112,7 +112,7 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
         ValueError: If there is none. The message names the operation and the cause.
     """
     if operation.name in layers.LAYERS:
-        return define_layer(operation.name, operation.num_qubits, operation.params)
+        return define_layer(operation)
     if isinstance(operation, AnnotatedOperation):
         return _modified(operation)
     if isinstance(operation, PauliEvolutionGate):

@@ -35,9 +35,7 @@ class ConstraintSynthesis(_Synthesis):
         from transpile_passes import layers
         from transpile_passes.synthesis.constraint import aer_constraint, synthesise_constraint
 
-        n = layers.layer_size(gate.num_qubits)
-        layers.check_params(layers.CONSTRAINT, n, gate.params)
-        angles = layers.constraint_angles(n, gate.params)
+        n, angles = layers.layer_size(gate.num_qubits), layers.turns(gate).angles()
         if on_aer and n > 1:
             return aer_constraint(n, angles)
         return synthesise_constraint(n, angles, ancillas=ancillas)

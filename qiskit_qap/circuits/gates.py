@@ -24,7 +24,7 @@ class _LayerGate(Gate):
             raise ValueError(f"{name} got an angle that is NaN or infinite.")
 
     def _define(self) -> None:
-        self.definition = define_layer(self.name, self.num_qubits, self.params)
+        self.definition = define_layer(self)
 
 
 class EncodingGate(_LayerGate):

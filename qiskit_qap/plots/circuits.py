@@ -13,13 +13,7 @@ from qiskit_qap.plots.figures import BLUE, GREEN, ORANGE, PINK, SKY, figure_for,
 from transpile_passes import layers
 from transpile_passes.metrics import CircuitMetrics, circuit_metrics
 
-# Each layer's label, how many of its leading params are weights rather than the problem, and its colour.
-_LOOKS = {
-    layers.ENCODING: ("Encoding", 1, GREEN),
-    layers.CONSTRAINT: ("Constraint", 2, SKY),
-    layers.PERCEPTRON: ("Perceptron", 2, PINK),
-    layers.COST: ("Cost", 3, ORANGE),
-}
+_COLOURS = {layers.ENCODING: GREEN, layers.CONSTRAINT: SKY, layers.PERCEPTRON: PINK}
 _BOX_CHARACTERS = 16
 _COUNTS = {"two_qubit_gates": "Two-qubit gates", "two_qubit_depth": "Two-qubit depth", "qubits": "Qubits"}
 
@@ -34,7 +28,7 @@ def plot_circuit(circuit: QuantumCircuit, *, fold: int = 25, ax: Axes | None = N
         fold: The columns after which the drawing wraps, or -1 for never.
         ax: Where to draw, instead of a new figure.
     """
-    colours = {layer: (colour, "#000000") for layer, (_, _, colour) in _LOOKS.items()}
+    colours = {name: (_COLOURS.get(name, ORANGE), "#000000") for name in layers.LAYERS}
     style = {"name": "iqp", "displaycolor": colours}
     idle_wires = circuit.layout is None
     drawn = _abridged(circuit).draw("mpl", style=style, fold=fold, scale=0.7, idle_wires=idle_wires, ax=ax)
@@ -62,7 +56,7 @@ def plot_gate_counts(compiled: Mapping[str, QuantumCircuit | CircuitMetrics]) ->
 
 
 def _abridged(circuit: QuantumCircuit) -> QuantumCircuit:
-    first = next((each.qubits for each in circuit.data if each.name in _LOOKS), None)
+    first = next((each.qubits for each in circuit.data if each.name in layers.LAYERS), None)
     if first is None:
         return circuit
     n = layers.layer_size(len(first))
@@ -71,10 +65,9 @@ def _abridged(circuit: QuantumCircuit) -> QuantumCircuit:
     abridged = QuantumCircuit(*wires.values(), circuit.clbits, *circuit.cregs)
     for instruction in circuit.data:
         operation = instruction.operation
-        if instruction.name in _LOOKS:
-            name, weights, _ = _LOOKS[instruction.name]
+        if layer := layers.LAYERS.get(instruction.name):
             # Qiskit draws the box too narrow for its text and the qubits' numbers.
-            label = f" {operation.label or name} ".center(_BOX_CHARACTERS)
-            operation = Gate(instruction.name, operation.num_qubits, operation.params[:weights], label=label)
+            label = f" {operation.label or layer.label} ".center(_BOX_CHARACTERS)
+            operation = Gate(layer.name, operation.num_qubits, operation.params[: layer.weights], label=label)
         abridged.append(operation, [wires[qubit][0] for qubit in instruction.qubits], instruction.clbits)
     return abridged

@@ -74,18 +74,18 @@ def unroll(circuit: QuantumCircuit) -> QuantumCircuit:
     """``circuit`` in plain gates, with one of Aer's own multi-controlled RX for each constraint gate."""
     plain = QuantumCircuit(circuit.num_qubits)
     for name, operation, qubits in flatten(circuit, {*_PLAIN, layers.CONSTRAINT}):
-        steps = _constraint(operation.params, qubits) if name == layers.CONSTRAINT else [(operation, qubits)]
+        steps = _constraint(operation, qubits) if name == layers.CONSTRAINT else [(operation, qubits)]
         for step, wires in steps:
             plain.append(step, wires, copy=False)
     return plain
 
 
-def _constraint(params: Sequence[Any], qubits: list[int]) -> Iterator[tuple[Instruction, list[int]]]:
+def _constraint(layer: Gate, qubits: list[int]) -> Iterator[tuple[Instruction, list[int]]]:
     # Aer ignores open controls. X commutes with RX, so one round of X serves the whole layer.
-    n = layers.layer_size(len(qubits))
+    n, turns = layers.layer_size(len(qubits)), layers.turns(layer)
     flips = [(XGate(), [qubit]) for qubit in qubits]
     yield from flips
-    for vertex, angle in enumerate(layers.constraint_angles(n, params)):
+    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
         controls = [qubits[other] for other in layers.conflicts(n, vertex)]
         yield Gate(CONTROLLED_RX, len(controls) + 1, [angle]), [*controls, qubits[vertex]]
     yield from flips

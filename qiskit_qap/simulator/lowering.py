@@ -34,11 +34,10 @@ def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> Program:
     if unknown:
         raise ValueError(f"The circuit's parameter {min(p.name for p in unknown)} gets no value.")
     writer = _Writer(circuit.num_qubits, parameters)
-    for name, operation, qubits in flatten(circuit, {*_LAYERS, *_GATES}):
-        if name in _LAYERS:
-            n = layers.layer_size(len(qubits))
-            layers.check_params(name, n, operation.params)
-            _LAYERS[name](writer, n, qubits, operation.params)
+    for name, operation, qubits in flatten(circuit, {*layers.LAYERS, *_GATES}):
+        if name in layers.LAYERS:
+            for part in layers.parts(operation):
+                _part(writer, part, qubits)
         else:
             _GATES[name](writer, qubits, operation.params)
     return writer.finish()
@@ -90,50 +89,37 @@ class _Writer:
         else:
             self._steps.append(Diagonal(terms))
 
-    def count(self, factor: Sum, qubits: Qubits) -> None:
-        """``exp(-i factor sum x_q)``."""
-        self.diagonal(factor, {(qubit, qubit): self.product(1, 1.0) for qubit in qubits})
-
     def _close_ry_layer(self) -> None:
         if self._open_ry_layer:
             self._steps.append(RYLayer({q: self._angles.number(a) for q, a in self._open_ry_layer.items()}))
             self._open_ry_layer.clear()
 
 
-def _encoding(out: _Writer, n: int, qubits: Qubits, params: Params) -> None:
-    scale, diagonal, couplings = params[0], params[1 : 1 + n * n], params[1 + n * n :]
-    for qubit, entry in zip(qubits, diagonal, strict=True):
-        out.ry(qubit, out.product(1, scale, entry))
-    # Z_u Z_v / 2 = 2 x_u x_v - x_u - x_v + 1/2
-    form: dict[Pair, Sum] = defaultdict(tuple)
-    for (u, v), coupling in zip(layers.vertex_pairs(n), couplings, strict=True):
-        form[qubits[u], qubits[v]] = out.product(2, coupling)
-        for qubit in (qubits[u], qubits[v]):
-            form[qubit, qubit] += out.product(-1, coupling)
-    out.diagonal(out.product(1, scale), form)
-
-
-def _constraint(out: _Writer, n: int, qubits: Qubits, params: Params) -> None:
-    for vertex, qubit in enumerate(qubits):
-        angle = out.product(1, params[0])
-        if len(params) > 1:
-            angle += out.product(1, params[1], params[2 + vertex])
-        out.rx(qubit, angle, zeros=[qubits[u] for u in layers.conflicts(n, vertex)])
-
-
-def _perceptron(out: _Writer, n: int, qubits: Qubits, params: Params) -> None:
-    out.count(out.product(-1, params[0]), qubits)
-    for qubit in qubits:
-        out.ry(qubit, out.product(1, params[1]))
-
-
-def _cost(out: _Writer, n: int, qubits: Qubits, params: Params) -> None:
-    gamma, eta, mu = (out.product(1, param) for param in params[:3])
-    fields = zip(qubits, params[3 : 3 + n * n], strict=True)
-    couplings = zip(layers.compatible_pairs(n), params[3 + n * n :], strict=True)
-    out.diagonal(gamma, {(qubits[u], qubits[v]): out.product(2, value) for (u, v), value in couplings})
-    out.diagonal(eta, {(qubit, qubit): out.product(1, value) for qubit, value in fields})
-    out.count(mu, qubits)
+def _part(out: _Writer, part: layers.LayerPart, qubits: Qubits) -> None:
+    match part:
+        case layers.Energy(terms):
+            for factor, entries in terms:
+                form: dict[Pair, Sum] = defaultdict(tuple)
+                for (u, v), entry in entries.items():
+                    form[qubits[min(u, v)], qubits[max(u, v)]] += out.product(1 + (u != v), entry)
+                out.diagonal(out.product(1, factor), form)
+        case layers.Ising(factor, entries):
+            # Z_u Z_v / 2 = 2 x_u x_v - x_u - x_v + 1/2, and Z_u / 2 = 1/2 - x_u
+            form = defaultdict(tuple)
+            for (u, v), entry in entries.items():
+                if u != v:
+                    form[qubits[min(u, v)], qubits[max(u, v)]] += out.product(2, entry)
+                for qubit in {qubits[u], qubits[v]}:
+                    form[qubit, qubit] += out.product(-1, entry)
+            out.diagonal(out.product(1, factor), form)
+        case layers.Tilt(factor, entries):
+            for qubit, entry in zip(qubits, entries, strict=True):
+                out.ry(qubit, out.product(1, factor, entry))
+        case layers.Turns(order, beta, w, h):
+            for vertex in order:
+                angle = out.product(1, beta) + (out.product(1, w, h[vertex]) if h else ())
+                conflicts = layers.conflicts(layers.layer_size(len(qubits)), vertex)
+                out.rx(qubits[vertex], angle, zeros=[qubits[u] for u in conflicts])
 
 
 def _cry(out: _Writer, qubits: Qubits, params: Params) -> None:
@@ -163,12 +149,6 @@ def _phase_by(angle: float) -> Callable[[_Writer, Qubits, Params], None]:
     return lambda out, qubits, params: out.phase(qubits, angle)
 
 
-_LAYERS: dict[str, Callable[[_Writer, int, Qubits, Params], None]] = {
-    layers.ENCODING: _encoding,
-    layers.CONSTRAINT: _constraint,
-    layers.PERCEPTRON: _perceptron,
-    layers.COST: _cost,
-}
 # Every other gate is read through its definition. Diagonal gates whose definitions are not diagonal stand
 # here so that they keep a circuit among the partial matchings.
 _GATES: dict[str, Callable[[_Writer, Qubits, Params], None]] = {

@@ -15,7 +15,7 @@ from transpile_passes.meaning import controlled_base, is_homemade, true_name
 
 MATCHINGS = "qap_partial_matchings"
 
-_DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz", layers.COST})
+_DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz"})
 _KEEPS_BITS = _DIAGONAL | {"barrier", "delay", "measure"}
 
 
@@ -54,18 +54,17 @@ class ProvePartialMatchings(AnalysisPass):
 
 
 def _stays_inside(dag: DAGCircuit, qubits: tuple[Qubit, ...]) -> bool:
-    return all(
-        (node.name == layers.CONSTRAINT and node.qargs == qubits)
-        or node.qargs.index(qubit) not in _may_flip(node.op)
-        for qubit in qubits
-        for node in dag.nodes_on_wire(qubit, only_ops=True)
-    )
+    nodes = {node for qubit in qubits for node in dag.nodes_on_wire(qubit, only_ops=True)}
+    others = (node for node in nodes if node.name != layers.CONSTRAINT or node.qargs != qubits)
+    return not any(node.qargs[position] in qubits for node in others for position in _may_flip(node.op))
 
 
 def _may_flip(operation: Operation) -> Collection[int]:
     """The positions of the qubits whose bits the operation can change."""
     name = true_name(operation)
     if name in _KEEPS_BITS or type(operation) is DiagonalGate:
+        return ()
+    if name in layers.LAYERS and layers.is_diagonal(operation):
         return ()
     if (base := controlled_base(operation)) is not None:
         return [operation.num_ctrl_qubits + position for position in _may_flip(base)]

@@ -69,7 +69,7 @@ class LowerLayers(TransformationPass):
         )
         for node in nodes:
             if node.name in layers.LAYERS and node.name != layers.CONSTRAINT:
-                expansions[node] = define_layer(node.name, node.num_qubits, node.params), []
+                expansions[node] = define_layer(node), []
         if not expansions:
             return dag
         lowered = dag.copy_empty_like()
@@ -95,9 +95,9 @@ class LowerLayers(TransformationPass):
         for node in nodes:
             is_first = node is nodes[0]
             circuit = (
-                flags.first_layer(n, _angles(node))
+                flags.first_layer(n, layers.turns(node).angles())
                 if is_first
-                else flags.layer(n, _angles(node), self._recipe)
+                else flags.layer(n, layers.turns(node).angles(), self._recipe)
             )
             if node is nodes[-1] and not matching.measured:
                 flags.clear(circuit, n)
@@ -111,7 +111,7 @@ class LowerLayers(TransformationPass):
         if self._work_qubits and count:
             added = self._add_qubits(dag, count, "qap_work")
             for node, n in zip(constraints, sizes, strict=True):
-                yield node, (synthesise_constraint(n, _angles(node), ancillas=count), added)
+                yield node, (synthesise_constraint(n, layers.turns(node).angles(), ancillas=count), added)
 
     def _room(self, dag: DAGCircuit, wanted: int) -> int:
         return (
@@ -125,12 +125,6 @@ class LowerLayers(TransformationPass):
             indices.update({qubit: dag.num_qubits() + offset for offset, qubit in enumerate(register)})
         dag.add_qreg(register)
         return list(register)
-
-
-def _angles(node: DAGOpNode) -> list[Angle]:
-    n = layers.layer_size(node.num_qubits)
-    layers.check_params(node.name, n, node.params)
-    return layers.constraint_angles(n, node.params)
 
 
 def _write(dag: DAGCircuit, circuit: QuantumCircuit, qubits: Sequence[Qubit]) -> None:
