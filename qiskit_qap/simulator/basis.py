@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
 from qiskit_qap.simulator.kernels import amplitudes as kernels
-from qiskit_qap.simulator.program import Program
+from qiskit_qap.simulator.program import LoweredCircuit
 from qiskit_qap.support import Bits, Floats, Indices
 
 _PAGE = 4096
@@ -42,7 +42,7 @@ class Basis(ABC):
 
     name: str
     size: int
-    program: Program
+    program: LoweredCircuit
 
     @abstractmethod
     def instances_at_once(self, batch: int) -> int:
@@ -121,7 +121,7 @@ class Workspace(ABC):
 class CpuWorkspace(Workspace):
     """The arrays of vectors that the CPU kernels take."""
 
-    def __init__(self, program: Program, plan: Plan, rows: int, row_shape: tuple[int, ...]) -> None:
+    def __init__(self, program: LoweredCircuit, plan: Plan, rows: int, row_shape: tuple[int, ...]) -> None:
         def allocate(vectors: int, page_offset: int) -> NDArray[Any]:
             return _aligned((vectors, *row_shape), plan.dtype, page_offset)
 

@@ -16,8 +16,8 @@ from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.program import (
     ControlledRX,
     Flip,
+    LoweredCircuit,
     Phase,
-    Program,
     RYLayer,
     Step,
     bit_mask,
@@ -40,7 +40,7 @@ class FullBasis(Basis):
 
     name = "full"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredCircuit) -> None:
         self.program = program
         self.offset = LANE_BITS if program.width <= _NARROW else 0
         self.width = self.offset + max(program.width, _RY_GROUP)

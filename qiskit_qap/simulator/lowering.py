@@ -15,8 +15,8 @@ from qiskit_qap.simulator.program import (
     ControlledRX,
     Diagonal,
     Flip,
+    LoweredCircuit,
     Phase,
-    Program,
     RYLayer,
     Step,
 )
@@ -28,7 +28,7 @@ Qubits = Sequence[int]
 Params = Sequence[Angle]
 
 
-def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> Program:
+def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> LoweredCircuit:
     """The program of ``circuit``, which takes values in the order of ``parameters``."""
     unknown = set(circuit.parameters).difference(parameters)
     if unknown:
@@ -54,13 +54,13 @@ class _Writer:
         self._open_ry_layer: dict[int, Sum] = defaultdict(tuple)
         self.product = self._angles.product
 
-    def finish(self) -> Program:
+    def finish(self) -> LoweredCircuit:
         self._close_ry_layer()
         forms = np.full((len(self._tables), self._width, self._width), ZERO, dtype=np.intp)
         for form, entries in zip(forms, self._tables, strict=True):
             for pair, angle in entries:
                 form[pair] = angle
-        return Program(self._width, self._steps, forms, self._angles.finish())
+        return LoweredCircuit(self._width, self._steps, forms, self._angles.finish())
 
     def ry(self, qubit: int, angle: Sum) -> None:
         self._open_ry_layer[qubit] += angle

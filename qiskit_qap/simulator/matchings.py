@@ -14,7 +14,15 @@ from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.basis import Basis, CpuWorkspace, Plan, Workspace
 from qiskit_qap.simulator.kernels import matchings
 from qiskit_qap.simulator.kernels.vectors import LANES
-from qiskit_qap.simulator.program import ControlledRX, Diagonal, Flip, Phase, Program, RYLayer, schedule
+from qiskit_qap.simulator.program import (
+    ControlledRX,
+    Diagonal,
+    Flip,
+    LoweredCircuit,
+    Phase,
+    RYLayer,
+    schedule,
+)
 from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.layers import conflicts
 
@@ -31,7 +39,7 @@ def count_matchings(n: int) -> int:
     return sum(comb(n, k) ** 2 * factorial(k) for k in range(n + 1))
 
 
-def stays_among_matchings(program: Program) -> bool:
+def stays_among_matchings(program: LoweredCircuit) -> bool:
     """Whether every step that flips a qubit is a gate of the constraint layer."""
     n = isqrt(program.width)
     if n * n != program.width or any(isinstance(step, RYLayer | Flip) for step in program.steps):
@@ -43,7 +51,7 @@ def stays_among_matchings(program: Program) -> bool:
 class MatchingBasis(Basis):
     name = "matchings"
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoweredCircuit) -> None:
         self.program = program
         self.n = isqrt(program.width)
         self.size = count_matchings(self.n)

@@ -64,7 +64,7 @@ Step = RYLayer | ControlledRX | Flip | Phase | Diagonal
 
 
 @dataclass(frozen=True)
-class Program:
+class LoweredCircuit:
     """The steps of a circuit that starts from all zeros, up to a global phase.
 
     Table t is the function ``sum angle(forms[t, u, v]) x_u x_v`` over u <= v. It is evaluated once for an
