@@ -1,4 +1,4 @@
-"""What each layer means, as a circuit of Qiskit's standard gates.
+"""What each layer means, as a circuit of small gates.
 
 Records of IBM jobs are found by these gates and their order, so a change here would orphan running jobs.
 """
@@ -11,12 +11,13 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from transpile_passes import layers
-from transpile_passes.layers import Angle, Energy, Ising, Tilt, Turns
+from transpile_passes.layers import Angle, Energy, Exchanges, Ising, Tilt, Turns
+from transpile_passes.synthesis.rotations import MCRXGate
 
 
 def define_layer(gate: Any) -> QuantumCircuit:
-    """A layer, or its node in a DAG, in standard gates."""
-    circuit = QuantumCircuit(gate.num_qubits, name=gate.name)
+    """A layer, or its node in a DAG, in standard gates and :class:`MCRXGate`."""
+    circuit = QuantumCircuit(gate.num_qubits)
     for part in layers.parts(gate):
         match part:
             case Energy():
@@ -29,6 +30,11 @@ def define_layer(gate: Any) -> QuantumCircuit:
                     circuit.ry(factor * entry, vertex)
             case Turns():
                 _turns(circuit, part)
+            case Exchanges(angle, moves):
+                for pivot, *others in moves:
+                    circuit.cx(pivot, others)
+                    circuit.append(MCRXGate(angle, 3, ctrl_state="110"), [*others, pivot], copy=False)
+                    circuit.cx(pivot, others)
     return circuit
 
 

@@ -7,7 +7,7 @@ described by its name, width and params, because QPY returns it as a plain ``Gat
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from math import isqrt
@@ -17,6 +17,11 @@ ENCODING = "qap_encoding"
 CONSTRAINT = "qap_constraint"
 PERCEPTRON = "qap_perceptron"
 COST = "qap_cost"
+EXCHANGE = "qap_exchange"
+
+# As in Qiskit, an inverse has this at the end of its name, and the same params.
+_INVERTED = "_dg"
+CONSTRAINTS = (CONSTRAINT, CONSTRAINT + _INVERTED)
 
 # A float or a Qiskit parameter expression.
 Angle = Any
@@ -49,6 +54,14 @@ def compatible_pairs(n: int) -> tuple[Pair, ...]:
     return tuple((u, v) for u, v in vertex_pairs(n) if u % n != v % n and u // n != v // n)
 
 
+@cache
+def exchange_moves(n: int) -> tuple[tuple[int, int, int, int], ...]:
+    """For neighbouring places a, b on a ring and items i < j: i at a, j at b, j at a, and i at b."""
+    ring = [(a, (a + 1) % n) for a in range(n if n > 2 else n - 1)]
+    items = list(combinations(range(n), 2))
+    return tuple((a * n + i, b * n + j, a * n + j, b * n + i) for a, b in ring for i, j in items)
+
+
 # Each part keeps a factor apart from its entries, so that the simulator builds no product of parameters.
 @dataclass(frozen=True)
 class Energy:
@@ -60,6 +73,9 @@ class Energy:
 
     terms: Sequence[tuple[Angle, Mapping[Pair, Angle]]]
 
+    def inverse(self) -> Energy:
+        return Energy([(-factor, entries) for factor, entries in self.terms])
+
 
 @dataclass(frozen=True)
 class Ising:
@@ -68,6 +84,9 @@ class Ising:
     factor: Angle
     entries: Mapping[Pair, Angle]
 
+    def inverse(self) -> Ising:
+        return Ising(-self.factor, self.entries)
+
 
 @dataclass(frozen=True)
 class Tilt:
@@ -75,6 +94,9 @@ class Tilt:
 
     factor: Angle
     entries: Sequence[Angle]
+
+    def inverse(self) -> Tilt:
+        return Tilt(-self.factor, self.entries)
 
 
 @dataclass(frozen=True)
@@ -90,8 +112,22 @@ class Turns:
         """The angles, in that order."""
         return [self.beta + self.w * self.h[vertex] if self.h else self.beta for vertex in self.order]
 
+    def inverse(self) -> Turns:
+        return Turns(self.order[::-1], -self.beta, -self.w, self.h)
 
-LayerPart = Energy | Ising | Tilt | Turns
+
+@dataclass(frozen=True)
+class Exchanges:
+    """For each move of four vertices in turn, RX by ``angle`` between their bits 1100 and 0011."""
+
+    angle: Angle
+    moves: Sequence[tuple[int, int, int, int]]
+
+    def inverse(self) -> Exchanges:
+        return Exchanges(-self.angle, self.moves[::-1])
+
+
+LayerPart = Energy | Ising | Tilt | Turns | Exchanges
 
 
 @dataclass(frozen=True)
@@ -111,6 +147,20 @@ class Layer:
     weights: int
     counts: Callable[[int], Sequence[int]]
     parts: Callable[[int, Sequence[Angle]], Sequence[LayerPart]]
+
+    def inverse(self) -> Layer:
+        """The layer that undoes this one, given the same params."""
+        return replace(
+            self,
+            name=inverse_name(self.name),
+            label=f"{self.label}†",
+            parts=lambda n, params: [part.inverse() for part in reversed(self.parts(n, params))],
+        )
+
+
+def inverse_name(name: str) -> str:
+    """The name of the layer that undoes this one."""
+    return name.removesuffix(_INVERTED) if name.endswith(_INVERTED) else name + _INVERTED
 
 
 def _encoding(n: int, params: Sequence[Angle]) -> list[LayerPart]:
@@ -136,19 +186,39 @@ def _diagonal(entries: Sequence[Angle]) -> dict[Pair, Angle]:
     return {(vertex, vertex): entry for vertex, entry in enumerate(entries)}
 
 
-LAYERS = {
-    layer.name: layer
-    for layer in (
-        Layer(ENCODING, "Encoding", 1, lambda n: [1 + n * n + len(vertex_pairs(n))], _encoding),
-        Layer(CONSTRAINT, "Constraint", 2, lambda n: [1, 2 + n * n], _constraint),
-        Layer(PERCEPTRON, "Perceptron", 2, lambda n: [2], _perceptron),
-        Layer(COST, "Cost", 3, lambda n: [3 + n * n + len(compatible_pairs(n))], _cost),
-    )
-}
+def _exchange(n: int, params: Sequence[Angle]) -> list[LayerPart]:
+    return [Exchanges(params[0], exchange_moves(n))]
+
+
+_BUILT_IN = (
+    Layer(ENCODING, "Encoding", 1, lambda n: [1 + n * n + len(vertex_pairs(n))], _encoding),
+    Layer(CONSTRAINT, "Constraint", 2, lambda n: [1, 2 + n * n], _constraint),
+    Layer(PERCEPTRON, "Perceptron", 2, lambda n: [2], _perceptron),
+    Layer(COST, "Cost", 3, lambda n: [3 + n * n + len(compatible_pairs(n))], _cost),
+    Layer(EXCHANGE, "Exchange", 1, lambda n: [1], _exchange),
+)
+LAYERS = {each.name: each for layer in _BUILT_IN for each in (layer, layer.inverse())}
+
+
+def add_layer(layer: Layer) -> None:
+    """Make a layer and its inverse known to the compiler, the simulator and the plots in this process.
+
+    Args:
+        layer: Its record. It replaces one of the same name that was added before.
+
+    Raises:
+        ValueError: If the name is a built-in layer's or an inverse's, or does not start with ``qap_``.
+    """
+    taken = {*(each.name for each in _BUILT_IN), "qap_mcrx", "qap_vertex"}
+    if not layer.name.startswith("qap_") or layer.name.endswith(_INVERTED) or layer.name in taken:
+        raise ValueError(f"A layer needs a new name that starts with qap_, without _dg. Got {layer.name!r}.")
+    LAYERS.update({each.name: each for each in (layer, layer.inverse())})
 
 
 def check_params(name: str, n: int, params: Sequence[Angle]) -> None:
     """Raise unless a layer of this name and size takes this many params."""
+    if name not in LAYERS:
+        raise ValueError(f"There is no layer named {name}. Call add_layer first, in every process.")
     if len(params) not in (allowed := LAYERS[name].counts(n)):
         expected = " or ".join(map(str, allowed))
         raise ValueError(f"{name} on {n * n} qubits takes {expected} params, not {len(params)}.")

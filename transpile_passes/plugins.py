@@ -29,16 +29,18 @@ class _Synthesis(HighLevelSynthesisPlugin):
 
 
 class ConstraintSynthesis(_Synthesis):
-    """``qap_constraint.default``: construction A, B or C by the clean ancillas on offer, or Aer's gate."""
+    """The constraint layer and its inverse: A, B or C by the clean ancillas on offer, or Aer's gate."""
 
     def _synthesise(self, gate: Operation, ancillas: int, on_aer: bool) -> QuantumCircuit:
         from transpile_passes import layers
         from transpile_passes.synthesis.constraint import aer_constraint, synthesise_constraint
 
-        n, angles = layers.layer_size(gate.num_qubits), layers.turns(gate).angles()
-        if on_aer and n > 1:
-            return aer_constraint(n, angles)
-        return synthesise_constraint(n, angles, ancillas=ancillas)
+        n, turns = layers.layer_size(gate.num_qubits), layers.turns(gate)
+        return (
+            aer_constraint(n, turns)
+            if on_aer and n > 1
+            else synthesise_constraint(n, turns, ancillas=ancillas)
+        )
 
 
 class MCRXSynthesis(_Synthesis):

@@ -1,6 +1,25 @@
 """The layer gates from which models are built."""
 
-from qiskit_qap.circuits.gates import ConstraintGate, CostGate, EncodingGate, PerceptronGate
+from qiskit_qap.circuits.gates import (
+    ConstraintGate,
+    CostGate,
+    EncodingGate,
+    ExchangeGate,
+    LayerGate,
+    PerceptronGate,
+)
+from transpile_passes.layers import Energy, Layer, add_layer
 from transpile_passes.synthesis.rotations import MCRXGate
 
-__all__ = ["ConstraintGate", "CostGate", "EncodingGate", "MCRXGate", "PerceptronGate"]
+__all__ = [
+    "ConstraintGate",
+    "CostGate",
+    "EncodingGate",
+    "Energy",
+    "ExchangeGate",
+    "Layer",
+    "LayerGate",
+    "MCRXGate",
+    "PerceptronGate",
+    "add_layer",
+]

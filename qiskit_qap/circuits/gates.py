@@ -1,4 +1,4 @@
-"""The four layer gates. Each acts on n*n qubits, and qubit ``a*n + i`` stands for item i at place a."""
+"""The layer gates. Each acts on n*n qubits, and qubit ``a*n + i`` stands for item i at place a."""
 
 from __future__ import annotations
 
@@ -6,16 +6,26 @@ import math
 from collections.abc import Iterable, Sequence
 from numbers import Integral
 
-from qiskit.circuit import Gate
-
 from transpile_passes import layers
 from transpile_passes.definitions import define_layer
+from transpile_passes.exporting import FormulaGate
 from transpile_passes.layers import Angle
 
 
-# Not a ControlledGate: Aer drops the run-time parameters of those without an error.
-class _LayerGate(Gate):
-    def __init__(self, name: str, n: int, params: Sequence[Angle], label: str | None) -> None:
+class LayerGate(FormulaGate):
+    """Any layer of the table: a built-in one, an inverse, or one from :func:`add_layer`.
+
+    Args:
+        name: The name in its record.
+        n: The problem size.
+        params: Numbers or parameter expressions, as many as the record asks for.
+        label: For drawings.
+
+    Raises:
+        ValueError: If the name is unknown, or the params do not fit the size or are not finite.
+    """
+
+    def __init__(self, name: str, n: int, params: Sequence[Angle], label: str | None = None) -> None:
         if not isinstance(n, Integral) or n < 1:
             raise ValueError(f"The size n of {name} must be a positive integer, not {n!r}.")
         layers.check_params(name, n, params)
@@ -26,14 +36,19 @@ class _LayerGate(Gate):
     def _define(self) -> None:
         self.definition = define_layer(self)
 
+    def inverse(self, annotated: bool = False) -> LayerGate:
+        """The layer that undoes this one. It has the same params, and keeps every fast path."""
+        return LayerGate(layers.inverse_name(self.name), layers.layer_size(self.num_qubits), self.params)
 
-class EncodingGate(_LayerGate):
+
+class EncodingGate(LayerGate):
     r"""The paper's encoding layer, :math:`\prod_{u<v} R_{ZZ}(s K_{uv}) \prod_v R_Y(s K_{vv})`.
 
     Args:
         n: The problem size.
         entries: The diagonal of the symmetric K, then its entries u < v row by row.
         scale: The factor :math:`s`.
+        label: For drawings.
     """
 
     def __init__(
@@ -42,11 +57,18 @@ class EncodingGate(_LayerGate):
         super().__init__(layers.ENCODING, n, [scale, *entries], label)
 
 
-class ConstraintGate(_LayerGate):
+class ConstraintGate(LayerGate):
     r"""The paper's constraint layer.
 
     For each vertex v in ascending order it applies :math:`R_X(\beta + w h_v)` to v, controlled on all
     2(n-1) vertices that share its item or its place being 0. Without ``w`` and ``h`` every angle is ``beta``.
+
+    Args:
+        n: The problem size.
+        beta: The angle that all vertices share.
+        w: The weight of the field.
+        h: The field on each vertex.
+        label: For drawings.
 
     >>> ConstraintGate(3, 0.5).num_qubits
     9
@@ -66,22 +88,33 @@ class ConstraintGate(_LayerGate):
         super().__init__(layers.CONSTRAINT, n, [beta] if h is None else [beta, w, *h], label)
 
 
-class PerceptronGate(_LayerGate):
-    r"""The paper's perceptron layer, :math:`\prod_v R_Y(\theta) R_Z(\phi)`: RZ acts first."""
+class PerceptronGate(LayerGate):
+    r"""The paper's perceptron layer, :math:`\prod_v R_Y(\theta) R_Z(\phi)`: RZ acts first.
+
+    Args:
+        n: The problem size.
+        phi: The angle of RZ.
+        theta: The angle of RY.
+        label: For drawings.
+    """
 
     def __init__(self, n: int, phi: Angle, theta: Angle, *, label: str | None = None) -> None:
         super().__init__(layers.PERCEPTRON, n, [phi, theta], label)
 
 
-class CostGate(_LayerGate):
+class CostGate(LayerGate):
     r"""MatchingQNN's phase, up to a global phase.
 
     .. math:: \exp(-i [\gamma \sum_{u \ne v} W_{uv} x_u x_v + \eta \sum_v h_v x_v + \mu \sum_v x_v])
 
     Args:
         n: The problem size.
+        gamma: The weight of the couplings.
+        eta: The weight of the field.
+        mu: The weight of the number of vertices.
         h: The field on each vertex.
         couplings: The symmetric W on the pairs u < v that do not conflict, row by row.
+        label: For drawings.
     """
 
     def __init__(
@@ -96,3 +129,20 @@ class CostGate(_LayerGate):
         label: str | None = None,
     ) -> None:
         super().__init__(layers.COST, n, [gamma, eta, mu, *h, *couplings], label)
+
+
+class ExchangeGate(LayerGate):
+    r"""A mixer that keeps every permutation a permutation (Hadfield et al., arXiv:1709.03489).
+
+    For each pair of neighbouring places a, b on a ring, and each pair of items i < j in turn, it applies
+    :math:`R_X(\beta)` between "i at a and j at b" and "j at a and i at b". On the permutations that is
+    :math:`\prod_{a, b} e^{-i \beta S_{ab} / 2}`, where :math:`S_{ab}` exchanges the items of the two places.
+
+    Args:
+        n: The problem size.
+        beta: The angle.
+        label: For drawings.
+    """
+
+    def __init__(self, n: int, beta: Angle, *, label: str | None = None) -> None:
+        super().__init__(layers.EXCHANGE, n, [beta], label)

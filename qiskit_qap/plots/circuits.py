@@ -13,7 +13,7 @@ from qiskit_qap.plots.figures import BLUE, GREEN, ORANGE, PINK, SKY, figure_for,
 from transpile_passes import layers
 from transpile_passes.metrics import CircuitMetrics, circuit_metrics
 
-_COLOURS = {layers.ENCODING: GREEN, layers.CONSTRAINT: SKY, layers.PERCEPTRON: PINK}
+_COLOURS = {layers.ENCODING: GREEN, layers.CONSTRAINT: SKY, layers.EXCHANGE: SKY, layers.PERCEPTRON: PINK}
 _BOX_CHARACTERS = 16
 _COUNTS = {"two_qubit_gates": "Two-qubit gates", "two_qubit_depth": "Two-qubit depth", "qubits": "Qubits"}
 
@@ -28,7 +28,7 @@ def plot_circuit(circuit: QuantumCircuit, *, fold: int = 25, ax: Axes | None = N
         fold: The columns after which the drawing wraps, or -1 for never.
         ax: Where to draw, instead of a new figure.
     """
-    colours = {name: (_COLOURS.get(name, ORANGE), "#000000") for name in layers.LAYERS}
+    colours = {name: (_COLOURS.get(name.removesuffix("_dg"), ORANGE), "#000000") for name in layers.LAYERS}
     style = {"name": "iqp", "displaycolor": colours}
     idle_wires = circuit.layout is None
     drawn = _abridged(circuit).draw("mpl", style=style, fold=fold, scale=0.7, idle_wires=idle_wires, ax=ax)

@@ -73,8 +73,8 @@ def compile_for(
 def unroll(circuit: QuantumCircuit) -> QuantumCircuit:
     """``circuit`` in plain gates, with one of Aer's own multi-controlled RX for each constraint gate."""
     plain = QuantumCircuit(circuit.num_qubits)
-    for name, operation, qubits in flatten(circuit, {*_PLAIN, layers.CONSTRAINT}):
-        steps = _constraint(operation, qubits) if name == layers.CONSTRAINT else [(operation, qubits)]
+    for name, operation, qubits in flatten(circuit, {*_PLAIN, *layers.CONSTRAINTS}):
+        steps = _constraint(operation, qubits) if name in layers.CONSTRAINTS else [(operation, qubits)]
         for step, wires in steps:
             plain.append(step, wires, copy=False)
     return plain

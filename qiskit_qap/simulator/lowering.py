@@ -120,6 +120,14 @@ def _part(out: _Writer, part: layers.LayerPart, qubits: Qubits) -> None:
                 angle = out.product(1, beta) + (out.product(1, w, h[vertex]) if h else ())
                 conflicts = layers.conflicts(layers.layer_size(len(qubits)), vertex)
                 out.rx(qubits[vertex], angle, zeros=[qubits[u] for u in conflicts])
+        case layers.Exchanges(angle, moves):
+            for move in moves:
+                pivot, *others = (qubits[vertex] for vertex in move)
+                for other in others:
+                    out.flip(other, [pivot])
+                out.rx(pivot, out.product(1, angle), zeros=others[:1], ones=others[1:])
+                for other in others:
+                    out.flip(other, [pivot])
 
 
 def _cry(out: _Writer, qubits: Qubits, params: Params) -> None:

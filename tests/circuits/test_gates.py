@@ -1,6 +1,7 @@
 """Each layer's definition against its formula, built here from matrices."""
 
 from functools import reduce
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -9,7 +10,18 @@ from qiskit.circuit import Parameter
 from qiskit.circuit.library import RXGate, RYGate, RZGate
 from qiskit.quantum_info import Operator, Statevector, random_statevector
 
-from qiskit_qap.circuits import ConstraintGate, CostGate, EncodingGate, PerceptronGate
+from qiskit_qap.circuits import (
+    ConstraintGate,
+    CostGate,
+    EncodingGate,
+    ExchangeGate,
+    Layer,
+    LayerGate,
+    PerceptronGate,
+    add_layer,
+)
+from qiskit_qap.simulator import Simulator
+from tests.oracles import exact_marginals
 
 N = 3
 BITS = np.arange(2 ** (N * N))[:, None] >> np.arange(N * N) & 1
@@ -80,3 +92,42 @@ def test_binding_reaches_the_definition():
 def test_bad_arguments(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_exchange_mixes_the_permutations_by_exchanging_neighbouring_places():
+    orders = list(permutations(range(N)))
+    rows = [sum(1 << place * N + item for place, item in enumerate(order)) for order in orders]
+    expected = START.data[rows]
+    for a, b in (0, 1), (1, 2), (2, 0):
+        swapped = [tuple(order[{a: b, b: a}.get(place, place)] for place in range(N)) for order in orders]
+        expected = np.cos(0.4) * expected - 1j * np.sin(0.4) * expected[[orders.index(s) for s in swapped]]
+    np.testing.assert_allclose(START.evolve(ExchangeGate(N, 0.8)).data[rows], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "gate",
+    [
+        EncodingGate(2, range(10), scale=0.3),
+        ConstraintGate(2, 0.4, w=0.9, h=[1, 2, 3, 4]),
+        PerceptronGate(2, 0.3, 0.8),
+        CostGate(2, 0.3, -0.6, 1.1, h=[1, 2, 3, 4], couplings=[5, 6]),
+        ExchangeGate(2, 0.8),
+    ],
+    ids=lambda gate: gate.name,
+)
+def test_an_inverse_is_a_layer_that_undoes_it(gate):
+    inverse = gate.inverse()
+    assert isinstance(inverse, LayerGate)
+    assert Operator(inverse) == Operator(gate).adjoint()
+    assert Operator(inverse.inverse()) == Operator(gate)
+    circuit = QuantumCircuit(4)
+    circuit.ry(0.7, range(4))
+    circuit.append(inverse, range(4))
+    circuit.rx(0.5, range(4))
+    np.testing.assert_allclose(Simulator(circuit).marginals([[]])[0], exact_marginals(circuit), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["chain", "qap_cost", "qap_chain_dg"])
+def test_a_new_layer_cannot_take_a_name_that_means_something_else(name):
+    with pytest.raises(ValueError, match="needs a new name"):
+        add_layer(Layer(name, "Chain", 1, lambda n: [1], lambda n, params: []))

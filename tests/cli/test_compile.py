@@ -45,6 +45,13 @@ def test_openqasm_keeps_the_distribution(cli, small, tmp_path):
     assert_same_distribution(circuit, MatchingQNN.pretrained(shallow=True).bind(read_problem(small)))
 
 
+def test_openqasm_keeps_the_parameters(cli, small, tmp_path):
+    cli("compile", EXAMPLES / "clinic.dat", *QUICK, "--no-stock", "-o", tmp_path / "piece.qasm")
+    model, problem = MatchingQNN.pretrained(shallow=True), read_problem(small)
+    circuit = qasm3.load(tmp_path / "piece.qasm").assign_parameters(model.encode([problem])[0])
+    assert_same_distribution(circuit, model.bind(problem))
+
+
 def test_large_problem_gets_the_circuit_for_its_subproblems(cli, small, tmp_path):
     result = cli("compile", EXAMPLES / "clinic.dat", *QUICK, "--no-stock", "-o", tmp_path / "piece.qpy")
     assert "Not the whole problem, of size 12" in result.out and "sub-problem of size 3" in result.out

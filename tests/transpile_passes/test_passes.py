@@ -5,8 +5,10 @@ from qiskit.circuit import Parameter
 from qiskit.circuit.library import CRYGate, RXGate, RYGate, RZGate
 from qiskit.quantum_info import Operator, Statevector
 from qiskit.transpiler import PassManager, TranspilerError
+from qiskit_aer import AerSimulator
 
-from qiskit_qap.circuits import ConstraintGate, PerceptronGate
+from qiskit_qap.circuits import ConstraintGate, ExchangeGate, PerceptronGate
+from qiskit_qap.simulator import Simulator
 from tests.transpile_passes.helpers import (
     BASIS,
     assert_same_distribution,
@@ -14,6 +16,7 @@ from tests.transpile_passes.helpers import (
     distribution,
     matching_circuit,
     measured,
+    paper_circuit,
     two_qubit_gates,
 )
 from transpile_passes.passes import CollectControlledRotations, FoldRzzAngles
@@ -183,3 +186,48 @@ def test_folded_rzz_is_equal_and_in_range(angle):
     folded = PassManager(FoldRzzAngles()).run(circuit)
     assert Operator(folded) == Operator(circuit)
     assert 0 <= folded.get_instructions("rzz")[0].params[0] <= np.pi / 2
+
+
+def test_inverse_layers_keep_the_flags_and_the_small_basis():
+    there, back = matching_circuit(3, blocks=2), matching_circuit(3, blocks=2, seed=1).inverse()
+    for circuit in there.compose(back), back.compose(there):
+        assert Simulator(circuit).amplitudes == 34
+        compiled = compile_all_to_all(circuit)
+        assert two_qubit_gates(compiled) <= 286
+        assert_same_state(compiled, circuit)
+
+
+def test_inverse_layers_on_any_state_get_the_same_constructions():
+    circuit = paper_circuit(3, blocks=1).inverse()
+    for compiled in transpile(circuit, basis_gates=BASIS), compile_all_to_all(circuit):
+        assert two_qubit_gates(compiled) <= 144 + 72
+        assert_same_state(compiled, circuit)
+    assert_same_state(generate_qap_pass_manager(AerSimulator()).run(circuit), circuit)
+
+
+@pytest.mark.parametrize(
+    "prepare",
+    [
+        lambda circuit: circuit.x([0, 4, 8]),
+        lambda circuit: circuit.y(5),
+        lambda circuit: (circuit.x([1, 2, 3]), circuit.cz(1, 3), circuit.x(2)),
+        lambda circuit: circuit.prepare_state("000010001"),
+        lambda circuit: (circuit.x([0, 4]), circuit.append(ExchangeGate(3, 0.7), range(9))),
+    ],
+)
+def test_a_matching_that_x_gates_prepare_gets_flags(prepare):
+    circuit = QuantumCircuit(9)
+    prepare(circuit)
+    circuit.compose(matching_circuit(3, blocks=2), inplace=True)
+    compiled = compile_all_to_all(circuit)
+    assert compiled.num_qubits == 15
+    assert_same_state(compiled, circuit)
+
+
+def test_vertices_that_do_not_turn_cost_nothing():
+    circuit = QuantumCircuit(9)
+    for _ in range(2):
+        circuit.append(ConstraintGate(3, 0.0, w=1.0, h=[0, 0, 0, 0, 1, 0, 0, 0, 2]), range(9))
+    compiled = compile_all_to_all(measured(circuit))
+    assert two_qubit_gates(compiled) <= 2 * 2 + 2 * 6
+    assert_same_distribution(compiled, circuit)

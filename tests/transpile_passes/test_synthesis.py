@@ -36,6 +36,10 @@ def sparse_run(circuit, state):
     return state
 
 
+def turns(angles):
+    return layers.Turns(range(len(angles)), 0.0, 1.0, list(angles))
+
+
 def layer_by_formula(n, angles, state):
     for vertex, angle in enumerate(angles):
         turned = {}
@@ -81,7 +85,7 @@ def test_mcrx_gate_refuses_bad_controls(controls, state):
 @pytest.mark.parametrize(("n", "ancillas"), [(1, 0), (2, 3), (3, 0), (3, 1)])
 def test_layer_equals_its_definition_on_a_random_state(n, ancillas):
     angles = np.random.default_rng(n).normal(size=n * n)
-    circuit = synthesise_constraint(n, angles, ancillas=ancillas)
+    circuit = synthesise_constraint(n, turns(angles), ancillas=ancillas)
     start = random_statevector(2 ** (n * n), seed=n)
     padding = (0, 2**circuit.num_qubits - start.dim)
     expected = start.evolve(ConstraintGate(n, 0, w=1, h=angles)).data
@@ -100,7 +104,9 @@ def test_wide_layer_follows_the_formula_and_returns_its_ancillas(n, ancillas):
     state = {sum(1 << int(vertex) for vertex in start): complex(*rng.normal(size=2)) for start in starts}
     expected = layer_by_formula(n, angles, state)
     assert len(expected) > len(state)
-    assert_same_amplitudes(sparse_run(synthesise_constraint(n, angles, ancillas=ancillas), state), expected)
+    assert_same_amplitudes(
+        sparse_run(synthesise_constraint(n, turns(angles), ancillas=ancillas), state), expected
+    )
 
 
 @pytest.mark.parametrize(("order", "recipe"), [((0, 1, 2), flags.TRIANGLE), *flags.LINES.items()])
@@ -115,7 +121,7 @@ def test_vertex_rotates_between_000_and_111(order, recipe):
 
 def test_flagged_layers_follow_the_formula_at_size_four():
     first, second = np.random.default_rng(0).normal(size=(2, 16))
-    circuit = flags.first_layer(4, first).compose(flags.layer(4, second, flags.TRIANGLE))
+    circuit = flags.layer(4, turns(first), None, ()).compose(flags.layer(4, turns(second), flags.TRIANGLE))
     flags.clear(circuit, 4)
     found = sparse_run(circuit, {0: np.exp(1j * circuit.global_phase)})
     assert_same_amplitudes(found, layer_by_formula(4, second, layer_by_formula(4, first, {0: 1})))
@@ -130,7 +136,7 @@ def test_gate_counts_of_one_layer(n, bare, with_idle_qubits, flagged):
         circuit = QuantumCircuit(n * n + idle)
         circuit.append(ConstraintGate(n, Parameter("beta")), range(n * n))
         assert two_qubit_gates(transpile(circuit, basis_gates=BASIS, optimization_level=0)) == expected
-    assert two_qubit_gates(flags.layer(n, [0.1] * n * n, flags.TRIANGLE)) == flagged
+    assert two_qubit_gates(flags.layer(n, turns([0.1] * n * n), flags.TRIANGLE)) == flagged
 
 
 def test_plain_transpile_borrows_only_qubits_that_are_zero():

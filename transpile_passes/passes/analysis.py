@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 
-from qiskit.circuit import Operation, Qubit
+from qiskit.circuit import Operation, QuantumCircuit, Qubit
 from qiskit.circuit.library import DiagonalGate
-from qiskit.dagcircuit import DAGCircuit
+from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import AnalysisPass
 
 from transpile_passes import layers
-from transpile_passes.meaning import controlled_base, is_homemade, true_name
+from transpile_passes.meaning import controlled_base, flatten, is_homemade, true_name
 
 MATCHINGS = "qap_partial_matchings"
 
 _DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz"})
 _KEEPS_BITS = _DIAGONAL | {"barrier", "delay", "measure"}
+_MIXERS = (*layers.CONSTRAINTS, layers.EXCHANGE, layers.inverse_name(layers.EXCHANGE))
 
 
 @dataclass(frozen=True)
@@ -25,18 +27,21 @@ class MatchingQubits:
 
     Attributes:
         qubits: One for each vertex.
+        start: The vertices that are 1 before the first layer.
         measured: Whether each is measured after the last constraint layer.
     """
 
     qubits: tuple[Qubit, ...]
+    start: frozenset[int]
     measured: bool
 
 
 class ProvePartialMatchings(AnalysisPass):
     """Find the constraint layers whose qubits never leave the partial matchings.
 
-    That holds if the qubits start at zero, and if nothing but constraint layers on the same qubits in the
-    same order can change their bits. The result is a list of :class:`MatchingQubits`, in
+    That holds if the qubits start at zero or in a partial matching that X gates prepare, and if from then on
+    nothing but constraint and exchange layers, on the same qubits in the same order, can change their bits.
+    The result is a list of :class:`MatchingQubits`, in
     ``property_set["qap_partial_matchings"]``.
     """
 
@@ -45,18 +50,48 @@ class ProvePartialMatchings(AnalysisPass):
         self._starts_at_zero = qubits_initially_zero
 
     def run(self, dag: DAGCircuit) -> None:
-        groups = dict.fromkeys(node.qargs for node in dag.named_nodes(layers.CONSTRAINT))
+        groups = dict.fromkeys(node.qargs for node in dag.named_nodes(*layers.CONSTRAINTS))
         self.property_set[MATCHINGS] = [
-            MatchingQubits(qubits, all(_ends_measured(dag, qubit) for qubit in qubits))
+            MatchingQubits(qubits, start, all(_ends_measured(dag, qubit) for qubit in qubits))
             for qubits in sorted(groups, key=lambda qubits: dag.find_bit(qubits[0]).index)
-            if self._starts_at_zero and _stays_inside(dag, qubits)
+            if self._starts_at_zero and (start := _start(dag, qubits)) is not None
         ]
 
 
-def _stays_inside(dag: DAGCircuit, qubits: tuple[Qubit, ...]) -> bool:
-    nodes = {node for qubit in qubits for node in dag.nodes_on_wire(qubit, only_ops=True)}
-    others = (node for node in nodes if node.name != layers.CONSTRAINT or node.qargs != qubits)
-    return not any(node.qargs[position] in qubits for node in others for position in _may_flip(node.op))
+def _start(dag: DAGCircuit, qubits: tuple[Qubit, ...]) -> frozenset[int] | None:
+    """The partial matching that the first mixer meets, or ``None`` if the state may be anything else."""
+    vertices = {qubit: vertex for vertex, qubit in enumerate(qubits)}
+    ones: set[Qubit] = set()
+    mixed = False
+    for node in dag.topological_op_nodes():
+        if node.name in _MIXERS and node.qargs == qubits:
+            mixed = True
+        elif not vertices.keys().isdisjoint(node.qargs):
+            flips = any(node.qargs[position] in vertices for position in _may_flip(node.op))
+            if flips and (mixed or not _follow_bits(node, ones)):
+                return None
+    start, n = (
+        frozenset(vertices[qubit] for qubit in ones if qubit in vertices),
+        layers.layer_size(len(qubits)),
+    )
+    return start if all(start.isdisjoint(layers.conflicts(n, vertex)) for vertex in start) else None
+
+
+def _follow_bits(node: DAGOpNode, ones: set[Qubit]) -> bool:
+    """Apply an instruction to the set of qubits that are 1, unless it is more than X gates and phases."""
+    alone = QuantumCircuit(node.num_qubits, len(node.cargs))
+    try:
+        alone.append(node.op, alone.qubits, alone.clbits, copy=False)
+        for name, _, positions in flatten(alone, {*_KEEPS_BITS, "x", "y", "reset", "u", "cx"}):
+            if name in ("x", "y"):
+                ones ^= {node.qargs[positions[0]]}
+            elif name == "reset":
+                ones.discard(node.qargs[positions[0]])
+            elif name not in _KEEPS_BITS:
+                return False
+    except ValueError:
+        return False
+    return True
 
 
 def _may_flip(operation: Operation) -> Collection[int]:
@@ -78,5 +113,6 @@ def _may_flip(operation: Operation) -> Collection[int]:
 
 
 def _ends_measured(dag: DAGCircuit, qubit: Qubit) -> bool:
-    names = [true_name(node.op) for node in dag.nodes_on_wire(qubit, only_ops=True)]
-    return "measure" in names[len(names) - names[::-1].index(layers.CONSTRAINT) :]
+    nodes = reversed(list(dag.nodes_on_wire(qubit, only_ops=True)))
+    last = takewhile(lambda node: node.name not in layers.CONSTRAINTS, nodes)
+    return any(true_name(node.op) == "measure" for node in last)

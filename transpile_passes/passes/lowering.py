@@ -8,7 +8,6 @@ from typing import Literal
 from qiskit.circuit import (
     ClassicalRegister,
     Measure,
-    ParameterExpression,
     QuantumCircuit,
     QuantumRegister,
     Qubit,
@@ -18,7 +17,6 @@ from qiskit.transpiler import TransformationPass, TranspilerError
 
 from transpile_passes import layers
 from transpile_passes.definitions import define_layer
-from transpile_passes.layers import Angle
 from transpile_passes.passes.analysis import MATCHINGS, MatchingQubits
 from transpile_passes.passes.mapping import unused_name
 from transpile_passes.synthesis import flags
@@ -26,9 +24,6 @@ from transpile_passes.synthesis.constraint import synthesise_constraint, useful_
 
 FLAG_BITS = "flags"
 KEPT_FLAGS = "qap_kept_flags"
-
-# Rounding leaves this much of a coupling that is zero. Its RZZ would cost SWAPs and change nothing.
-_ROUNDING = 1e-13
 
 VertexForm = Literal["triangle", "line", "whole"]
 _RECIPES = {"triangle": flags.TRIANGLE, "line": flags.LINES[0, 1, 2], "whole": None}
@@ -59,7 +54,7 @@ class LowerLayers(TransformationPass):
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         nodes = list(dag.topological_op_nodes())
-        constraints = [node for node in nodes if node.name == layers.CONSTRAINT]
+        constraints = [node for node in nodes if node.name in layers.CONSTRAINTS]
         self.property_set[KEPT_FLAGS] = []
         expansions: dict[DAGOpNode, _Expansion] = {}
         for matching in self.property_set[MATCHINGS] or ():
@@ -68,7 +63,7 @@ class LowerLayers(TransformationPass):
             self._with_work_qubits(dag, [node for node in constraints if node not in expansions])
         )
         for node in nodes:
-            if node.name in layers.LAYERS and node.name != layers.CONSTRAINT:
+            if node.name in layers.LAYERS and node.name not in layers.CONSTRAINTS:
                 expansions[node] = define_layer(node), []
         if not expansions:
             return dag
@@ -93,12 +88,8 @@ class LowerLayers(TransformationPass):
             self.property_set[KEPT_FLAGS] += added
         nodes = [node for node in constraints if node.qargs == matching.qubits]
         for node in nodes:
-            is_first = node is nodes[0]
-            circuit = (
-                flags.first_layer(n, layers.turns(node).angles())
-                if is_first
-                else flags.layer(n, layers.turns(node).angles(), self._recipe)
-            )
+            start = matching.start if node is nodes[0] else None
+            circuit = flags.layer(n, layers.turns(node), self._recipe, start)
             if node is nodes[-1] and not matching.measured:
                 flags.clear(circuit, n)
             yield node, (circuit, added)
@@ -111,7 +102,7 @@ class LowerLayers(TransformationPass):
         if self._work_qubits and count:
             added = self._add_qubits(dag, count, "qap_work")
             for node, n in zip(constraints, sizes, strict=True):
-                yield node, (synthesise_constraint(n, layers.turns(node).angles(), ancillas=count), added)
+                yield node, (synthesise_constraint(n, layers.turns(node), ancillas=count), added)
 
     def _room(self, dag: DAGCircuit, wanted: int) -> int:
         return (
@@ -131,13 +122,10 @@ def _write(dag: DAGCircuit, circuit: QuantumCircuit, qubits: Sequence[Qubit]) ->
     # One by one, since the router takes the order as a hint and ``compose`` would sort them.
     wires = dict(zip(circuit.qubits, qubits, strict=False))
     for gate in circuit.data:
-        if gate.name != "rzz" or not _vanishes(gate.params[0]):
+        # A coupling that is zero would cost SWAPs and change nothing.
+        if gate.name != "rzz" or not flags.vanishes(gate.params[0]):
             dag.apply_operation_back(gate.operation, [wires[qubit] for qubit in gate.qubits], check=False)
     dag.global_phase += circuit.global_phase
-
-
-def _vanishes(angle: Angle) -> bool:
-    return not isinstance(angle, ParameterExpression) and abs(angle) < _ROUNDING
 
 
 class MeasureFlags(TransformationPass):

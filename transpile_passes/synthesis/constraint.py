@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from qiskit.circuit import QuantumCircuit
 
 from transpile_passes import layers
-from transpile_passes.layers import Angle
+from transpile_passes.layers import Turns
 from transpile_passes.synthesis.rotations import append_aer_mcrx, append_and, append_mcrx
 
 
@@ -16,7 +16,7 @@ def useful_ancillas(n: int) -> int:
     return 0 if n < 3 else 1 + (n + 1) * (n - 3)
 
 
-def synthesise_constraint(n: int, angles: Sequence[Angle], *, ancillas: int = 0) -> QuantumCircuit:
+def synthesise_constraint(n: int, turns: Turns, *, ancillas: int = 0) -> QuantumCircuit:
     """The layer on n*n qubits, followed by at most ``ancillas`` more that start and end at zero.
 
     The first ancilla shortens each gate (B). Each further n - 3 let the gates of one more line, a row or a
@@ -32,13 +32,15 @@ def synthesise_constraint(n: int, angles: Sequence[Angle], *, ancillas: int = 0)
 
     # X commutes with the RX on the same qubit, so flipping all vertices once closes every control.
     circuit.x(range(n * n))
-    items = [_Line(circuit, range(item, n * n, n), pools[1 + item]) for item in range(n)]
+    # Backwards too, the order runs through whole lines.
+    order, angles = turns.order, turns.angles()
+    items = [_Line(circuit, order[item::n], pools[1 + item]) for item in range(n)]
     for place in range(n):
-        places = _Line(circuit, range(place * n, place * n + n), pools[0])
+        places = _Line(circuit, order[place * n : place * n + n], pools[0])
         for item in range(n):
-            vertex = place * n + item
+            turn = place * n + item
             controls = [*items[item].others(), *places.others()]
-            append_mcrx(circuit, angles[vertex], controls, vertex, work)
+            append_mcrx(circuit, angles[turn], controls, order[turn], work)
             places.advance()
             items[item].advance()
     circuit.x(range(n * n))
@@ -94,11 +96,11 @@ class _Line:
         return cell
 
 
-def aer_constraint(n: int, angles: Sequence[Angle]) -> QuantumCircuit:
+def aer_constraint(n: int, turns: Turns) -> QuantumCircuit:
     """The layer as one native Aer gate for each vertex, for n > 1. That gate ignores open controls."""
     circuit = QuantumCircuit(n * n)
     circuit.x(circuit.qubits)
-    for vertex, angle in enumerate(angles):
+    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
         append_aer_mcrx(circuit, angle, layers.conflicts(n, vertex), vertex)
     circuit.x(circuit.qubits)
     return circuit

@@ -7,15 +7,15 @@ of the angle, and XYY, YXY and YYX by minus a quarter. It treats its three qubit
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from math import pi
 
 import numpy as np
-from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import Operator
 
-from transpile_passes.layers import Angle
+from transpile_passes.layers import Angle, Turns
 
 VERTEX = "qap_vertex"
 
@@ -42,24 +42,37 @@ LINES = {
 }
 
 
-def first_layer(n: int, angles: Sequence[Angle]) -> QuantumCircuit:
-    """The layer on n*n vertices and 2n flags that are all still zero, at 2 to 5 CX a vertex."""
+def layer(n: int, turns: Turns, recipe: str | None, start: Collection[int] | None = None) -> QuantumCircuit:
+    """The layer on n*n vertices in a partial matching and their 2n flags.
+
+    Args:
+        n: The problem size.
+        turns: The order and the angles. A vertex whose angle is the number 0 takes no gate.
+        recipe: For each vertex, as in :func:`append_vertex`.
+        start: For a circuit's first layer, whose flags are still zero: the vertices of a matching with the
+            same items and places as the state. The vertices outside those lines take only 2 to 5 CX.
+    """
     circuit = QuantumCircuit(n * n + 2 * n)
-    for vertex, angle in enumerate(angles):
+    taken = {flag for vertex in start or () for flag in _flags(n, vertex)}
+    for flag in sorted(taken):
+        circuit.x(flag)
+    may_be_set = set(taken)
+    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
         item, place = _flags(n, vertex)
-        may_be_set = [flag for flag, used in ((item, vertex >= n), (place, vertex % n > 0)) if used]
-        _prepare_unless(circuit, angle, may_be_set, vertex)
-        circuit.cx(vertex, [place, item])
+        if vanishes(angle):
+            continue
+        if start is None or {item, place} <= taken:
+            append_vertex(circuit, recipe, angle, (item, vertex, place))
+        else:
+            _prepare_unless(circuit, angle, [flag for flag in (item, place) if flag in may_be_set], vertex)
+            circuit.cx(vertex, [place, item])
+        may_be_set |= {item, place}
     return circuit
 
 
-def layer(n: int, angles: Sequence[Angle], recipe: str | None) -> QuantumCircuit:
-    """The layer on n*n vertices in a partial matching and their 2n flags."""
-    circuit = QuantumCircuit(n * n + 2 * n)
-    for vertex, angle in enumerate(angles):
-        item, place = _flags(n, vertex)
-        append_vertex(circuit, recipe, angle, (item, vertex, place))
-    return circuit
+def vanishes(angle: Angle) -> bool:
+    """Whether the angle is the number 0, but for rounding."""
+    return not isinstance(angle, ParameterExpression) and abs(angle) < 1e-13
 
 
 def clear(circuit: QuantumCircuit, n: int) -> None:

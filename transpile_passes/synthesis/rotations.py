@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import pi
 
-from qiskit.circuit import Gate, QuantumCircuit
+from qiskit.circuit import QuantumCircuit
 
+from transpile_passes.exporting import FormulaGate
 from transpile_passes.layers import Angle
 
 MCRX = "qap_mcrx"
@@ -22,8 +23,7 @@ _GRAY_CONTROLS = 3
 _Rung = tuple[int, int, int, bool]
 
 
-# Not a ControlledGate: Aer drops the run-time parameters of those without an error.
-class MCRXGate(Gate):
+class MCRXGate(FormulaGate):
     """RX on the last qubit, controlled on all the others.
 
     Unlike ``QuantumCircuit.mcrx`` it stays whole until ``transpile``, which then picks the cheapest
