@@ -1,12 +1,13 @@
 """The ``qiskit-qap`` command. Commands import what they need when they run, so that start-up stays fast."""
 
 import sys
+import warnings
 
 import typer
 
 from qiskit_qap.cli import compile as compile_command
 from qiskit_qap.cli import evaluate, experiment, quant, solve, train
-from qiskit_qap.cli.console import print_error
+from qiskit_qap.cli.console import print_error, stderr
 from qiskit_qap.support import RunError
 
 app = typer.Typer(
@@ -25,6 +26,7 @@ app.add_typer(quant.app, name="quant")
 
 def main() -> None:
     """Run the command line. A user's mistake exits with 2, and a run that fails with 1."""
+    warnings.showwarning = lambda message, *where, **more: stderr.print(str(message), soft_wrap=True)
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:

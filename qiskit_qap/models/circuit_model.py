@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +21,7 @@ from qiskit_qap.support import Floats, Seed, check_count, write_record
 from transpile_passes.layers import Angle
 
 if TYPE_CHECKING:
+    from qiskit.primitives import BitArray
     from qiskit.providers import BackendV2
 
 FORMAT = ("model", 1)
@@ -163,6 +164,25 @@ class CircuitModel:
     ) -> Proposals:
         """One assignment for each problem, from Sinkhorn and the Hungarian method on the marginals."""
         return self._exact.decode_marginals(problems, shots=shots, seed=seed)
+
+    def decode(self, problem: QAP, bits: BitArray | Mapping[str, int], *, seed: Seed = None) -> Proposals:
+        """Assignments from a job that you ran yourself, on the measured circuit ``model.bind(problem)``.
+
+        Args:
+            problem: The problem that was bound.
+            bits: Its counts or its ``BitArray``. Any flags come after the qubits, as the compiler adds them.
+            seed: For ties in the repair of a shot.
+
+        Returns:
+            The proposals for one problem, with a row for each shot.
+
+        Raises:
+            ValueError: If the bits are not those of this model's circuit for the problem's size.
+        """
+        ansatz, features = self.ansatz(problem.size), self.encode([problem])
+        shots = ansatz.readout.read(bits, ansatz.circuit.num_qubits)[None]
+        decoded = ansatz.readout.decode(shots, features, seed, repair=False)
+        return Proposals(*decoded, circuits=1, shots=shots.shape[1], bits=shots)
 
     def largest_size(self, traits: Traits) -> int:
         """The largest size worth running on a backend with these traits."""

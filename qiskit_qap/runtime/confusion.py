@@ -27,7 +27,7 @@ def inverse_confusion(confusion: Floats) -> Floats:
 def average_shots(bits: Bits, outcomes: Bits | None, inverse: Floats | None = None) -> Floats:
     """``[row, output]``: the marginals of ``bits`` (``[row, shot, vertex]``), or each outcome's share."""
     if outcomes is None:
-        return _mix_marginals(bits.mean(axis=1), inverse)
+        return mix_marginals(bits.mean(axis=1), inverse)
     shares = np.empty((len(bits), len(outcomes)))
     if inverse is None:
         words, wanted = np.packbits(bits, axis=2), np.packbits(outcomes, axis=1)
@@ -45,7 +45,7 @@ def average_distributions(distributions: Floats, outcomes: Bits | None, confusio
     rows, vertices = len(distributions), distributions.shape[1].bit_length() - 1
     if outcomes is None:
         ones = [distributions.reshape(rows, -1, 2, 1 << v)[:, :, 1].sum(axis=(1, 2)) for v in range(vertices)]
-        return _mix_marginals(np.stack(ones, axis=1), confusion)
+        return mix_marginals(np.stack(ones, axis=1), confusion)
     if confusion is not None:
         for vertex, matrix in enumerate(confusion):
             split = distributions.reshape(rows, -1, 2, 1 << vertex)
@@ -53,7 +53,15 @@ def average_distributions(distributions: Floats, outcomes: Bits | None, confusio
     return distributions[:, outcomes @ (1 << np.arange(vertices))]
 
 
-def _mix_marginals(marginals: Floats, matrices: Floats | None) -> Floats:
+def misreading_chances(states: Bits, outcomes: Bits, confusion: Floats) -> Floats:
+    """``[state, outcome]``: the chance of reading each outcome from each state."""
+    # As logarithms, the product over the qubits is a product of matrices.
+    logarithms = np.log(np.maximum(confusion, 1e-300))[np.arange(len(confusion)), :, outcomes.astype(int)]
+    return np.exp(~states @ logarithms[..., 0].T + states @ logarithms[..., 1].T)
+
+
+def mix_marginals(marginals: Floats, matrices: Floats | None) -> Floats:
+    """``marginals[row, qubit]`` after each bit has passed through its matrix, if there are any."""
     if matrices is None:
         return marginals
     return (1 - marginals) * matrices[:, 0, 1] + marginals * matrices[:, 1, 1]

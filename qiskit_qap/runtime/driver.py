@@ -58,12 +58,14 @@ class Driver:
         confusion: The readout errors of the measured qubits, as ``[qubit, true bit, bit read]``.
         gate_noise: Whether errors strike before the measurements.
         rounding: The error of :meth:`observe`, or ``None`` if the backend can only sample.
+        faster_way: What to do instead of a long wait.
     """
 
     compiled: CompiledCircuit
     confusion: Floats
     gate_noise = True
     rounding: float | None = None
+    faster_way = "take fewer shots or problems"
 
     def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
         self.ansatz, self.backend, self.options = ansatz, backend, options
@@ -89,6 +91,10 @@ class Driver:
     def observe(self, runs: Runs, outcomes: Bits | None, *, misread: bool) -> Floats:
         """The exact marginals or probabilities of ``outcomes``, with the readout errors if ``misread``."""
         raise NotImplementedError
+
+    def seconds(self, circuits: int, shots: int | None) -> float:
+        """Roughly how long :meth:`sample` takes, or :meth:`observe` without ``shots``. 0 if unknown."""
+        return 0.0
 
     def is_stale(self) -> bool:
         """Whether the backend has been changed since this driver was made."""

@@ -6,54 +6,106 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
-from qiskit_qap.runtime.confusion import symmetric_confusion
+from qiskit_qap.runtime.confusion import misreading_chances, mix_marginals, symmetric_confusion
 from qiskit_qap.runtime.driver import Driver, Runs
+from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator import Simulator
 from qiskit_qap.support import Bits, Floats
 
+# Any state can be misread as any outcome. This bounds the table of those chances to 256 MiB.
+_MOST_MISREADINGS = 1 << 25
+# An adjoint sweep runs the circuit once, and then undoes it on two states.
+_PASSES_IN_A_SWEEP = 3
+
 
 class ExactDriver(Driver):
-    """Exact observations, and their gradient by an adjoint sweep."""
+    """Exact observations and their adjoint gradient, under the readout errors ``confusion`` if given."""
 
     gate_noise = False
     # In single precision.
     rounding = 1e-7
+    faster_way = "use a smaller size, fewer blocks or fewer problems"
+
+    def __init__(
+        self, ansatz: Ansatz, backend: Any, options: Options, confusion: Floats | None = None
+    ) -> None:
+        self._width = ansatz.readout.width
+        self.confusion = symmetric_confusion(np.zeros(self._width)) if confusion is None else confusion
+        self._misreads = bool(self.confusion[:, [0, 1], [1, 0]].any())
+        self._misreadings: dict[bytes, tuple[Bits, Floats]] = {}
+        super().__init__(ansatz, backend, options)
 
     @staticmethod
     def traits(backend: Any) -> Traits:
         return Traits()
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        return self.simulator.sample(runs.values, shots=shots, seed=rng)[..., : self._width]
+        bits = self._simulator.sample(runs.values, shots=shots, seed=rng)[..., : self._width]
+        if self._misreads:
+            bits ^= rng.random(bits.shape) < np.where(bits, self.confusion[:, 1, 0], self.confusion[:, 0, 1])
+        return bits
 
     def observe(self, runs: Runs, outcomes: Bits | None, *, misread: bool) -> Floats:
+        misread &= self._misreads
         if outcomes is None:
-            return self.simulator.marginals(runs.values)[:, : self._width]
-        return self.simulator.probabilities(runs.values, outcomes)
+            marginals = self._simulator.marginals(runs.values)[:, : self._width]
+            return mix_marginals(marginals, self.confusion if misread else None)
+        if not misread:
+            return self._simulator.probabilities(runs.values, outcomes)
+        states, chances = self._misread_as(outcomes)
+        return self._simulator.probabilities(runs.values, states) @ chances
+
+    def seconds(self, circuits: int, shots: int | None) -> float:
+        return circuits * self._simulator.seconds
 
     def circuits(self, start: int) -> int:
         """A gradient takes none."""
         return 0
 
+    def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
+        return self.seconds(_PASSES_IN_A_SWEEP * rows * sums, None)
+
+    def check_gradient(self, outcomes: Bits | None) -> None:
+        """Raise ``MemoryError`` unless :meth:`gradient` fits."""
+        self._simulator.check_memory(gradient=True)
+        if outcomes is not None and self._misreads and not self.options.correct_readout:
+            self._misread_as(outcomes)
+
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
         """``[row, k, parameter]`` from ``start`` on, for each weighting ``upstream[row, k, observation]``."""
-        rows, sums, observations = upstream.shape
-        slopes = self.simulator.gradient(
-            np.repeat(values, sums, axis=0),
-            upstream.reshape(-1, observations),
-            outcomes=outcomes,
-            start=start,
+        rows, sums, _ = upstream.shape
+        if self._misreads and not self.options.correct_readout:
+            if outcomes is None:
+                upstream = upstream * (self.confusion[:, 1, 1] - self.confusion[:, 0, 1])
+            else:
+                outcomes, chances = self._misread_as(outcomes)
+                upstream = upstream @ chances.T
+        slopes = self._simulator.gradient(
+            np.repeat(values, sums, axis=0), upstream.reshape(rows * sums, -1), outcomes=outcomes, start=start
         )
         return slopes.reshape(rows, sums, values.shape[1] - start)
 
     def _prepare(self) -> None:
-        options, self._width = self.options, self.ansatz.readout.width
-        self.confusion = symmetric_confusion(np.zeros(self._width))
-        self.simulator = Simulator(
-            self.ansatz.circuit,
-            self.ansatz.parameters,
+        ansatz, options = self.ansatz, self.options
+        self._simulator = Simulator(
+            ansatz.circuit,
+            ansatz.parameters,
             precision=options.precision,
             threads=options.threads,
             device=options.device,
         )
+        self._simulator.check_memory()
+
+    def _misread_as(self, outcomes: Bits) -> tuple[Bits, Floats]:
+        """What the measured qubits can hold, and the chance ``[state, outcome]`` of reading each outcome."""
+        if (key := outcomes.tobytes()) not in self._misreadings:
+            if self._simulator.amplitudes * max(len(outcomes), self._width) > _MOST_MISREADINGS:
+                raise MemoryError(
+                    f"{self._simulator.amplitudes:,} states are too many to follow each one's misreadings."
+                )
+            states = self._simulator.states()
+            states = states if states.shape[1] == self._width else np.unique(states[:, : self._width], axis=0)
+            self._misreadings[key] = states, misreading_chances(states, outcomes, self.confusion)
+        return self._misreadings[key]

@@ -13,9 +13,10 @@ from qiskit_qap.circuits.readout import Output
 from qiskit_qap.runtime.backends import driver_type
 from qiskit_qap.runtime.confusion import average_shots, inverse_confusion
 from qiskit_qap.runtime.driver import Runs
+from qiskit_qap.runtime.exact import ExactDriver
 from qiskit_qap.runtime.gradients import Gradient, choose_gradient
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
-from qiskit_qap.support import Bits, Floats, Seed, check_count
+from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count
 
 if TYPE_CHECKING:
     from qiskit.circuit import QuantumCircuit
@@ -64,6 +65,7 @@ class Executor:
     ) -> Floats:
         """``[row, output]``. ``shots`` and ``seed`` replace the executor's own for this call."""
         runs = Runs(self._values(features, weights))
+        self._announce_runs(len(runs), shots or self._shots)
         observed = self._observe(runs, self._outcomes_of(output), shots, seed)
         return self.ansatz.readout.outputs(observed, features, output)
 
@@ -84,12 +86,15 @@ class Executor:
         values, start = self._values(features, weights), self._first_wanted(inputs)
         sums = np.asarray(upstream, dtype=np.float64).reshape(len(values), -1, np.shape(upstream)[-1])
         sums = self.ansatz.readout.pull_back(sums, features, output)
+        self._announce_gradient(*sums.shape[:2], output, start)
         slopes = self._method(output, start).gradient(values, sums, self._outcomes_of(output), start)
         return slopes.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
 
     def sample(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
         """``[row, shot, bit]``: the readout's qubits, then the compiler's flags if there are any."""
-        return self._sample(Runs(self._values(features, weights)), shots, seed)
+        runs = Runs(self._values(features, weights))
+        self._announce_runs(len(runs), check_count("shots", shots))
+        return self._sample(runs, shots, seed)
 
     def cost(self, *, gradient: bool, inputs: bool = False, output: Output = "marginals") -> tuple[int, int]:
         """The circuits and shots that one row's outputs take, with its gradient if ``gradient``."""
@@ -97,6 +102,19 @@ class Executor:
         start = self._first_wanted(inputs)
         circuits = 1 + (self._method(output, start).circuits(start) if gradient else 0)
         return circuits, circuits * (self._shots or 0)
+
+    def seconds(
+        self, rows: int, *, gradient: bool, inputs: bool = False, output: Output = "marginals"
+    ) -> float:
+        """Roughly how long a simulator takes for the outputs of ``rows``, and for one ``gradient`` each."""
+        self._refresh()
+        backward = self._gradient_seconds(rows, 1, output, self._first_wanted(inputs)) if gradient else 0.0
+        return self._driver.seconds(rows, self._shots) + backward
+
+    @property
+    def faster_way(self) -> str:
+        """What to do instead of a long wait for this backend."""
+        return self._driver.faster_way
 
     def usage(self, circuits: int, shots: int) -> float | None:
         """The seconds of QPU time that one request would take, if the backend is or imitates a device."""
@@ -135,6 +153,23 @@ class Executor:
                 self._driver, self._observe, noise, self.rng, self._outcomes_of(output), start
             )
         return self._methods[output, start]
+
+    def _gradient_seconds(self, rows: int, sums: int, output: Output, start: int) -> float:
+        method = self._method(output, start)
+        on_backend = self._driver.seconds(rows * method.circuits(start), self._shots)
+        return on_backend + method.gradient_seconds(rows, sums, start)
+
+    def _announce_runs(self, circuits: int, shots: int | None) -> None:
+        announce_wait("Running these circuits", self._driver.seconds(circuits, shots), self.faster_way)
+
+    def _announce_gradient(self, rows: int, sums: int, output: Output, start: int) -> None:
+        if not self._method(output, start).circuits(start):
+            faster = "use QapConnector, which needs no Jacobian" if sums > 1 else ExactDriver.faster_way
+        elif self.options.gradient:
+            faster = f"use gradient='adjoint', or {self.faster_way}"
+        else:
+            faster = f"use gradient='spsa', or {self.faster_way}"
+        announce_wait("This gradient", self._gradient_seconds(rows, sums, output, start), faster)
 
     def _sample(self, runs: Runs, shots: int, seed: Seed) -> Bits:
         rng = self.rng if seed is None else np.random.default_rng(seed)

@@ -38,6 +38,10 @@ class Gradient(Protocol):
     def circuits(self, start: int) -> int:
         """The backend's circuits that one row takes."""
 
+    def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
+        """Roughly how long :meth:`gradient` takes beyond those circuits."""
+        return 0.0
+
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
         """``[row, k, parameter]``, for each weighting ``upstream[row, k, observation]``."""
 
@@ -56,12 +60,27 @@ def choose_gradient(
         return differences
     if isinstance(driver, ExactDriver):
         return driver
+    if wanted != "shift":
+        try:
+            return _adjoint(driver, outcomes)
+        except (ValueError, MemoryError) as error:
+            if wanted:
+                raise type(error)(f"gradient='adjoint' cannot serve this circuit. {error}") from error
     shift = ParameterShift(driver.compiled, observe)
     cheaper = shift.covers(start) and shift.circuits(start) <= differences.circuits(start)
     return shift if wanted or cheaper else differences
 
 
-class Differences:
+def _adjoint(driver: Driver, outcomes: Bits | None) -> Gradient:
+    """Our simulator under the driver's noise. It raises if there is none that fits."""
+    if driver.gate_noise:
+        raise ValueError("The backend has errors before its measurements.")
+    twin = ExactDriver(driver.ansatz, None, driver.options, driver.confusion)
+    twin.check_gradient(outcomes)
+    return twin
+
+
+class Differences(Gradient):
     """Central differences along each parameter, or along random directions (SPSA)."""
 
     def __init__(self, driver: Driver, observe: Observe, noise: float, rng: np.random.Generator) -> None:
@@ -105,7 +124,7 @@ class Differences:
         return self._turn / np.maximum(speed, 1 / np.maximum(np.abs(row[start:]), 1.0))
 
 
-class ParameterShift:
+class ParameterShift(Gradient):
     """The shift rule of each gate, joined by the chain rule. It has no bias, with or without noise.
 
     A shared weight cannot be shifted as a whole, so the cost grows with the gates and not with the weights.

@@ -12,7 +12,7 @@ from qiskit_qap.support import check_count
 DEFAULT_SHOTS = 1024
 DEFAULT_QPU_SECONDS = 60.0
 DEFAULT_JOB_RECORD = "qiskit-qap-jobs"
-GRADIENTS = ("shift", "central", "spsa")
+GRADIENTS = ("adjoint", "shift", "central", "spsa")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +22,9 @@ class Options:
     Attributes:
         shots: The shots behind each output. ``None`` gives exact probabilities where the backend has them,
             and 1,024 shots elsewhere.
-        gradient: ``"shift"``, ``"central"`` or ``"spsa"``. By default the built-in simulator takes an exact
-            adjoint sweep, and a backend takes whichever of the first two needs fewer circuits.
+        gradient: ``"adjoint"``, ``"shift"``, ``"central"`` or ``"spsa"``. The first takes the backward pass
+            from our simulator, under the backend's noise. It is the default wherever it has no bias and fits
+            in memory. Elsewhere that is whichever of the next two needs fewer circuits.
         step: The step of ``"central"`` and ``"spsa"``, in units of the parameters. By default it is scaled
             to the shot noise and to how far each parameter turns the circuit's gates.
         directions: The random directions that ``"spsa"`` averages.
@@ -40,7 +41,7 @@ class Options:
     """
 
     shots: int | None = None
-    gradient: Literal["shift", "central", "spsa"] | None = None
+    gradient: Literal["adjoint", "shift", "central", "spsa"] | None = None
     step: float | None = None
     directions: int = 4
     correct_readout: bool = False

@@ -24,6 +24,8 @@ _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.float64}
 # Single precision holds a larger angle too coarsely for marginals within 1e-5.
 _LARGEST_SINGLE_ANGLE = 64.0
+# A step takes this long for each amplitude, and three times as long once the state outgrows the cache.
+_SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
 
 
 class Simulator:
@@ -82,6 +84,23 @@ class Simulator:
     def amplitudes(self) -> int:
         """The size of one state."""
         return self._basis.size
+
+    @property
+    def seconds(self) -> float:
+        """Roughly how long one row takes on one core."""
+        pace = _SECONDS_PER_UPDATE * (1 if self.amplitudes <= _CACHED_AMPLITUDES else 3)
+        return pace * self.amplitudes * len(self._program.steps)
+
+    def states(self) -> Bits:
+        """``[state, qubit]``: the basis states that the circuit can reach."""
+        return self._basis.bits(np.arange(self.amplitudes))
+
+    def check_memory(self, *, gradient: bool = False) -> None:
+        """Raise ``MemoryError`` now if a single row, with its ``gradient``, would not fit."""
+        self._fit(
+            Plan(self._basis.instances_at_once(1), _DTYPES[self._precision or "single"], gradient, gradient),
+            1,
+        )
 
     def marginals(self, values: ArrayLike) -> Floats:
         """``[row, qubit]``: the probability of reading 1, for ``values[row, parameter]``."""

@@ -13,13 +13,16 @@ from qiskit_qap.support.storage import (
     write_record,
 )
 from qiskit_qap.support.text import printable
+from qiskit_qap.support.waits import LongWaitWarning, announce_wait
 
 __all__ = [
     "Bits",
     "Floats",
     "Indices",
+    "LongWaitWarning",
     "RunError",
     "Seed",
+    "announce_wait",
     "check_count",
     "check_format",
     "check_writable",

@@ -1,3 +1,6 @@
+import copy
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -7,8 +10,11 @@ from qiskit_machine_learning.connectors import TorchConnector
 from qiskit_qap import MatchingQNN, QapConnector, QapNetwork, QapQNN, bit_phase_flip
 from qiskit_qap.learning import optimal_labels, supervised_loss
 from qiskit_qap.problems import random_problems
+from qiskit_qap.runtime import get_backend
+from qiskit_qap.runtime.aer.driver import AerDriver
 from tests.models.ansatz import custom_model
 from tests.oracles import central_differences, exact_marginals
+from tests.runtime.stand_in import TOKEN, Client, connect, make_service
 
 MODELS = [(QapQNN(blocks=2), 3), (QapQNN(blocks=2, m=2), 2), (MatchingQNN(blocks=3), 3), (custom_model(), 3)]
 
@@ -74,3 +80,66 @@ def test_stock_connector_on_noisy_aer_lowers_the_held_out_loss():
     assert supervised_loss(connector(x[20:]), labels[20:]).item() < before - 0.3
     model.weights = connector.weight
     assert model.weights[1] > 0.3
+
+
+@pytest.mark.parametrize("shape", [(2, 4), (4, 2), (2, 2, 2)])
+def test_a_batch_with_more_axes_gets_the_right_gradient_or_a_refusal(shape):
+    model = QapQNN(blocks=1)
+    rows = torch.tensor(model.encode(random_problems("lawler", 2, 8, seed=0)))
+
+    def gradients(connector_type, shape, *, inputs):
+        connector, x = (
+            connector_type(QapNetwork(model, 2), model.weights),
+            rows.clone().requires_grad_(inputs),
+        )
+        connector(x.reshape(*shape, -1)).pow(2).sum().backward()
+        return connector.weight.grad, x.grad
+
+    flat = gradients(TorchConnector, (8,), inputs=True)
+    torch.testing.assert_close(gradients(QapConnector, shape, inputs=True), flat, atol=1e-5, rtol=0)
+    torch.testing.assert_close(gradients(TorchConnector, shape, inputs=False)[0], flat[0])
+    with pytest.raises(ValueError, match="QapConnector"):
+        gradients(TorchConnector, shape, inputs=True)
+
+
+@pytest.mark.parametrize(("layer_in_front", "circuits"), [(False, 2 * 4), (True, 2 * 14)])
+def test_the_stock_connector_spends_circuits_on_the_inputs_only_if_needed(
+    monkeypatch, layer_in_front, circuits
+):
+    model, ran, sample = QapQNN(blocks=1), [], AerDriver.sample
+    monkeypatch.setattr(AerDriver, "sample", lambda *a: ran.append(len(a[1])) or sample(*a))
+    connector = TorchConnector(QapNetwork(model, 2, AerSimulator(), shots=10, gradient="central"))
+    connector(torch.ones(1, 10, requires_grad=layer_in_front)).sum().backward()
+    assert ran == [1, circuits]
+
+
+def saved(connector):
+    torch.save(connector, file := io.BytesIO())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("connector_type", [TorchConnector, QapConnector])
+@pytest.mark.parametrize("model", [QapQNN(blocks=1), MatchingQNN(blocks=2)], ids=repr)
+@pytest.mark.parametrize("backend", [None, "aer", "fake_manila", "trajectory_manila"])
+def test_a_saved_connector_goes_on_with_the_same_shots(connector_type, model, backend):
+    noise = bit_phase_flip(0.1) if backend == "aer" else None
+    network = QapNetwork(model, 2, backend and get_backend(backend, noise_model=noise), shots=20, seed=0)
+    connector, x = (
+        connector_type(network),
+        torch.tensor(model.encode(random_problems("lawler", 2, 2, seed=0))),
+    )
+    connector(x)
+    loaded = torch.load(io.BytesIO(saved(connector)), weights_only=False)
+    assert torch.equal(loaded(x), connector(x))
+
+
+def test_a_device_is_saved_by_name_without_the_token(tmp_path, monkeypatch):
+    client = Client(tmp_path / "service")
+    device, x = connect(client), torch.ones(1, 10)
+    connector = QapConnector(QapNetwork(QapQNN(blocks=1), 2, device, shots=5, job_record=tmp_path, seed=0))
+    content = saved(connector)
+    assert TOKEN.encode() not in content
+    assert copy.deepcopy(connector).neural_network.executor.backend is device
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: make_service(client))
+    assert torch.equal(torch.load(io.BytesIO(content), weights_only=False)(x), connector(x))
+    assert len(client.jobs) == 1

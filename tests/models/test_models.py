@@ -4,10 +4,11 @@ from itertools import permutations
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
+from qiskit.primitives import BackendSamplerV2
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 
-from qiskit_qap import QAP, CircuitModel, MatchingQNN, QapQNN
+from qiskit_qap import QAP, CircuitModel, MatchingQNN, QapQNN, generate_qap_pass_manager
 from qiskit_qap.problems import random_problems
 from qiskit_qap.solvers import NoisyHungarian
 from qiskit_qap.solvers.quality import assess
@@ -156,3 +157,30 @@ def test_bad_weights_sizes_and_ansatzes():
         CircuitModel(lambda n, x, w: QuantumCircuit(n * n), lambda problems: [1, 2], [0.0]).circuit(3)
     with pytest.raises(MemoryError, match="64 qubits on the full basis needs"):
         QapQNN(blocks=1).marginals(random_problems("tsp", 8, 1))
+
+
+@pytest.mark.parametrize("model", [MatchingQNN(blocks=2), QapQNN(blocks=1, m=2)], ids=repr)
+@pytest.mark.parametrize("flags", [False, True])
+def test_a_job_of_ones_own_is_decoded_from_counts_or_a_bit_array(model, flags):
+    problem, backend = random_problems("lawler", 2, 1, seed=0)[0], AerSimulator(seed_simulator=0)
+    circuit = model.bind(problem).measure_all(inplace=False)
+    manager = generate_qap_pass_manager(backend, flags=flags, measure_flags=flags and circuit.num_qubits == 4)
+    compiled = manager.run(circuit)
+    expected = model.propose([problem], shots=4000, seed=0)
+    counts = backend.run(compiled, shots=4000).result().get_counts()
+    array = BackendSamplerV2(backend=backend).run([compiled], shots=4000).result()[0].join_data()
+    for shots in (counts, array):
+        found = model.decode(problem, shots, seed=0)
+        assert (found.circuits, found.shots) == (1, 4000)
+        assert found.kept.mean() == pytest.approx(expected.kept.mean(), abs=0.04)
+        swapped = [each.assignments[each.kept][:, 0].mean() for each in (found, expected)]
+        assert swapped[0] == pytest.approx(swapped[1], abs=0.05)
+
+
+def test_decoding_reads_the_lowest_bit_last_and_names_other_widths():
+    model, problem = MatchingQNN(blocks=1), random_problems("lawler", 3, 1, seed=0)[0]
+    assert model.decode(problem, {"010001100": 2}).assignments.tolist() == [[[1, 2, 0]] * 2]
+    with pytest.raises(ValueError, match="9 bits, or 15 with flags, not from 4"):
+        model.decode(problem, {"0110": 1})
+    with pytest.raises(ValueError, match="strings of 0 and 1"):
+        model.decode(problem, {"0x8c": 1})

@@ -16,7 +16,8 @@ def relative_error(estimate, exact):
 
 @pytest.mark.parametrize("ansatz", ANSATZES)
 @pytest.mark.parametrize(
-    ("backend", "gradient"), [("simulator", None), ("aer", None), ("aer", "shift"), ("line", "shift")]
+    ("backend", "gradient"),
+    [("simulator", None), ("aer", None), ("aer", "central"), ("aer", "shift"), ("line", "shift")],
 )
 def test_shared_weights_and_controlled_rotations_get_the_exact_gradient(ansatz, backend, gradient):
     values = circuits.random_values(ansatz, rows=1)
@@ -45,7 +46,7 @@ def test_the_shift_rule_is_exact_under_gate_noise():
     assert relative_error(slopes, circuits.jacobian(ansatz, values)) > 0.1
 
 
-@pytest.mark.parametrize(("gradient", "tolerance"), [(None, 0.15), ("shift", 0.1)])
+@pytest.mark.parametrize(("gradient", "tolerance"), [("central", 0.15), ("shift", 0.1)])
 def test_sampled_gradients_agree_with_the_exact_one(gradient, tolerance):
     ansatz = circuits.paper_ansatz(2, blocks=2)
     values, backend = circuits.random_values(ansatz, rows=1), AerSimulator(noise_model=bit_phase_flip(0.05))
@@ -73,16 +74,22 @@ def test_steps_adapt_to_the_scale_of_the_inputs():
     assert relative_error(slopes, 500 * exact) < 0.2
 
 
-def test_the_default_shifts_where_that_costs_no_more():
-    ansatz = circuits.custom_ansatz(2, 2, lambda circuit, w: [circuit.ry(w[q], q) for q in range(2)])
-    slopes = circuits.OnRows(ansatz, AerSimulator(), shots=50_000, seed=0).jacobian([[np.pi / 2] * 2])
+def test_without_the_adjoint_the_default_shifts_where_that_costs_no_more():
+    ansatz = circuits.custom_ansatz(2, 2, lambda c, w: [c.reset(3), c.ry(w[0], 0), c.ry(w[1], 1)])
+    slopes = circuits.OnRows(ansatz, AerSimulator(), shots=500, seed=0).jacobian([[np.pi / 2] * 2])
     # The shifted circuits have certain outcomes, where a difference would show noise and bias.
     assert slopes[0, 0, 0] == slopes[0, 1, 1] == pytest.approx(0.5, abs=1e-9)
 
 
 @pytest.mark.parametrize(
     ("gradient", "inputs", "expected"),
-    [(None, False, 1 + 2 * 4), (None, True, 1 + 2 * 14), ("spsa", False, 1 + 2 * 4), ("shift", False, 53)],
+    [
+        (None, True, 1),
+        ("central", False, 1 + 2 * 4),
+        ("central", True, 1 + 2 * 14),
+        ("spsa", False, 1 + 2 * 4),
+        ("shift", False, 53),
+    ],
 )
 def test_the_stated_cost_is_what_runs(monkeypatch, gradient, inputs, expected):
     ran, sample = [], AerDriver.sample

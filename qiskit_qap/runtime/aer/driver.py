@@ -7,6 +7,7 @@ from operator import is_
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit_aer import AerError, AerSimulator
 from qiskit_aer.library import SaveProbabilities
@@ -16,9 +17,10 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.aer.compilation import check_noise_acts, compile_for_aer
+from qiskit_qap.runtime.aer.fusion import fuse
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
 from qiskit_qap.runtime.confusion import average_distributions
-from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed
+from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed, read_bits
 from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.support import Bits, Floats, RunError
@@ -33,10 +35,16 @@ _NUMBERS_PER_JOB = 1 << 23
 _GATES_PER_JOB = 1 << 17
 # Aer seeds the rows of a job this far apart, and the noisy shots of a row one apart.
 _SEED_SPACING = 2113
+# From here on, merging a circuit's gates for each row saves Aer more time than it takes.
+_FUSED_QUBITS = 12
+# Aer's pace on one core, to warn of long waits: for a gate, for a gate and an amplitude, and for a shot.
+_SECONDS_TO_BIND, _SECONDS_PER_STEP, _SECONDS_PER_AMPLITUDE, _SECONDS_PER_SHOT = 2e-6, 1e-6, 1.1e-9, 2e-6
 
 
 class AerDriver(Driver):
     """An ``AerSimulator``, or a fake IBM device on Aer."""
+
+    faster_way = "use TrajectoryBackend with the same device or noise model"
 
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
@@ -47,14 +55,14 @@ class AerDriver(Driver):
         return Traits(fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, matching_size=size)
 
     def sampler(self, rng: np.random.Generator) -> SamplerV2:
-        options = {"run_options": {"noise_model": self._noise}}
+        options = {"run_options": self._run_options}
         return SamplerV2.from_backend(self._simulator, seed=draw_seed(rng), options=options)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         overlapping = self.gate_noise and shots > _SEED_SPACING
         parts = self._split(runs, 1 if overlapping else _SHOTS_PER_JOB // shots)
         try:
-            return np.concatenate([Driver.sample(self, part, shots, rng) for part in parts])
+            return np.concatenate([self._sample_job(part, shots, rng) for part in parts])
         except AerError as error:
             raise RunError(f"Aer could not run the circuit: {error.message}") from error
 
@@ -64,6 +72,15 @@ class AerDriver(Driver):
         return np.concatenate(
             [average_distributions(self._distributions(part), outcomes, confusion) for part in parts]
         )
+
+    def seconds(self, circuits: int, shots: int | None) -> float:
+        width = len(self._qubits)
+        as_matrix = self.gate_noise and (shots is None or self._picks_a_density_matrix(shots))
+        amplitudes = 2 * 4.0**width if as_matrix else 2.0**width
+        evolutions = shots if shots and self.gate_noise and not as_matrix else 1
+        gates = len(self.compiled.circuit.data)
+        evolving = gates * evolutions * (_SECONDS_PER_AMPLITUDE * amplitudes + _SECONDS_PER_STEP)
+        return circuits * (evolving + gates * _SECONDS_TO_BIND + (shots or 0) * _SECONDS_PER_SHOT)
 
     def is_stale(self) -> bool:
         now = self._read_settings()
@@ -86,6 +103,9 @@ class AerDriver(Driver):
             model = noise_models.device_noise(backend.target, self._qubits, circuit.count_ops())
         self._prepare_noise(model)
         self._check_memory()
+        on_a_state = self._simulator.options.method in (None, "automatic", "statevector")
+        self._fuses = on_a_state and not self.gate_noise and len(self._qubits) >= _FUSED_QUBITS
+        self._run_options = {"noise_model": self._noise} | ({"fusion_enable": False} if self._fuses else {})
 
     def _read_settings(self) -> list[Any]:
         options = self.backend.options
@@ -115,6 +135,10 @@ class AerDriver(Driver):
             len(self._qubits) <= _DENSITY_MATRIX_QUBITS and known >= self.compiled.circuit.count_ops().keys()
         )
 
+    def _picks_a_density_matrix(self, shots: int) -> bool:
+        method = self._simulator.options.method
+        return method == "density_matrix" or (method != "statevector" and shots > 2 ** len(self._qubits))
+
     def _prepare_exact(self) -> None:
         options, vertices = self._simulator.options, len(self.confusion)
         self.rounding = 1e-7 if options.precision == "single" else 1e-14
@@ -142,11 +166,24 @@ class AerDriver(Driver):
         limit = _GATES_PER_JOB // len(self.compiled.circuit.data) if len(self.compiled.angles) else 1
         return runs.split(min(rows, limit))
 
+    def _fused(self, circuit: QuantumCircuit, runs: Runs) -> list[QuantumCircuit]:
+        return [fuse(circuit.assign_parameters(angles)) for angles in runs.angles(self.compiled)]
+
+    def _sample_job(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
+        if not self._fuses:
+            return super().sample(runs, shots, rng)
+        results = self.sampler(rng).run(self._fused(self.compiled.circuit, runs), shots=shots).result()
+        return np.array([read_bits(result) for result in results])
+
     def _distributions(self, runs: Runs) -> Floats:
-        binds = dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))
-        result = self._simulator.run(
-            self._saving, [binds], shots=1, noise_model=self._noise, method=self._exact_method
-        ).result()
+        if self._fuses:
+            job = self._fused(self._saving, runs), None
+        else:
+            job = (
+                self._saving,
+                [dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))],
+            )
+        result = self._simulator.run(*job, shots=1, method=self._exact_method, **self._run_options).result()
         if not result.success:
             raise RunError(f"Aer could not run the circuit: {result.status}")
         return np.array([experiment.data.probabilities for experiment in result.results], dtype=np.float64)
