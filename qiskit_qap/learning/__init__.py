@@ -4,6 +4,8 @@ from qiskit_qap.learning.connector import QapConnector
 from qiskit_qap.learning.fit_run import FitResult, Validation
 from qiskit_qap.learning.fitting import fit
 from qiskit_qap.learning.losses import (
+    cvar_loss,
+    expected_loss,
     label_free_loss,
     optimal_labels,
     permutation_scores,
@@ -17,6 +19,8 @@ __all__ = [
     "QapConnector",
     "QapNetwork",
     "Validation",
+    "cvar_loss",
+    "expected_loss",
     "fit",
     "label_free_loss",
     "optimal_labels",

@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from math import factorial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qiskit_qap.learning.losses import optimal_labels, permutation_scores
+from qiskit_qap.circuits.readout import Output
+from qiskit_qap.learning.losses import label_matrices, optimal_labels, permutation_scores
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.simulator.memory import available_bytes
-
-Loss = Literal["supervised", "label-free"]
 
 # The objectives, with the copies made while they are scored and split.
 _BYTES_FOR_A_PERMUTATION = 32
@@ -30,25 +29,34 @@ class EncodedProblems:
     Attributes:
         features: The circuit's inputs.
         targets: The labels or the scores that the loss needs.
+        placed: Where the targets are labels, ``[problem, item]``: False for padding and for items left out.
         gaps: Where the labels are optima, ``[problem, n!]``: how far each permutation falls short.
     """
 
     size: int
     features: NDArray[np.float64]
     targets: NDArray[Any]
+    placed: NDArray[np.bool_] | None = None
     gaps: NDArray[np.float64] | None = None
 
     def __len__(self) -> int:
         return len(self.features)
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> EncodedProblems:
-        gaps = None if self.gaps is None else self.gaps[rows]
-        return EncodedProblems(self.size, self.features[rows], self.targets[rows], gaps)
+        placed, gaps = (None if array is None else array[rows] for array in (self.placed, self.gaps))
+        return EncodedProblems(self.size, self.features[rows], self.targets[rows], placed, gaps)
+
+    @property
+    def wanted(self) -> NDArray[Any]:
+        """The targets as a loss gets them."""
+        return self.targets if self.placed is None else np.where(self.placed, self.targets, -1)
 
     def errors(self, assignments: NDArray[np.intp]) -> NDArray[np.float64]:
         """Each assignment's gap to the optimum or, against a user's labels, its share of wrong items."""
         if self.gaps is None:
-            return (assignments != self.targets).mean(axis=1)
+            return (assignments != self.targets).mean(
+                axis=1, where=True if self.placed is None else self.placed
+            )
         digits = self.size ** np.arange(self.size)[::-1]
         ranks = np.searchsorted(permutations(self.size) @ digits, assignments @ digits)
         return self.gaps[np.arange(len(self)), ranks]
@@ -62,9 +70,9 @@ def list_problems(problems: Iterable[QAP]) -> list[QAP]:
 
 
 def make_examples(
-    model: CircuitModel, problems: Iterable[QAP], labels: Sequence[ArrayLike] | None, loss: Loss
+    model: CircuitModel, problems: Iterable[QAP], labels: Sequence[ArrayLike] | None, output: Output
 ) -> list[EncodedProblems]:
-    """One group for each size. The supervised loss without labels takes the optima."""
+    """One group for each size. Without labels, marginals are compared with the optima."""
     listed = list_problems(problems)
     if labels is not None and len(labels) != len(listed):
         raise ValueError(f"Got {len(labels)} labels for {len(listed)} problems.")
@@ -75,15 +83,27 @@ def make_examples(
             check_listable(len(rows), size)
         batch = stack([listed[row] for row in rows])
         features = model.encode(batch)
-        if labels is not None:
-            groups.append(
-                EncodedProblems(size, features, np.array([listed[r].complete(labels[r]) for r in rows]))
-            )
-        elif loss == "supervised":
-            groups.append(EncodedProblems(size, features, optimal_labels(batch), _gaps(batch)))
-        else:
+        if labels is None and output == "permutations":
             groups.append(EncodedProblems(size, features, permutation_scores(batch)))
+            continue
+        chosen = [listed[row] for row in rows]
+        if labels is None:
+            targets, gaps = optimal_labels(batch), _gaps(batch)
+        else:
+            targets, gaps = np.array([_complete(listed[row], labels[row]) for row in rows]), None
+        items, places = np.array([(each.items, each.places) for each in chosen]).T[..., None]
+        groups.append(
+            EncodedProblems(size, features, targets, (np.arange(size) < items) & (targets < places), gaps)
+        )
     return groups
+
+
+def _complete(problem: QAP, label: ArrayLike) -> NDArray[np.intp]:
+    """A label, which may be a permutation matrix, as a permutation of the padded problem."""
+    if np.ndim(label) == 2:
+        matrix = label_matrices(np.asarray(label)[None], problem.size, problem.size)[0]
+        label = np.where(matrix.any(axis=1), matrix.argmax(axis=1), -1)[: problem.items]
+    return problem.complete(label)
 
 
 def check_listable(count: int, n: int) -> None:
@@ -96,7 +116,7 @@ def check_listable(count: int, n: int) -> None:
 
 
 def _gaps(batch: ProblemBatch) -> NDArray[np.float64]:
-    merits = batch.signs[:, None] * all_objectives(batch)
+    merits = batch.signs[:, None] * all_objectives(ProblemBatch(batch.K, batch.signs))  # K is finite.
     optimum = merits.max(axis=1, keepdims=True)
     # The range stands in for an optimum near 0.
     scale = np.maximum(np.abs(optimum), np.ptp(merits, axis=1, keepdims=True))
@@ -108,7 +128,9 @@ def hold_out(
 ) -> tuple[list[EncodedProblems], list[EncodedProblems]]:
     """A random split of each group into training and validation examples."""
     if not isinstance(share, float) or not 0 < share < 1:
-        raise ValueError(f"validation must be a share between 0 and 1, or a list of problems, not {share!r}.")
+        raise ValueError(
+            f"validation must be a share between 0 and 1, 0, or a list of problems, not {share!r}."
+        )
     rng, training, validation = np.random.default_rng(seed), [], []
     for group in groups:
         order = rng.permutation(len(group))
@@ -116,7 +138,7 @@ def hold_out(
         training.append(group[order[held:]])
         validation += [group[order[:held]]] if held else []
     if not validation:
-        raise ValueError("Too few problems to hold any out. Give more, or pass validation= problems.")
+        raise ValueError("Too few problems to hold any out. Give more, or pass validation=0.")
     return training, validation
 
 

@@ -19,7 +19,7 @@ from qiskit_qap.learning.connector import network_outputs
 from qiskit_qap.learning.examples import EncodedProblems, batches
 from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.training.checkpoint import Checkpoint
-from qiskit_qap.training.loop import TrainingLoop
+from qiskit_qap.training.loop import Diverged, TrainingLoop
 from qiskit_qap.training.processes import Processes
 
 _VALIDATIONS_PER_RESTART = 10
@@ -34,7 +34,7 @@ class Validation:
     Attributes:
         restart: Counted from 0.
         step: The steps taken in that restart.
-        loss: The mean loss on the validation problems.
+        loss: The mean loss on the validation problems, or with ``validation=0`` on some training problems.
         error: Under the supervised loss, how wrong the decoded answers are: with your own labels the
             share of wrong items, and else the mean distance from the optimum, as a share of its magnitude
             or of the objective's range if that is larger.
@@ -48,14 +48,14 @@ class Validation:
     training_loss: float | None
 
 
-def best_of(history: list[Validation]) -> Validation:
-    """Each restart's lowest loss, and of those the lowest error.
+def best_of(history: list[Validation], *, last: bool = False) -> Validation:
+    """Each restart's lowest loss or its ``last`` look, and of those the lowest error.
 
     The supervised loss cannot rank restarts: on tours, its deepest minima learn which direction the labels
     list and decode several times worse.
     """
     restarts = (looks for _, looks in groupby(history, key=attrgetter("restart")))
-    finalists = [min(looks, key=attrgetter("loss")) for looks in restarts]
+    finalists = [[*looks][-1] if last else min(looks, key=attrgetter("loss")) for looks in restarts]
     return min(finalists, key=lambda validation: (validation.error or 0.0, validation.loss))
 
 
@@ -104,12 +104,18 @@ class FitRun:
         self._networks = {
             n: network(n, seed=self._rng) for n in {each.size for each in training + validation}
         }
+        # A few training problems cannot choose among the steps, as held-out ones do.
+        self._keeps_last = self._settings.get("validation") == 0
         (self._weights,) = loop.module.parameters()
         self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
 
     @property
     def history(self) -> list[Validation]:
         return [Validation(**look) for look in self._notes["history"]]
+
+    @property
+    def best(self) -> Validation:
+        return best_of(self.history, last=self._keeps_last)
 
     def cost(self) -> list[int]:
         """The circuits and shots of the whole run."""
@@ -133,7 +139,7 @@ class FitRun:
         """A batch's mean."""
         self._reseed(seeded[1])
         mine = seeded[0][self._processes.share]
-        loss = self._loss(self._outputs(mine), mine.targets) if len(mine) else self._weights.sum()
+        loss = self._mean_loss(self._outputs(mine), mine) if len(mine) else self._weights.sum()
         share = loss * (len(mine) / len(seeded[0]))
         return share - share.detach() + self._processes.add_up(share.detach().clone())
 
@@ -150,7 +156,9 @@ class FitRun:
         self._reseed([_VALIDATION_SHOTS, restart, step])
         training_loss = fmean(self._loop.state.losses[earlier[-1].step - step :]) if earlier else None
         look = Validation(restart, step, *self._validate(), training_loss)
-        if all(look.loss < each.loss for each in earlier):
+        if not math.isfinite(look.loss):
+            raise Diverged(len(self._loop.state.losses))
+        if self._keeps_last or all(look.loss < each.loss for each in earlier):
             self._notes["finalists"][restart:] = [self._weights.tolist()]
         self._notes["history"].append(dict(vars(look)))
         self._loop.save()
@@ -164,13 +172,28 @@ class FitRun:
 
     def _validate(self) -> tuple[float, float | None]:
         """The mean loss and, where the outputs are marginals, the mean error of their decoding."""
-        sums, decodes = torch.zeros(2, dtype=torch.float64), self._validation[0].targets.dtype == np.intp
+        sums, decodes = (
+            torch.zeros(2, dtype=torch.float64),
+            self._networks[self._validation[0].size].output == "marginals",
+        )
         for mine in filter(len, (group[self._processes.share] for group in self._validation)):
             outputs = self._outputs(mine)
-            sums[0] += len(mine) * self._loss(outputs, mine.targets)
+            sums[0] += len(mine) * self._mean_loss(outputs, mine)
             sums[1] += mine.errors(decode_marginals(outputs.numpy())).sum() if decodes else 0
         loss, error = (self._processes.add_up(sums) / sum(map(len, self._validation))).tolist()
         return loss, error if decodes else None
+
+    def _mean_loss(self, outputs: torch.Tensor, problems: EncodedProblems) -> torch.Tensor:
+        loss = self._loss(outputs, torch.from_numpy(problems.wanted))
+        if (
+            not isinstance(loss, torch.Tensor)
+            or loss.numel() != 1
+            or loss.requires_grad < outputs.requires_grad
+        ):
+            raise ValueError(
+                "A loss must return one number, the batch's mean, computed by torch from the outputs."
+            )
+        return loss.reshape(())
 
     def _reseed(self, seed: list[int]) -> None:
         """Fix the next shots, so that a resumed run draws what an unbroken one would."""

@@ -4,34 +4,44 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from qiskit_qap.learning.examples import Loss, digest, hold_out, list_problems, make_examples
-from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, best_of, upgrade_checkpoint
-from qiskit_qap.learning.losses import label_free_loss, supervised_loss
+from qiskit_qap.circuits.readout import Output
+from qiskit_qap.learning.examples import digest, hold_out, list_problems, make_examples
+from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, upgrade_checkpoint
+from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, supervised_loss
 from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
+from qiskit_qap.runtime import traits_of
 from qiskit_qap.support import Seed, check_count
 from qiskit_qap.training.checkpoint import Checkpoint
-from qiskit_qap.training.loop import TrainingLoop, cosine_decay
+from qiskit_qap.training.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
 from qiskit_qap.training.processes import Processes
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-# What each loss reads, its function, and its learning rate.
-_LOSSES: dict[str, tuple[Any, Callable[..., torch.Tensor], float]] = {
-    "supervised": ("marginals", supervised_loss, 0.1),
-    "label-free": ("permutations", label_free_loss, 0.04),
+#: From a batch's outputs and its targets to their mean loss.
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+_LOSSES: dict[str, Loss] = {
+    "supervised": supervised_loss,
+    "label-free": label_free_loss,
+    "expected": expected_loss,
+    "cvar": cvar_loss,
 }
+_LEARNING_RATES = {"marginals": 0.1, "permutations": 0.04}
+# With validation=0, so many batches of each size show how the training goes.
+_WATCHED_BATCHES = 4
 
 
 def fit(
@@ -39,12 +49,15 @@ def fit(
     problems: Iterable[QAP],
     labels: Sequence[ArrayLike] | None = None,
     *,
-    loss: Loss | None = None,
+    loss: str | Loss | None = None,
+    output: Output | None = None,
     validation: float | Iterable[QAP] = 0.1,
     validation_labels: Sequence[ArrayLike] | None = None,
     steps: int = 400,
     batch_size: int = 16,
     learning_rate: float | None = None,
+    optimizer: MakeOptimizer | None = None,
+    scheduler: MakeScheduler | Literal["cosine"] | None = "cosine",
     restarts: int = 1,
     backend: BackendV2 | None = None,
     seed: Seed = None,
@@ -53,7 +66,7 @@ def fit(
     callback: Callable[[Validation], None] | None = None,
     **options: Any,
 ) -> FitResult:
-    """Train ``model`` in place with Adam and a cosine decay, and keep the weights that validate best.
+    """Train ``model`` in place, and keep the weights that validate best.
 
     After an error or Ctrl-C, too, the model has the best weights so far. Under ``torchrun`` the processes
     share each batch.
@@ -61,14 +74,24 @@ def fit(
     Args:
         model: A circuit model.
         problems: Training problems, which may differ in size.
-        labels: The right assignment for each problem. By default the optimum.
+        labels: The right assignment for each problem. It may be a permutation matrix. By default the optimum.
         loss: ``"supervised"`` is the paper's, and the default with labels. ``"label-free"`` rewards the
-            probability of good permutations, and is MatchingQNN's default.
-        validation: The share of ``problems`` to hold out, or other problems.
+            probability of good permutations, and is MatchingQNN's default. ``"expected"`` is the expected
+            objective, and ``"cvar"`` that of the best quarter of the shots. A callable gets a batch's outputs
+            and targets as tensors, and returns their mean loss.
+        output: What a callable loss reads. ``"permutations"``, the default without labels, are ``[problem,
+            n!]`` probabilities, and its targets are :func:`permutation_scores`. ``"marginals"`` are
+            ``[problem, vertex]``, and its targets are the optima. Given labels are always the targets.
+        validation: The share of ``problems`` to hold out, or other problems. With 0, all are trained on, and
+            each restart keeps its last weights.
         validation_labels: The labels of those other problems.
         steps: The batches of each restart.
         batch_size: The problems in a batch.
-        learning_rate: By default 0.1 for the supervised loss and 0.04 for the label-free one.
+        learning_rate: By default 0.1 for a loss on marginals, and 0.04 for one on permutations.
+        optimizer: A class of ``torch.optim``, or a function from the parameters to an optimiser, which keeps
+            its own rate unless ``learning_rate`` is given. By default Adam.
+        scheduler: A function from the optimiser to a scheduler, which steps after each batch. ``"cosine"``
+            decays to 0, and ``None`` keeps the rate.
         restarts: How many runs. The first begins at the model's weights, the others at random ones.
         backend: ``None`` for the built-in simulator, or a Qiskit backend.
         seed: For the split, the batches, the restarts and the shots.
@@ -77,6 +100,13 @@ def fit(
         callback: Called with each validation.
         options: For the :class:`qiskit_qap.runtime.Executor`, such as ``shots`` and ``gradient``.
 
+    Returns:
+        The weights, the validations and the cost.
+
+    Raises:
+        ValueError: If an argument is wrong, or the checkpoint is another run's.
+        RunError: If the backend fails or the training diverges.
+
     >>> from qiskit_qap import MatchingQNN
     >>> from qiskit_qap.problems import random_problems
     >>> problems = random_problems("tsp", 4, 100, seed=0)
@@ -84,11 +114,14 @@ def fit(
     >>> result.best.loss < result.history[0].loss
     True
     """
-    loss = _choose_loss(model, loss, labels)
-    output, function, rate = _LOSSES[loss]
-    rate = rate if learning_rate is None else learning_rate
+    loss = ("supervised" if labels is not None else model.default_loss) if loss is None else loss
+    function, output = _choose_loss(loss, output, labels)
+    rate = _LEARNING_RATES[output] if learning_rate is None else learning_rate
     if not 0 < rate < math.inf:
         raise ValueError(f"learning_rate must be a positive number, not {rate!r}.")
+    make_optimizer = _choose_optimizer(optimizer, rate, given=learning_rate is not None)
+    if not (callable(scheduler) or scheduler in ("cosine", None)):
+        raise ValueError("scheduler must be 'cosine', None, or a function from the optimiser to a scheduler.")
     counts = {"steps": steps, "batch_size": batch_size, "restarts": restarts}
     settings: dict[str, Any] = {name: check_count(name, value) for name, value in counts.items()}
 
@@ -99,13 +132,17 @@ def fit(
     problems = list_problems(problems)
     if model.sense is None and not model.is_universal:
         model.sense = problems[0].sense
-    training = make_examples(model, problems, labels, loss)
-    if not isinstance(validation, Iterable):
-        training, held_out = hold_out(training, validation, run_seed)
-    elif (labels is None) == (validation_labels is None):
-        held_out = make_examples(model, validation, validation_labels, loss)
+    training = make_examples(model, problems, labels, output)
+    if isinstance(validation, Iterable):
+        if (labels is None) != (validation_labels is None):
+            raise ValueError("Give labels for both the training and the validation problems, or for neither.")
+        held_out = make_examples(model, validation, validation_labels, output)
+    elif validation_labels is not None:
+        raise ValueError("validation_labels belong to a list of validation problems, not to a share.")
+    elif validation == 0:
+        held_out, settings["validation"] = [group[: _WATCHED_BATCHES * batch_size] for group in training], 0
     else:
-        raise ValueError("Give labels for both the training and the validation problems, or for neither.")
+        training, held_out = hold_out(training, validation, run_seed)
 
     sizes = {group.size for group in training + held_out}
     weights = processes.agree(model.weights.tolist())
@@ -114,9 +151,15 @@ def fit(
         "model": [model.family, model.options, len(weights), gates],
         "starting weights": weights,
         "problems": digest(training + held_out),
-        "backend": _describe(backend) if backend is not None and checkpoint else None,
+        "backend": _describe_backend(backend) if backend is not None and checkpoint else None,
         **{name: options.get(name) for name in ("shots", "gradient")},
-        **{"loss": loss, "learning_rate": float(rate), "seed": run_seed},
+        **{
+            "loss": _name(loss),
+            "optimizer": _name(optimizer),
+            "learning_rate": float(rate),
+            "seed": run_seed,
+        },
+        "scheduler": None if scheduler == "cosine" else _name(scheduler or "constant"),
     }
     if state is None:
         starts = [weights, *(model.random_weights(rng).tolist() for _ in range(restarts - 1))]
@@ -127,12 +170,10 @@ def fit(
     state.check(checkpoint, settings)
 
     options["gradient"], leads = state.notes["gradient"], processes.rank == 0
-    module, path = (
-        torch.nn.ParameterDict({"weights": torch.tensor(model.weights)}),
-        checkpoint if leads else None,
-    )
-    adam, costly = partial(torch.optim.Adam, lr=rate, fused=True), backend is not None
-    loop = TrainingLoop(module, steps, adam, cosine_decay(steps), restarts, state, path, costly)
+    module = torch.nn.ParameterDict({"weights": torch.tensor(model.weights)})
+    decay = cosine_decay(steps) if isinstance(scheduler, str) else scheduler
+    path, costly = checkpoint if leads else None, not traits_of(backend).fast
+    loop = TrainingLoop(module, steps, make_optimizer, decay, restarts, state, path, costly)
     network = partial(QapNetwork, model, backend=backend, output=output, **options)
     run = FitRun(loop, network, function, training, held_out, callback)
     circuits, shots = run.cost()
@@ -143,22 +184,59 @@ def fit(
         loop.run(run.loss, run.batches, run.observe, progress=progress and leads)
     finally:
         if run.history:
-            model.weights = state.notes["finalists"][best_of(run.history).restart]
+            model.weights = state.notes["finalists"][run.best.restart]
             model.size = min(sizes) if len(sizes) == 1 and not model.is_universal else model.size
-    return FitResult(model.weights.copy(), best_of(run.history), run.history, circuits, shots)
+    return FitResult(model.weights.copy(), run.best, run.history, circuits, shots)
 
 
-def _choose_loss(model: CircuitModel, loss: Loss | None, labels: Sequence[ArrayLike] | None) -> Loss:
-    if loss not in (None, *_LOSSES):
-        raise ValueError(f"loss must be 'supervised' or 'label-free', not {loss!r}.")
-    if labels is None:
-        return loss or model.default_loss
-    if loss == "label-free":
-        raise ValueError("The label-free loss would ignore the labels. Leave them out, or the loss.")
-    return "supervised"
+def _choose_loss(
+    loss: str | Loss, output: Output | None, labels: Sequence[ArrayLike] | None
+) -> tuple[Loss, Output]:
+    function = _LOSSES.get(loss) if isinstance(loss, str) else loss
+    if not callable(function):
+        raise ValueError(f"loss must be {', '.join(map(repr, _LOSSES))} or a callable, not {loss!r}.")
+    if output not in (None, *_LEARNING_RATES):
+        raise ValueError(f"output must be 'marginals' or 'permutations', not {output!r}.")
+    plain = getattr(function, "func", function)
+    if plain not in _LOSSES.values():
+        return function, output or ("permutations" if labels is None else "marginals")
+    reads: Output = "marginals" if plain is supervised_loss else "permutations"
+    if output not in (None, reads):
+        raise ValueError(f"This loss reads the {reads}. Leave out output=.")
+    if labels is not None and plain is not supervised_loss:
+        raise ValueError("This loss would ignore the labels. Leave them out, or the loss.")
+    return function, reads
 
 
-def _describe(backend: BackendV2) -> list[Any]:
+def _choose_optimizer(optimizer: Any, rate: float, *, given: bool) -> MakeOptimizer:
+    if optimizer is None:
+        return partial(torch.optim.Adam, lr=rate, fused=True)
+    if not callable(optimizer):
+        raise ValueError(
+            "optimizer must be a class, such as torch.optim.SGD, or a function from the parameters to an "
+            "optimiser: each restart makes its own."
+        )
+
+    def make(parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
+        made = optimizer(parameters)
+        for group in made.param_groups if given or isinstance(optimizer, type) else ():
+            group["lr"] = rate
+        return made
+
+    return make
+
+
+def _name(choice: Any) -> str | None:
+    """Tells a user's functions apart, in words that another process repeats."""
+    if choice is None or isinstance(choice, str):
+        return choice
+    code, cells = getattr(choice, "__code__", None), getattr(choice, "__closure__", None) or ()
+    numbers = [cell.cell_contents for cell in cells if isinstance(cell.cell_contents, int | float)]
+    parts = [choice, code and (code.co_names, code.co_consts), numbers]
+    return re.sub(r""" at 0x\w+(, file ".*?", line \d+)?""", "", repr(parts))
+
+
+def _describe_backend(backend: BackendV2) -> list[Any]:
     """Enough to tell the runs of a noise sweep apart."""
     noise = getattr(backend.options, "noise_model", None)
     errors = noise.to_dict()["errors"] if noise else []

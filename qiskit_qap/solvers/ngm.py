@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from functools import partial
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from qiskit_qap.learning.losses import check_labels, sinkhorn
+from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
@@ -72,10 +73,13 @@ class NeuralMatcher(Matcher):
         groups = [
             (
                 _as_tensor(as_affinities(batch)),
-                torch.eye(batch.size)[check_labels(labels, len(batch), batch.size)],
+                _as_tensor(label_matrices(np.asarray(labels), batch.size, batch.size)),
             )
             for batch, labels in examples
         ]
+
+        if any(wanted.shape[:2] != (len(K), isqrt(K.shape[1])) for K, wanted in groups):
+            raise ValueError("Expected labels of the shape [problem, item], one assignment for each problem.")
 
         def loss(step: int) -> torch.Tensor:
             K, wanted = groups[step % len(groups)]
@@ -100,7 +104,7 @@ class NeuralMatcher(Matcher):
         return _sinkhorn(classifier(vertices).view(-1, n, n).mT)
 
 
-def _as_tensor(array: Floats) -> torch.Tensor:
+def _as_tensor(array: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(array).float()
 
 

@@ -81,6 +81,8 @@ def assess(
         signs, optima = np.array([one.sign for one in listed]), np.zeros((len(listed), 1))
     if isinstance(proposals, Proposals):
         counted = kept & (np.arange(kept.shape[1]) == best_shots(signs[:, None] * objectives, kept)[:, None])
+    # Without an allowed answer, a problem has no optimum to compare with.
+    optima = np.where(np.isfinite(optima), optima, 0)
     misses, sizes = np.abs(objectives - optima), np.abs(optima)
     return Quality(
         optimal=float((kept & (misses <= _TIE * terms)).mean()) if n <= exact_up_to else np.nan,

@@ -29,7 +29,7 @@ class Diverged(RunError):
     """The loss or the weights are no longer finite."""
 
     def __init__(self, step: int) -> None:
-        super().__init__(f"The training diverged at step {step}. Lower the learning rate.")
+        super().__init__(f"The training diverged at step {step}. Lower the learning rate, or check the loss.")
 
 
 def cosine_decay(steps: int, *, warm_up: float = 0.0) -> MakeScheduler:
@@ -122,7 +122,9 @@ class TrainingLoop:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 for loss in losses:
                     _advance(scheduler, loss)
-            self._optimiser.load_state_dict({**self._optimiser.state_dict(), "state": self.state.moments})
+            # load_state_dict would change the precision of some optimisers' counters.
+            parameters = [each for group in self._optimiser.param_groups for each in group["params"]]
+            self._optimiser.state.update({parameters[k]: each for k, each in self.state.moments.items()})
         return scheduler
 
     def _step(self, loss: Callable[[Any], torch.Tensor], batch: Any) -> float:

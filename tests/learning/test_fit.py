@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 import pytest
+import torch
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import QAP, MatchingQNN, QapQNN, bit_phase_flip, fit, load_model
@@ -174,6 +175,12 @@ def test_two_processes_reach_the_weights_of_one(tmp_path, monkeypatch):
         ({"labels": [[0, 1, 1]] * 60}, "assignment"),
         ({"labels": [[0, 1, 2]] * 60, "loss": "label-free"}, "would ignore the labels"),
         ({"labels": [[0, 1, 2]] * 60, "validation": TOURS}, "labels for both"),
+        ({"loss": lambda outputs, scores: outputs.sum(dim=1)}, "one number"),
+        ({"loss": lambda outputs, scores: scores.sum()}, "from the outputs"),
+        ({"loss": "cvar", "output": "marginals"}, "reads the permutations"),
+        ({"optimizer": torch.optim.SGD([torch.zeros(1)])}, "must be a class"),
+        ({"scheduler": "linear"}, "scheduler must be"),
+        ({"validation_labels": [[0, 1, 2]]}, "not to a share"),
         ({"loss": "hinge"}, "loss must be"),
         ({"problems": TOURS[0]}, "non-empty sequence"),
         ({"validation": None}, "share between 0 and 1"),

@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 import torch
 
-from qiskit_qap.learning import label_free_loss, optimal_labels, permutation_scores, sinkhorn, supervised_loss
+from qiskit_qap.learning import (
+    cvar_loss,
+    expected_loss,
+    label_free_loss,
+    optimal_labels,
+    permutation_scores,
+    sinkhorn,
+    supervised_loss,
+)
 from qiskit_qap.problems import brute_force, random_problems, stack
 
 
@@ -47,3 +55,58 @@ def test_labels_are_optimal_and_list_one_direction_of_each_tour():
     labels = optimal_labels(problems)
     np.testing.assert_allclose(problems.objectives(labels[:, None])[:, 0], brute_force(problems)[1])
     assert (labels[:, 0] < 2).all()
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (2, 5), (4, 3)])
+def test_rectangular_sinkhorn_agrees_with_pygmtools(shape):
+    pygmtools = pytest.importorskip("pygmtools")
+    matrix = np.random.default_rng(0).random(shape)
+    found = sinkhorn(torch.tensor(matrix), sweeps=100)
+    np.testing.assert_allclose(found.sum(dim=int(shape[0] < shape[1])), 1)
+    expected = pygmtools.sinkhorn(np.log(matrix), dummy_row=True, max_iter=200, backend="numpy")
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_mixed_sizes_are_balanced_one_by_one():
+    matrices = torch.rand(3, 4, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    n1, n2 = [4, 2, 3], [5, 2, 2]
+    for matrix, found, rows, columns in zip(matrices, sinkhorn(matrices, n1, n2), n1, n2, strict=True):
+        np.testing.assert_allclose(found[:rows, :columns], sinkhorn(matrix[:rows, :columns]))
+        assert found.count_nonzero() == rows * columns
+    assert torch.autograd.gradcheck(lambda each: sinkhorn(each, n1, n2), matrices.requires_grad_())
+    with pytest.raises(ValueError, match="n1 must hold"):
+        sinkhorn(matrices, [5, 2, 3], n2)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (3, 4), (4, 3)])
+def test_every_form_of_marginals_and_labels_gives_one_loss(shape):
+    generator = torch.Generator().manual_seed(0)
+    matrices = torch.rand(2, *shape, dtype=torch.float64, generator=generator)
+    wanted = torch.eye(*shape, dtype=torch.float64).flip(1).expand(2, -1, -1)
+    expected = torch.nn.functional.binary_cross_entropy(sinkhorn(matrices), wanted, reduction="sum") / 2
+    pad = torch.nn.functional.pad
+    forms = [(matrices, wanted), (matrices.mT.flatten(1), wanted.numpy())]
+    forms += [(pad(matrices, (0, 1, 0, 2)), pad(wanted, (0, 1, 0, 2)))]
+    forms += [(each, wanted.argmax(dim=2)) for each, _ in forms[:2] if shape[0] <= shape[1]]
+    for marginals, labels in forms:
+        assert supervised_loss(marginals, labels).item() == pytest.approx(expected.item(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "labels", [[[0, 0]], [[0, 2]], [[0.5, 1]], [[[1, 1], [0, 0]]], [[0, 1]] * 2, [[0, 1, 2]]]
+)
+def test_wrong_labels_are_refused(labels):
+    with pytest.raises(ValueError, match=r"(?i)label"):
+        supervised_loss(torch.ones(1, 4), labels)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.3, 0.9, 1.0])
+def test_cvar_is_the_mean_shortfall_of_the_best_shots(alpha):
+    rng = np.random.default_rng(0)
+    scores, counts = rng.normal(size=6), rng.multinomial(1000, [1 / 7] * 7)
+    shots = np.sort(scores.max() - np.repeat([*scores, scores.min()], counts))  # The last is no permutation.
+    probabilities = torch.tensor(counts[None, :6] / 1000)
+    assert cvar_loss(probabilities, scores[None], alpha=alpha) == pytest.approx(
+        shots[: int(1000 * alpha)].mean()
+    )
+    assert expected_loss(probabilities, scores[None]) == pytest.approx(shots.mean())
