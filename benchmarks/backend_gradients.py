@@ -23,7 +23,7 @@ def main():
     exact = (1 - 2 * NOISE) * gradient(QapNetwork(model, SIZE, precision="double"))
     backend = AerSimulator(noise_model=bit_phase_flip(NOISE))
     print("| Gradient | Shots | Circuits for a problem | Relative error |\n| --- | --- | --- | --- |")
-    for method in ("central", "shift", "spsa"):
+    for method in ("adjoint", "central", "shift", "spsa"):
         for shots in (None, 1024):
             network = QapNetwork(model, SIZE, backend, shots=shots, gradient=method, seed=0)
             repeats = REPEATS if shots or method == "spsa" else 1

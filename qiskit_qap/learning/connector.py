@@ -19,6 +19,8 @@ class QapConnector(TorchConnector):
     learned, assign ``model.weights = connector.weight``.
     """
 
+    neural_network: QapNetwork
+
     def __init__(self, neural_network: QapNetwork, initial_weights: ArrayLike | None = None) -> None:
         weights = neural_network.model.weights if initial_weights is None else initial_weights
         super().__init__(neural_network, torch.as_tensor(weights).detach().cpu().numpy())

@@ -40,6 +40,8 @@ class QapNetwork(NeuralNetwork):
         ValueError: If the circuit does not fit the backend, or an option is unknown.
     """
 
+    _input_gradients: Any
+
     def __init__(
         self,
         model: CircuitModel,

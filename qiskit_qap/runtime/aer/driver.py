@@ -176,13 +176,9 @@ class AerDriver(Driver):
         return np.array([read_bits(result) for result in results])
 
     def _distributions(self, runs: Runs) -> Floats:
-        if self._fuses:
-            job = self._fused(self._saving, runs), None
-        else:
-            job = (
-                self._saving,
-                [dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))],
-            )
+        circuits = self._fused(self._saving, runs) if self._fuses else self._saving
+        binds = [dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))]
+        job = circuits, None if self._fuses else binds
         result = self._simulator.run(*job, shots=1, method=self._exact_method, **self._run_options).result()
         if not result.success:
             raise RunError(f"Aer could not run the circuit: {result.status}")
