@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -67,6 +69,42 @@ TimeoutOption = Annotated[
         help="How long to wait for a real device's jobs. They stay queued, and the same command resumes.",
     ),
 ]
+DecouplingOption = Annotated[
+    Literal["XX", "XpXm", "XY4", "off"] | None,
+    typer.Option(
+        "--dynamical-decoupling",
+        rich_help_panel=_PANEL,
+        help="The pulses on a real device's waiting qubits (default XX).",
+    ),
+]
+TwirlingOption = Annotated[
+    bool,
+    typer.Option("--twirling", rich_help_panel=_PANEL, help="Twirl a real device's gates and measurements."),
+]
+SamplerOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--sampler-option",
+        metavar="NAME=VALUE",
+        rich_help_panel=_PANEL,
+        help="Any other option of IBM's sampler, as in execution.rep_delay=0.0005. It may be repeated.",
+    ),
+]
+LayoutOption = Annotated[
+    str | None,
+    typer.Option(
+        "--initial-layout",
+        metavar="Q,Q,...",
+        rich_help_panel=_PANEL,
+        help="The device's qubits on which the circuit's start. By default the compiler picks them.",
+    ),
+]
+FractionalOption = Annotated[
+    bool,
+    typer.Option(
+        "--fractional-gates", rich_help_panel=_PANEL, help="Use the device's RX and RZZ gates of any angle."
+    ),
+]
 
 
 def resolve_backend(
@@ -76,23 +114,60 @@ def resolve_backend(
     qpu_seconds: float | None = None,
     job_record: Path | None = None,
     timeout: float | None = None,
+    decoupling: str | None = None,
+    twirling: bool = False,
+    sampler_option: list[str] | None = None,
+    layout: str | None = None,
+    fractional_gates: bool = False,
 ) -> tuple[BackendV2 | None, dict[str, Any]]:
     """The backend that the options name, and the keywords for ``model.on`` or ``QapNetwork``.
 
     Without a name the backend is ``None``, the built-in simulator, or Aer if there is noise.
     """
-    given = {"qpu_seconds": qpu_seconds, "job_record": job_record, "timeout": timeout}
+    given = {
+        "correct_readout": correct_readout or None,
+        "qpu_seconds": qpu_seconds,
+        "job_record": job_record,
+        "timeout": timeout,
+        "dynamical_decoupling": False if decoupling == "off" else decoupling,
+        "twirling": twirling or None,
+        "sampler_options": _parse_sampler_options(sampler_option) if sampler_option else None,
+        "initial_layout": None if layout is None else _parse_layout(layout),
+    }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if correct_readout:
-        options["correct_readout"] = True
+    if name is None and (fractional_gates or layout):
+        raise ValueError("--initial-layout and --fractional-gates need a device. Name one with --backend.")
     if name is None and noise is None:
         return None, options
     from qiskit_qap.runtime import get_backend
 
-    backend = get_backend(name or "aer", noise_model=None if noise is None else _parse_noise(noise))
+    noise_model = None if noise is None else _parse_noise(noise)
+    backend = get_backend(name or "aer", noise_model=noise_model, fractional_gates=fractional_gates)
     if name is not None and name.lower().startswith("ibm_"):
         _show_jobs()
     return backend, options
+
+
+def _parse_layout(text: str) -> list[int]:
+    try:
+        return [int(qubit) for qubit in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"--initial-layout takes qubit numbers, as in 12,13,14,11, not {text!r}.") from None
+
+
+def _parse_sampler_options(texts: list[str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for text in texts:
+        path, equals, value = text.partition("=")
+        group, _, name = path.rpartition(".")
+        branch = options.setdefault(group, {}) if group else options
+        if not equals or not isinstance(branch, dict):
+            raise ValueError(f"--sampler-option takes NAME=VALUE, as in twirling.group=pauli, not {text!r}.")
+        # Numbers, true, false and lists are written as in JSON, and anything else is text.
+        with suppress(ValueError):
+            value = json.loads(value)
+        branch[name] = value
+    return options
 
 
 def _parse_noise(text: str) -> NoiseModel:

@@ -62,7 +62,9 @@ def traits_of(backend: BackendV2 | None) -> Traits:
     )
 
 
-def get_backend(name: str, *, noise_model: NoiseModel | None = None) -> BackendV2:
+def get_backend(
+    name: str, *, noise_model: NoiseModel | None = None, fractional_gates: bool = False
+) -> BackendV2:
     """The backend with this name.
 
     Args:
@@ -70,10 +72,23 @@ def get_backend(name: str, *, noise_model: NoiseModel | None = None) -> BackendV
             ``trajectory_NAME``, the same snapshot under :class:`TrajectoryBackend`'s faster approximation;
             or ``ibm_NAME``, a real device, reached through the account that Qiskit has saved.
         noise_model: For ``aer`` only. The others bring their own noise.
+        fractional_gates: Use the device's RX and RZZ gates of any angle. Of the snapshots, only
+            ``fractional`` has them.
+
+    Raises:
+        ValueError: If there is no such backend, or it has no fractional gates.
+        RunError: If IBM cannot be reached.
 
     >>> get_backend("fake_boston").num_qubits
     156
     """
+    backend = _named_backend(name, noise_model, fractional_gates)
+    if fractional_gates and (backend.coupling_map is None or "rzz" not in backend.target):
+        raise ValueError(f"{name} has no fractional gates. Of the snapshots, only fake_fractional has.")
+    return backend
+
+
+def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: bool) -> BackendV2:
     family, _, device = name.lower().partition("_")
     if name.lower() == "aer":
         from qiskit_aer import AerSimulator
@@ -84,7 +99,7 @@ def get_backend(name: str, *, noise_model: NoiseModel | None = None) -> BackendV
     if noise_model is not None:
         raise ValueError(f"{name} has its own noise. A noise model needs the backend aer.")
     if family == "ibm":
-        return _real_device(name.lower())
+        return _real_device(name.lower(), fractional_gates)
     if family == "fake":
         return _fake_device(device)
     from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
@@ -107,13 +122,13 @@ def _fake_device(device: str) -> BackendV2:
     return classes[device]()
 
 
-def _real_device(name: str) -> BackendV2:
+def _real_device(name: str, fractional_gates: bool) -> BackendV2:
     from qiskit.providers.exceptions import QiskitBackendNotFoundError
-    from qiskit_ibm_runtime import QiskitRuntimeService
+    from qiskit_ibm_runtime import IBMInputValueError, QiskitRuntimeService
     from qiskit_ibm_runtime.accounts import AccountNotFoundError
 
     try:
-        return QiskitRuntimeService().backend(name)
+        return QiskitRuntimeService().backend(name, use_fractional_gates=fractional_gates)
     except AccountNotFoundError:
         raise ValueError(
             f"{name} needs an IBM account. Save one with QiskitRuntimeService.save_account(...)."
@@ -121,6 +136,8 @@ def _real_device(name: str) -> BackendV2:
     except QiskitBackendNotFoundError:
         raise ValueError(f"Your IBM account has no device named {name}.") from None
     except Exception as error:
+        if isinstance(error, IBMInputValueError) and "fractional" in error.message:
+            raise ValueError(f"{name} has no fractional gates.") from None
         # The client may quote the fields of an account that it rejects, so only the type is shown.
         raise RunError(
             f"Could not reach {name} ({type(error).__name__}). "

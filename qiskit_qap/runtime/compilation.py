@@ -50,7 +50,7 @@ class CompiledCircuit:
 def compile_for(
     ansatz: Ansatz, target: Target, options: Options, *, flags: bool = True, level: int | None = None
 ) -> QuantumCircuit:
-    """The ansatz, measured and compiled for ``target``. The result is the same on every call."""
+    """The ansatz, measured and compiled for ``target``. Our compiler gives the same on every call."""
     from transpile_passes.preset import generate_qap_pass_manager
 
     if target.num_qubits is not None and ansatz.circuit.num_qubits > target.num_qubits:
@@ -61,13 +61,45 @@ def compile_for(
     flags = flags if options.flags is None else options.flags
     level = options.optimization_level if level is None else level
     effort: dict[str, Any] = {} if level is None else {"optimization_level": level}
-    manager = generate_qap_pass_manager(
-        target=target, flags=flags, measure_flags=flags, seed_transpiler=0, **effort
-    )
+    manager = options.pass_manager
+    if manager is None:
+        layout = _initial_layout(ansatz, target, options)
+        manager = generate_qap_pass_manager(
+            target=target, initial_layout=layout, flags=flags, measure_flags=flags, **effort
+        )
     try:
-        return manager.run(measured(ansatz.circuit, ansatz.readout))
+        circuit = manager.run(measured(ansatz.circuit, ansatz.readout))
     except TranspilerError as error:
         raise ValueError(f"The circuit cannot be compiled for this backend: {error.message}") from error
+    if options.pass_manager is not None:
+        _check_instructions(circuit, target)
+    return circuit
+
+
+def _initial_layout(ansatz: Ansatz, target: Target, options: Options) -> list[int] | None:
+    layout, width = options.initial_layout, ansatz.circuit.num_qubits
+    if layout is None or target.build_coupling_map() is None:
+        return None
+    if len(layout) < width:
+        raise ValueError(
+            f"initial_layout names {len(layout)} qubits, and the circuit for n = {ansatz.readout.size} "
+            f"has {width}."
+        )
+    if max(layout) >= target.num_qubits:
+        raise ValueError(
+            f"initial_layout names qubit {max(layout)}, and the backend has {target.num_qubits}."
+        )
+    return list(layout[:width])
+
+
+def _check_instructions(circuit: QuantumCircuit, target: Target) -> None:
+    """A simulator would run a gate that the backend lacks all the same, and without its noise."""
+    for name, qubits in dict.fromkeys((each.name, qubits) for each, qubits in operations(circuit)):
+        if not target.instruction_supported(name, qubits):
+            raise ValueError(
+                f"The pass manager left {name} on the qubits {qubits}, which the backend cannot run. "
+                "Make the pass manager for this backend."
+            )
 
 
 def unroll(circuit: QuantumCircuit) -> QuantumCircuit:

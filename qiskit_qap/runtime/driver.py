@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from qiskit.primitives import BaseSamplerV2, SamplerPubResult
     from qiskit.providers import BackendV2
 
+    from qiskit_qap.runtime.ibm.limits import Usage
+
 # Beyond these, today's error rates leave next to no shot intact.
 _DEVICE_QUBITS, DEVICE_SIZE = 20, 4
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
@@ -95,6 +97,12 @@ class Driver:
     def seconds(self, circuits: int, shots: int | None) -> float:
         """Roughly how long :meth:`sample` takes, or :meth:`observe` without ``shots``. 0 if unknown."""
         return 0.0
+
+    def usage(self, circuits: int, shots: int) -> Usage:
+        """What one request would take on the device that the backend is or imitates."""
+        from qiskit_qap.runtime.ibm.limits import estimate_usage
+
+        return estimate_usage(self.compiled.circuit, self.backend, circuits=circuits, shots=shots)
 
     def is_stale(self) -> bool:
         """Whether the backend has been changed since this driver was made."""

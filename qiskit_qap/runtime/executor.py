@@ -118,11 +118,9 @@ class Executor:
 
     def usage(self, circuits: int, shots: int) -> float | None:
         """The seconds of QPU time that one request would take, if the backend is or imitates a device."""
-        from qiskit_qap.runtime.ibm.limits import estimate_usage
-
         if getattr(self.backend, "dt", None) is None:
             return None
-        return estimate_usage(self.circuit, self.backend, circuits=circuits, shots=shots).qpu_seconds
+        return self._driver.usage(circuits, shots).qpu_seconds
 
     def _compile(self) -> None:
         self._driver = driver = driver_type(self.backend)(self.ansatz, self.backend, self.options)

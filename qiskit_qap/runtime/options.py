@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
+
+import numpy as np
 
 from qiskit_qap.support import check_count
 
@@ -38,6 +41,12 @@ class Options:
         qpu_seconds: The budget of QPU time on a real device.
         job_record: The folder that records a real device's jobs and their results.
         timeout: The seconds to wait for a real device's job. By default there is no limit.
+        initial_layout: The device's qubits on which the circuit's start. A smaller circuit takes the first.
+        pass_manager: Compiles the measured circuit for a backend, in place of our compiler.
+        dynamical_decoupling: Pulses on a real device's waiting qubits: ``"XX"`` by default, ``"XpXm"``,
+            ``"XY4"``, or ``False`` for none.
+        twirling: Whether a real device twirls its gates and measurements. By default it does not.
+        sampler_options: Any other option of IBM's sampler, as a dict or as its ``SamplerOptions``.
     """
 
     shots: int | None = None
@@ -53,6 +62,11 @@ class Options:
     qpu_seconds: float = DEFAULT_QPU_SECONDS
     job_record: str | os.PathLike[str] = DEFAULT_JOB_RECORD
     timeout: float | None = None
+    initial_layout: Sequence[int] | None = None
+    pass_manager: Any = None
+    dynamical_decoupling: bool | Literal["XX", "XpXm", "XY4"] | None = None
+    twirling: bool | None = None
+    sampler_options: Any = None
 
     def __post_init__(self) -> None:
         check_count("directions", self.directions)
@@ -67,6 +81,21 @@ class Options:
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
         if not self.qpu_seconds >= 0:
             raise ValueError(f"qpu_seconds must be 0 or more, not {self.qpu_seconds!r}.")
+        if (pulses := self.dynamical_decoupling) not in (None, False, True, "XX", "XpXm", "XY4"):
+            raise ValueError(f"dynamical_decoupling must be False, XX, XpXm or XY4, not {pulses!r}.")
+        if self.twirling not in (None, False, True):
+            raise ValueError(f"twirling must be True or False, not {self.twirling!r}.")
+        if self.initial_layout is not None:
+            object.__setattr__(self, "initial_layout", _qubit_numbers(self.initial_layout))
+        if self.pass_manager is not None:
+            self._check_pass_manager()
+
+    def _check_pass_manager(self) -> None:
+        if not hasattr(self.pass_manager, "to_flow_controller"):
+            raise ValueError(f"pass_manager must be a Qiskit pass manager, not {self.pass_manager!r}.")
+        for name in ("flags", "optimization_level", "initial_layout"):
+            if getattr(self, name) is not None:
+                raise ValueError(f"A pass_manager replaces the compiler, so give {name} to it instead.")
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Options:
@@ -75,3 +104,10 @@ class Options:
         if unknown := sorted(keywords.keys() - known):
             raise ValueError(f"Unknown option {', '.join(unknown)}. The options are {', '.join(known)}.")
         return cls(**keywords)
+
+
+def _qubit_numbers(layout: Any) -> tuple[int, ...]:
+    qubits = np.asarray(layout)
+    if qubits.ndim != 1 or qubits.dtype.kind not in "iu" or len(set(qubits[qubits >= 0])) < len(qubits):
+        raise ValueError(f"initial_layout must be a list of distinct qubit numbers, not {layout!r}.")
+    return tuple(qubits.tolist())

@@ -18,6 +18,7 @@ from qiskit_aer.primitives import SamplerV2
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.api.exceptions import RequestsApiError
 from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
+from qiskit_ibm_runtime.fake_provider.executor.broadcast_sample import broadcast_sample
 from qiskit_ibm_runtime.quantum_program.params_converters import QUANTUM_PROGRAM_PARAMS_CONVERTERS
 
 TOKEN = "stand-in-secret-token"
@@ -140,10 +141,19 @@ class Client:
         program = self.program(job)
         (item,) = program.items
         sampler = SamplerV2(seed=10**9 * int(job_id.removeprefix("job-")))
-        data = sampler.run([(item.circuit, item.circuit_arguments)], shots=program.shots).result()[0].data
+        if hasattr(item, "samplex"):
+            item.samplex.finalize()
+            fields = broadcast_sample(
+                item.samplex, item.samplex_arguments, item.shape, np.random.default_rng(0)
+            )
+        else:
+            fields = {"parameter_values": item.circuit_arguments}
+        pub = (item.circuit, fields.pop("parameter_values"))
+        for name, bits in sampler.run([pub], shots=program.shots).result()[0].data.items():
+            fields[name] = bits.to_bool_array(order="little")
         results = {
-            name: CompressedTensorModel.from_numpy(np.asarray(bits.to_bool_array(order="little"), dtype=bool))
-            for name, bits in data.items()
+            name: CompressedTensorModel.from_numpy(np.asarray(bits, dtype=bool))
+            for name, bits in fields.items()
         }
         sent = job["params"]["quantum_program"]
         return QuantumProgramResultModel(

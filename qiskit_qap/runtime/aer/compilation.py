@@ -34,6 +34,10 @@ def compile_for_aer(ansatz: Ansatz, backend: AerSimulator, options: Options) -> 
     """The measured circuit, in the gates and on the couplers that the backend and its noise model name."""
     model = backend.options.noise_model
     noisy = has_gate_noise(model)
+    if options.pass_manager is not None and not noisy and backend.coupling_map is None:
+        # Even a readout error cuts Aer's own target down to the noise model's basis, though all gates run.
+        target = AerSimulator(method=backend.options.method).target
+        return _with_plain_controls(compile_for(ansatz, target, options))
     native = backend.options.method in (None, "automatic", "statevector")
     if native and not (noisy or options.flags) and backend.coupling_map is None:
         return measured(unroll(ansatz.circuit), ansatz.readout)

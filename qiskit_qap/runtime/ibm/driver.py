@@ -20,11 +20,12 @@ from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import CompiledCircuit, separate_angles, unroll
-from qiskit_qap.runtime.driver import Driver, Runs, draw_seed, read_bits
+from qiskit_qap.runtime.driver import Driver, Runs, draw_seed
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.jobs import Jobs
 from qiskit_qap.runtime.ibm.limits import Part, Usage, estimate_usage
 from qiskit_qap.runtime.ibm.record import open_entry
+from qiskit_qap.runtime.ibm.settings import sampler_options, shot_settings, shots_taken
 from qiskit_qap.support import Bits, RunError
 
 logger = logging.getLogger(__name__)
@@ -40,13 +41,15 @@ class IBMDriver(Driver):
         return replace(Driver.traits(backend), paid=True)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        usage = estimate_usage(self.compiled.circuit, self.backend, circuits=len(runs), shots=shots)
+        usage = self.usage(len(runs), shots)
         key = self._key(runs, shots)
         self._record.mkdir(parents=True, exist_ok=True)
         # A second process with the same request waits here, and then finds the jobs of the first.
         with FileLock(self._record / f".{key}.lock"):
-            entry = open_entry(self._record, key, draw_seed(rng), self.backend.name, usage.parts)
-            jobs = Jobs(self.backend, entry, self.options, read_bits)
+            entry = open_entry(
+                self._record, key, draw_seed(rng), self.backend.name, usage.parts, self._settings
+            )
+            jobs = Jobs(self.backend, entry, self.options, self._sampler_options)
             try:
                 jobs.resume()
                 if entry.unsent():
@@ -61,10 +64,33 @@ class IBMDriver(Driver):
             bits = entry.load_shots(self.compiled.circuit.num_clbits)
             entry.delivered = True
             entry.save()
-        return bits
+        return bits[:, :shots]
+
+    def usage(self, circuits: int, shots: int) -> Usage:
+        chosen = self._sampler_options
+        return estimate_usage(
+            self.compiled.circuit,
+            self.backend,
+            circuits=circuits,
+            shots=shots_taken(shots, chosen),
+            rep_delay=chosen.execution.rep_delay,
+        )
 
     def _prepare(self) -> None:
+        self._sampler_options = sampler_options(self.options)
+        # Read before compiling, since passes keep notes of their last run.
+        self._settings = shot_settings(self.options, self.backend.target)
         super()._prepare()
+        twirling = self._sampler_options.twirling
+        if (
+            twirling.enable_gates
+            and twirling.group != "local_pauli"
+            and "rzz" in self.compiled.circuit.count_ops()
+        ):
+            raise ValueError(
+                "Fractional gates are no Cliffords, so only the twirling group local_pauli can twirl them. "
+                "Choose it in sampler_options, or twirl only the measurements."
+            )
         self._record = Path(self.options.job_record).expanduser().resolve()
         self._logical = separate_angles(unroll(self.ansatz.circuit), self.ansatz)
 

@@ -12,18 +12,19 @@ from http import HTTPStatus
 from math import inf
 
 from qiskit.exceptions import QiskitError
-from qiskit.primitives import SamplerPubResult
 from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, SamplerV2, Session
 from qiskit_ibm_runtime.exceptions import RuntimeJobNotFound
+from qiskit_ibm_runtime.options_models import SamplerOptions
 from qiskit_ibm_runtime.utils.default_session import get_cm_session
 
+from qiskit_qap.runtime.driver import read_bits
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.limits import Part
 from qiskit_qap.runtime.ibm.polling import http_status, patiently, polls
 from qiskit_qap.runtime.ibm.record import TAG_LENGTH, Attempt, Entry
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.support import Bits, RunError
+from qiskit_qap.support import RunError
 
 logger = logging.getLogger(__name__)
 
@@ -34,10 +35,8 @@ _SUBMITTING = threading.Lock()
 class Jobs:
     """The jobs of one entry of the record. Each change of state is stored before the next step."""
 
-    def __init__(
-        self, backend: IBMBackend, entry: Entry, options: Options, read: Callable[[SamplerPubResult], Bits]
-    ) -> None:
-        self._backend, self._entry, self._options, self._read = backend, entry, options, read
+    def __init__(self, backend: IBMBackend, entry: Entry, options: Options, chosen: SamplerOptions) -> None:
+        self._backend, self._entry, self._options, self._chosen = backend, entry, options, chosen
         self._budget = QpuBudget.of(backend)
         self._deadline = time.monotonic() + (options.timeout or inf)
         self._open: dict[str, RuntimeJobV2] = {}
@@ -72,7 +71,7 @@ class Jobs:
             pubs = [make_pub(part) for part in parts]
             with self._mode() as mode:
                 for part, pub, limit in zip(unsent, pubs, limits, strict=True):
-                    self._send(mode, pub, Attempt(part, limit))
+                    self._send(mode, pub, Attempt(part, min(limit, self._chosen.max_execution_time or limit)))
 
     def wait(self) -> None:
         """Store each job's shots as it finishes. A failure is raised only after the others have ended."""
@@ -128,7 +127,9 @@ class Jobs:
         self._entry.attempts.append(attempt)
         self._entry.save()
         self._budget.count(attempt)
-        options = {"max_execution_time": int(attempt.seconds), "environment": {"job_tags": [attempt.tag]}}
+        options = self._chosen.model_copy(deep=True)
+        options.max_execution_time = int(attempt.seconds)
+        options.environment.job_tags = [*options.environment.job_tags, attempt.tag]
         self._adopt(attempt, SamplerV2(mode=mode, options=options).run([pub]))
         logger.info("Submitted job %s, recorded in %s.", attempt.job_id, self._entry.folder)
 
@@ -172,4 +173,5 @@ class Jobs:
             raise RunError(
                 f"Job {attempt.job_id} is done, but the service sent no result. Run again to fetch it."
             )
-        self._entry.save_shots(attempt.part, self._read(result[0]))
+        shots = self._entry.parts[attempt.part].shots
+        self._entry.save_shots(attempt.part, read_bits(result[0])[:, :shots])

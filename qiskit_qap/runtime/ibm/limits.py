@@ -60,11 +60,18 @@ class Usage:
         return sum(part.seconds for part in self.parts)
 
 
-def estimate_usage(circuit: QuantumCircuit, backend: BackendV2, *, circuits: int = 1, shots: int) -> Usage:
+def estimate_usage(
+    circuit: QuantumCircuit,
+    backend: BackendV2,
+    *,
+    circuits: int = 1,
+    shots: int,
+    rep_delay: float | None = None,
+) -> Usage:
     """The jobs, QPU time and fidelity of running a compiled circuit for ``circuits`` rows of values.
 
     A job takes 2 s, plus the device's delay between shots and the circuit's duration for each shot.
-    Nothing is submitted, and ``backend`` may be a fake device.
+    Nothing is submitted, and ``backend`` may be a fake device. ``rep_delay`` replaces its delay.
 
     Raises:
         ValueError: If a single circuit is beyond the limits of a job.
@@ -72,7 +79,7 @@ def estimate_usage(circuit: QuantumCircuit, backend: BackendV2, *, circuits: int
     circuits, shots = check_count("circuits", circuits), check_count("shots", shots)
     metrics = circuit_metrics(circuit, backend)
     delay = getattr(backend, "default_rep_delay", None) or _DEFAULT_REP_DELAY
-    per_shot = delay + (metrics.duration or 0.0)
+    per_shot = (delay if rep_delay is None else rep_delay) + (metrics.duration or 0.0)
     executions = min(MAX_EXECUTIONS, int((MAX_SECONDS / MARGIN - _JOB_OVERHEAD_SECONDS) / per_shot))
     rows = min(
         max(executions // shots, min(executions, 1)),

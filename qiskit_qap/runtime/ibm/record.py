@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from math import inf
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Entry:
     Attributes:
         seeds: Those of the calls that it serves. The same seed gets the same shots, as on a simulator.
         delivered: Whether a call has returned its shots. Until then, it serves a call with any seed.
+        settings: The options that change the shots, or ``None`` for version 1, which does not give them.
     """
 
     folder: Path
@@ -57,6 +58,14 @@ class Entry:
     seeds: list[int] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     delivered: bool = False
+    settings: dict[str, Any] | None = None
+
+    def serves(self, settings: dict[str, Any]) -> bool:
+        """Whether its shots were taken as a run with these settings would take them."""
+        if self.settings is not None:
+            return self.settings == settings
+        # The run that left a record of version 1 had raw shots, and no other choices than these.
+        return settings.keys() <= {"dynamical_decoupling.enable", "optimization_level", "fractional_gates"}
 
     def save(self) -> None:
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
@@ -90,13 +99,16 @@ class Entry:
         return self.folder / f"shots-{part}.json"
 
 
-def open_entry(record: Path, key: str, seed: int, backend: str, parts: Sequence[Part]) -> Entry:
+def open_entry(
+    record: Path, key: str, seed: int, backend: str, parts: Sequence[Part], settings: dict[str, Any]
+) -> Entry:
     """The entry that already serves this request, or a new one that is not stored yet."""
     entries = [_load(path) for path in sorted(record.glob(f"{key}-*/jobs.json"))]
+    entries = [entry for entry in entries if entry.serves(settings)]
     for entry in entries:
         if seed in entry.seeds:
             return entry
-    fresh = Entry(record / f"{key}-{uuid.uuid4().hex[:8]}", backend, list(parts))
+    fresh = Entry(record / f"{key}-{uuid.uuid4().hex[:8]}", backend, list(parts), settings=settings)
     entry = next((entry for entry in entries if not entry.delivered), fresh)
     entry.seeds.append(seed)
     return entry
@@ -114,9 +126,8 @@ def _load(path: Path) -> Entry:
         seconds = [part.seconds for part in parts] + [attempt.seconds for attempt in attempts]
         if not all(0 <= time < inf for time in seconds):
             raise ValueError("a job's QPU time is not a number of seconds")
-        return Entry(
-            path.parent, record["backend"], parts, list(record["seeds"]), attempts, record["delivered"]
-        )
+        seeds, settings = list(record["seeds"]), record.get("settings")
+        return Entry(path.parent, record["backend"], parts, seeds, attempts, record["delivered"], settings)
 
 
 @contextmanager

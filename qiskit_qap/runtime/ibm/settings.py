@@ -1,0 +1,110 @@
+"""The options of IBM's sampler, and which of all options decide how a shot is taken."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+from qiskit.circuit import Instruction
+from qiskit.transpiler import Layout, Target
+from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
+from qiskit_ibm_runtime.options_models import SamplerOptions
+
+from qiskit_qap.runtime.options import Options
+from transpile_passes.stages import has_fractional_rzz
+
+# A qubit that is still 0 cannot dephase, and pulses would only let it decay.
+_DECOUPLING = {"enable": True, "skip_reset_qubits": True}
+_SHAPE_SHOTS = {"dynamical_decoupling", "twirling", "execution", "experimental"}
+
+
+def sampler_options(options: Options) -> SamplerOptions:
+    """A copy of ``options.sampler_options``, with our defaults and the two shorthands applied.
+
+    Raises:
+        ValueError: If IBM's client does not know an option, or it would not give ``shots`` bit strings.
+    """
+    chosen = SamplerOptions.model_validate(deepcopy(options.sampler_options) or {})
+    decoupling, twirling = chosen.dynamical_decoupling, chosen.twirling
+    decoupling.update(
+        **{key: on for key, on in _DECOUPLING.items() if key not in decoupling.model_fields_set}
+    )
+    if options.dynamical_decoupling is not None:
+        decoupling.enable = bool(options.dynamical_decoupling)
+    if isinstance(options.dynamical_decoupling, str):
+        decoupling.sequence_type = options.dynamical_decoupling
+    if options.twirling is not None:
+        twirling.enable_gates = twirling.enable_measure = options.twirling
+    twirling.update(enable_gates=bool(twirling.enable_gates), enable_measure=bool(twirling.enable_measure))
+    if chosen.execution.meas_type != "classified":
+        raise ValueError(f"Shots must be bits, so meas_type cannot be {chosen.execution.meas_type!r}.")
+    if "default_shots" in chosen.model_fields_set:
+        raise ValueError("The sampler's default_shots would have no effect. Use the option shots.")
+    if "auto" not in (twirling.num_randomizations, twirling.shots_per_randomization):
+        raise ValueError("Give num_randomizations or shots_per_randomization: the other follows from shots.")
+    return chosen
+
+
+def shots_taken(shots: int, chosen: SamplerOptions) -> int:
+    """The shots that the device takes if asked for ``shots``: twirling rounds up to whole randomisations."""
+    twirling = chosen.twirling
+    if not (twirling.enable_gates or twirling.enable_measure):
+        return shots
+    count, each = calculate_twirling_shots(
+        shots, twirling.num_randomizations, twirling.shots_per_randomization
+    )
+    return count * each
+
+
+def shot_settings(options: Options, target: Target) -> dict[str, Any]:
+    """The choices that change the shots, where they differ from the defaults. No calibration enters them."""
+    chosen, usual = (
+        dict(_flatten(sampler_options(each).model_dump(mode="json", include=_SHAPE_SHOTS)))
+        for each in (options, Options())
+    )
+    compilation = {
+        "optimization_level": options.optimization_level,
+        "initial_layout": options.initial_layout and list(options.initial_layout),
+        "pass_manager": options.pass_manager and _digest(options.pass_manager),
+        "fractional_gates": has_fractional_rzz(target) or None,
+    }
+    return {name: value for name, value in (chosen | compilation).items() if value != usual.get(name)}
+
+
+def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _digest(manager: Any) -> str:
+    return hashlib.sha256(json.dumps(_describe_task(manager.to_flow_controller())).encode()).hexdigest()[:16]
+
+
+def _describe_task(task: Any) -> list[Any]:
+    """A pass by its name and plain settings. Its output would change with each calibration."""
+    if hasattr(task, "tasks"):
+        return [_describe_task(inner) for inner in task.tasks]
+    settings = {name: _plain(value) for name, value in sorted(vars(task).items()) if name != "_hash"}
+    if type(task).__module__.startswith("transpile_passes."):
+        # Our passes count the device's usable qubits.
+        settings = {
+            name: value for name, value in settings.items() if type(value) is not int or "seed" in name
+        }
+    return [type(task).__name__, settings]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Layout):
+        return sorted((physical, repr(qubit)) for physical, qubit in value.get_physical_bits().items())
+    if isinstance(value, Instruction):
+        return [value.name, *map(str, value.params)]
+    if isinstance(value, list | tuple):
+        # Lists of gate names are often made from sets, whose order differs between processes.
+        return sorted(value) if all(isinstance(item, str) for item in value) else list(map(_plain, value))
+    return value if isinstance(value, int | float | str) else None
