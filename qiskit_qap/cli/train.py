@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -23,18 +24,15 @@ from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 
 if TYPE_CHECKING:
+    from qiskit_qap.cli.train_problems import ProblemSet
     from qiskit_qap.models import CircuitModel
-    from qiskit_qap.problems import QAP
 
-# The paper's model has many poor minima. Up to this width, restarts are cheap enough to take many.
-_CHEAP_QUBITS = 9
-
-
-@dataclass(frozen=True)
-class _Effort:
-    steps: int
-    restarts: int
-    instances: int
+_RATINGS = {
+    "gap": "Gap, one exact pass",
+    "control_gap": "Gap, Hungarian on h (no circuit)",
+    "accuracy": "Accuracy, one exact pass",
+    "control_accuracy": "Accuracy, positions only (no circuit)",
+}
 
 
 def _count(help: str) -> Any:
@@ -49,7 +47,10 @@ def run(
     ] = "matching-qnn",
     problem: Annotated[
         str | None,
-        typer.Option(help="tsp, flow-distance, matching, another family, or by default those three mixed."),
+        typer.Option(
+            help="tsp, flow-distance, matching, another family, or by default those three mixed. "
+            "paper-matching is the paper's graph matching, with true matchings."
+        ),
     ] = None,
     size: Annotated[
         list[int] | None, _count("The cities of a tsp, or else the items (default 4). May be repeated.")
@@ -60,7 +61,8 @@ def run(
     blocks: Annotated[int | None, _count("By default 16 for matching-qnn and 6 for qap-qnn.")] = None,
     m: Annotated[int | None, _count("qap-qnn's qubits for each vertex (default 1).")] = None,
     loss: Annotated[
-        Literal["supervised", "label-free"] | None, typer.Option(help="By default the model's own.")
+        Literal["supervised", "label-free", "expected", "cvar"] | None,
+        typer.Option(help="By default the model's own."),
     ] = None,
     instances: Annotated[int | None, _count("Training problems of each family and size.")] = None,
     steps: Annotated[int | None, _count("Batches in each restart.")] = None,
@@ -68,6 +70,13 @@ def run(
     batch_size: Annotated[int, typer.Option(min=1, help="Problems in a batch.")] = 16,
     learning_rate: Annotated[float | None, typer.Option(help="Adam's first rate.")] = None,
     shots: Annotated[int | None, _count("Shots for each circuit. By default exact where possible.")] = None,
+    gradient: Annotated[
+        Literal["adjoint", "shift", "central", "spsa"] | None,
+        typer.Option(
+            help="adjoint runs the backward pass on the built-in simulator, and takes no more circuits. "
+            "By default the best for the backend."
+        ),
+    ] = None,
     backend: BackendOption = None,
     noise: NoiseOption = None,
     correct_readout: CorrectReadoutOption = False,
@@ -83,8 +92,9 @@ def run(
     checkpoint = claim_training_output(context, out, "circuit model", [Path(model)], force=force)
     import numpy as np
 
-    from qiskit_qap.cli.train_problems import generate, read_folder
+    from qiskit_qap.cli.train_problems import PAPER_MATCHING, default_effort, generate, read_folder
     from qiskit_qap.learning import fit
+    from qiskit_qap.runtime import traits_of
     from qiskit_qap.training.processes import Processes
 
     if data is not None and (problem or size or instances):
@@ -95,27 +105,37 @@ def run(
     model_rng, data_rng, fit_rng = np.random.default_rng(seed).spawn(3)
     trained = _make_model(model, blocks, m, model_rng)
     device, options = resolve_backend(backend, noise, correct_readout, qpu_seconds, job_record, timeout)
+    paper = problem == PAPER_MATCHING
+    if paper and model == "qap-qnn":
+        from qiskit_qap.experiments.catalogue import MATCHING_INPUT_SCALE
+
+        trained.input_scale = MATCHING_INPUT_SCALE  # type: ignore[attr-defined]
+    effort_for = partial(default_effort, trained, traits_of(device), gradient, checkpoint, paper=paper)
     if data is None:
         family = problem or "mixed"
         cities = family.endswith("tsp")
         sizes = [count - cities for count in size] if size else [trained.size or 4 - cities]
-        effort = _default_effort(trained, max(sizes), slow=device is not None)
+        effort = effort_for(max(sizes))
         training, validation, test = generate(family, sizes, instances or effort.instances, data_rng)
     else:
         training, validation, test = read_folder(data, data_rng)
-        effort = _default_effort(trained, max(each.size for each in training), slow=device is not None)
+        effort = effort_for(max(each.size for each in training.problems))
 
+    validation, labelled = validation.spread(effort.validation), loss in (None, "supervised")
     result = fit(
         trained,
-        training,
+        training.problems,
+        training.truth if labelled else None,
         loss=loss,
-        validation=validation,
+        validation=validation.problems,
+        validation_labels=validation.truth if labelled else None,
         steps=steps or effort.steps,
         restarts=restarts or effort.restarts,
         batch_size=batch_size,
         learning_rate=learning_rate,
         backend=device,
         shots=shots,
+        gradient=gradient,
         seed=fit_rng,
         checkpoint=checkpoint,
         **options,
@@ -154,33 +174,31 @@ def _make_model(name: str, blocks: int | None, m: int | None, rng: Any) -> Circu
     return load_circuit_model(name)
 
 
-def _default_effort(model: CircuitModel, n: int, *, slow: bool) -> _Effort:
-    if n < 2:
-        raise ValueError("There is nothing to learn below 2 items, or 3 cities.")
-    if slow:
-        return _Effort(steps=20, restarts=1, instances=128)
-    if model.is_universal:
-        return _Effort(steps=1000, restarts=1, instances=1000)
-    return _Effort(
-        steps=600, restarts=16 if n * n * model.options["m"] <= _CHEAP_QUBITS else 3, instances=3200
-    )
-
-
-def _rate(model: CircuitModel, test: list[QAP], seed: int) -> dict[str, Any]:
+def _rate(model: CircuitModel, test: ProblemSet, seed: int) -> dict[str, Any]:
     """One pass on the built-in simulator for the largest size, beside the control."""
     from qiskit_qap.solvers import NoisyHungarian
     from qiskit_qap.solvers.quality import assess
 
-    size = model.size or max(each.size for each in test)
-    problems = [each for each in test if each.size == size]
+    size = model.size or max(each.size for each in test.problems)
+    problems = [each for each in test.problems if each.size == size]
     if not problems:
         return {"test_problems": 0}
-    return {
+    quality = assess(problems, model.decode_marginals(problems), test.truth)
+    control = assess(problems, NoisyHungarian(0.0).propose(problems, shots=1, seed=seed))
+    figures = {
         "test_problems": len(problems),
         "test_size": size,
-        "gap": assess(problems, model.decode_marginals(problems)).gap,
-        "control_gap": assess(problems, NoisyHungarian(0.0).propose(problems, shots=1, seed=seed)).gap,
+        "gap": quality.gap,
+        "control_gap": control.gap,
     }
+    if test.truth is not None:
+        from qiskit_qap.experiments import Dataset, compare
+        from qiskit_qap.experiments.methods import DiagonalOnly
+
+        (positions,) = compare(Dataset([], problems, test_truth=test.truth), [DiagonalOnly()]).values()
+        figures |= {"accuracy": quality.accuracy, "control_accuracy": positions.accuracy}
+    # A forbidden answer has an infinite gap, which JSON cannot hold.
+    return {name: None if value == math.inf else value for name, value in figures.items()}
 
 
 def _print_table(figures: dict[str, Any]) -> None:
@@ -188,8 +206,9 @@ def _print_table(figures: dict[str, Any]) -> None:
     table.add_row("Model", f"{figures['model']}, saved to {figures['out']}")
     table.add_row("Validation loss", f"{figures['initial_loss']:.4f} -> {figures['validation_loss']:.4f}")
     table.add_row("Circuits, shots", f"{figures['circuits']:,}, {figures['shots']:,}")
-    if figures.get("gap") is not None:
+    if figures["test_problems"]:
         table.add_row("Test problems", f"{figures['test_problems']:,} of size {figures['test_size']}")
-        table.add_row("Gap, one exact pass", f"{figures['gap']:.2%}")
-        table.add_row("Gap, Hungarian on h (no circuit)", f"{figures['control_gap']:.2%}")
+    for name, label in _RATINGS.items():
+        if figures.get(name) is not None:
+            table.add_row(label, f"{figures[name]:.2%}")
     stdout.print(table)

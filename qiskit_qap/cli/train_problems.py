@@ -1,31 +1,112 @@
-"""Where ``qiskit-qap train`` gets its training, validation and test problems."""
+"""What ``qiskit-qap train`` trains on, and for how long."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
 from qiskit_qap.learning.examples import check_listable
-from qiskit_qap.problems import QAP, random_problems, read_problem
+from qiskit_qap.learning.fit_run import upgrade_checkpoint
+from qiskit_qap.models import CircuitModel
+from qiskit_qap.problems import QAP, Traits, random_problems, read_problem
+from qiskit_qap.support import Indices
+from qiskit_qap.training.checkpoint import Checkpoint
+
+PAPER_MATCHING = "paper-matching"
 
 _MIXED = ("tsp", "flow-distance", "matching")
 # The paper tests on 1,000 tours after training on 3,200.
 _HELD_OUT = 1000 / 3200
+# The paper's model has many poor minima. Up to this width, restarts are cheap enough to take many.
+_CHEAP_QUBITS = 9
+# Validation comes eleven times, so more problems would cost as much as a short run's steps.
+_FEW_VALIDATION_PROBLEMS = 32
 
 
-def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator) -> list[list[QAP]]:
+@dataclass(frozen=True)
+class TrainingEffort:
+    """The defaults of the options. ``validation`` limits the validation problems."""
+
+    steps: int
+    restarts: int
+    instances: int
+    validation: int | None = None
+
+
+@dataclass(frozen=True)
+class ProblemSet:
+    """The training, the validation or the test problems, with their true matchings if they have any."""
+
+    problems: Sequence[QAP]
+    truth: Indices | None = None
+
+    def spread(self, count: int | None) -> ProblemSet:
+        """At most ``count`` of them, from all over the list."""
+        if count is None or count >= len(self.problems):
+            return self
+        rows = np.linspace(0, len(self.problems) - 1, count).round().astype(int)
+        return ProblemSet(
+            [self.problems[row] for row in rows], None if self.truth is None else self.truth[rows]
+        )
+
+
+def default_effort(
+    model: CircuitModel, traits: Traits, gradient: str | None, checkpoint: Path, n: int, *, paper: bool
+) -> TrainingEffort:
+    """Minutes of work at most, wherever that is enough to learn."""
+    if n < 2:
+        raise ValueError("There is nothing to learn below 2 items, or 3 cities.")
+    if not traits.fast:
+        saved = Checkpoint.load(checkpoint, upgrade_checkpoint)
+        gradient = gradient or (saved.notes.get("gradient") if saved else None)
+        if traits.paid or traits.gate_noise or gradient not in (None, "adjoint"):
+            return TrainingEffort(steps=20, restarts=1, instances=128)
+    short = TrainingEffort(steps=100, restarts=1, instances=1600, validation=_FEW_VALIDATION_PROBLEMS)
+    if paper or not traits.fast:
+        return short if paper else replace(short, instances=640)
+    if "m" not in model.options:
+        return TrainingEffort(steps=1000, restarts=1, instances=1000)
+    restarts = 16 if n * n * model.options["m"] <= _CHEAP_QUBITS else 3
+    return TrainingEffort(steps=600, restarts=restarts, instances=3200)
+
+
+def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator) -> list[ProblemSet]:
     """``count`` training problems of each size, and of each family if ``family`` is mixed."""
+    held_out = max(1, round(count * _HELD_OUT))
+    if family == PAPER_MATCHING:
+        return _paper_matching(sizes, count, held_out, rng)
     families = _MIXED if family == "mixed" else (family,)
     check_listable(count * len(families), max(sizes))
-    held_out = max(1, round(count * _HELD_OUT))
     return [
-        [each for n in sizes for name in families for each in random_problems(name, n, part, seed=rng)]
+        ProblemSet(
+            [each for n in sizes for name in families for each in random_problems(name, n, part, seed=rng)]
+        )
         for part in (count, held_out, held_out)
     ]
 
 
-def read_folder(folder: Path, rng: np.random.Generator) -> list[list[QAP]]:
+def _paper_matching(
+    sizes: list[int], count: int, held_out: int, rng: np.random.Generator
+) -> list[ProblemSet]:
+    """The data of the paper's Table 5."""
+    from qiskit_qap.experiments import DistortedPoints
+
+    if len(set(sizes)) > 1:
+        raise ValueError(f"--problem {PAPER_MATCHING} takes one --size.")
+    copies = ceil((count + held_out) / DistortedPoints.base_sets)
+    data = DistortedPoints(nodes=sizes[0], noise=0.15, training=copies).make(rng)
+    truth, parts = np.asarray(data.training_truth), (slice(count), slice(count, None))
+    return [
+        *(ProblemSet(data.training[rows], truth[rows]) for rows in parts),
+        ProblemSet(data.test, data.test_truth),
+    ]
+
+
+def read_folder(folder: Path, rng: np.random.Generator) -> list[ProblemSet]:
     """The folder's files, with a tenth for validation and a tenth for the test."""
     paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
     if len(paths) < 3:
@@ -34,4 +115,5 @@ def read_folder(folder: Path, rng: np.random.Generator) -> list[list[QAP]]:
         )
     problems = [read_problem(paths[position]) for position in rng.permutation(len(paths))]
     held_out = max(1, len(paths) // 10)
-    return [problems[2 * held_out :], problems[:held_out], problems[held_out : 2 * held_out]]
+    parts = problems[2 * held_out :], problems[:held_out], problems[held_out : 2 * held_out]
+    return [ProblemSet(part) for part in parts]

@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 _SHOTS = 1024
 # With K as it is, the nine couplings of a vertex turn it too far. Chosen on other seeds than those published.
-_MATCHING_INPUT_SCALE = 0.4
+MATCHING_INPUT_SCALE = 0.4
 
 _HUNGARIAN = MethodRow("Control: Hungarian on h", Sampled(NoisyHungarian(0.0), 1))
 _UNIFORM = MethodRow("Control: a random answer", Sampled(RandomAnswers(), 16, "each"))
@@ -72,7 +72,7 @@ class Setting:
     def on_four_nodes(self) -> Supervised:
         """The paper's model and loss, on true matchings."""
         steps = self.pick(30, 150)
-        return Supervised(steps=steps, batch_size=8, on_truth=True, input_scale=_MATCHING_INPUT_SCALE)
+        return Supervised(steps=steps, batch_size=8, on_truth=True, input_scale=MATCHING_INPUT_SCALE)
 
 
 def _figure_7(setting: Setting) -> Experiment:
@@ -106,7 +106,7 @@ def _table_1(setting: Setting) -> Experiment:
         for scaling, noise in ((0.4, 0.0), (0.3, 0.1), (0.2, 0.2), (0.1, 0.3))
     ]
     narrow = Supervised(
-        steps=setting.pick(100, 300), restarts=setting.pick(1, 2), input_scale=_MATCHING_INPUT_SCALE
+        steps=setting.pick(100, 300), restarts=setting.pick(1, 2), input_scale=MATCHING_INPUT_SCALE
     )
     wide = replace(narrow, m=2, steps=setting.pick(10, 60), batch_size=4, restarts=1)
     rows = [

@@ -18,6 +18,8 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.simulator.memory import available_bytes
 
+Labels = Sequence[ArrayLike] | np.ndarray
+
 # The objectives, with the copies made while they are scored and split.
 _BYTES_FOR_A_PERMUTATION = 32
 
@@ -70,7 +72,7 @@ def list_problems(problems: Iterable[QAP]) -> list[QAP]:
 
 
 def make_examples(
-    model: CircuitModel, problems: Iterable[QAP], labels: Sequence[ArrayLike] | None, output: Output
+    model: CircuitModel, problems: Iterable[QAP], labels: Labels | None, output: Output
 ) -> list[EncodedProblems]:
     """One group for each size. Without labels, marginals are compared with the optima."""
     listed = list_problems(problems)

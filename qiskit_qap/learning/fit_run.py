@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -104,6 +105,7 @@ class FitRun:
         self._networks = {
             n: network(n, seed=self._rng) for n in {each.size for each in training + validation}
         }
+        self._output = self._networks[training[0].size].output
         # A few training problems cannot choose among the steps, as held-out ones do.
         self._keeps_last = self._settings.get("validation") == 0
         (self._weights,) = loop.module.parameters()
@@ -117,17 +119,23 @@ class FitRun:
     def best(self) -> Validation:
         return best_of(self.history, last=self._keeps_last)
 
-    def cost(self) -> list[int]:
-        """The circuits and shots of the whole run."""
-        restarts, total = range(self._loop.restarts), np.zeros(2, dtype=int)
+    def cost(self) -> tuple[int, int, float]:
+        """The circuits and shots of the whole run, and roughly the seconds that a simulator needs."""
+        restarts, total = range(self._loop.restarts), np.zeros(3)
         looks = len(restarts) * sum(map(self._validates_after, range(self._loop.steps + 1)))
-        for n, network in self._networks.items():
-            trained = sum(len(batch) for r in restarts for batch, _ in self.batches(r, 0) if batch.size == n)
-            rated = looks * sum(len(group) for group in self._validation if group.size == n)
-            total += np.dot(
-                [rated, trained], [network.executor.cost(gradient=each) for each in (False, True)]
+        calls = Counter((each.size, len(each), True) for r in restarts for each, _ in self.batches(r, 0))
+        calls.update({(group.size, len(group), False): looks for group in self._validation})
+        for (n, rows, gradient), count in calls.items():
+            call: dict[str, Any] = {"gradient": gradient, "output": self._output}
+            executor = self._networks[n].executor
+            total += count * np.array(
+                [*np.multiply(rows, executor.cost(**call)), executor.seconds(rows, **call)]
             )
-        return total.tolist()
+        return int(total[0]), int(total[1]), total[2]
+
+    @property
+    def faster_way(self) -> str:
+        return f"take fewer steps, or {next(iter(self._networks.values())).executor.faster_way}"
 
     def batches(self, restart: int, first: int) -> Iterator[tuple[EncodedProblems, list[int]]]:
         """Each with what seeds its shots."""
@@ -174,7 +182,7 @@ class FitRun:
         """The mean loss and, where the outputs are marginals, the mean error of their decoding."""
         sums, decodes = (
             torch.zeros(2, dtype=torch.float64),
-            self._networks[self._validation[0].size].output == "marginals",
+            self._output == "marginals",
         )
         for mine in filter(len, (group[self._processes.share] for group in self._validation)):
             outputs = self._outputs(mine)

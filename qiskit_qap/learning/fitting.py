@@ -6,23 +6,22 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 
 from qiskit_qap.circuits.readout import Output
-from qiskit_qap.learning.examples import digest, hold_out, list_problems, make_examples
+from qiskit_qap.learning.examples import Labels, digest, hold_out, list_problems, make_examples
 from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, upgrade_checkpoint
 from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, supervised_loss
 from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
-from qiskit_qap.support import Seed, check_count
+from qiskit_qap.support import Seed, announce_wait, check_count
 from qiskit_qap.training.checkpoint import Checkpoint
 from qiskit_qap.training.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
 from qiskit_qap.training.processes import Processes
@@ -47,12 +46,12 @@ _WATCHED_BATCHES = 4
 def fit(
     model: CircuitModel,
     problems: Iterable[QAP],
-    labels: Sequence[ArrayLike] | None = None,
+    labels: Labels | None = None,
     *,
     loss: str | Loss | None = None,
     output: Output | None = None,
     validation: float | Iterable[QAP] = 0.1,
-    validation_labels: Sequence[ArrayLike] | None = None,
+    validation_labels: Labels | None = None,
     steps: int = 400,
     batch_size: int = 16,
     learning_rate: float | None = None,
@@ -176,10 +175,12 @@ def fit(
     loop = TrainingLoop(module, steps, make_optimizer, decay, restarts, state, path, costly)
     network = partial(QapNetwork, model, backend=backend, output=output, **options)
     run = FitRun(loop, network, function, training, held_out, callback)
-    circuits, shots = run.cost()
+    circuits, shots, seconds = run.cost()
     if progress and leads:
         precision = f"{shots:,} shots" if shots else "exact probabilities"
         print(f"Training takes {circuits:,} circuits, with {precision}.", file=sys.stderr)
+    if leads:
+        announce_wait("Training", seconds * (1 - len(state.losses) / (steps * restarts)), run.faster_way)
     try:
         loop.run(run.loss, run.batches, run.observe, progress=progress and leads)
     finally:
@@ -189,9 +190,7 @@ def fit(
     return FitResult(model.weights.copy(), run.best, run.history, circuits, shots)
 
 
-def _choose_loss(
-    loss: str | Loss, output: Output | None, labels: Sequence[ArrayLike] | None
-) -> tuple[Loss, Output]:
+def _choose_loss(loss: str | Loss, output: Output | None, labels: Labels | None) -> tuple[Loss, Output]:
     function = _LOSSES.get(loss) if isinstance(loss, str) else loss
     if not callable(function):
         raise ValueError(f"loss must be {', '.join(map(repr, _LOSSES))} or a callable, not {loss!r}.")

@@ -1,9 +1,12 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from qiskit_qap import load_model
+from qiskit_qap import MatchingQNN, load_model
+from qiskit_qap.cli.train_problems import TrainingEffort, default_effort
+from qiskit_qap.problems import Traits
 
 QUICK = ("--steps", 20, "--restarts", 1, "--instances", 40)
 
@@ -27,6 +30,33 @@ def test_trained_model_solves_a_file_and_trains_further(cli, tmp_path):
     assert json.loads(further.out)["initial_loss"] == pytest.approx(figures["validation_loss"])
     wrong_size = cli("train", "--model", out, "--problem", "tsp", "--size", 5, "--out", out, "--force")
     assert (wrong_size.code, "of size 3, not 4" in wrong_size.err) == (2, True)
+
+
+def test_the_papers_matching_trains_under_noise_as_without(cli, tmp_path):
+    task = ("--model", "qap-qnn", "--blocks", 2, "--problem", "paper-matching", "--size", 3, "--steps", 20)
+    task += ("--batch-size", 8, "--instances", 160, "--out", tmp_path / "model.json", "--json")
+    exact, noisy = (cli("train", *task, *more) for more in ((), ("--noise", 0.02, "--shots", 1024)))
+    assert "Training takes 256 circuits" in noisy.err and "Step 1 of 20" in noisy.err
+    exact, noisy = json.loads(exact.out), json.loads(noisy.out)
+    assert noisy["accuracy"] == pytest.approx(exact["accuracy"], abs=0.03)
+    assert noisy["accuracy"] > 0.7, "a guess gets a third"
+
+
+@pytest.mark.parametrize(
+    ("gradient", "circuits"), [("adjoint", 1), ("central", 5), ("spsa", 9), ("shift", None)]
+)
+def test_the_gradient_option_sets_the_circuits(cli, tmp_path, gradient, circuits):
+    task = ("--problem", "lawler", "--size", 2, "--blocks", 1, "--instances", 2, "--steps", 1, "--json")
+    run = cli("train", *task, "--noise", 0.02, "--gradient", gradient, "--out", tmp_path / "model.json")
+    for_each = (json.loads(run.out)["circuits"] - 2) / 2  # Two looks at one problem, and a batch of two.
+    assert for_each == circuits or (circuits is None and for_each > 9)
+
+
+def test_a_checkpoint_from_before_the_adjoint_gradient_keeps_its_effort(tmp_path):
+    checkpoint = Path(__file__).parents[1] / "released" / "fc064c5" / "fit-aer.checkpoint"
+    arguments = MatchingQNN(1), Traits(fast=False), None
+    assert default_effort(*arguments, checkpoint, 3, paper=False) == TrainingEffort(20, 1, 128)
+    assert default_effort(*arguments, tmp_path / "none", 3, paper=False).steps == 100
 
 
 def test_own_files(cli, tmp_path):

@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from qiskit_qap.learning import Validation
 from qiskit_qap.learning.fit_run import best_of
 from qiskit_qap.problems import random_problems
 from qiskit_qap.solvers.quality import assess
+from qiskit_qap.support import LongWaitWarning
 from tests.models.ansatz import custom_model
 
 TOURS = random_problems("tsp", 3, 60, seed=0)
@@ -80,7 +82,8 @@ def test_restarts_are_ranked_by_error_and_steps_by_loss():
     assert best_of([Validation(*look, None) for look in looks]) == Validation(1, 9, 4.9, 0.01, None)
 
 
-def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch):
+@pytest.mark.parametrize(("gradient", "count"), [(None, 14), ("central", 46)])
+def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch, gradient, count):
     backend, circuits = AerSimulator(noise_model=bit_phase_flip(0.02)), []
     from qiskit_qap.runtime.aer.driver import AerDriver
 
@@ -88,14 +91,28 @@ def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch):
 
     def counting(self, request, shots, rng):
         if not circuits:
-            assert "Training takes 46 circuits, with 4,600 shots" in capsys.readouterr().err
+            assert f"Training takes {count} circuits, with {100 * count:,} shots" in capsys.readouterr().err
         circuits.append(len(request.values))
         return sample(self, request, shots, rng)
 
     monkeypatch.setattr(AerDriver, "sample", counting)
     model = MatchingQNN(blocks=1)
-    result = fit(model, TOURS[:8], validation=TOURS[8:11], steps=2, batch_size=4, backend=backend, shots=100)
+    result = fit(
+        model,
+        TOURS[:8],
+        validation=TOURS[8:11],
+        steps=2,
+        batch_size=4,
+        backend=backend,
+        shots=100,
+        gradient=gradient,
+    )
     assert (result.circuits, result.shots) == (sum(circuits), 100 * sum(circuits))
+
+
+def test_a_long_run_says_so_before_its_first_step():
+    with warnings.catch_warnings(action="error"), pytest.raises(LongWaitWarning, match="Training will take"):
+        fit(QapQNN(), random_problems("tsp", 4, 40, seed=0), backend=AerSimulator(), progress=False)
 
 
 def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
