@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from qiskit_qap.learning import QapConnector, QapNetwork, fit
     from qiskit_qap.loading import load_model
-    from qiskit_qap.models import CircuitModel, MatchingQNN, QapQNN
+    from qiskit_qap.models import CircuitModel, CompactQNN, MatchingQNN, QapQNN
     from qiskit_qap.problems import QAP, TSP, read_problem
     from qiskit_qap.runtime import bit_phase_flip
     from qiskit_qap.solvers import solve
@@ -18,6 +18,7 @@ _HOMES = {
     "TSP": "qiskit_qap.problems",
     "read_problem": "qiskit_qap.problems",
     "CircuitModel": "qiskit_qap.models",
+    "CompactQNN": "qiskit_qap.models",
     "MatchingQNN": "qiskit_qap.models",
     "QapQNN": "qiskit_qap.models",
     "QapConnector": "qiskit_qap.learning",
@@ -32,6 +33,7 @@ __all__ = [
     "QAP",
     "TSP",
     "CircuitModel",
+    "CompactQNN",
     "MatchingQNN",
     "QapConnector",
     "QapNetwork",

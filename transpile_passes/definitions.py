@@ -53,15 +53,21 @@ def _energy(circuit: QuantumCircuit, energy: Energy) -> None:
         circuit.rz(-fields[vertex], vertex)
     for factor, entries in energy.terms:
         for (u, v), entry in entries.items():
-            if u != v:
+            if u != v and not _is_zero(entry):
                 circuit.rzz(factor * entry, u, v)
 
 
 def _turns(circuit: QuantumCircuit, turns: Turns) -> None:
     for vertex, angle in zip(turns.order, turns.angles(), strict=True):
+        if _is_zero(angle):
+            continue
         if controls := list(layers.conflicts(layers.layer_size(circuit.num_qubits), vertex)):
             circuit.x(controls)
             circuit.mcrx(angle, controls, vertex)
             circuit.x(controls)
         else:
             circuit.rx(angle, vertex)
+
+
+def _is_zero(angle: Angle) -> bool:
+    return isinstance(angle, float) and not angle

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.circuits.decoding_kernels import complete_matchings, nearest_permutations
+from qiskit_qap.circuits.decoding_kernels import assign_each, complete_matchings
 from qiskit_qap.circuits.sinkhorn import balance
-from qiskit_qap.support import Bits, Indices, Seed, check_count
+from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 from transpile_passes.layers import layer_size
 
 
@@ -69,8 +69,14 @@ def decode_nearest(bits: ArrayLike, *, seed: Seed = None) -> Indices:
     shots, n = _as_shots(bits)
     # Over a whole permutation these sum to less than one bit.
     tie_breaks = np.random.default_rng(seed).random(shots.shape) / n
-    assignments = np.empty((*shots.shape[:2], n), dtype=np.intp)
-    nearest_permutations(shots, tie_breaks, assignments)
+    return best_assignments((shots + tie_breaks).reshape(*shots.shape[:2], n, n))
+
+
+def best_assignments(scores: Floats) -> Indices:
+    """``[..., item]``: the places with the highest sum of the finite ``scores[..., place, item]``."""
+    n = scores.shape[-1]
+    assignments = np.empty(scores.shape[:-1], dtype=np.intp)
+    assign_each(np.ascontiguousarray(scores, np.float64).reshape(-1, n, n), assignments.reshape(-1, n))
     return assignments
 
 

@@ -90,14 +90,14 @@ def complete_matchings(bits: Bits, scores: Floats, min_placed: int, assignments:
 
 
 @jit()
-def nearest_permutations(bits: Bits, tie_breaks: Floats, assignments: Indices) -> None:
-    """Fill ``assignments`` with the permutations that maximise the sum of ``bits + tie_breaks``."""
-    rows, shots, n = assignments.shape
+def assign_each(scores: Floats, assignments: Indices) -> None:
+    """Fill ``assignments[k, item]`` with the places that maximise the sum of ``scores[k, place, item]``."""
+    n = assignments.shape[1]
     cost, reals, links = np.empty((n, n)), np.empty((3, n + 1)), np.empty((3, n + 1), np.intp)
-    for row in range(rows):
-        for shot in range(shots):
-            for vertex in range(n * n):
-                cost[vertex % n, vertex // n] = -tie_breaks[row, shot, vertex] - bits[row, shot, vertex]
-            owner = _assign(cost, n, reals, links)
-            for place in range(n):
-                assignments[row, shot, owner[place]] = place
+    for k in range(len(scores)):
+        for place in range(n):
+            for item in range(n):
+                cost[item, place] = -scores[k, place, item]
+        owner = _assign(cost, n, reals, links)
+        for place in range(n):
+            assignments[k, owner[place]] = place

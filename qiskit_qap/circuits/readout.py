@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import isqrt
+from math import factorial, isqrt
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -46,10 +46,15 @@ class Readout:
         """``[row, qubit]``: the bits that stand for ``assignments[row, item]``."""
         return one_hot(assignments)
 
-    def outcomes(self, output: Output) -> Bits | None:
-        """The bit strings that must be observed for ``output``, or ``None`` for the qubits' marginals."""
+    def count(self, output: Output) -> int:
+        """How many numbers ``output`` holds."""
         if output not in ("marginals", "permutations"):
             raise ValueError(f"output must be 'marginals' or 'permutations', not {output!r}.")
+        return factorial(self.size) if output == "permutations" else self.size**2
+
+    def outcomes(self, output: Output) -> Bits | None:
+        """The bit strings that must be observed for ``output``, or ``None`` for the qubits' marginals."""
+        self.count(output)
         return self.bits(permutations(self.size)) if output == "permutations" else None
 
     def outputs(self, observed: Floats, features: Floats, output: Output) -> Floats:

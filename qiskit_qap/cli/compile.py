@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
+from qiskit_qap.cli.backend_options import FractionalOption, LayoutOption, resolve_backend
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr, stdout
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
@@ -19,7 +20,7 @@ from qiskit_qap.support import write_atomically
 
 if TYPE_CHECKING:
     from qiskit import QuantumCircuit
-    from qiskit.providers import BackendV2
+    from qiskit.circuit import Parameter
 
     from qiskit_qap.models import CircuitModel
     from qiskit_qap.problems import QAP
@@ -35,12 +36,14 @@ _ROWS: dict[str, tuple[str, Callable[[Any], str]]] = {
 }
 
 ModelOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A model file, instead of the shallow pretrained weights.")
+    Path | None, typer.Option(metavar="FILE", help="A model file, instead of the one that solve uses.")
 ]
 DeviceOption = Annotated[
     str,
     typer.Option(
-        "--backend", metavar="NAME", help="fake_NAME, a snapshot of a device; or ibm_NAME. No job is sent."
+        "--backend",
+        metavar="NAME",
+        help="fake_NAME, trajectory_NAME or ibm_NAME, as for solve. No job is sent.",
     ),
 ]
 SizeOption = Annotated[
@@ -65,6 +68,8 @@ def run(
     backend: DeviceOption = "fake_boston",
     subproblem_size: SizeOption = None,
     optimization_level: LevelOption = 2,
+    layout: LayoutOption = None,
+    fractional_gates: FractionalOption = False,
     stock: StockOption = True,
     out: OutOption = None,
     plot: Annotated[Path | None, plot_option("the layout on the chip")] = None,
@@ -72,11 +77,16 @@ def run(
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
-    """Compile a problem's circuit for a device, and compare its cost with stock Qiskit's."""
+    """Compile the circuit that solve would run on a device, and compare its cost with stock Qiskit's."""
+    from qiskit_qap.circuits.ansatz import measured
+    from qiskit_qap.models.files import default_model, load_circuit_model
     from qiskit_qap.problems import read_problem
-    from qiskit_qap.runtime import get_backend
+    from qiskit_qap.runtime import traits_of
+    from qiskit_qap.runtime.compilation import compile_for
+    from qiskit_qap.runtime.options import Options
+    from qiskit_qap.solvers.sampling import piece_size
     from transpile_passes.metrics import circuit_metrics
-    from transpile_passes.preset import generate_qap_pass_manager
+    from transpile_passes.passes import FoldRzzAngles
     from transpile_passes.stock import transpile_as_stock
 
     if out is not None:
@@ -87,19 +97,22 @@ def run(
     if backend.lower() == "aer":
         raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
-    network, device = _load(model), get_backend(backend)
-    size = _circuit_size(problem, network, device, subproblem_size)
-    circuit = network.bind(problem) if size == problem.size else _subproblem_circuit(network, size)
-    _measure_vertices(circuit, size)
+    device, options = resolve_backend(backend, layout=layout, fractional_gates=fractional_gates)
+    assert device is not None
+    network = default_model(traits_of(device)) if model is None else load_circuit_model(model)
+    size = min(subproblem_size or piece_size(network.on(device), problem.size), problem.size)
+    ansatz, values = network.ansatz(size), _known_values(network, problem, size)
 
     with stderr.status("Compiling") as status:
-        manager = generate_qap_pass_manager(
-            device, optimization_level=optimization_level, seed_transpiler=seed
-        )
-        compiled = manager.run(circuit)
+        # As solve does, compile first: numbers would let gates vanish that its circuit keeps.
+        routed = compile_for(ansatz, device.target, Options(**options), level=optimization_level, seed=seed)
+        routed.global_phase = 0
+        routed.assign_parameters(values, inplace=True, strict=False)
+        compiled = FoldRzzAngles()(routed) if fractional_gates else routed
         if out is not None:
             write_atomically(out, _serialise(compiled, out.suffix.lower()))
         status.update("Compiling with stock Qiskit")
+        circuit = measured(ansatz.circuit, ansatz.readout).assign_parameters(values, strict=False)
         baseline = transpile_as_stock(circuit, backend=device, seed=seed) if stock else None
     report = {
         "model": repr(network),
@@ -116,42 +129,19 @@ def run(
         print_json(report)
     else:
         _print_report(report)
-    write_plot(plot, lambda plots: plots.plot_chip_layout(compiled, device))
+    write_plot(plot, lambda plots: plots.plot_chip_layout(routed, device))
 
 
-def _load(path: Path | None) -> CircuitModel:
-    from qiskit_qap.models import MatchingQNN, load_circuit_model
-
-    return MatchingQNN.pretrained(shallow=True) if path is None else load_circuit_model(path)
-
-
-def _circuit_size(problem: QAP, model: CircuitModel, device: BackendV2, wanted: int | None) -> int:
-    """The whole size if the model solves that in one circuit, or else the size that solve cuts it to."""
-    if wanted is not None:
-        return min(wanted, problem.size)
-    if problem.size <= max(model.sizes, default=problem.size):
-        return problem.size
-    return max([*model.on(device).sizes, 2])
-
-
-def _subproblem_circuit(model: CircuitModel, size: int) -> QuantumCircuit:
-    """The circuit with the model's weights, and with a sub-problem's features left as parameters."""
+def _known_values(model: CircuitModel, problem: QAP, size: int) -> dict[Parameter, Any]:
+    """The model's weights, and the problem's features or, for sub-problems, a parameter for each."""
     from qiskit.circuit import Parameter
 
     ansatz = model.ansatz(size)
     # OpenQASM has no parameter vectors, and Qiskit orders lone parameters by name: x10 would precede x2.
     digits = len(str(len(ansatz.inputs)))
-    features = [Parameter(f"x{index:0{digits}}") for index in range(len(ansatz.inputs))]
-    values = zip((*ansatz.inputs, *ansatz.weights), (*features, *model.weights), strict=True)
-    return ansatz.circuit.assign_parameters(dict(values), strict=False)
-
-
-def _measure_vertices(circuit: QuantumCircuit, size: int) -> None:
-    from qiskit import ClassicalRegister
-
-    bits = ClassicalRegister(size * size, "meas")
-    circuit.add_register(bits)
-    circuit.measure(range(len(bits)), bits)
+    names = (Parameter(f"x{index:0{digits}}") for index in range(len(ansatz.inputs)))
+    features = model.encode([problem])[0] if size == problem.size else names
+    return dict(zip(ansatz.parameters, (*features, *model.weights), strict=True))
 
 
 def _serialise(circuit: QuantumCircuit, suffix: str) -> bytes:

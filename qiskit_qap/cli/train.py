@@ -43,7 +43,7 @@ def run(
     context: typer.Context,
     out: Annotated[Path, typer.Option("--out", "--output", "-o", help="The model file to write.")],
     model: Annotated[
-        str, typer.Option(help="matching-qnn, qap-qnn, or a model file to train further.")
+        str, typer.Option(help="matching-qnn, compact-qnn, qap-qnn, or a model file to train further.")
     ] = "matching-qnn",
     problem: Annotated[
         str | None,
@@ -58,7 +58,9 @@ def run(
     data: Annotated[
         Path | None, typer.Option(help="A folder of your own small problem files, instead of a family.")
     ] = None,
-    blocks: Annotated[int | None, _count("By default 16 for matching-qnn and 6 for qap-qnn.")] = None,
+    blocks: Annotated[
+        int | None, _count("By default 16 for matching-qnn, 2 for compact-qnn and 6 for qap-qnn.")
+    ] = None,
     m: Annotated[int | None, _count("qap-qnn's qubits for each vertex (default 1).")] = None,
     loss: Annotated[
         Literal["supervised", "label-free", "expected", "cvar"] | None,
@@ -158,17 +160,17 @@ def run(
 
 
 def _make_model(name: str, blocks: int | None, m: int | None, rng: Any) -> CircuitModel:
-    from qiskit_qap.models import MatchingQNN, QapQNN, load_circuit_model
+    from qiskit_qap.models import CompactQNN, MatchingQNN, QapQNN, load_circuit_model
 
     shape: dict[str, Any] = {key: value for key, value in (("blocks", blocks), ("m", m)) if value}
     if name == QapQNN.family:
         return QapQNN(**shape, seed=rng)
-    if name == MatchingQNN.family:
+    if name in (MatchingQNN.family, CompactQNN.family):
         if m:
             raise ValueError("--m is for qap-qnn only.")
-        return MatchingQNN(**shape)
+        return (MatchingQNN if name == MatchingQNN.family else CompactQNN)(**shape)
     if not Path(name).exists():
-        raise ValueError(f"--model takes matching-qnn, qap-qnn or a model file, and there is no file {name}.")
+        raise ValueError(f"--model takes matching-qnn, compact-qnn, qap-qnn or a file. There is no {name}.")
     if shape:
         raise ValueError("A model file fixes --blocks and --m.")
     return load_circuit_model(name)

@@ -54,9 +54,8 @@ class QapNetwork(NeuralNetwork):
         **options: Any,
     ) -> None:
         ansatz = model.ansatz(n)
-        outcomes = ansatz.readout.outcomes(output)
         # The output is flat, since TorchConnector gets the input gradient of a 2-D one wrong.
-        outputs = n * n if outcomes is None else len(outcomes)
+        outputs = ansatz.readout.count(output)
         super().__init__(len(ansatz.inputs), len(ansatz.weights), sparse=False, output_shape=outputs)
         self.model, self.output, self._input_gradients = model, output, input_gradients
         self._size, self._backend, self._options = n, backend, options

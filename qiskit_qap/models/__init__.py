@@ -1,8 +1,9 @@
-"""Circuit models: a user's own ansatz, the paper's QAP-QNN, and MatchingQNN."""
+"""Circuit models: a user's own ansatz, the paper's QAP-QNN, MatchingQNN and CompactQNN."""
 
 from qiskit_qap.models.circuit_model import CircuitModel, CircuitProposer
+from qiskit_qap.models.compact_qnn import CompactQNN
 from qiskit_qap.models.files import load_circuit_model
 from qiskit_qap.models.matching_qnn import MatchingQNN
 from qiskit_qap.models.qap_qnn import QapQNN
 
-__all__ = ["CircuitModel", "CircuitProposer", "MatchingQNN", "QapQNN", "load_circuit_model"]
+__all__ = ["CircuitModel", "CircuitProposer", "CompactQNN", "MatchingQNN", "QapQNN", "load_circuit_model"]

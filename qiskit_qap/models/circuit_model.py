@@ -6,7 +6,8 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +18,7 @@ from qiskit_qap.circuits.decoding import decode_marginals
 from qiskit_qap.circuits.readout import Readout
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, Traits, random_problems, stack
 from qiskit_qap.runtime import Executor, traits_of
-from qiskit_qap.support import Floats, Seed, check_count, write_record
+from qiskit_qap.support import Floats, Seed, check_count, read_record, write_record
 from transpile_passes.layers import Angle
 
 if TYPE_CHECKING:
@@ -192,6 +193,13 @@ class CircuitModel:
         """Write a model file. It holds no code, so ``load_model`` needs an ansatz of your own again."""
         fields = {"family": self.family, "options": self.options, "size": self.size, "sense": self.sense}
         write_record(path, *FORMAT, {**fields, "weights": self.weights.tolist()})
+
+    @classmethod
+    def _shipped(cls, name: str) -> Self:
+        record = read_record(Path(__file__).parent / "pretrained" / f"{name}.json", *FORMAT)
+        model = cls(**record["options"])
+        model.weights = record["weights"]
+        return model
 
     def _check_size(self, n: int) -> None:
         if self.size not in (None, n):

@@ -1,15 +1,22 @@
-"""Reads what ``CircuitModel.save`` wrote."""
+"""Reads what ``CircuitModel.save`` wrote, and picks among the shipped models."""
 
 from __future__ import annotations
 
 import os
 
 from qiskit_qap.models.circuit_model import FORMAT, Build, CircuitModel, Encode
+from qiskit_qap.models.compact_qnn import CompactQNN
 from qiskit_qap.models.matching_qnn import MatchingQNN
 from qiskit_qap.models.qap_qnn import QapQNN
+from qiskit_qap.problems import Traits
 from qiskit_qap.support import check_count, holds_tensors, read_record
 
-_BUILT_IN = {family.family: family for family in (MatchingQNN, QapQNN)}
+_BUILT_IN = {family.family: family for family in (CompactQNN, MatchingQNN, QapQNN)}
+
+
+def default_model(traits: Traits) -> CircuitModel:
+    """The shipped model that ``solve`` uses on a backend with these traits."""
+    return CompactQNN.pretrained() if traits.gate_noise else MatchingQNN.pretrained(shallow=not traits.fast)
 
 
 def load_circuit_model(

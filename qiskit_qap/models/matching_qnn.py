@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,11 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import ConstraintGate, CostGate
 from qiskit_qap.circuits.readout import MatchingReadout
-from qiskit_qap.models.circuit_model import FORMAT, CircuitModel
+from qiskit_qap.models.circuit_model import CircuitModel
 from qiskit_qap.problems import ProblemBatch, Traits, normalise
-from qiskit_qap.support import Floats, Seed, check_count, read_record
+from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle, compatible_pairs
 
-_PRETRAINED = Path(__file__).parent / "pretrained"
 _COST_WEIGHTS, _BLOCK_WEIGHTS = 3, 5
 
 
@@ -43,11 +41,8 @@ class MatchingQNN(CircuitModel):
 
     @classmethod
     def pretrained(cls, *, shallow: bool = False) -> MatchingQNN:
-        """The shipped weights: deep ones for the simulator, or ``shallow`` ones for a noisy device."""
-        record = read_record(_PRETRAINED / ("device.json" if shallow else "simulator.json"), *FORMAT)
-        model = cls(**record["options"])
-        model.weights = record["weights"]
-        return model
+        """The shipped weights: deep ones for the simulator, or ``shallow`` ones for a slow simulator."""
+        return cls._shipped("device" if shallow else "simulator")
 
     @property
     def options(self) -> dict[str, Any]:

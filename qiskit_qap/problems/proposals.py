@@ -46,6 +46,7 @@ class Traits:
         gate_noise: Whether gates err, so that only shallow circuits are of use.
         qubits: The most qubits that are worth running in an arbitrary circuit.
         matching_size: The largest layer that is worth running in one that stays within the partial matchings.
+        compact_size: The largest problem that is worth running in CompactQNN's far shallower circuit.
     """
 
     fast: bool = True
@@ -53,6 +54,7 @@ class Traits:
     gate_noise: bool = False
     qubits: int = 25
     matching_size: int = 8
+    compact_size: int = 8
 
 
 class Proposer(Protocol):

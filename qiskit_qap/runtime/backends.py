@@ -58,7 +58,11 @@ def traits_of(backend: BackendV2 | None) -> Traits:
     if not (width := getattr(backend, "num_qubits", None)):
         return traits
     return replace(
-        traits, qubits=min(traits.qubits, width), matching_size=min(traits.matching_size, isqrt(width))
+        traits,
+        qubits=min(traits.qubits, width),
+        matching_size=min(traits.matching_size, isqrt(width)),
+        # With its flags, CompactQNN takes n*n - 1 qubits.
+        compact_size=min(traits.compact_size, isqrt(width + 1)),
     )
 
 

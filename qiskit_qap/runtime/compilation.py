@@ -48,7 +48,13 @@ class CompiledCircuit:
 
 
 def compile_for(
-    ansatz: Ansatz, target: Target, options: Options, *, flags: bool = True, level: int | None = None
+    ansatz: Ansatz,
+    target: Target,
+    options: Options,
+    *,
+    flags: bool = True,
+    level: int | None = None,
+    seed: int = 0,
 ) -> QuantumCircuit:
     """The ansatz, measured and compiled for ``target``. Our compiler gives the same on every call."""
     from transpile_passes.preset import generate_qap_pass_manager
@@ -65,7 +71,12 @@ def compile_for(
     if manager is None:
         layout = _initial_layout(ansatz, target, options)
         manager = generate_qap_pass_manager(
-            target=target, initial_layout=layout, flags=flags, measure_flags=flags, **effort
+            target=target,
+            initial_layout=layout,
+            flags=flags,
+            measure_flags=flags,
+            seed_transpiler=seed,
+            **effort,
         )
     try:
         circuit = manager.run(measured(ansatz.circuit, ansatz.readout))

@@ -30,10 +30,11 @@ def average_shots(bits: Bits, outcomes: Bits | None, inverse: Floats | None = No
         return mix_marginals(bits.mean(axis=1), inverse)
     shares = np.empty((len(bits), len(outcomes)))
     if inverse is None:
-        words, wanted = np.packbits(bits, axis=2), np.packbits(outcomes, axis=1)
-        for column, outcome in enumerate(wanted):
-            shares[:, column] = (words == outcome).all(axis=2).mean(axis=1)
-        return shares
+        words, wanted = (np.ascontiguousarray(np.packbits(each, axis=-1)) for each in (bits, outcomes))
+        words, wanted = (each.view(f"S{each.shape[-1]}")[..., 0] for each in (words, wanted))
+        for row, ranked in enumerate(np.sort(words, axis=1)):
+            shares[row] = ranked.searchsorted(wanted, "right") - ranked.searchsorted(wanted)
+        return shares / bits.shape[1]
     for column, outcome in enumerate(outcomes):
         if_zero, if_one = inverse[np.arange(len(outcome)), :, outcome.astype(int)].T
         shares[:, column] = np.where(bits, if_one, if_zero).prod(axis=2).mean(axis=1)

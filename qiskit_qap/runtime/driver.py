@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from qiskit_qap.runtime.ibm.limits import Usage
 
 # Beyond these, today's error rates leave next to no shot intact.
-_DEVICE_QUBITS, DEVICE_SIZE = 20, 4
+_DEVICE_QUBITS, DEVICE_SIZE, _COMPACT_SIZE = 20, 4, 6
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
 SHOT_BY_SHOT_QUBITS = 15
 
@@ -76,7 +76,13 @@ class Driver:
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
         """What can be known without a circuit."""
-        return Traits(fast=False, gate_noise=True, qubits=_DEVICE_QUBITS, matching_size=DEVICE_SIZE)
+        return Traits(
+            fast=False,
+            gate_noise=True,
+            qubits=_DEVICE_QUBITS,
+            matching_size=DEVICE_SIZE,
+            compact_size=_COMPACT_SIZE,
+        )
 
     def sampler(self, rng: np.random.Generator) -> BaseSamplerV2:
         """The sampler for one job."""

@@ -29,10 +29,10 @@ if TYPE_CHECKING:
 def _with_model(call: SolveCall) -> Result:
     model: Any = call.model
     if model is None:
-        from qiskit_qap.models import MatchingQNN
+        from qiskit_qap.models.files import default_model
         from qiskit_qap.runtime import traits_of
 
-        model = MatchingQNN.pretrained(shallow=not traits_of(call.backend).fast)
+        model = default_model(traits_of(call.backend))
     if isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
     if not hasattr(model, "propose"):
@@ -81,7 +81,8 @@ def solve(
         problem: Any :class:`QAP`.
         method: ``"model"``; the same search without a circuit, as ``"uniform"``, ``"hungarian"`` or
             ``"exact"``; SciPy's ``"faq"`` or ``"2-opt"``; or one of the paper's baselines in ``METHODS``.
-        model: Any :class:`Proposer`. The default is the pretrained MatchingQNN that suits the backend.
+        model: Any :class:`Proposer`. The default is the pretrained CompactQNN on a backend with gate noise,
+            and else a pretrained MatchingQNN.
         backend: A Qiskit backend, or ``None`` for the built-in exact simulator.
         decode: Take the best of the ``"shots"``, or one assignment from the ``"marginals"`` as in the paper.
         shots: For each circuit. The default is 16 for a sub-problem, and 4096 for a whole problem, or 256 on

@@ -21,7 +21,7 @@ _LONGEST_DEFAULT_RUN_SECONDS = 60
 
 def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
     """The best assignment that ``proposer`` leads to."""
-    problem, size = call.problem, _piece_size(proposer, call)
+    problem, size = call.problem, piece_size(proposer, call.problem.size, call.subproblem_size)
     method = proposer.name
     if call.decode == "marginals":
         if not hasattr(proposer, "decode_marginals"):
@@ -49,9 +49,9 @@ def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
     return Result(problem=problem, assignment=assignment, method=method, **vars(work))
 
 
-def _piece_size(proposer: Proposer, call: SolveCall) -> int:
-    """The size of the problems that the proposer will get."""
-    sizes, whole, wanted = proposer.sizes, call.problem.size, call.subproblem_size
+def piece_size(proposer: Proposer, whole: int, wanted: int | None = None) -> int:
+    """The size of the problems that the proposer will get, for a problem of size ``whole``."""
+    sizes = proposer.sizes
     if not sizes:
         raise ValueError(f"{proposer.name} takes no size of problem: the backend is too small.")
     takes = f"{proposer.name} takes " + (

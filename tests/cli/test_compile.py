@@ -4,10 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from qiskit import qasm3, qpy
+from qiskit.quantum_info import Statevector
 
-from qiskit_qap import MatchingQNN, QapQNN, read_problem
+from qiskit_qap import CompactQNN, QapQNN, read_problem
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.runtime import get_backend
-from tests.transpile_passes.helpers import assert_runs_on, assert_same_distribution, distribution
+from tests.transpile_passes.helpers import assert_runs_on, distribution
+from transpile_passes.metrics import circuit_metrics
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUICK = ("--optimization-level", 1, "--backend", "fake_guadalupe")
@@ -15,10 +18,16 @@ QUICK = ("--optimization-level", 1, "--backend", "fake_guadalupe")
 
 @pytest.fixture
 def small(tmp_path):
-    """A problem of size 3 whose couplings survive normalisation."""
+    """A problem of size 4."""
     path = tmp_path / "small.dat"
-    np.savetxt(path, np.random.default_rng(0).integers(1, 9, (6, 3)), fmt="%d", header="3", comments="")
+    np.savetxt(path, np.random.default_rng(0).integers(1, 9, (8, 4)), fmt="%d", header="4", comments="")
     return path
+
+
+def assert_same_distribution(compiled, unmeasured):
+    """On the qubits, which come before the flags."""
+    expected = Statevector(unmeasured).probabilities()
+    np.testing.assert_allclose(distribution(compiled).reshape(-1, len(expected)).sum(0), expected, atol=1e-7)
 
 
 def load_qpy(path):
@@ -35,30 +44,51 @@ def test_report_describes_the_written_circuit_and_beats_stock(cli, small, tmp_pa
     assert report["fidelity"] > report["stock"]["fidelity"]
     assert report["duration"] < report["stock"]["duration"]
     assert_runs_on(circuit, get_backend("fake_guadalupe").target)
-    assert_same_distribution(circuit, MatchingQNN.pretrained(shallow=True).bind(read_problem(small)))
+    assert_same_distribution(circuit, CompactQNN.pretrained().bind(read_problem(small)))
 
 
 def test_openqasm_keeps_the_distribution(cli, small, tmp_path):
     result = cli("compile", small, *QUICK, "--no-stock", "-o", tmp_path / "circuit.qasm")
     assert "whole problem" in result.out and "Estimated fidelity" in result.out and "Stock" not in result.out
     circuit = qasm3.load(tmp_path / "circuit.qasm")
-    assert_same_distribution(circuit, MatchingQNN.pretrained(shallow=True).bind(read_problem(small)))
+    assert_same_distribution(circuit, CompactQNN.pretrained().bind(read_problem(small)))
 
 
 def test_openqasm_keeps_the_parameters(cli, small, tmp_path):
     cli("compile", EXAMPLES / "clinic.dat", *QUICK, "--no-stock", "-o", tmp_path / "piece.qasm")
-    model, problem = MatchingQNN.pretrained(shallow=True), read_problem(small)
-    circuit = qasm3.load(tmp_path / "piece.qasm").assign_parameters(model.encode([problem])[0])
+    model, problem = CompactQNN.pretrained(), read_problem(small)
+    circuit = qasm3.load(tmp_path / "piece.qasm").assign_parameters(model.encode([problem])[0, :-8])
     assert_same_distribution(circuit, model.bind(problem))
 
 
 def test_large_problem_gets_the_circuit_for_its_subproblems(cli, small, tmp_path):
     result = cli("compile", EXAMPLES / "clinic.dat", *QUICK, "--no-stock", "-o", tmp_path / "piece.qpy")
-    assert "Not the whole problem, of size 12" in result.out and "sub-problem of size 3" in result.out
-    model, problem = MatchingQNN.pretrained(shallow=True), read_problem(small)
+    assert "Not the whole problem, of size 12" in result.out and "sub-problem of size 4" in result.out
+    model, problem = CompactQNN.pretrained(), read_problem(small)
     circuit = load_qpy(tmp_path / "piece.qpy")
-    assert [parameter.name for parameter in circuit.parameters] == [f"x{index:02}" for index in range(27)]
-    assert_same_distribution(circuit.assign_parameters(model.encode([problem])[0]), model.bind(problem))
+    assert [parameter.name for parameter in circuit.parameters] == [f"x{index:02}" for index in range(45)]
+    assert_same_distribution(circuit.assign_parameters(model.encode([problem])[0, :-8]), model.bind(problem))
+
+
+@pytest.mark.parametrize(("backend", "size"), [("fake_boston", 4), ("trajectory_boston", 5)])
+def test_the_price_is_that_of_the_circuit_that_solve_runs(cli, backend, size):
+    report = json.loads(
+        cli("compile", EXAMPLES / "clinic.dat", "--backend", backend, "--no-stock", "--json").out
+    )
+    device = get_backend(backend)
+    run = circuit_metrics(CompactQNN.pretrained().on(device).executor(size).circuit, device)
+    assert (report["circuit_size"], report["two_qubit_gates"]) == (size, run.two_qubit_gates)
+    assert (report["duration"], report["fidelity"]) == pytest.approx((run.duration, run.fidelity))
+
+
+def test_fractional_gates_are_written_within_their_range_on_the_chosen_qubits(cli, tmp_path):
+    (problem := tmp_path / "three.dat").write_text("3\n0 5 1\n2 0 7\n9 3 0\n0 4 1\n8 0 2\n3 6 0\n")
+    options = "--backend", "fake_fractional", "--fractional-gates", "--initial-layout", "1,2,3,4"
+    assert cli("compile", problem, *options, "--subproblem-size", 3, "-o", tmp_path / "c.qpy").code == 0
+    circuit = load_qpy(tmp_path / "c.qpy")
+    angles = [gate.params[0] for gate in circuit.get_instructions("rzz")]
+    assert min(angles) >= 0 and max(angles) <= np.pi / 2 and {1, 2, 3, 4} <= set(active_qubits(circuit))
+    assert_same_distribution(circuit, CompactQNN.pretrained().bind(read_problem(problem)))
 
 
 def test_model_with_two_qubits_for_each_vertex(cli, tmp_path):
@@ -79,7 +109,7 @@ def test_aer_is_refused_since_its_gate_counts_would_mislead(cli, small):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        (("--backend", "fake_manila"), "needs 9 qubits, and the device has 5"),
+        (("--backend", "fake_manila", "--subproblem-size", 4), "9 qubits, and the backend has 5"),
         (("--backend", "fake_bostn"), "boston"),
         (("--out", "circuit.txt"), ".qpy or .qasm"),
         (("--model", "missing.json"), "missing.json"),

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
 
+from qiskit_qap import MatchingQNN
 from qiskit_qap.cli.backend_options import resolve_backend
 from qiskit_qap.runtime import TrajectoryBackend, get_backend
 from qiskit_qap.support import RunError
@@ -108,7 +109,8 @@ def test_the_command_stops_waiting_at_its_timeout_and_resumes_the_queued_job(cli
     assert json.loads(cli(*pair_on_device).out)["objective"] == 17 and len(client.jobs) == 1
 
 
-def test_the_command_keeps_more_shots_with_readout_correction(cli, pair):
-    command = ["solve", pair, "--backend", "trajectory_boston", "--json"]
+def test_the_command_keeps_more_shots_with_readout_correction(cli, pair, tmp_path):
+    MatchingQNN.pretrained(shallow=True).save(model := tmp_path / "model.json")
+    command = ["solve", pair, "--backend", "trajectory_boston", "--model", model, "--json"]
     raw, corrected = (json.loads(cli(*command, *flag).out) for flag in ([], ["--correct-readout"]))
     assert corrected["kept_share"] > raw["kept_share"]

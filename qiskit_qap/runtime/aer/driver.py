@@ -49,10 +49,14 @@ class AerDriver(Driver):
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
         if isinstance(backend, AerSimulator) and not noise_models.has_gate_noise(backend.options.noise_model):
-            return Traits(fast=False, qubits=_QUBITS, matching_size=isqrt(_QUBITS))
+            return Traits(
+                fast=False, qubits=_QUBITS, matching_size=isqrt(_QUBITS), compact_size=isqrt(_QUBITS) + 1
+            )
         # Size n takes n*n + 2n qubits with its flags.
         size = isqrt(SHOT_BY_SHOT_QUBITS + 1) - 1
-        return Traits(fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, matching_size=size)
+        return Traits(
+            fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, matching_size=size, compact_size=size + 1
+        )
 
     def sampler(self, rng: np.random.Generator) -> SamplerV2:
         options = {"run_options": self._run_options}

@@ -1,0 +1,117 @@
+"""A permutation of size n, read from (n-1)^2 qubits.
+
+With m = n - 1, the first m items and places form a block that fixes the rest. It holds a matching of m pairs
+if the last item has the last place, and else one of m - 1 pairs.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from math import factorial
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from qiskit_qap.circuits.decoding import best_assignments
+from qiskit_qap.circuits.readout import Output, Readout, one_hot
+from qiskit_qap.problems import permutations
+from qiskit_qap.support import Bits, Floats, Indices, Seed
+
+
+def block_side(n: int) -> int:
+    """The items in the block. A single item keeps its qubit, since a circuit needs one."""
+    return max(n - 1, 1)
+
+
+class CompactReadout(Readout):
+    """Qubit ``a*(n-1) + i`` says whether item i goes to place a, after both have been numbered anew.
+
+    The last 2n features are the new numbers of the places, then of the items. No other feature is consulted,
+    so the decoder knows nothing of the objective.
+
+    Assignments and outputs are in the problem's own numbering. The outputs are those of the decoded shots,
+    except that a shot with a conflict, which only noise can cause, counts as a blind guess.
+    """
+
+    @property
+    def width(self) -> int:
+        return block_side(self.size) ** 2
+
+    def bits(self, assignments: Indices) -> Bits:
+        n, m = self.size, block_side(self.size)
+        return one_hot(assignments).reshape(-1, n, n)[:, :m, :m].reshape(-1, m * m)
+
+    def outcomes(self, output: Output) -> Bits:
+        self.count(output)
+        return _matchings(self.size)[0]
+
+    def outputs(self, observed: Floats, features: Floats, output: Output) -> Floats:
+        decoded, guess = _decoding(self.size, output)
+        renumbered = observed @ decoded + guess * (1 - observed.sum(axis=1, keepdims=True))
+        outputs = np.empty(renumbered.shape)
+        np.put_along_axis(outputs, self._positions(features, output), renumbered, axis=1)
+        return outputs
+
+    def pull_back(self, upstream: Floats, features: Floats, output: Output) -> Floats:
+        decoded, guess = _decoding(self.size, output)
+        renumbered = np.take_along_axis(upstream, self._positions(features, output)[:, None], axis=2)
+        slopes = (renumbered.reshape(-1, upstream.shape[2]) @ decoded.T).reshape(*upstream.shape[:2], -1)
+        return slopes - guess * upstream.sum(axis=2, keepdims=True)
+
+    def decode(self, bits: Bits, features: Floats, seed: Seed, *, repair: bool) -> tuple[Indices, Bits]:
+        """The permutation at the least Hamming distance over vertices and flags, with ties broken at random.
+
+        That repairs every single wrong bit, so ``repair`` changes nothing. All shots are kept.
+        """
+        n, m, shots = self.size, block_side(self.size), bits.shape[:2]
+        # A vertex that was not read counts as half a 1, which is equally far from both values.
+        votes = np.full((*shots, n, n), 0.5)
+        votes[..., :m, :m] = bits[..., : m * m].reshape(*shots, m, m)
+        if n > 2 and bits.shape[2] > m * m:
+            votes[..., m, :m], votes[..., :m, m] = np.split(~bits[..., m * m :], 2, axis=2)
+        # Over a whole permutation these sum to less than half a vote.
+        votes += np.random.default_rng(seed).random(votes.shape) / (2 * n)
+        places, items = (order[:, None] for order in self._orders(features))
+        assignments = np.empty((*shots, n), dtype=np.intp)
+        np.put_along_axis(assignments, items, np.take_along_axis(places, best_assignments(votes), axis=2), 2)
+        return assignments, np.ones(shots, dtype=np.bool_)
+
+    def _orders(self, features: Floats) -> tuple[Indices, Indices]:
+        """``[row, new number]``: the problem's own places, and its items."""
+        orders = np.asarray(features)[:, -2 * self.size :].reshape(-1, 2, self.size).argsort(kind="stable")
+        return orders[:, 0], orders[:, 1]
+
+    def _positions(self, features: Floats, output: Output) -> Indices:
+        """``[row, k]``: where the k-th vertex or permutation of the new numbering stands in the problem's."""
+        n, (places, items) = self.size, self._orders(features)
+        if output == "marginals":
+            return (places[:, :, None] * n + items[:, None]).reshape(len(places), -1)
+        # Read as numbers in base n, the permutations are listed in ascending order.
+        digits = float(n) ** np.arange(n)[::-1]
+        terms = (places[:, :, None] * digits[items][:, None]).reshape(len(places), -1)
+        return np.searchsorted(permutations(n) @ digits, terms @ one_hot(permutations(n)).T)
+
+
+@cache
+def _matchings(n: int) -> tuple[Bits, csr_array]:
+    """The block's partial matchings ``[matching, qubit]``, and the chance that each decodes to a permutation.
+
+    One with too few pairs is equally near to all the matchings of m - 1 pairs that contain it.
+    """
+    m = block_side(n)
+    places = permutations(n)[:, :m]
+    pairs = np.where(places < m, 1 << (np.minimum(places, m - 1) * m + np.arange(m)), 0)
+    subsets = np.arange(2**m) >> np.arange(m)[:, None] & 1
+    sources = ~pairs.all(axis=1, keepdims=True) | subsets.all(axis=0)
+    codes, matching, ties = np.unique((pairs @ subsets)[sources], return_inverse=True, return_counts=True)
+    chances = csr_array((1 / ties[matching], (matching, sources.nonzero()[0])))
+    return (codes[:, None] >> np.arange(m * m) & 1).astype(np.bool_), chances
+
+
+@cache
+def _decoding(n: int, output: Output) -> tuple[Floats | csr_array, float]:
+    """``[matching, output]``, and the value of each output for a blind guess."""
+    chances = _matchings(n)[1]
+    if output == "permutations":
+        return chances, 1 / factorial(n)
+    return chances @ one_hot(permutations(n)).astype(np.float64), 1 / n
