@@ -11,11 +11,11 @@ from numba import njit
 from peers import ours
 
 from qiskit_qap import MatchingQNN, QapQNN
-from qiskit_qap.simulator.full import FullBasis
+from qiskit_qap.simulator.exact.full import FullBasis
+from qiskit_qap.simulator.exact.lowering import lower
+from qiskit_qap.simulator.exact.program import Diagonal, RYLayer
 from qiskit_qap.simulator.kernels import full
 from qiskit_qap.simulator.kernels.vectors import LANES, load, store
-from qiskit_qap.simulator.lowering import lower
-from qiskit_qap.simulator.program import Diagonal, RYLayer
 
 # Textbook counts for one amplitude and one RY or diagonal:
 # 6 in each forward pass, 12 to undo two states, 4 for the slope.

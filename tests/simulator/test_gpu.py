@@ -32,9 +32,9 @@ def with_standard_gates():
 def test_gpu_agrees_with_cpu(build, monkeypatch):
     if config.ENABLE_CUDASIM:
         # The interpreter starts a Python thread for each GPU thread.
-        monkeypatch.setattr("qiskit_qap.simulator.gpu._THREADS", 2)
-        monkeypatch.setattr("qiskit_qap.simulator.gpu._MOST_BLOCKS", 2)
-    monkeypatch.setattr("qiskit_qap.simulator.gpu._MOST_INSTANCES", 2)
+        monkeypatch.setattr("qiskit_qap.simulator.exact.gpu._THREADS", 2)
+        monkeypatch.setattr("qiskit_qap.simulator.exact.gpu._MOST_BLOCKS", 2)
+    monkeypatch.setattr("qiskit_qap.simulator.exact.gpu._MOST_INSTANCES", 2)
     circuit, rng = build(), np.random.default_rng(0)
     gpu, cpu = Simulator(circuit, device="cuda"), Simulator(circuit)
     values, width = random_values(circuit, 3), circuit.num_qubits

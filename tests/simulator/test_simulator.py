@@ -169,7 +169,7 @@ def test_one_instance_agrees_with_the_same_in_a_batch():
 
 @pytest.mark.parametrize("threshold", ["basis._UPDATES_PER_THREAD", "full._AMPLITUDES_PER_THREAD"])
 def test_threads_do_not_change_the_result(monkeypatch, threshold):
-    monkeypatch.setattr(f"qiskit_qap.simulator.{threshold}", 1 << 13)
+    monkeypatch.setattr(f"qiskit_qap.simulator.exact.{threshold}", 1 << 13)
     circuit = mixed_gates()
     values, upstream = random_values(circuit, 4), np.random.default_rng(0).normal(size=(4, 15))
     one, three = Simulator(circuit, threads=1), Simulator(circuit, threads=3)
@@ -181,7 +181,7 @@ def test_chunks_of_matchings_do_not_change_the_result(monkeypatch):
     circuit = matching_layers(4, diagonal_gates=True)
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, 16))
     whole = Simulator(circuit).gradient(values, upstream)
-    monkeypatch.setattr("qiskit_qap.simulator.matchings._CHUNK_AMPLITUDES", 16 * 7)
+    monkeypatch.setattr("qiskit_qap.simulator.exact.matchings._CHUNK_AMPLITUDES", 16 * 7)
     np.testing.assert_allclose(Simulator(circuit).gradient(values, upstream), whole, atol=1e-5)
 
 

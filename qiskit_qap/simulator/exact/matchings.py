@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.basis import Basis, CpuWorkspace, Plan, Workspace
-from qiskit_qap.simulator.kernels import matchings
-from qiskit_qap.simulator.kernels.vectors import LANES
-from qiskit_qap.simulator.program import (
+from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
+from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Diagonal,
     Flip,
@@ -23,6 +21,8 @@ from qiskit_qap.simulator.program import (
     RYLayer,
     schedule,
 )
+from qiskit_qap.simulator.kernels import matchings
+from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.layers import conflicts
 

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.basis import Basis, CpuWorkspace, Plan, Workspace
-from qiskit_qap.simulator.kernels import full, full_tables
-from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
-from qiskit_qap.simulator.program import (
+from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
+from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Flip,
     LoweredCircuit,
@@ -23,6 +21,8 @@ from qiskit_qap.simulator.program import (
     bit_mask,
     schedule,
 )
+from qiskit_qap.simulator.kernels import full, full_tables
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.threads import run_together
 from qiskit_qap.support import Bits, Floats, Indices
 

@@ -10,10 +10,10 @@ from numba import cuda
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.matchings import MatchingBasis, listing
+from qiskit_qap.simulator.exact.program import ControlledRX, Flip, Phase, RYLayer, Step, bit_mask
 from qiskit_qap.simulator.kernels import cuda as kernels
-from qiskit_qap.simulator.matchings import MatchingBasis, listing
-from qiskit_qap.simulator.program import ControlledRX, Flip, Phase, RYLayer, Step, bit_mask
 from qiskit_qap.support import Bits, Floats, Indices
 
 _THREADS = 128

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from qiskit.circuit import Parameter, QuantumCircuit
 
-from qiskit_qap.simulator.basis import Basis, Plan, Workspace
-from qiskit_qap.simulator.full import FullBasis
-from qiskit_qap.simulator.lowering import lower
-from qiskit_qap.simulator.matchings import MatchingBasis, stays_among_matchings
+from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.full import FullBasis
+from qiskit_qap.simulator.exact.lowering import lower
+from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
 from qiskit_qap.simulator.memory import workspaces_that_fit
 from qiskit_qap.simulator.threads import run_together
 from qiskit_qap.support import Bits, Floats, Seed, check_count
@@ -71,7 +71,7 @@ class Simulator:
         basis = MatchingBasis if stays_among_matchings(self._program) else FullBasis
         self._basis: Basis = basis(self._program)
         if device == "cuda":
-            from qiskit_qap.simulator.gpu import GpuBasis
+            from qiskit_qap.simulator.exact.gpu import GpuBasis
 
             self._basis = GpuBasis(self._basis)
 

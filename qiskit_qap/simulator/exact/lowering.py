@@ -10,7 +10,7 @@ import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
 
 from qiskit_qap.simulator.angles import ZERO, AngleCollector, Sum
-from qiskit_qap.simulator.program import (
+from qiskit_qap.simulator.exact.program import (
     TABLES_PER_DIAGONAL,
     ControlledRX,
     Diagonal,

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
+from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.kernels import amplitudes as kernels
-from qiskit_qap.simulator.program import LoweredCircuit
 from qiskit_qap.support import Bits, Floats, Indices
 
 _PAGE = 4096
