@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qiskit_qap.learning import QapConnector, QapNetwork, fit
+    from qiskit_qap.learning import QapConnector, QapLayer, QapNetwork, fit
     from qiskit_qap.loading import load_model
     from qiskit_qap.models import CircuitModel, CompactQNN, MatchingQNN, QapQNN
     from qiskit_qap.problems import QAP, TSP, read_problem
@@ -22,6 +22,7 @@ _HOMES = {
     "MatchingQNN": "qiskit_qap.models",
     "QapQNN": "qiskit_qap.models",
     "QapConnector": "qiskit_qap.learning",
+    "QapLayer": "qiskit_qap.learning",
     "QapNetwork": "qiskit_qap.learning",
     "fit": "qiskit_qap.learning",
     "bit_phase_flip": "qiskit_qap.runtime",
@@ -36,6 +37,7 @@ __all__ = [
     "CompactQNN",
     "MatchingQNN",
     "QapConnector",
+    "QapLayer",
     "QapNetwork",
     "QapQNN",
     "bit_phase_flip",

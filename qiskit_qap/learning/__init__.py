@@ -3,6 +3,7 @@
 from qiskit_qap.learning.connector import QapConnector
 from qiskit_qap.learning.fit_run import FitResult, Validation
 from qiskit_qap.learning.fitting import fit
+from qiskit_qap.learning.layer import QapLayer
 from qiskit_qap.learning.losses import (
     cvar_loss,
     expected_loss,
@@ -17,6 +18,7 @@ from qiskit_qap.learning.network import QapNetwork
 __all__ = [
     "FitResult",
     "QapConnector",
+    "QapLayer",
     "QapNetwork",
     "Validation",
     "cvar_loss",

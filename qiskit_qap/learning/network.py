@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,11 +18,34 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 
+class HeldBackend:
+    """A backend and its options, inside something that gets copied and pickled.
+
+    A copy shares them, and with them a device's connection and budget. A pickle keeps only a real device's
+    name, since the backend object holds the account's token.
+    """
+
+    def __init__(self, backend: BackendV2 | None, options: dict[str, Any]) -> None:
+        self._backend, self.options = backend, options
+
+    def get(self) -> BackendV2 | None:
+        if isinstance(self._backend, str):
+            self._backend = get_backend(self._backend)
+        return self._backend
+
+    def __getstate__(self) -> dict[str, Any]:
+        if isinstance(self._backend, str) or not traits_of(self._backend).paid:
+            return vars(self)
+        return vars(self) | {"_backend": getattr(self._backend, "name", None)}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> HeldBackend:
+        return self
+
+
 class QapNetwork(NeuralNetwork):
     """A model's circuit for size n, as a ``NeuralNetwork``. Its inputs are ``model.encode(problems)``.
 
-    It can be pickled, and so saved with ``torch.save``. A real device is stored by its name alone, since
-    the backend object holds the account's token.
+    It can be pickled, and so saved with ``torch.save``. A real device is stored by its name alone.
 
     Args:
         model: The circuit model.
@@ -58,15 +80,15 @@ class QapNetwork(NeuralNetwork):
         outputs = ansatz.readout.count(output)
         super().__init__(len(ansatz.inputs), len(ansatz.weights), sparse=False, output_shape=outputs)
         self.model, self.output, self._input_gradients = model, output, input_gradients
-        self._size, self._backend, self._options = n, backend, options
+        self._size, self._backend = n, HeldBackend(backend, options)
         self.executor = Executor(ansatz, backend, seed=seed, **options)
         self._rng = self.executor.rng
 
     @cached_property
     def executor(self) -> Executor:
         """What runs the circuit. A network that was unpickled compiles it on first use."""
-        backend = get_backend(self._backend) if isinstance(self._backend, str) else self._backend
-        return Executor(self.model.ansatz(self._size), backend, seed=self._rng, **self._options)
+        ansatz, held = self.model.ansatz(self._size), self._backend
+        return Executor(ansatz, held.get(), seed=self._rng, **held.options)
 
     @property
     def input_gradients(self) -> bool:
@@ -81,17 +103,7 @@ class QapNetwork(NeuralNetwork):
         self._input_gradients = input_gradients
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "executor"}
-        if not isinstance(self._backend, str) and traits_of(self._backend).paid:
-            state["_backend"] = getattr(self._backend, "name", None)
-        return state
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> QapNetwork:
-        # The copy shares the backend, and with it a device's connection and budget.
-        twin = object.__new__(type(self))
-        shared = {"_backend": self._backend, "_options": self._options}
-        vars(twin).update(copy.deepcopy(self.__getstate__() | dict.fromkeys(shared), memo) | shared)
-        return twin
+        return {name: value for name, value in vars(self).items() if name != "executor"}
 
     def backward(self, input_data: Any, weights: Any) -> tuple[Any, Any]:
         """The Jacobians over the inputs and the weights, as for any ``NeuralNetwork``."""

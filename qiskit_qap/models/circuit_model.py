@@ -30,6 +30,7 @@ _EQUAL = 1e-9
 
 Build = Callable[[int, Sequence[Angle], Sequence[Angle]], QuantumCircuit]
 Encode = Callable[[ProblemBatch], ArrayLike]
+EncodeGradient = Callable[[ProblemBatch, Floats], Floats]
 
 
 class CircuitModel:
@@ -43,6 +44,8 @@ class CircuitModel:
             problems of one size, whose ``.K`` holds all their matrices.
         weights: The starting weights.
         size: The one problem size that the model takes. By default it takes any until it is trained.
+        encode_gradient: ``encode_gradient(problems, upstream)`` returns the gradient over their K of
+            ``sum(upstream * features)``, for :class:`QapLayer`. By default central differences give it.
 
     Attributes:
         sense: That of the problems that it was trained on. One of the other sense is encoded as -K.
@@ -66,8 +69,16 @@ class CircuitModel:
     #: How its qubits are read, given the size.
     readout: Callable[[int], Readout] = Readout
 
-    def __init__(self, build: Build, encode: Encode, weights: ArrayLike, *, size: int | None = None) -> None:
-        self._build, self._encode = build, encode
+    def __init__(
+        self,
+        build: Build,
+        encode: Encode,
+        weights: ArrayLike,
+        *,
+        size: int | None = None,
+        encode_gradient: EncodeGradient | None = None,
+    ) -> None:
+        self._build, self._encode, self._encode_gradient = build, encode, encode_gradient
         self._weights = np.zeros(np.size(weights))
         self.weights = weights
         self.size = None if size is None else check_count("size", size)
@@ -110,15 +121,29 @@ class CircuitModel:
 
     def encode(self, problems: Problems) -> Floats:
         """The circuit's inputs, ``[problem, feature]``."""
-        batch = stack(problems)
-        self._check_size(batch.size)
-        sign = 1.0 if self.sense == "max" else -1.0
-        if self.sense and np.any(batch.signs != sign):
-            batch = ProblemBatch(batch.K * (batch.signs * sign)[:, None, None], np.full(len(batch), sign))
+        batch = self._in_own_sense(stack(problems))
         features = np.asarray(self._encode(batch), dtype=np.float64)
         if features.ndim != 2 or len(features) != len(batch):
             raise ValueError(f"encode must return the shape ({len(batch)}, features), not {features.shape}.")
         return features
+
+    def encode_gradient(self, problems: Problems, upstream: Floats) -> Floats:
+        """The gradient over K of ``sum(upstream * encode(problems))``.
+
+        Args:
+            problems: Problems of one size.
+            upstream: ``[problem, feature]``.
+
+        Returns:
+            ``[problem, n*n, n*n]``. It is 0 at forbidden entries and at softened penalties.
+        """
+        batch = stack(problems)
+        if self._encode_gradient is None or type(self).encode is not CircuitModel.encode:
+            slopes = _differences(self.encode, batch, upstream)
+        else:
+            own = self._in_own_sense(batch)
+            slopes = self._encode_gradient(own, upstream) * (own.signs * batch.signs)[:, None, None]
+        return slopes * np.isclose(batch.K, batch.true_K, rtol=1e-12, atol=0)
 
     def ansatz(self, n: int) -> Ansatz:
         """The parameterised circuit for size n, with its inputs ``x``, its weights ``w`` and its readout."""
@@ -201,6 +226,13 @@ class CircuitModel:
         model.weights = record["weights"]
         return model
 
+    def _in_own_sense(self, batch: ProblemBatch) -> ProblemBatch:
+        self._check_size(batch.size)
+        sign = 1.0 if self.sense == "max" else -1.0
+        if self.sense and np.any(batch.signs != sign):
+            return ProblemBatch(batch.K * (batch.signs * sign)[:, None, None], np.full(len(batch), sign))
+        return batch
+
     def _check_size(self, n: int) -> None:
         if self.size not in (None, n):
             raise ValueError(
@@ -214,6 +246,20 @@ class CircuitModel:
             raise ValueError(f"build must return a QuantumCircuit, not {type(circuit).__name__}.")
         self.readout(n).check_circuit(circuit)
         return circuit
+
+
+def _differences(encode: Callable[[ProblemBatch], Floats], batch: ProblemBatch, upstream: Floats) -> Floats:
+    """Central differences over every entry of K, one row of it at a time."""
+    slopes, side = np.empty(batch.K.shape), batch.K.shape[1]
+    for problem, row in np.ndindex(len(batch), side):
+        step, probes = (
+            1e-6 * (np.abs(batch.K[problem]).max() or 1),
+            np.tile(batch.K[problem], (2 * side, 1, 1)),
+        )
+        probes[:, row] += step * np.vstack([np.eye(side), -np.eye(side)])
+        ahead, behind = np.split(encode(ProblemBatch(probes, np.full(2 * side, batch.signs[problem]))), 2)
+        slopes[problem, row] = (ahead - behind) @ upstream[problem] / (2 * step)
+    return slopes
 
 
 class CircuitProposer:

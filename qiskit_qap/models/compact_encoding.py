@@ -9,6 +9,7 @@ import numpy as np
 from qiskit_qap.circuits.compact_readout import block_side
 from qiskit_qap.circuits.decoding import best_assignments
 from qiskit_qap.problems import ProblemBatch, normalise
+from qiskit_qap.problems.normalisation import normalise_gradient
 from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.layers import compatible_pairs
 
@@ -46,6 +47,24 @@ def encode_compactly(problems: ProblemBatch, corner: int) -> Floats:
     block = h.reshape(count, n, n)[:, :m, :m].reshape(count, -1)
     numbers = places.argsort(axis=1), items.argsort(axis=1)
     return np.hstack([h @ slopes, block, linear[:, qubits], quadratic[:, first, second], *numbers])
+
+
+def compact_gradient(problems: ProblemBatch, upstream: Floats, corner: int) -> Floats:
+    """The gradient over K of ``sum(upstream * encode_compactly(problems))``, under the present numbering."""
+    n, m, count = problems.size, block_side(problems.size), len(problems)
+    places, items = warm_start(normalise(problems)[0].reshape(count, n, n))
+    own = (places[:, :, None] * n + items[:, None]).reshape(count, -1).argsort(axis=1)
+    (slopes, offsets), (qubits, couplings) = _completion(n), corner_layout(n, corner)
+    ends = np.cumsum([m * m, m * m, qubits.sum(), couplings.sum()])
+    of_f, of_block, of_corner, of_couplings, _ = np.split(upstream, ends, axis=1)
+
+    of_h, of_quadratic = (of_f @ slopes.T).reshape(count, n, n), np.zeros((count, m * m, m * m))
+    of_h[:, :m, :m] += of_block.reshape(count, m, m)
+    of_quadratic[:, *_pairs(m)[couplings].T] = of_couplings
+    of_quadratic[:, qubits, qubits] = of_corner
+    of_linear = of_quadratic.diagonal(axis1=1, axis2=2)[..., None]
+    of_W = slopes[own] @ (of_quadratic @ slopes[own].mT + 2 * of_linear * offsets[own][:, None])
+    return normalise_gradient(problems, np.take_along_axis(of_h.reshape(count, -1), own, axis=1), of_W)
 
 
 def warm_start(h: Floats) -> tuple[Indices, Indices]:

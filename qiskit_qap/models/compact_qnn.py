@@ -13,7 +13,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_qap.circuits import ConstraintGate, CostGate
 from qiskit_qap.circuits.compact_readout import CompactReadout, block_side
 from qiskit_qap.models.circuit_model import CircuitModel
-from qiskit_qap.models.compact_encoding import corner_layout, encode_compactly
+from qiskit_qap.models.compact_encoding import compact_gradient, corner_layout, encode_compactly
 from qiskit_qap.problems import Traits
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle
@@ -64,7 +64,10 @@ class CompactQNN(CircuitModel):
         starts = [_starting_weights(n, self.blocks, self.corner) for n in range(2, largest + 1)]
         sections = [slice(*ends) for ends in pairwise(accumulate(map(len, starts), initial=0))]
         build = partial(_build, corner=self.corner, sections=sections)
-        super().__init__(build, partial(encode_compactly, corner=self.corner), np.concatenate(starts))
+        encode, gradient = (
+            partial(each, corner=self.corner) for each in (encode_compactly, compact_gradient)
+        )
+        super().__init__(build, encode, np.concatenate(starts), encode_gradient=gradient)
 
     @classmethod
     def pretrained(cls) -> CompactQNN:

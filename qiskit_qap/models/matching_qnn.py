@@ -13,6 +13,7 @@ from qiskit_qap.circuits import ConstraintGate, CostGate
 from qiskit_qap.circuits.readout import MatchingReadout
 from qiskit_qap.models.circuit_model import CircuitModel
 from qiskit_qap.problems import ProblemBatch, Traits, normalise
+from qiskit_qap.problems.normalisation import normalise_gradient
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle, compatible_pairs
 
@@ -37,7 +38,7 @@ class MatchingQNN(CircuitModel):
 
     def __init__(self, blocks: int = 16) -> None:
         self.blocks = check_count("blocks", blocks)
-        super().__init__(_build, _encode, _schedule(blocks))
+        super().__init__(_build, encode_normalised, _schedule(blocks), encode_gradient=normalised_gradient)
 
     @classmethod
     def pretrained(cls, *, shallow: bool = False) -> MatchingQNN:
@@ -74,9 +75,17 @@ def _build(n: int, x: Sequence[Angle], w: Sequence[Angle]) -> QuantumCircuit:
     return circuit
 
 
-def _encode(problems: ProblemBatch) -> Floats:
+def encode_normalised(problems: ProblemBatch) -> Floats:
+    """The normalised h, then W on the pairs that do not conflict."""
     h, W = normalise(problems)
     return np.hstack([h, W.reshape(len(W), -1).take(_coupling_positions(problems.size), axis=1)])
+
+
+def normalised_gradient(problems: ProblemBatch, upstream: Floats) -> Floats:
+    """The gradient over K of ``sum(upstream * encode_normalised(problems))``."""
+    vertices, of_W = problems.size**2, np.zeros(problems.K.shape)
+    of_W.reshape(len(of_W), -1)[:, _coupling_positions(problems.size)] = upstream[:, vertices:]
+    return normalise_gradient(problems, upstream[:, :vertices], of_W)
 
 
 @cache

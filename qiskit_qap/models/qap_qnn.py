@@ -13,6 +13,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_qap.circuits import ConstraintGate, EncodingGate, PerceptronGate
 from qiskit_qap.models.circuit_model import CircuitModel
 from qiskit_qap.problems import ProblemBatch, Traits, normalise
+from qiskit_qap.problems.normalisation import normalise_gradient
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle
 
@@ -65,7 +66,13 @@ class QapQNN(CircuitModel):
         self.blocks, self.m = check_count("blocks", blocks), check_count("m", m)
         self.repeat_encoding, self.constraint = bool(repeat_encoding), bool(constraint)
         self.input_scale, self.normalise = float(input_scale), bool(normalise)
-        super().__init__(self._build_circuit, self._encode_matrix, self.random_weights(seed), size=size)
+        super().__init__(
+            self._build_circuit,
+            self._encode_matrix,
+            self.random_weights(seed),
+            size=size,
+            encode_gradient=self._matrix_gradient,
+        )
 
     def __repr__(self) -> str:
         changed = (
@@ -92,6 +99,15 @@ class QapQNN(CircuitModel):
             diagonal, K = problems.K.diagonal(axis1=1, axis2=2), problems.K
         u, v = np.triu_indices(problems.size**2, 1)
         return self.input_scale * np.hstack([diagonal, (K[:, u, v] + K[:, v, u]) / 2])
+
+    def _matrix_gradient(self, problems: ProblemBatch, upstream: Floats) -> Floats:
+        vertices, slopes = problems.size**2, np.zeros(problems.K.shape)
+        (u, v), scaled = np.triu_indices(vertices, 1), self.input_scale * upstream
+        slopes[:, u, v] = slopes[:, v, u] = scaled[:, vertices:] / 2
+        if self.normalise:
+            return normalise_gradient(problems, scaled[:, :vertices], slopes)
+        slopes[:, range(vertices), range(vertices)] = scaled[:, :vertices]
+        return slopes
 
     def _build_circuit(self, n: int, x: Sequence[Angle], w: Sequence[Angle]) -> QuantumCircuit:
         circuit = QuantumCircuit(n * n * self.m, name="QapQNN")

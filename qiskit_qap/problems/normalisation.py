@@ -6,7 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from qiskit_qap.problems.batch import Problems, stack
+from qiskit_qap.problems.batch import ProblemBatch, Problems, stack
+from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.support import Floats, Indices
 
 
@@ -37,6 +38,51 @@ def normalise(problems: Problems) -> tuple[Floats, Floats]:
         first, second = _ordered_pairs(n)
         project(np.ascontiguousarray(batch.K), np.ascontiguousarray(batch.signs), first, second, h, W)
     return h.reshape(len(batch), n * n), W
+
+
+def normalise_gradient(problems: Problems, of_h: Floats, of_W: Floats) -> Floats:
+    """The gradient over K of ``sum(of_h * h) + sum(of_W * W)``, for the h and W of :func:`normalise`.
+
+    Args:
+        problems: Problems of one size.
+        of_h: ``[problem, n*n]``.
+        of_W: ``[problem, n*n, n*n]``.
+
+    Returns:
+        ``[problem, n*n, n*n]``. It is 0 for a constant objective, where the normalisation jumps.
+    """
+    batch = stack(problems)
+    if (n := batch.size) == 1:
+        return np.zeros(batch.K.shape)
+    h, W = normalise(batch)
+    # Before the scaling, h is linear in K and W is an orthogonal projection, which is its own transpose.
+    direction = normalise(ProblemBatch(of_W, np.ones(len(W))))[1]
+    projected = direction * _ratio(_dot(of_W, direction), _dot(direction, direction))
+    scale = _ratio(_dot(h, h) + _dot(W, W), _dot(batch.K, _spread(h, n) + W))
+    # The scaling cancels any change along (h, W).
+    along = 4 / n**2 * (_dot(of_h, h) + _dot(of_W, W))
+    return scale * (_spread(of_h - along[:, 0] * h, n) + projected - 2 / (n - 1) * along * W)
+
+
+def _spread(of_h: Floats, n: int) -> Floats:
+    """The transpose of the linear map from K to the unscaled h."""
+    grid = of_h.reshape(-1, n, n)
+    grid = grid - grid.mean(axis=1, keepdims=True)
+    grid = grid - grid.mean(axis=2, keepdims=True)
+    own, other = (1.0, 0.0) if n == 2 else (2 * (n - 1) / (n * (n - 2)), 2 / (n * (n - 2)))
+    pairs = own * grid[:, :, :, None, None] + other * grid.mT[:, None, :, :, None]
+    K = np.where(conflicts(n, n), 0, pairs / 2).reshape(-1, n * n, n * n)
+    K = K + K.mT
+    K[:, range(n * n), range(n * n)] = grid.reshape(-1, n * n)
+    return K
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return np.vecdot(first.reshape(len(first), -1), second.reshape(len(first), -1))[:, None, None]
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below, below, np.inf)
 
 
 @cache
