@@ -15,7 +15,15 @@ from qiskit_qap.cli.backend_options import FractionalOption, LayoutOption, resol
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr, stdout
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
-from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
+from qiskit_qap.cli.problem_options import (
+    ColumnsOption,
+    DecimalOption,
+    DistancesOption,
+    EncodingOption,
+    NegativeOption,
+    ProblemArgument,
+    SenseOption,
+)
 from qiskit_qap.support import write_atomically
 
 if TYPE_CHECKING:
@@ -64,6 +72,9 @@ def run(
     distances: DistancesOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    negative: NegativeOption = None,
     model: ModelOption = None,
     backend: DeviceOption = "fake_boston",
     subproblem_size: SizeOption = None,
@@ -96,7 +107,15 @@ def run(
     check_plot(plot, file, distances, model, out=out, force=force)
     if backend.lower() == "aer":
         raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
-    problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
+    problem = read_problem(
+        file,
+        distances=distances,
+        sense=sense,
+        decimal=decimal,
+        columns=columns,
+        encoding=encoding,
+        negative=negative,
+    )
     device, options = resolve_backend(backend, layout=layout, fractional_gates=fractional_gates)
     assert device is not None
     network = default_model(traits_of(device)) if model is None else load_circuit_model(model)

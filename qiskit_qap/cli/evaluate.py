@@ -9,7 +9,15 @@ import typer
 from qiskit_qap.cli.console import JsonOption, print_json, stdout
 from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
-from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
+from qiskit_qap.cli.problem_options import (
+    ColumnsOption,
+    DecimalOption,
+    DistancesOption,
+    EncodingOption,
+    NegativeOption,
+    ProblemArgument,
+    SenseOption,
+)
 
 SolutionArgument = Annotated[
     Path, typer.Argument(metavar="SOLUTION", help=".sln, .tour, .json or .csv.", show_default=False)
@@ -22,6 +30,9 @@ def run(
     distances: DistancesOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    negative: NegativeOption = None,
     plot: Annotated[Path | None, plot_option("the solution")] = None,
     force: ForceOption = False,
     json: JsonOption = False,
@@ -34,7 +45,15 @@ def run(
     from qiskit_qap.problems.files.text import format_number
 
     check_plot(plot, file, solution_file, distances, force=force)
-    problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
+    problem = read_problem(
+        file,
+        distances=distances,
+        sense=sense,
+        decimal=decimal,
+        columns=columns,
+        encoding=encoding,
+        negative=negative,
+    )
     solution = read_solution(solution_file, problem)
     objective, stated = problem.objective(solution.assignment), solution.stated_objective
     as_listed = (

@@ -12,7 +12,14 @@ import typer
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr
 from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
-from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, SenseOption
+from qiskit_qap.cli.problem_options import (
+    ColumnsOption,
+    DecimalOption,
+    DistancesOption,
+    EncodingOption,
+    NegativeOption,
+    SenseOption,
+)
 from qiskit_qap.cli.quant_options import (
     CLASSICAL_METHODS,
     MAX_QPU_CALLS,
@@ -44,6 +51,9 @@ def run(
     distances: DistancesOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    negative: NegativeOption = None,
     sampler: SamplerOption = "exact",
     reads: ReadsOption = 100,
     topology: TopologyOption = None,
@@ -67,8 +77,8 @@ def run(
         wanted = "one problem file or two point files" if matcher else "two point files, source and target"
         raise ValueError(f"A model for {model.task.name} takes {wanted}, but got {len(files)}.")
     labelled = len(files) == 1 and _is_labelled(files[0])
-    if (distances or sense) and (labelled or len(files) == 2):
-        raise ValueError("--distances and --sense are for a problem file only.")
+    if (distances or sense or negative) and (labelled or len(files) == 2):
+        raise ValueError("--distances, --sense and --negative are for a problem file only.")
     if plot and model.variant == "pure" and (labelled or not matcher):
         raise ValueError("The variant pure writes no QUBO, so --plot has nothing to draw.")
 
@@ -77,10 +87,20 @@ def run(
         check_qpu_budget(sampler, model.qpu_calls(prediction_batches(len(examples))), max_qpu_calls)
         fields, rows, draw = _rate_matchings(model, examples, seed)
     elif len(files) == 1:
-        problem = read_problem(files[0], distances=distances, sense=sense, decimal=decimal)
+        problem = read_problem(
+            files[0],
+            distances=distances,
+            sense=sense,
+            decimal=decimal,
+            columns=columns,
+            encoding=encoding,
+            negative=negative,
+        )
         fields, rows, draw = _match(model, problem, max_qpu_calls, seed)
     else:
-        source, target = (read_points(file, decimal=decimal) for file in files)
+        source, target = (
+            read_points(file, decimal=decimal, columns=columns, encoding=encoding) for file in files
+        )
         if matcher:
             fields, rows, draw = _match_points(model, source, target, max_qpu_calls, seed)
         else:

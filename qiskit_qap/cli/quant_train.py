@@ -10,6 +10,7 @@ import typer
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr
 from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
+from qiskit_qap.cli.problem_options import ColumnsOption, DecimalOption, EncodingOption
 from qiskit_qap.cli.quant_options import (
     CLASSICAL_METHODS,
     MAX_QPU_CALLS,
@@ -50,6 +51,9 @@ def run(
         Path | None,
         _option(_DATA, "A folder or zip file of shapes or keypoints, or a Willow .npz. Else random data."),
     ] = None,
+    decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
     k: Annotated[int | None, _option(_DATA, "The nodes of a graph (default 4).", "--k", "-k")] = None,
     noise: Annotated[
         float | None, _option(_DATA, "Gaussian noise: by default 0.2 on random graphs, and none on points.")
@@ -98,8 +102,9 @@ def run(
 
     solver = make_solver(sampler, reads, topology, seed)
     specific = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
+    reading = {"decimal": decimal, "columns": columns, "encoding": encoding}
     dataset = _dataset(
-        task, data, specific, noise, count=instances, published=preset == "published", seed=seed
+        task, data, specific, noise, count=instances, published=preset == "published", seed=seed, **reading
     )
     network: dict[str, Any] = {"variant": variant, "layers": layers, "width": width, "mask": mask}
     model = QuAnt(dataset.task, preset=preset, **network, sampler=solver, seed=seed)

@@ -19,7 +19,15 @@ from qiskit_qap.cli.backend_options import (
 from qiskit_qap.cli.console import JsonOption, SeedOption
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
-from qiskit_qap.cli.problem_options import DecimalOption, DistancesOption, ProblemArgument, SenseOption
+from qiskit_qap.cli.problem_options import (
+    ColumnsOption,
+    DecimalOption,
+    DistancesOption,
+    EncodingOption,
+    NegativeOption,
+    ProblemArgument,
+    SenseOption,
+)
 
 _SEARCH, _OUTPUT = "Method and budget", "Output"
 
@@ -76,6 +84,9 @@ def run(
     distances: DistancesOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    negative: NegativeOption = None,
     method: MethodOption = "model",
     model: ModelOption = None,
     decode: DecodeOption = "shots",
@@ -106,7 +117,15 @@ def run(
 
     if json and form not in ("table", "json"):
         raise ValueError(f"--json and --format {form} contradict each other.")
-    problem = read_problem(file, distances=distances, sense=sense, decimal=decimal)
+    problem = read_problem(
+        file,
+        distances=distances,
+        sense=sense,
+        decimal=decimal,
+        columns=columns,
+        encoding=encoding,
+        negative=negative,
+    )
     if form != "table":
         check_solution_format(problem, form)
     if output:

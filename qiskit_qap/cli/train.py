@@ -22,6 +22,7 @@ from qiskit_qap.cli.backend_options import (
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stdout
 from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
+from qiskit_qap.cli.problem_options import ColumnsOption, DecimalOption, EncodingOption, NegativeOption
 
 if TYPE_CHECKING:
     from qiskit_qap.cli.train_problems import ProblemSet
@@ -58,6 +59,10 @@ def run(
     data: Annotated[
         Path | None, typer.Option(help="A folder of your own small problem files, instead of a family.")
     ] = None,
+    decimal: DecimalOption = None,
+    columns: ColumnsOption = None,
+    encoding: EncodingOption = "utf-8",
+    negative: NegativeOption = None,
     blocks: Annotated[
         int | None, _count("By default 16 for matching-qnn, 2 for compact-qnn and 6 for qap-qnn.")
     ] = None,
@@ -120,7 +125,9 @@ def run(
         effort = effort_for(max(sizes))
         training, validation, test = generate(family, sizes, instances or effort.instances, data_rng)
     else:
-        training, validation, test = read_folder(data, data_rng)
+        training, validation, test = read_folder(
+            data, data_rng, decimal=decimal, columns=columns, encoding=encoding, negative=negative
+        )
         effort = effort_for(max(each.size for each in training.problems))
 
     validation, labelled = validation.spread(effort.validation), loss in (None, "supervised")

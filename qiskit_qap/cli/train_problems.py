@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -106,14 +107,16 @@ def _paper_matching(
     ]
 
 
-def read_folder(folder: Path, rng: np.random.Generator) -> list[ProblemSet]:
+def read_folder(folder: Path, rng: np.random.Generator, **reading: Any) -> list[ProblemSet]:
     """The folder's files, with a tenth for validation and a tenth for the test."""
-    paths = sorted(path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    paths = sorted(
+        path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~$"))
+    )
     if len(paths) < 3:
         raise ValueError(
             f"{folder} holds {len(paths)} files. Training, validation and testing need one each."
         )
-    problems = [read_problem(paths[position]) for position in rng.permutation(len(paths))]
+    problems = [read_problem(paths[position], **reading) for position in rng.permutation(len(paths))]
     held_out = max(1, len(paths) // 10)
     parts = problems[2 * held_out :], problems[:held_out], problems[held_out : 2 * held_out]
     return [ProblemSet(part) for part in parts]

@@ -2,8 +2,9 @@
 
 from qiskit_qap.problems.batch import ProblemBatch, Problems, stack
 from qiskit_qap.problems.exact import all_objectives, brute_force, permutations
-from qiskit_qap.problems.files import read_problem
 from qiskit_qap.problems.files.answers import write_solution
+from qiskit_qap.problems.files.points import read_points, read_shapes
+from qiskit_qap.problems.files.reading import read_problem
 from qiskit_qap.problems.files.solutions import Solution, read_solution
 from qiskit_qap.problems.generators import FAMILIES, random_problems
 from qiskit_qap.problems.normalisation import normalise
@@ -27,7 +28,9 @@ __all__ = [
     "normalise",
     "permutations",
     "random_problems",
+    "read_points",
     "read_problem",
+    "read_shapes",
     "read_solution",
     "stack",
     "write_solution",

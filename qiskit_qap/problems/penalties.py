@@ -77,7 +77,7 @@ def treat_layout(flow: Floats, distance: Floats, linear: Floats, treatment: Trea
 
     def avoidable(top: float) -> bool:
         few = np.count_nonzero(pairs > top) <= idle_pairs
-        return few and flow.min() >= 0 and _stands_out(pairs, top) and _connected(distance, top)
+        return bool(few and flow.min() >= 0) and _stands_out(pairs, top) and _connected(distance, top)
 
     heaviest, lightest = (used.max(), used.min()) if used.size else (1.0, 1.0)
     roads = _term(distance, pairs, avoidable, used.sum(), lightest, least=_needed(linear) / heaviest)
@@ -191,7 +191,7 @@ def _needed(linear: Floats) -> float:
 
 def _stands_out(entries: Floats, top: float) -> bool:
     above = entries[entries > top]
-    return 2 * len(above) <= np.count_nonzero(entries) or above.min() >= _LARGE_NUMBER
+    return bool(2 * len(above) <= np.count_nonzero(entries) or above.min() >= _LARGE_NUMBER)
 
 
 def _connected(distances: Floats, top: float) -> bool:

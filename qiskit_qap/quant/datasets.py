@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from qiskit_qap.quant.files import read_shapes, read_willow, split_shapes
+from qiskit_qap.problems import read_shapes
+from qiskit_qap.quant.files import read_willow, split_shapes
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.support import Floats, Seed
 
@@ -55,6 +57,7 @@ def matching_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
+    **reading: Any,
 ) -> TaskData:
     """RandGraph, a Willow ``.npz`` file of labelled problems, or problems made from files of keypoints.
 
@@ -65,6 +68,7 @@ def matching_data(
         count: The number of training examples to make.
         published: Size the training set for the published preset.
         seed: For the examples. The split of the files is fixed.
+        **reading: For :func:`read_shapes`, such as ``encoding``.
     """
     rngs = np.random.default_rng(seed).spawn(2)
     if data is not None and noise is not None:
@@ -78,7 +82,7 @@ def matching_data(
         noise = 0.2 if noise is None else noise
         sets = [task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)]
         return TaskData(task, sets[0], sets[1], f"random graphs of {task.k} nodes with noise {noise:g}")
-    images, source = _split(data, None, "keypoint sets")
+    images, source = _split(data, None, "keypoint sets", reading)
     training = task.generate_from_keypoints(counts[0], images[0], seed=rngs[0])
     return TaskData(task, training, task.generate_from_keypoints(counts[1], images[1], seed=rngs[1]), source)
 
@@ -92,10 +96,11 @@ def registration_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
+    **reading: Any,
 ) -> TaskData:
     """Turned copies of the 2D shapes in ``data``, or of random outlines. See ``Registration2D.generate``."""
     task, rngs = task or Registration2D(), np.random.default_rng(seed).spawn(2)
-    shapes, source = ((None, None), "random outlines") if data is None else _split(data, 2, "shapes")
+    shapes, source = ((None, None), "random outlines") if data is None else _split(data, 2, "shapes", reading)
     counts = (_PUBLISHED_PAIRS if published else 20_000) if count is None else count, TEST_EXAMPLES
     training, test = (
         task.generate(n, shapes=part, noise=noise, shuffle=shuffle, seed=rng)
@@ -113,13 +118,14 @@ def rotation_data(
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
+    **reading: Any,
 ) -> TaskData:
     """Rotated copies of the 3D shapes in ``data``, or of random boxes. See ``Rotation3D.generate``.
 
     The training shapes are stretched and posed at random. The test shapes stay as their files have them.
     """
     task, rngs = task or Rotation3D(), np.random.default_rng(seed).spawn(2)
-    shapes, source = ((None, None), "random boxes") if data is None else _split(data, 3, "shapes")
+    shapes, source = ((None, None), "random boxes") if data is None else _split(data, 3, "shapes", reading)
     counts = (_PUBLISHED_PAIRS if published else 50_000) if count is None else count, TEST_EXAMPLES
     training, test = (
         task.generate(n, shapes=part, wrong=wrong, noise=noise, vary=vary, seed=rng)
@@ -153,9 +159,9 @@ def _willow_data(file: Path, k: int | None, count: int | None, rng: np.random.Ge
 
 
 def _split(
-    data: str | os.PathLike[str], dimensions: int | None, noun: str
+    data: str | os.PathLike[str], dimensions: int | None, noun: str, reading: dict[str, Any]
 ) -> tuple[tuple[dict[str, Floats], dict[str, Floats]], str]:
-    shapes = {name: p for name, p in read_shapes(data).items() if dimensions in (None, p.shape[1])}
+    shapes = {name: p for name, p in read_shapes(data, **reading).items() if dimensions in (None, p.shape[1])}
     if not shapes:
         raise ValueError(f"{data} holds no {dimensions}D shapes, which this task needs.")
     training, test = split_shapes(shapes, _TEST_SHARE, seed=_SPLIT_SEED)

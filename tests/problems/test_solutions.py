@@ -48,13 +48,13 @@ def test_a_tour_that_was_sorted_in_a_spreadsheet_keeps_its_order(tmp_path):
 @pytest.mark.parametrize(
     ("native", "suffix", "text", "message"),
     [
-        ("sln", "sln", "5 10\n1 2 3", "found 3. The file is truncated"),
+        ("sln", "sln", "5 10\n1 2 3", "found 3. That is too few"),
         ("sln", "sln", "5 10\n1 2 3 3 4", "lists 3 more than once"),
         ("sln", "sln", "5 10\n1 2 3 4 9", "from 1 to 8"),
         ("sln", "sln", "3 10\n1 2 3", "for 3 items, but the problem has 5"),
         ("sln", "tour", "TOUR_SECTION\n1 2 3", "not a TSP"),
         ("sln", "csv", "item,place\n0,0\n1,1\n2,2\n3,3\n4,Z", "Line 6: 'Z' is not in the problem"),
-        ("sln", "json", '{"assignment": [0, 1', "truncated"),
+        ("sln", "json", '{"assignment": [0, 1', "not valid JSON"),
         ("sln", "json", '{"assignment": null}', "must list 5 numbers"),
         ("tour", "tour", "DIMENSION: 3\nTOUR_SECTION\n1 2 3 -1", "the problem has 8 cities"),
         ("tour", "json", '{"format": "qiskit-qap/solution", "version": 2, "tour": []}', "format version 2"),

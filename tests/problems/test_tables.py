@@ -83,6 +83,7 @@ def test_matrices_survive_any_way_of_saving(save, seed):
         ("0,1,2\n0,5,3\n5,0,4\n3,4,0", "012"),
         ("id,7,9,8\n7,0,5,3\n9,5,0,4\n8,3,4,0", "798"),
         ("-,5,3\n5,-,4\n3,4,-", None),
+        ("NaN,5,3\n5,NaN,4\n3,4,NaN", None),
         ("0\n5,0\n3,4,0", None),
         ("From,To,km\nA,B,5\nc,a,3\nB,C,4", "ABc"),
         ("x,y\n0,0\n3,4\n3,0", None),
@@ -94,6 +95,13 @@ def test_each_layout_gives_the_same_distances(save, text, names):
     problem = read_problem(save(text))
     assert problem.distances.tolist() == MATRIX
     assert problem.names == (names and tuple(names))
+
+
+@pytest.mark.parametrize(
+    "text", ["name;at\nA;1, 0\nB;0.5, 0", 'name,at\nA,"(1,0)"\nB,0.5 0', "name\tat\nA\t1; 0\nB\t0,5; 0"]
+)
+def test_two_coordinates_may_share_a_cell(save, text):
+    assert read_problem(save(text), columns="lat=at,lon=at").coordinates.tolist() == [[1, 0], [0.5, 0]]
 
 
 def test_latitude_and_longitude_are_found_by_name(save):
@@ -109,7 +117,7 @@ def test_latitude_and_longitude_are_found_by_name(save):
         ('x,y\n0,0\n"1,234.5",0', None, 1234.5),
         ("x;y\n0;0\n1.234,5;0", None, 1234.5),
         ("x;y\n0;0\n1\u00a0234,5;0", None, 1234.5),
-        ("x;y\n0;0\n1,234;0", None, 1.234),
+        ("x;y\n0;0\n1,234;0", ",", 1.234),
         ("x;y\n0;0\n1.234;0", ",", 1234),
         ("x;y\n0;0\n1.234;0", ".", 1.234),
     ],
@@ -138,7 +146,7 @@ def test_flows_go_with_the_distances_of_more_places(save, flows):
         ("name,x,y\nA,0,0\nB,1,5,2,5", "Line 3 has 5 cells"),
         ("name,x,y\nA,1,0\nB,1,1\nTotal,2,1", "row of totals"),
         ("name,x,X,y\nA,0,0,0\nB,1,1,1", "2 columns could be 'x'"),
-        ("name,east,north\nA,0,0\nB,1,1", "headings x and y"),
+        ("name,east,north\nA,0,0\nB,1,1", "headings 'name', 'east', 'north'.*--columns"),
         ("x;y\n0;0\n1.234;0", "decimals or thousands"),
         ("x;y\n0,5;0\n1.5;0", "does not fit the table's decimal mark"),
         ("x,y\nZürich".encode("latin-1"), "not UTF-8"),
@@ -147,8 +155,8 @@ def test_flows_go_with_the_distances_of_more_places(save, flows):
         (",5,3\n5,0,4\n3,4,0", "Line 1, column 1: the cell is empty"),
         ("5\n3,4\n1,2,6", "diagonal of zeros"),
         (",X,Y,Z\nX,0,5,3\nY,5,0,4", "'Z', has no row"),
-        (",A,B,C\nA,0,5,3\nB,5,0,4\nD,3,4,0", "'D' has no column"),
-        ("from,to,km\nA,B,5\nB,C,4", "between 'A' and 'C'"),
+        (",A,B,C\nA,0,5,3\nB,5,0,4\nD,3,4,0", "'D' in line 4 has no column"),
+        ("from,to,km\nA,B,5\nB.,C,4\nA,C,3", "Are 'B' and 'B.' the same"),
         ("from,to,km\nA,B,5\nA,B,4", "for a second time"),
     ],
 )
@@ -190,7 +198,7 @@ def test_truncated_and_pickled_arrays_are_refused(save, write, request):
     write(whole, np.eye(4))
     write(pickled, np.eye(4, dtype=object))
     for content in [pickled.getvalue(), *(whole.getvalue()[:end] for end in range(0, whole.tell(), 7))]:
-        with pytest.raises(ValueError, match="truncated, damaged or not plain"):
+        with pytest.raises(ValueError, match=r"empty|no file of plain NumPy arrays"):
             read_problem(save(content, name), sense="max")
 
 

@@ -76,19 +76,19 @@ def test_a_mesh_gives_its_vertices_or_an_even_sample_of_its_surface(tmp_path, te
         ("a.json", '{"points": []}', "point set is empty"),
         ("a.json", '{"points": [', "no JSON"),
         ("a.json", '{"shape": 1}', '"points"'),
-        ("a.json", '[{"x": 1, "y": 2}, {"x": 1}]', "regular array"),
-        ("a.json", "[[1, null]]", "real numbers"),
-        ("a.txt", "# points\n# triangles\n0 1 2\n", "point set is empty"),
-        ("a.txt", "1 2\n3\n", "Line 2 has 1"),
+        ("a.json", '[{"x": 1, "y": 2}, {"x": 1}]', "real numbers"),
+        ("a.json", "[[1, null]]", "NaN"),
+        ("a.txt", "# points\n# triangles\n0 1 2\n", "empty"),
+        ("a.txt", "1 2\n3\n", "Line 2, column 2"),
         ("a.txt", "1 2 3 4\n", "2 or 3 coordinates"),
-        ("a.csv", "x,y\n", "point set is empty"),
+        ("a.csv", "x,y\n", "No rows follow"),
         ("a.csv", "x,y\n1,2\n3,\n", "Line 3"),
         ("a.csv", "x,y\n1,5,2,5\n", "Line 2 has 4 cells"),
         ("a.csv", "x,y\n1,2\n#DIV/0!,3\n", "Line 3"),
         ("a.txt", "1 2\n#N/A 3\n", "Line 2"),
         ("a.npy", "text", "damaged"),
         ("a.mat", "text", "damaged"),
-        ("a.ply", "ply", "must end in"),
+        ("a.stl", "solid", "must end in"),
     ],
 )
 def test_a_broken_or_empty_file_is_named_with_its_fault(tmp_path, name, text, cause):
@@ -135,10 +135,10 @@ def test_willows_index_is_item_major(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"K": np.eye(4)}, "found K"),
+        ({"K": np.eye(4)}, "found 'K'"),
         ({"W": np.zeros((2, 4, 4)), "perm": [[0, 1]]}, "shapes"),
         ({"W": np.zeros((1, 4, 4)), "perm": [[1, 2]]}, "permutation of 0 to 1"),
-        ({"W": np.array([None]), "perm": [[0, 1]]}, "plain arrays"),
+        ({"W": np.array([None]), "perm": [[0, 1]]}, "pickled"),
     ],
 )
 def test_a_bad_willow_file_is_refused(tmp_path, arrays, cause):

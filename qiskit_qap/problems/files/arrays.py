@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import io
 import math
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from tokenize import TokenError
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from qiskit_qap.problems.batch import ProblemBatch
 from qiskit_qap.problems.checks import as_matrix
 from qiskit_qap.problems.files.matrices import NamedMatrix
+from qiskit_qap.problems.files.source import Source, decoding
 from qiskit_qap.problems.qap import QAP, Sense
 from qiskit_qap.problems.tsp import TSP
-from qiskit_qap.support import Floats
+from qiskit_qap.support import Indices
 
 MAX_ARRAY_BYTES = 1_000_000_000
 
+_KIND = "file of plain NumPy arrays"
 _SPELLINGS = {
     "K": ("k",),
     "flow": ("flow", "flows", "f", "a"),
@@ -33,13 +33,30 @@ _SPELLINGS = {
 _ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
-def read_npy(path: Path) -> NamedMatrix:
+def read_array(source: Source) -> np.ndarray:
+    """The array of a .npy file."""
+    content = source.read_bytes(MAX_ARRAY_BYTES)
+    with decoding(_KIND):
+        return _read_array(io.BytesIO(content), len(content))
+
+
+def read_arrays(source: Source, wanted: Callable[[str], bool]) -> tuple[dict[str, np.ndarray], str]:
+    """The ``wanted`` arrays of a .npz file, and all its names as text for a message."""
+    content = source.read_bytes(MAX_ARRAY_BYTES)
+    with decoding(_KIND), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        check_array_bytes(sum(member.file_size for member in members.values()))
+        arrays = {n: _read_array(archive.open(m), m.file_size) for n, m in members.items() if wanted(n)}
+    check_array_bytes(sum(8 * array.size for array in arrays.values()))
+    return arrays, ", ".join(map(repr, members)) or "nothing"
+
+
+def read_npy(source: Source) -> NamedMatrix:
     """A square matrix, or the distances between rows of two or three coordinates."""
-    with _decoding(), path.open("rb") as file:
-        array = _read_array(file, path.stat().st_size)
-    matrix: Floats = as_matrix("The array", array, square=False)
-    if matrix.shape[0] == matrix.shape[1]:
-        return NamedMatrix(matrix)
+    array = read_array(source)
+    if array.ndim == 2 and array.shape[0] == array.shape[1] > 0 and array.dtype.kind in "biuf":
+        return NamedMatrix(array.astype(np.float64, copy=False))
+    matrix = as_matrix("The array", array, square=False)
     if matrix.shape[1] in (2, 3):
         return NamedMatrix(TSP.from_coordinates(matrix).distances, are_distances=True, coordinates=matrix)
     raise ValueError(
@@ -47,24 +64,37 @@ def read_npy(path: Path) -> NamedMatrix:
     )
 
 
-def read_npz(path: Path, sense: Sense | None) -> QAP:
+def read_npz(source: Source, sense: Sense | None) -> QAP:
     """The problem that the names of the arrays describe."""
-    with _decoding(), zipfile.ZipFile(path) as archive:
-        _check_bytes(sum(member.file_size for member in archive.infolist()))
-        members = {name: _ROLES.get(name.removesuffix(".npy").lower()) for name in archive.namelist()}
-        arrays = {
-            role: _read_array(archive.open(name), archive.getinfo(name).file_size)
-            for name, role in members.items()
-            if role
-        }
-    found = ", ".join(repr(name.removesuffix(".npy")) for name in members) or "nothing"
-    if len(arrays) < sum(role is not None for role in members.values()):
+    named, found = read_arrays(source, lambda name: name.lower() in _ROLES)
+    arrays = {_ROLES[name.lower()]: array for name, array in named.items()}
+    if len(arrays) < len(named):
         raise ValueError(f"Two of these arrays mean the same: {found}.")
     if (problem := _build(arrays, sense)) is None:
         raise ValueError(
             f"Expected the arrays K, flow and distance, distances, or coordinates, but found {found}."
         )
     return problem
+
+
+def read_matchings(source: Source) -> tuple[ProblemBatch, Indices]:
+    """The problems and true partners of a .npz file whose costs ``W`` have the index ``k*item + place``."""
+    arrays, found = read_arrays(source, lambda name: name in ("W", "perm"))
+    if len(arrays) < 2:
+        raise ValueError(f"Expected the arrays W and perm, but found {found}.")
+    costs, partners = arrays["W"], arrays["perm"]
+    count, k = partners.shape if partners.ndim == 2 else (0, 0)
+    if not count or costs.shape != (count, k * k, k * k):
+        raise ValueError(
+            f"W and perm must have the shapes (problems, k*k, k*k) and (problems, k), "
+            f"not {costs.shape} and {partners.shape}."
+        )
+    if (np.sort(as_matrix("perm", partners, square=False)) != np.arange(k)).any():
+        raise ValueError(f"Each row of perm must be a permutation of 0 to {k - 1}.")
+    K = as_matrix("W", costs.reshape(count, -1), square=False).reshape(count, k, k, k, k)
+    return ProblemBatch(
+        K.transpose(0, 2, 1, 4, 3).reshape(costs.shape).copy(), np.full(count, -1)
+    ), partners.astype(np.intp)
 
 
 def _build(arrays: Mapping[str, np.ndarray], sense: Sense | None) -> QAP | None:
@@ -93,25 +123,21 @@ def _build(arrays: Mapping[str, np.ndarray], sense: Sense | None) -> QAP | None:
 
 def _read_array(file: IO[bytes], length: int) -> np.ndarray:
     """Compare the header with the file's length first, since NumPy allocates whatever a header claims."""
-    _check_bytes(length)
     version = npy.read_magic(file)
     shape, _, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects, which could run code.")
     if math.prod(shape) * dtype.itemsize > length - file.tell():
         raise ValueError(f"the header claims the shape {shape}, but the data is truncated.")
+    # Narrow numbers take eight bytes once they are floats.
+    check_array_bytes(8 * math.prod(shape))
     file.seek(0)
     return npy.read_array(file, allow_pickle=False)
 
 
-def _check_bytes(count: int) -> None:
+def check_array_bytes(count: int) -> None:
+    """Refuse arrays that would fill the memory."""
     if count > MAX_ARRAY_BYTES:
         raise MemoryError(
             f"The arrays take {count / 1e9:,.1f} GB, and the limit is {MAX_ARRAY_BYTES / 1e9:g} GB."
         )
-
-
-@contextmanager
-def _decoding() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, EOFError, OverflowError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"The file is truncated, damaged or not plain NumPy arrays: {error}") from error

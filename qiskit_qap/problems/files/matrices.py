@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_qap.problems.files.sheet import Row, Sheet, heading, is_number
+from qiskit_qap.problems.files.sheet import Row, Sheet, counts_up, is_number, is_total
 from qiskit_qap.problems.files.text import quote
 from qiskit_qap.support import Floats
 
-_DASHES = ("-", "\N{EN DASH}", "\N{EM DASH}")
-_BLANK_DIAGONAL = ("", *_DASHES)
-_LAYOUTS = (
-    "A table must be a square matrix, or have the headings x and y, latitude and longitude, or from and to."
-)
+_NO_DISTANCE = ("-", "\N{EN DASH}", "\N{EM DASH}", "NaN", "nan")
+_BLANK_DIAGONAL = ("", *_NO_DISTANCE)
+
+
+class NotAMatrixError(ValueError):
+    """The table has another shape than a matrix, so it may have another layout."""
 
 
 @dataclass(frozen=True)
@@ -29,16 +31,11 @@ class NamedMatrix:
     geographic: bool = False
 
 
-def is_total(cell: str) -> bool:
-    """Whether a cell labels a row or column of sums."""
-    return heading(cell) in ("total", "totals", "grandtotal", "sum")
-
-
 def is_matrix_header(header: Row, rows: Sequence[Row]) -> bool:
     """Whether the headings name the rows below, as they do in a matrix of places called X and Y."""
     headings = {cell.casefold() for cell in header.cells}
     return 0 < len(rows) < len(header.cells) and all(
-        headings & set(map(str.casefold, _filled(row))) for row in rows
+        headings & set(map(str.casefold, row.filled)) for row in rows
     )
 
 
@@ -54,50 +51,66 @@ def read_matrix(sheet: Sheet, *, flows: bool) -> NamedMatrix:
         columns = [c for c in range(max(columns[-1] + 1, len(header.cells))) if header[c] or c in columns]
         names = [header[c] for c in columns]
     else:
-        rows = rows[:-1] if is_total(rows[-1][label_column]) else rows
+        # A place that is called Somme has a distance of 0 to itself.
+        is_sums = is_total(rows[-1][label_column]) and rows[-1].cells[-1] not in ("0", *_NO_DISTANCE)
+        rows = rows[:-1] if is_sums else rows
         names = [row[label_column] for row in rows]
         columns = _columns_by_name(header, rows, label_column)
     if len(rows) != len(columns):
-        raise ValueError(
-            f"The table has {len(rows)} rows and {len(columns)} columns of numbers. Is it truncated? "
-            + _LAYOUTS
+        raise NotAMatrixError(
+            f"The table is no square matrix: it has {len(rows)} rows and {len(columns)} columns of numbers."
         )
-    return NamedMatrix(
-        _values(sheet, rows, columns, mirror=not flows), names, are_distances=names is not None
-    )
+    if any(_holds_only_text(rows, column) for column in columns):
+        raise NotAMatrixError("The table is no square matrix: some of its columns hold only text.")
+    values = _values(sheet, rows, columns, mirror=not flows)
+    named_twice = header is not None and label_column is not None and not counts_up(names or (), starts=[0])
+    could_be_k = names is None and math.isqrt(len(rows)) ** 2 == len(rows)
+    if not (flows or named_twice or could_be_k or _could_be_distances(values)):
+        raise NotAMatrixError(
+            f"The table has {len(rows)} rows and columns of numbers, but does not look like distances. "
+            "If it holds those, set its diagonal to 0, or name its rows and columns."
+        )
+    return NamedMatrix(values, names and list(map(str, names)), are_distances=names is not None)
 
 
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row.cells if cell]
+def _holds_only_text(rows: Sequence[Row], column: int) -> bool:
+    has_number = any(is_number(row[column]) for row in rows)
+    return not has_number and any(row[column] not in _BLANK_DIAGONAL for row in rows)
+
+
+def _could_be_distances(values: Floats) -> bool:
+    """A few records with as many fields are square by chance. Their diagonal gives them away."""
+    diagonal, others = values.diagonal(), values[~np.eye(len(values), dtype=bool)]
+    if np.array_equal(values, values.T):
+        return True
+    if len(values) <= 3:
+        return bool((diagonal == diagonal[0]).all() and others.all())
+    placeholders = (diagonal == 0) | (diagonal >= others.max(where=others < np.inf, initial=0))
+    return bool(placeholders.all() or (diagonal == diagonal[0]).all())
 
 
 def _without_title(rows: Sequence[Row]) -> Sequence[Row]:
     """Drop the short lines of text above the table."""
-    width = max(len(_filled(row)) for row in rows)
+    width = max(len(row.filled) for row in rows)
     for position, row in enumerate(rows):
-        if len(_filled(row)) >= max(width - 1, 2) or all(map(is_number, _filled(row))):
+        if len(row.filled) >= max(width - 1, 2) or all(map(is_number, row.filled)):
             return rows[position:]
-    raise ValueError(f"The file holds no numbers. {_LAYOUTS}")
-
-
-def _counts(cells: Sequence[str]) -> bool:
-    """Whether the cells are 0, 1, 2, ... or 1, 2, 3, ..., as pandas and people number things."""
-    return any(list(cells) == [str(start + k) for k in range(len(cells))] for start in (0, 1))
+    raise NotAMatrixError("The table holds no numbers.")
 
 
 def _split_header(rows: Sequence[Row]) -> tuple[Row | None, Sequence[Row]]:
     first, below = rows[0], rows[1:]
     if not any(is_number(cell) for row in below for cell in row.cells):
-        raise ValueError(f"No rows of numbers follow line {first.line}. {_LAYOUTS}")
+        raise NotAMatrixError(f"No rows of numbers follow line {first.line}.")
     words = [cell for cell in first.cells if cell not in _BLANK_DIAGONAL and not is_number(cell)]
-    has_corner = not is_number(first[0]) and first[0] not in _DASHES
+    has_corner = not is_number(first[0]) and first[0] not in _NO_DISTANCE
     repeats_labels = has_corner and {row[0] for row in below} <= set(first.cells[1:])
-    if repeats_labels and not words and not _counts(first.cells[1:]):
+    if repeats_labels and not words and not counts_up(first.cells[1:]):
         raise ValueError(
             f"Line {first.line}, column 1: the cell is empty. Enter 0 if it belongs to the matrix, "
             "or a word if the first row and column are names."
         )
-    counts_columns = _counts(first.cells) and len(below) == len(first.cells)
+    counts_columns = counts_up(first.cells) and len(below) == len(first.cells)
     is_header = len(words) > max(1, sum(map(is_number, first.cells))) or repeats_labels or counts_columns
     return (first, below) if is_header else (None, rows)
 
@@ -105,7 +118,7 @@ def _split_header(rows: Sequence[Row]) -> tuple[Row | None, Sequence[Row]]:
 def _label_column(header: Row | None, rows: Sequence[Row], columns: Sequence[int]) -> int | None:
     """The column that repeats the headings, or else a first column of text."""
     if header is not None:
-        headings = {cell.casefold() for cell in _filled(header)}
+        headings = {cell.casefold() for cell in header.filled}
         for column in columns:
             labels = {row[column].casefold() for row in rows}
             if len(labels & headings) > len(rows) / 2 and not is_number(header[column]):
@@ -123,7 +136,9 @@ def _columns_by_name(header: Row, rows: Sequence[Row], label_column: int) -> lis
         name = row[label_column]
         matches = [c for c, text in unused.items() if name and text == name.casefold()]
         if not matches:
-            raise ValueError(f"Line {row.line}: the row {quote(name)} has no column of its own. {_LAYOUTS}")
+            raise NotAMatrixError(
+                f"The table is no square matrix: the row {quote(name)} in line {row.line} has no column."
+            )
         columns.append(next((c for c in matches if header[c] == name), matches[0]))
         del unused[columns[-1]]
     for column in unused:
@@ -132,7 +147,7 @@ def _columns_by_name(header: Row, rows: Sequence[Row], label_column: int) -> lis
             any(map(is_number, cells)) or (header[column] and not any(cells))
         ):
             raise ValueError(
-                f"Column {column + 1}, {quote(header[column])}, has no row. Is the file truncated?"
+                f"Column {column + 1}, {quote(header[column])}, has no row. Add it, or remove the column."
             )
     return columns
 
@@ -146,8 +161,7 @@ def _values(sheet: Sheet, rows: Sequence[Row], columns: Sequence[int], *, mirror
     blank_half = next((half for half in (below, below.T) if mirror and n > 2 and not given[half].any()), None)
     if blank_half is not None:
         needed[blank_half] = False
-    values = np.zeros((n, n))
-    values[needed] = sheet.numbers([(rows[i], columns[j]) for i, j in np.argwhere(needed).tolist()])
+    values = sheet.numbers(rows, columns, blank=~needed, infinite=True)
     if blank_half is None:
         return values
     if values.diagonal().any():

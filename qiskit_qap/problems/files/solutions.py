@@ -13,16 +13,10 @@ import numpy as np
 
 from qiskit_qap.problems.checks import Names, as_distinct_indices
 from qiskit_qap.problems.files.answers import SOLUTION_VERSION, as_cell, labels
-from qiskit_qap.problems.files.sheet import Row, heading, read_sheet
-from qiskit_qap.problems.files.text import (
-    Line,
-    blamed_on,
-    check_amount,
-    parse_numbers,
-    quote,
-    read_lines,
-    read_text,
-)
+from qiskit_qap.problems.files.sheet import Row, heading
+from qiskit_qap.problems.files.source import Source
+from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
+from qiskit_qap.problems.files.text import Line, check_amount, parse_numbers, quote
 from qiskit_qap.problems.files.tsplib import is_tsplib, split_parts
 from qiskit_qap.problems.qap import QAP
 from qiskit_qap.problems.tsp import TSP
@@ -46,29 +40,40 @@ class Solution:
 
 
 def read_solution(path: str | os.PathLike[str], problem: QAP) -> Solution:
-    """Read a .sln, .tour, .json or .csv solution to ``problem``, and check that it is one."""
-    path = Path(path)
-    with blamed_on(path):
-        if path.suffix.lower() == ".json":
-            return _read_json(path, problem)
-        if path.suffix.lower() in (".csv", ".tsv"):
-            return Solution(_read_csv(path, problem))
-        lines = read_lines(path)
+    """Read a solution, and check that it is one.
+
+    Args:
+        path: A .sln, .tour or .json file or a table, in UTF-8. It may be compressed with gzip.
+        problem: What it solves.
+
+    Returns:
+        The assignment, and what else the file states.
+
+    Raises:
+        ValueError: The file is damaged, or is no solution to ``problem``.
+    """
+    source = Source(Path(path), advice="Save the solution again as UTF-8.")
+    with source.blamed():
+        if source.suffix == ".json":
+            return _read_json(source, problem)
+        if source.suffix in TABLE_SUFFIXES:
+            return Solution(_read_table(source, problem))
+        lines = source.read_lines()
         return _read_tour(lines, problem) if is_tsplib(lines) else _read_sln(lines, problem)
 
 
 def _from_one(name: str, numbers: Floats, length: int, choices: int) -> Indices:
     """Numbers that count from 1, unless one of them is 0."""
-    check_amount(len(numbers), length, f"numbers in the {name}")
+    check_amount(len(numbers), length, f"numbers in the {name}", may_be_cut=False)
     return as_distinct_indices(name, numbers, length=length, choices=choices, first=0 if 0 in numbers else 1)
 
 
 def _read_sln(lines: Sequence[Line], problem: QAP) -> Solution:
     if isinstance(problem, TSP):
         raise ValueError("The problem is a tour, so its solution must be a .tour, .json or .csv file.")
-    numbers = parse_numbers([(number, line.replace(",", " ")) for number, line in lines])
+    numbers = parse_numbers([(number, line.replace(",", " ")) for number, line in lines], infinite=True)
     if len(numbers) < 2:
-        raise ValueError("Expected the size, the objective and a permutation. The file is truncated.")
+        raise ValueError("Expected the size, the objective and a permutation.")
     if numbers[0] != problem.items:
         raise ValueError(f"The solution is for {numbers[0]:g} items, but the problem has {problem.items}.")
     listed, stated = _from_one("permutation", numbers[2:], problem.items, problem.size), float(numbers[1])
@@ -98,11 +103,11 @@ def _read_tour(lines: Sequence[Line], problem: QAP) -> Solution:
     return Solution(tsp.assignment(_from_one("tour", numbers[numbers != -1], tsp.cities, tsp.cities)))
 
 
-def _read_json(path: Path, problem: QAP) -> Solution:
+def _read_json(source: Source, problem: QAP) -> Solution:
     try:
-        record = json.loads(read_text(path))
+        record = json.loads(source.read_text())
     except json.JSONDecodeError as error:
-        raise ValueError(f"The file is truncated or is not JSON: {error}") from error
+        raise ValueError(f"The file is not valid JSON: {error}") from error
     if not isinstance(record, dict) or not record.keys() & {"tour", "assignment"}:
         raise ValueError("Expected a JSON object with an 'assignment' or a 'tour'.")
     if "format" in record:
@@ -114,8 +119,8 @@ def _read_json(path: Path, problem: QAP) -> Solution:
     )
 
 
-def _read_csv(path: Path, problem: QAP) -> Indices:
-    sheet = read_sheet(path)
+def _read_table(source: Source, problem: QAP) -> Indices:
+    sheet = read_sheet(source)
     rows = sheet.rows
     wanted = ["city"] if isinstance(problem, TSP) else ["item", "place"]
     position = next((k for k, row in enumerate(rows) if set(wanted) <= set(map(heading, row.cells))), None)
@@ -124,12 +129,12 @@ def _read_csv(path: Path, problem: QAP) -> Indices:
     headings = [heading(cell) for cell in rows[position].cells]
     rows, columns = rows[position + 1 :], [headings.index(word) for word in wanted]
     if isinstance(problem, TSP):
-        check_amount(len(rows), problem.cities, "rows, one for each city")
+        check_amount(len(rows), problem.cities, "rows, one for each city", may_be_cut=False)
         tour = _look_up(rows, columns[0], labels(problem.names, problem.cities))
         if "stop" in headings:
-            tour = tour[sheet.numbers([(row, headings.index("stop")) for row in rows]).argsort()]
+            tour = tour[sheet.numbers(rows, [headings.index("stop")])[:, 0].argsort()]
         return problem.assignment(tour)
-    check_amount(len(rows), problem.items, "rows, one for each item")
+    check_amount(len(rows), problem.items, "rows, one for each item", may_be_cut=False)
     items = _look_up(rows, columns[0], labels(problem.item_names, problem.items))
     placed = [k for k, row in enumerate(rows) if row[columns[1]] or problem.places == problem.size]
     assignment = np.full(problem.items, -1)
@@ -149,4 +154,4 @@ def _look_up(rows: Sequence[Row], column: int, names: Names) -> Indices:
             fault = "is not in the problem" if position is None else "appears for a second time"
             raise ValueError(f"Line {row.line}: {quote(row[column])} {fault}.")
         found[position] = row
-    return np.array(list(found))
+    return np.array(list(found), dtype=np.intp)

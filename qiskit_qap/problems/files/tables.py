@@ -1,88 +1,142 @@
-"""Tables with one record in each row: named points, and lists of pairs."""
+"""The one reader of tables: points, lists of pairs, and matrices."""
 
 from __future__ import annotations
 
+import math
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from qiskit_qap.problems.files.matrices import NamedMatrix, is_matrix_header, is_total, read_matrix
-from qiskit_qap.problems.files.sheet import Row, Sheet, heading, is_number
+from qiskit_qap.problems.files.columns import (
+    DEGREES,
+    PAIRS,
+    Records,
+    describe_headings,
+    find_coordinates,
+    find_records,
+    spare_columns,
+)
+from qiskit_qap.problems.files.matrices import NamedMatrix, NotAMatrixError, read_matrix
+from qiskit_qap.problems.files.sheet import Row, Sheet, heading, is_number, split_numbers
 from qiskit_qap.problems.files.text import quote
-from qiskit_qap.problems.metrics import check_city_count
+from qiskit_qap.problems.metrics import MAX_CITIES, check_city_count
 from qiskit_qap.problems.tsp import TSP
+from qiskit_qap.support import Floats
 
-_HEADINGS = {
-    "latitude": ("latitude", "lat", "latitudedeg", "latdeg"),
-    "longitude": ("longitude", "lon", "lng", "long", "longitudedeg", "londeg"),
-    "x": ("x", "xcoord", "xcoordinate", "xkm", "xm", "easting"),
-    "y": ("y", "ycoord", "ycoordinate", "ykm", "ym", "northing"),
-    "z": ("z", "zcoord", "zcoordinate", "zkm", "zm"),
-    "from": ("from", "source", "origin"),
-    "to": ("to", "target", "destination"),
-}
-_ROLES = {spelling: role for role, spellings in _HEADINGS.items() for spelling in spellings}
 _NAME_HEADINGS = ("name", "label", "place", "location", "site", "stop", "station", "city", "town")
-_LAYOUTS = (("from", "to"), ("latitude", "longitude"), ("x", "y", "z"), ("x", "y"))
+_MOST_DEGREES = 360
+# With fewer, a point may well be the sum of those above it, as a rectangle's last corner is.
+_FEWEST_SUMMANDS = 4
 
 
-def read_table(sheet: Sheet, *, flows: bool = False) -> NamedMatrix:
+def read_table(sheet: Sheet, named: Mapping[str, str], *, flows: bool = False) -> NamedMatrix:
     """The distances, or the flows, that a table of points, a list of pairs or a matrix describes."""
-    for position, header in enumerate(sheet.rows):
-        roles = [_ROLES.get(heading(cell)) for cell in header.cells if not is_number(cell)]
-        layout = next((layout for layout in _LAYOUTS if set(layout) <= set(roles)), None)
-        if layout and not is_matrix_header(header, sheet.rows[position + 1 :]):
-            break
-    else:
-        return read_matrix(sheet, flows=flows)
-    columns, rows = [_column(header, role) for role in layout], _records(header, sheet.rows[position + 1 :])
-    if layout == ("from", "to"):
-        return _read_pairs(sheet, header, rows, columns, flows=flows)
+    records = find_records(sheet, named)
+    if records is None:
+        try:
+            return read_matrix(sheet, flows=flows)
+        except NotAMatrixError as error:
+            records = None if flows else find_coordinates(sheet, any_headings=False)
+            if records is None or _could_be_matrix(sheet, records):
+                raise ValueError(f"{error} {describe_headings(sheet)}") from None
+        check_city_count(len(records.rows))
+        _refuse_pairs(_coordinates(sheet, records))
+    if records.layout == PAIRS:
+        return _read_pairs(sheet, records, flows=flows)
     if flows:
         raise ValueError("Expected flows, but the table lists points. Give the flows first.")
-    points = sheet.numbers([(row, column) for row in rows for column in columns]).reshape(len(rows), -1)
-    geographic = "latitude" in layout
+    check_city_count(len(records.rows))
+    points, geographic = _coordinates(sheet, records), records.layout == DEGREES
     distances = (TSP.from_latitude_longitude if geographic else TSP.from_coordinates)(points).distances
-    names = _point_names(header, rows)
-    return NamedMatrix(distances, names, are_distances=True, coordinates=points, geographic=geographic)
+    return NamedMatrix(distances, _point_names(records), True, points, geographic)
 
 
-def _column(header: Row, role: str) -> int:
-    columns = [column for column, cell in enumerate(header.cells) if _ROLES.get(heading(cell)) == role]
-    if len(columns) > 1:
-        raise ValueError(f"Line {header.line}: {len(columns)} columns could be {role!r}. Keep one.")
-    return columns[0]
-
-
-def _records(header: Row, rows: Sequence[Row]) -> Sequence[Row]:
-    if not rows:
-        raise ValueError(f"No rows follow the header in line {header.line}.")
-    for row in rows:
-        if len(row.cells) > len(header.cells):
-            raise ValueError(
-                f"Line {row.line} has {len(row.cells)} cells, but the header has {len(header.cells)}. "
-                "Put quotation marks around a cell that contains the delimiter."
-            )
-    if any(map(is_total, rows[-1].cells)):
+def refuse_long_table(top: Sheet, named: Mapping[str, str]) -> None:
+    """Only a list of pairs may have more rows than a tour has cities."""
+    records = find_records(top, named)
+    if records is None or records.layout != PAIRS:
         raise ValueError(
-            f"Line {rows[-1].line} looks like a row of totals. Remove it, or give it another name."
+            f"A tour must have 2 to {MAX_CITIES:,} cities, but the table has more rows, and is no list "
+            f"of pairs under known headings. {describe_headings(top)}"
         )
-    return rows
 
 
-def _point_names(header: Row, rows: Sequence[Row]) -> list[str] | None:
+def read_table_points(sheet: Sheet, named: Mapping[str, str], *, extra_columns: bool) -> Floats:
+    """The coordinates in a table. ``extra_columns`` lets more numbers follow three that have no header."""
+    records = find_records(sheet, named) or find_coordinates(
+        sheet, any_headings=True, extra_columns=extra_columns
+    )
+    if records is None or records.layout == PAIRS:
+        raise ValueError(f"Expected rows of 2 or 3 coordinates. {describe_headings(sheet)}")
+    points = _coordinates(sheet, records)
+    # Degrees have no x and y, so they keep the file's order.
+    swapped = records.layout == DEGREES and records.columns["longitude"] < records.columns["latitude"]
+    return points[:, ::-1] if swapped else points
+
+
+def _coordinates(sheet: Sheet, records: Records) -> Floats:
+    columns, rows = [records.columns[role] for role in records.layout], records.rows
+    if len(set(columns)) == 1:
+        rows, columns = (
+            [_split_cell(row, columns[0], len(columns)) for row in rows],
+            list(range(len(columns))),
+        )
+    points = sheet.numbers(rows, columns, below=_MOST_DEGREES if records.layout == DEGREES else math.inf)
+    if _ends_in_sums(points):
+        raise ValueError(
+            f"Line {rows[-1].line} holds the sums of the rows above, so it looks like a row of totals. "
+            "Remove it or, if it is a point, move it up."
+        )
+    return points
+
+
+def _ends_in_sums(points: Floats) -> bool:
+    above, last = points[:-1], points[-1]
+    if (np.count_nonzero(above, axis=0) < _FEWEST_SUMMANDS).any():
+        return False
+    return (
+        np.allclose(last, above.sum(axis=0), rtol=1e-9, atol=0) and (abs(last) > abs(above).max(axis=0)).any()
+    )
+
+
+def _split_cell(row: Row, column: int, count: int) -> Row:
+    if parts := split_numbers(row[column], count):
+        return Row(row.line, parts)
+    raise ValueError(
+        f"Line {row.line}, column {column + 1}: expected {count} numbers, not {quote(row[column])}."
+    )
+
+
+def _could_be_matrix(sheet: Sheet, records: Records) -> bool:
+    """Whether a few rows of three numbers could as well be a matrix that lost a row, or gained its totals."""
+    if len(records.layout) < 3 or len(records.rows) > 4:
+        return False
+    return len(records.rows) < 4 or np.array_equal(_coordinates(sheet, records)[:3] == 0, np.eye(3))
+
+
+def _refuse_pairs(rows: Floats) -> None:
+    """Three columns without a header may also list roads between numbered places."""
+    ends = np.unique(rows[:, :2])
+    numbered = ends[0] in (0, 1) and np.array_equal(ends, ends[0] + np.arange(len(ends))) and len(ends) > 2
+    if rows.shape[1] == 3 and numbered and ((rows[:, 0] == rows[:, 1]) == (rows[:, 2] == 0)).all():
+        raise ValueError(
+            "The rows could be points, or roads between numbered places. Name the columns with --columns "
+            "(columns= in Python), as in x=1,y=2,z=3 or from=1,to=2,distance=3."
+        )
+
+
+def _point_names(records: Records) -> list[str] | None:
     """The column that is headed like a name, or else the first with text, or else the first of all."""
-    candidates = [
-        column
-        for column in range(len(header.cells))
-        if heading(header[column]) not in _ROLES and any(row[column] for row in rows)
-    ]
+    header, rows = records.header, records.rows
+    candidates = [column for column in spare_columns(records) if any(row[column] for row in rows)]
+    named = [records.columns["name"]] if "name" in records.columns else []
     headed = [c for word in _NAME_HEADINGS for c in candidates if heading(header[c]) == word]
     headed += [c for c in candidates if heading(header[c]).endswith("name")]
     textual = [c for c in candidates if all(row[c] for row in rows) and not is_number(rows[0][c])]
     leading = [c for c in candidates if c == 0 or heading(header[c]) == "id"]
-    if not (choices := headed + textual + leading):
+    if not (choices := named + headed + textual + leading):
         return None
     uses: Counter[str] = Counter()
     names = []
@@ -96,33 +150,55 @@ def _point_names(header: Row, rows: Sequence[Row]) -> list[str] | None:
 def _name(row: Row, column: int) -> str:
     if not row[column]:
         raise ValueError(f"Line {row.line}, column {column + 1}: the cell is empty, but needs a name.")
-    return row[column]
+    return str(row[column])
 
 
-def _read_pairs(
-    sheet: Sheet, header: Row, rows: Sequence[Row], ends: Sequence[int], *, flows: bool
-) -> NamedMatrix:
-    """A flow that is not listed is 0. A distance that is not listed is that of the way back."""
-    amounts = [
-        c for c in range(len(header.cells)) if c not in ends and any(is_number(row[c]) for row in rows)
-    ]
-    if len(amounts) != 1:
-        raise ValueError(f"Beside 'from' and 'to', expected one column of numbers, but found {len(amounts)}.")
+def _amount_column(records: Records, role: str) -> int:
+    if (named := records.columns.get(role, records.columns.get("distance"))) is not None:
+        return named
+    numeric = [c for c in spare_columns(records) if any(is_number(row[c]) for row in records.rows)]
+    candidates = [c for c in numeric if heading(records.header[c]) == role] or numeric
+    if len(candidates) != 1:
+        found = ", ".join(quote(records.header[c] or f"column {c + 1}") for c in candidates) or "none"
+        raise ValueError(
+            f"Beside 'from' and 'to', expected one column of numbers, but found {found}. "
+            f"Name it with --columns {role}=HEADING (columns= in Python)."
+        )
+    return candidates[0]
+
+
+def _refuse_slips(names: list[str]) -> None:
+    """In a list of pairs, a slip in a name would make a place of its own."""
+    seen: dict[str, str] = {}
+    for name in names:
+        first = seen.setdefault(
+            "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".,;"), name
+        )
+        if first != name:
+            raise ValueError(
+                f"Are {quote(first)} and {quote(name)} the same? Spell them alike, or further apart."
+            )
+
+
+def _read_pairs(sheet: Sheet, records: Records, *, flows: bool) -> NamedMatrix:
+    """A flow that is not listed is 0. A distance that is not listed is that of the way back, or forbidden."""
+    if not flows and "flow" in records.columns and "distance" not in records.columns:
+        raise ValueError("The table lists flows. Give the places with --distances (distances= in Python).")
+    rows, column = records.rows, _amount_column(records, "flow" if flows else "distance")
     spellings: dict[str, str] = {}
+    ends = [records.columns[role] for role in PAIRS]
     pairs = [[spellings.setdefault(row[c].casefold(), _name(row, c)) for c in ends] for row in rows]
     index = {name: position for position, name in enumerate(spellings.values())}
     check_city_count(len(index))
+    _refuse_slips(list(index))
     values = np.full((len(index), len(index)), np.nan)
-    for row, (start, end), amount in zip(
-        rows, pairs, sheet.numbers([(r, amounts[0]) for r in rows]), strict=True
-    ):
-        if not np.isnan(values[index[start], index[end]]):
+    amounts = sheet.numbers(rows, [column], infinite=True)[:, 0].tolist()
+    for row, (start, end), amount in zip(rows, pairs, amounts, strict=True):
+        if not math.isnan(values[index[start], index[end]]):
             raise ValueError(f"Line {row.line} lists {quote(start)} to {quote(end)} for a second time.")
         values[index[start], index[end]] = amount
-    values = np.where(np.isnan(values), 0 if flows else values.T, values)
-    np.fill_diagonal(values, np.nan_to_num(values.diagonal()))
-    names = list(index)
-    if np.isnan(values).any():
-        first, second = divmod(np.isnan(values).argmax(), len(names))
-        raise ValueError(f"No distance is listed between {quote(names[first])} and {quote(names[second])}.")
-    return NamedMatrix(values, names, are_distances=not flows)
+    if not flows:
+        np.fill_diagonal(values, np.where(np.isnan(values.diagonal()), 0, values.diagonal()))
+        values = np.where(np.isnan(values), values.T, values)
+    values[np.isnan(values)] = 0 if flows else np.inf
+    return NamedMatrix(values, list(index), are_distances=not flows)

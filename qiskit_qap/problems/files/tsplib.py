@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,26 +15,29 @@ from qiskit_qap.support import Floats
 
 _KEYWORD = re.compile(r"(?P<section>\w+_SECTION)\s*:?(?P<rest>.*)|(?P<key>[A-Z]\w*)\s*:(?P<value>.*)", re.I)
 _READ_SECTIONS = {"NODE_COORD_SECTION", "EDGE_WEIGHT_SECTION", "DISPLAY_DATA_SECTION"}
+_CITIES_TO_JUDGE_BY = 100
+_LARGEST_ROUNDING_ERROR = 0.3
 
 
 @dataclass
 class Parts:
-    """A file's ``KEY: value`` entries, and the lines of each section."""
+    """A file's ``KEY: value`` entries, and the lines of each section. ``ended`` says that it has an EOF."""
 
     entries: dict[str, str] = field(default_factory=dict)
     sections: dict[str, list[Line]] = field(default_factory=dict)
+    ended: bool = False
 
     def word(self, key: str, default: str = "") -> str:
         """The first word of an entry. A remark may follow it."""
         words = self.entries.get(key, "").upper().split() or default.split()
         if not words:
-            raise ValueError(f"The file has no {key}. It is truncated, or no TSPLIB file.")
+            raise ValueError(f"The file has no {key}. A TSPLIB file needs it.")
         return words[0]
 
     def section(self, name: str) -> list[Line]:
         """The lines of a section that must be there."""
         if name not in self.sections:
-            raise ValueError(f"The file has no {name}. It is truncated, or of another kind.")
+            raise ValueError(f"The file has no {name}.")
         return self.sections[name]
 
 
@@ -49,6 +52,7 @@ def split_parts(lines: Sequence[Line]) -> Parts:
     for position, (number, line) in enumerate(lines, 1):
         match = _KEYWORD.fullmatch(line)
         if line.upper() == "EOF":
+            parts.ended = True
             if any(later.upper() != "EOF" for _, later in lines[position:]):
                 raise ValueError(f"Line {number}: more text follows EOF.")
         elif match and match["section"]:
@@ -82,17 +86,36 @@ def parse_tsplib(lines: Sequence[Line]) -> TSP:
         raise ValueError(
             f"EDGE_WEIGHT_TYPE {quote(weight_type)} is not supported. Use EXPLICIT, {', '.join(_METRICS)}."
         )
-    numbers, points = _nodes(parts.section("NODE_COORD_SECTION"), cities, 3 if "3D" in weight_type else 2)
+    numbers, points = _nodes(parts, cities, 3 if "3D" in weight_type else 2)
     geographic = weight_type == "GEO"
     points = _degrees(points) if geographic else points
-    return TSP(
-        pairwise(points, _METRICS[weight_type]), names=numbers, coordinates=points, geographic=geographic
-    )
+    exact, rounding = _METRICS[weight_type]
+    _check_rounding(weight_type, points)
+    distances = pairwise(points, lambda first, second: rounding(exact(first, second)))
+    return TSP(distances, names=numbers, coordinates=points, geographic=geographic)
 
 
-def _nodes(lines: Sequence[Line], cities: int, dimensions: int) -> tuple[range, Floats]:
+def _check_rounding(weight_type: str, points: Floats) -> None:
+    """Judge by a sample of cities and their nearest neighbours, since tours consist of such roads."""
+    metric, rounding = _METRICS[weight_type]
+    exact = metric(points[:: 1 + len(points) // _CITIES_TO_JUDGE_BY, None], points[None])
+    nearest = exact.min(axis=1, where=exact > 1e-6 * exact.max(), initial=exact.max())
+    blurred = np.abs(rounding(nearest) - nearest).sum() > _LARGEST_ROUNDING_ERROR * nearest.sum()
+    farthest = rounding(exact).max()
+    # All tours through three cities are equally long.
+    if len(points) > 3 and exact.any() and (blurred or (farthest <= 1 and (rounding(exact) != exact).any())):
+        effect = "makes all distances 0" if not farthest else "destroys the distances between neighbours"
+        raise ValueError(
+            f"TSPLIB's rounding to whole numbers ({weight_type}) {effect}: they are about "
+            f"{np.median(nearest):.2g} apart. Multiply the coordinates by 1,000 or more, or save them as a "
+            "table (.csv), whose distances are not rounded."
+        )
+
+
+def _nodes(parts: Parts, cities: int, dimensions: int) -> tuple[range, Floats]:
     """The nodes' numbers and their coordinates, in the order of those numbers."""
-    check_amount(len(lines), cities, "lines in NODE_COORD_SECTION")
+    lines = parts.section("NODE_COORD_SECTION")
+    check_amount(len(lines), cities, "lines in NODE_COORD_SECTION", may_be_cut=not parts.ended)
     for number, line in lines:
         if len(line.split()) != 1 + dimensions:
             raise ValueError(
@@ -111,13 +134,15 @@ def _explicit_distances(parts: Parts, cities: int) -> Floats:
     triangle = re.fullmatch("(UPPER|LOWER)(_DIAG)?_(ROW|COL)", layout)
     if not triangle and layout != "FULL_MATRIX":
         raise ValueError(f"EDGE_WEIGHT_FORMAT {quote(layout)} is not a matrix layout of TSPLIB.")
-    weights = parse_numbers(parts.section("EDGE_WEIGHT_SECTION"))
+    weights = parse_numbers(parts.section("EDGE_WEIGHT_SECTION"), infinite=True)
     what = f"weights for {cities:,} cities as {layout}"
     if not triangle:
-        check_amount(len(weights), cities**2, what)
+        check_amount(len(weights), cities**2, what, may_be_cut=not parts.ended)
         return weights.reshape(cities, cities)
     half, diagonal, order = triangle.groups()
-    check_amount(len(weights), cities * (cities + 1 if diagonal else cities - 1) // 2, what)
+    check_amount(
+        len(weights), cities * (cities + 1 if diagonal else cities - 1) // 2, what, may_be_cut=not parts.ended
+    )
     lower = np.tri(cities, k=0 if diagonal else -1, dtype=bool)
     # In a symmetric matrix, one triangle by columns is the other by rows.
     listed = lower if (half == "LOWER") == (order == "ROW") else lower.T
@@ -137,21 +162,22 @@ def _degrees(values: Floats) -> Floats:
 
 
 def _geographic(first: Floats, second: Floats) -> Floats:
-    """Whole kilometres, with the library's own values of pi and of the Earth's radius."""
+    """Kilometres, with the library's own values of pi and of the Earth's radius."""
     first, second = 3.141592 * first / 180, 3.141592 * second / 180
     q1, q2 = np.cos(first[..., 1] - second[..., 1]), np.cos(first[..., 0] - second[..., 0])
     q3 = np.cos(first[..., 0] + second[..., 0])
-    return np.floor(6378.388 * np.arccos(np.clip(0.5 * ((1 + q1) * q2 - (1 - q1) * q3), -1, 1)) + 1)
+    return 6378.388 * np.arccos(np.clip(0.5 * ((1 + q1) * q2 - (1 - q1) * q3), -1, 1))
 
 
 _NORMS: dict[str, Metric] = {
-    "EUC": lambda first, second: _nearest(euclidean(first, second)),
-    "MAN": lambda first, second: _nearest(np.abs(first - second).sum(axis=-1)),
-    "MAX": lambda first, second: _nearest(np.abs(first - second).max(axis=-1)),
+    "EUC": euclidean,
+    "MAN": lambda first, second: np.abs(first - second).sum(axis=-1),
+    "MAX": lambda first, second: np.abs(first - second).max(axis=-1),
 }
-_METRICS: dict[str, Metric] = {
-    **{f"{name}_{dimensions}D": norm for name, norm in _NORMS.items() for dimensions in (2, 3)},
-    "CEIL_2D": lambda first, second: np.ceil(euclidean(first, second)),
-    "ATT": lambda first, second: np.ceil(np.sqrt(squared_distance(first, second) / 10)),
-    "GEO": _geographic,
+#: The exact distance, and how the library rounds it.
+_METRICS: dict[str, tuple[Metric, Callable[[Floats], Floats]]] = {
+    **{f"{name}_{dimensions}D": (norm, _nearest) for name, norm in _NORMS.items() for dimensions in (2, 3)},
+    "CEIL_2D": (euclidean, np.ceil),
+    "ATT": (lambda first, second: np.sqrt(squared_distance(first, second) / 10), np.ceil),
+    "GEO": (_geographic, lambda kilometres: np.floor(kilometres + 1)),
 }
