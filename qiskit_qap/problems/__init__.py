@@ -8,6 +8,11 @@ from qiskit_qap.problems.files.reading import read_problem
 from qiskit_qap.problems.files.solutions import Solution, read_solution
 from qiskit_qap.problems.generators import FAMILIES, random_problems
 from qiskit_qap.problems.normalisation import normalise
+from qiskit_qap.problems.opt_mapper import (
+    ConvertedProblem,
+    from_optimization_problem,
+    to_optimization_problem,
+)
 from qiskit_qap.problems.proposals import Proposals, Proposer, Traits
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
 from qiskit_qap.problems.tsp import TSP
@@ -16,6 +21,7 @@ __all__ = [
     "FAMILIES",
     "QAP",
     "TSP",
+    "ConvertedProblem",
     "FlowDistanceQAP",
     "ProblemBatch",
     "Problems",
@@ -25,6 +31,7 @@ __all__ = [
     "Traits",
     "all_objectives",
     "brute_force",
+    "from_optimization_problem",
     "normalise",
     "permutations",
     "random_problems",
@@ -33,5 +40,6 @@ __all__ = [
     "read_shapes",
     "read_solution",
     "stack",
+    "to_optimization_problem",
     "write_solution",
 ]

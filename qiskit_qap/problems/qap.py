@@ -174,6 +174,17 @@ class QAP:
         """
         return as_ising(penalised_qubo(self._finite_costs(), penalty))
 
+    def obstacle(self) -> str | None:
+        """Look for a plain reason why no answer is allowed.
+
+        Returns:
+            A sentence that names it. None proves nothing.
+        """
+        for item in np.flatnonzero(np.isinf(self._own_values()).all(axis=1))[:1].tolist():
+            name = self.item_names[item] if self.item_names else item
+            return f"Every place is forbidden for the item {name!r}."
+        return None
+
     def bounded(self) -> Self:
         """A stand-in whose sums are safe: ``inf`` is finite, and a penalty such as 1e30 drowns no small term.
 
@@ -229,6 +240,10 @@ class QAP:
     def __repr__(self) -> str:
         counts = (f", {name}={n}" for name in ("items", "places") if (n := getattr(self, name)) != self.size)
         return f"{type(self).__name__}(size={self.size}{''.join(counts)}, sense={self.sense!r})"
+
+    def _own_values(self) -> Floats:
+        """``[item, place]``, the part of the objective that no other item changes."""
+        return self._K.diagonal().reshape(self.size, self.size).T
 
     def _treated(self, treatment: Treatment) -> Self:
         costs = treat_lawler(self._as_costs(self._K).reshape((self.size,) * 4), treatment)
@@ -328,8 +343,11 @@ class FlowDistanceQAP(QAP):
         padded.flags.writeable = False
         return padded
 
+    def _own_values(self) -> Floats:
+        return self.linear + weigh(self.flow.diagonal()[:, None], self.distance.diagonal())
+
     def _treated(self, treatment: Treatment) -> Self:
-        linear = self._as_costs(self.linear + weigh(self.flow.diagonal()[:, None], self.distance.diagonal()))
+        linear = self._as_costs(self._own_values())
         matrices = {
             "flow": self.flow[: self.items, : self.items].copy(),
             "distance": self.distance[: self.places, : self.places].copy(),

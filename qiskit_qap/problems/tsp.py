@@ -115,6 +115,22 @@ class TSP(QAP):
         """The length of a tour, with the way back to its start."""
         return self.objective(self.assignment(tour))
 
+    def obstacle(self) -> str | None:
+        """Look for a city that no tour can enter and leave. A misspelt name in a list of pairs makes one.
+
+        Returns:
+            A sentence that names it. None proves nothing.
+        """
+        if self.distances.max() < np.inf:
+            return None
+        roads = self.distances < np.inf
+        # The diagonal counts as a road.
+        ways_in, ways_out, neighbours = roads.sum(axis=0), roads.sum(axis=1), (roads | roads.T).sum(axis=1)
+        for city in np.flatnonzero((ways_in < 2) | (ways_out < 2) | (neighbours < min(3, self.cities)))[:1]:
+            name = self.names[city] if self.names else int(city)
+            return f"The city {name!r} has too few roads for a tour to pass through it."
+        return None
+
     def __repr__(self) -> str:
         return f"TSP(cities={self.cities})"
 

@@ -52,6 +52,7 @@ def test_stand_ins_keep_allowed_answers_and_rank_them_first(kind, seed):
     problem = with_marks(kind, np.inf, seed)
     truth = -problem.sign * all_objectives(with_marks(kind, 1e9, seed))[0]
     allowed = truth < 1e8
+    assert problem.obstacle() is None
     assert 0 < allowed.sum() < len(truth)
     expected = np.where(allowed, truth, np.inf)
     assert np.allclose(-problem.sign * all_objectives(problem)[0], expected)
@@ -95,6 +96,13 @@ def test_a_problem_without_an_allowed_answer_has_finite_stand_ins(entries):
     for problem in (TSP(entries), QAP(entries, "min"), QAP.from_flow_distance(np.ones((4, 4)), entries)):
         assert brute_force(problem)[1][0] == np.inf
         assert np.isfinite([problem.bounded().K, problem.softened().K]).all()
+
+
+def test_a_plain_obstacle_is_named():
+    assert "city 'd' has too few roads" in TSP.from_graph(nx.Graph(["ab", "bc", "ca", "cd"])).obstacle()
+    linear = [[0, 0], [np.inf, np.inf]]
+    assert "item 1." in QAP.from_flow_distance(np.eye(2), np.eye(2), linear=linear).obstacle()
+    assert "item 'b'" in QAP(np.diag(np.ravel(linear, order="F")), item_names="ab").obstacle()
 
 
 def test_a_graph_forbids_the_roads_that_it_lacks():
