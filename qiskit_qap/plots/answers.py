@@ -84,15 +84,14 @@ def plot_matching(
 
     Args:
         first: ``[point, axis]``. Only x and y are drawn.
-        second: Likewise, with at least as many points.
-        assignment: Each first point's partner.
+        second: Likewise.
+        assignment: Each first point's partner, or -1 for none.
         truth: The right partners. Wrong lines are then red and dashed.
         images: Pictures to draw behind the points, which are then (column, row) in pixels.
     """
     sets = [_plane("first", first), _plane("second", second)]
-    shape = {"length": len(sets[0]), "choices": len(sets[1])}
-    partners = as_distinct_indices("assignment", assignment, **shape)
-    right = partners == (partners if truth is None else as_distinct_indices("truth", truth, **shape))
+    partners = _partners("assignment", assignment, *sets)
+    right = partners == (partners if truth is None else _partners("truth", truth, *sets))
     figure, axes = new_figure(7.6, 3.9, columns=2)
     for side, (ax, points) in enumerate(zip(axes, sets, strict=True)):
         if images is None:
@@ -107,8 +106,9 @@ def plot_matching(
     axes[1].yaxis.tick_right()
     axes[1].yaxis.set_label_position("right")
     styles: Sequence[dict] = ({"color": RED, "linestyle": "--"}, {"color": SKY, "linestyle": "-"})
-    for start, end, is_right in zip(sets[0], sets[1][partners], right.tolist(), strict=True):
-        line = ConnectionPatch(start, end, *(ax.transData for ax in axes), lw=1.4, **styles[is_right])
+    for point in np.flatnonzero(partners >= 0):
+        ends, style = (sets[0][point], sets[1][partners[point]]), styles[int(right[point])]
+        line = ConnectionPatch(*ends, *(ax.transData for ax in axes), lw=1.4, **style)
         line.set_in_layout(False)
         figure.add_artist(line)
     if truth is not None:
@@ -116,6 +116,15 @@ def plot_matching(
         counts = [f"{right.sum()} right", f"{(~right).sum()} wrong"]
         figure.legend(keys, counts, loc="outside lower center", ncols=2, frameon=False)
     return figure
+
+
+def _partners(name: str, values: ArrayLike, first: Floats, second: Floats) -> Indices:
+    given = np.asarray(values)
+    if given.shape != (len(first),):
+        raise ValueError(f"The {name} must list {len(first)} numbers, but its shape is {given.shape}.")
+    if (matched := given[given != -1]).size:
+        as_distinct_indices(name, matched, length=len(matched), choices=len(second))
+    return given.astype(np.intp)
 
 
 def _plane(name: str, points: ArrayLike) -> Floats:

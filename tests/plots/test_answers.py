@@ -119,3 +119,12 @@ def test_bad_input_is_named(draw, message):
 def test_formats(tmp_path, name, start):
     save_figure(plt.figure(figsize=(1, 1)), tmp_path / "new" / name)
     assert (tmp_path / "new" / name).read_bytes().startswith(start)
+
+
+def test_items_without_a_place_and_forbidden_roads_are_drawn():
+    points = np.random.default_rng(0).random((4, 2))
+    assert len(plot_matching(points, points[:2], [1, -1, 0, -1]).artists) == 2
+    layout = QAP.from_flow_distance(np.ones((3, 3)), 1 - np.eye(2), place_names="xy")
+    assert plot_solution(layout, [1, -1, 0]).axes[0].get_xlim() == (-0.5, 1.5)
+    roads = TSP([[0, 2, np.inf, 5], [2, 0, 3, np.inf], [np.inf, 3, 0, 4], [5, np.inf, 4, 0]])
+    assert np.isfinite(plot_solution(roads, [0, 1, 2]).axes[0].lines[0].get_xydata()).all()
