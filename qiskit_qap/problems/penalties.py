@@ -74,10 +74,14 @@ def treat_layout(flow: Floats, distance: Floats, linear: Floats, treatment: Trea
     """
     n, used = len(linear), np.abs(flow[flow != 0])
     idle_pairs, pairs = n * (n - 1) - len(used), _off_diagonal(distance)
+    idle_items = n - np.count_nonzero(flow.any(axis=0) | flow.any(axis=1))
 
     def avoidable(top: float) -> bool:
-        few = np.count_nonzero(pairs > top) <= idle_pairs
-        return bool(few and flow.min() >= 0) and _stands_out(pairs, top) and _connected(distance, top)
+        if np.count_nonzero(pairs > top) > idle_pairs or flow.min() < 0 or not _stands_out(pairs, top):
+            return False
+        # A place that is closed to all can take an item without flows.
+        usable = (np.minimum(distance, distance.T) <= top).sum(axis=1) > 1
+        return bool((~usable).sum() <= idle_items) and _connected(distance[np.ix_(usable, usable)], top)
 
     heaviest, lightest = (used.max(), used.min()) if used.size else (1.0, 1.0)
     roads = _term(distance, pairs, avoidable, used.sum(), lightest, least=_needed(linear) / heaviest)

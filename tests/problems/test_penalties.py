@@ -20,7 +20,7 @@ from qiskit_qap.problems import (
     write_solution,
 )
 
-KINDS = ["tour", "distance", "flow", "linear", "pair", "coupling", "maximised"]
+KINDS = ["tour", "distance", "flow", "linear", "pair", "coupling", "maximised", "closed place"]
 
 
 def with_marks(kind, mark, seed, n=5):
@@ -32,6 +32,10 @@ def with_marks(kind, mark, seed, n=5):
         return TSP(np.where(closed, mark, rng.integers(10, 40, closed.shape)))
     flow = rng.integers(1, 5, (n, n)) * (rng.random((n, n)) < 0.3) * apart
     distance, closed = rng.integers(3, 10, (n, n)) * apart, (rng.random((n, n)) < 0.3) & apart
+    if kind == "closed place":
+        distance = distance.astype(float)
+        distance[-1, :-1] = distance[:-1, -1] = mark
+        return QAP.from_flow_distance(1 + flow[1:, 1:], distance)
     if kind in ("distance", "flow"):
         matrices = flow, np.where(closed & (flow == 0) & (np.roll(np.eye(n), 1, axis=1) == 0), mark, distance)
         return QAP.from_flow_distance(*(matrices if kind == "distance" else matrices[::-1]))

@@ -12,15 +12,6 @@ NAMES = ["NA", "Zürich", 'The "Hub", east; dock', "007", "X", "Y"]
 MATRIX = [[0, 5, 3], [5, 0, 4], [3, 4, 0]]
 
 
-@pytest.fixture
-def save(tmp_path):
-    def save_text(text, name="table.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return save_text
-
-
 def as_people_save_it(rows, rng):
     """The rows in a random mix of delimiter, decimal mark, quoting, line end, title and padding."""
     delimiter, mark = [(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (",", ",")][
