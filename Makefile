@@ -28,7 +28,8 @@ tutorials: $(DOCS_INSTALLED)
 weights: $(INSTALLED)
 	$(BIN)/qiskit-qap train --blocks 32 --size 4 --size 5 --size 6 --steps 3000 --out $(PRETRAINED)/simulator.json
 	$(BIN)/qiskit-qap train --blocks 4 --size 4 --restarts 4 --learning-rate 0.08 --out $(PRETRAINED)/device.json
-	$(BIN)/qiskit-qap train --model compact-qnn --size 2 --size 3 --size 4 --size 5 --size 6 --batch-size 128 --steps 1500 --out $(PRETRAINED)/compact.json
+	$(BIN)/qiskit-qap train --model compact-qnn --problem tsp,flow-distance,matching,lawler \
+		--size 2 --size 3 --size 4 --size 5 --size 6 --batch-size 128 --steps 3000 --out $(PRETRAINED)/compact.json
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

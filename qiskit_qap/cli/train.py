@@ -49,8 +49,8 @@ def run(
     problem: Annotated[
         str | None,
         typer.Option(
-            help="tsp, flow-distance, matching, another family, or by default those three mixed. "
-            "paper-matching is the paper's graph matching, with true matchings."
+            help="tsp, flow-distance, matching, another family, or several with commas. By default "
+            "those three. paper-matching is the paper's graph matching, with true matchings."
         ),
     ] = None,
     size: Annotated[
@@ -68,7 +68,7 @@ def run(
     ] = None,
     m: Annotated[int | None, _count("qap-qnn's qubits for each vertex (default 1).")] = None,
     loss: Annotated[
-        Literal["supervised", "label-free", "expected", "cvar"] | None,
+        Literal["supervised", "label-free", "expected", "cvar", "miss"] | None,
         typer.Option(help="By default the model's own."),
     ] = None,
     instances: Annotated[int | None, _count("Training problems of each family and size.")] = None,
@@ -120,7 +120,7 @@ def run(
     effort_for = partial(default_effort, trained, traits_of(device), gradient, checkpoint, paper=paper)
     if data is None:
         family = problem or "mixed"
-        cities = family.endswith("tsp")
+        cities = family.endswith("tsp") and "," not in family
         sizes = [count - cities for count in size] if size else [trained.size or 4 - cities]
         effort = effort_for(max(sizes))
         training, validation, test = generate(family, sizes, instances or effort.instances, data_rng)

@@ -76,11 +76,11 @@ def default_effort(
 
 
 def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator) -> list[ProblemSet]:
-    """``count`` training problems of each size, and of each family if ``family`` is mixed."""
+    """``count`` training problems of each size, and of each family if ``family`` is mixed or a list."""
     held_out = max(1, round(count * _HELD_OUT))
     if family == PAPER_MATCHING:
         return _paper_matching(sizes, count, held_out, rng)
-    families = _MIXED if family == "mixed" else (family,)
+    families = _MIXED if family == "mixed" else family.split(",")
     check_listable(count * len(families), max(sizes))
     return [
         ProblemSet(

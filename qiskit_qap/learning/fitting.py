@@ -16,7 +16,7 @@ import torch
 from qiskit_qap.circuits.readout import Output
 from qiskit_qap.learning.examples import Labels, digest, hold_out, list_problems, make_examples
 from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, upgrade_checkpoint
-from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, supervised_loss
+from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, miss_loss, supervised_loss
 from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
@@ -37,6 +37,7 @@ _LOSSES: dict[str, Loss] = {
     "label-free": label_free_loss,
     "expected": expected_loss,
     "cvar": cvar_loss,
+    "miss": miss_loss,
 }
 _LEARNING_RATES = {"marginals": 0.1, "permutations": 0.04}
 # With validation=0, so many batches of each size show how the training goes.
@@ -76,8 +77,9 @@ def fit(
         labels: The right assignment for each problem. It may be a permutation matrix. By default the optimum.
         loss: ``"supervised"`` is the paper's, and the default with labels. ``"label-free"`` rewards the
             probability of good permutations, and is MatchingQNN's default. ``"expected"`` is the expected
-            objective, and ``"cvar"`` that of the best quarter of the shots. A callable gets a batch's outputs
-            and targets as tensors, and returns their mean loss.
+            objective, and ``"cvar"`` that of the best quarter of the shots. ``"miss"``, CompactQNN's default,
+            is the chance that ten shots hold no optimum. A callable gets a batch's outputs and targets as
+            tensors, and returns their mean loss.
         output: What a callable loss reads. ``"permutations"``, the default without labels, are ``[problem,
             n!]`` probabilities, and its targets are :func:`permutation_scores`. ``"marginals"`` are
             ``[problem, vertex]``, and its targets are the optima. Given labels are always the targets.

@@ -165,6 +165,22 @@ def label_free_loss(
     return -((probabilities * rewards).sum(dim=1).clamp(min=0) + FLOOR).log().mean()
 
 
+def miss_loss(probabilities: torch.Tensor, scores: ArrayLike, *, shots: int = 10) -> torch.Tensor:
+    """The chance that some shots all miss the optima. It rewards hedging where the best shot is what counts.
+
+    Args:
+        probabilities: ``[problem, n!]``, as for :func:`label_free_loss`.
+        scores: ``[problem, n!]``, likewise.
+        shots: How many. The default is about what a device's noise leaves of a sub-problem's 16.
+
+    Returns:
+        The batch's mean.
+    """
+    energies = torch.as_tensor(scores, dtype=torch.float64, device=probabilities.device)
+    optimal = energies >= energies.amax(dim=1, keepdim=True) - _TIE
+    return ((1 - (probabilities * optimal).sum(dim=1)) ** check_count("shots", shots)).mean()
+
+
 def expected_loss(probabilities: torch.Tensor, scores: ArrayLike) -> torch.Tensor:
     """How far a shot's E falls short of the optimum's, in the mean. One that is no permutation is the worst.
 

@@ -65,7 +65,7 @@ class CircuitModel:
     #: Whether one set of weights serves every size and both senses, whatever it was trained on.
     is_universal = False
     #: What ``fit`` minimises when it gets no labels.
-    default_loss: Literal["supervised", "label-free"] = "supervised"
+    default_loss: Literal["supervised", "label-free", "miss"] = "supervised"
     #: How its qubits are read, given the size.
     readout: Callable[[int], Readout] = Readout
 

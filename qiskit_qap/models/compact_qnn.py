@@ -53,7 +53,7 @@ class CompactQNN(CircuitModel):
     """
 
     family = "compact-qnn"
-    default_loss = "label-free"
+    default_loss = "miss"
     readout = CompactReadout
 
     def __init__(self, blocks: int = 2, *, corner: int = 3, largest: int = 6) -> None:

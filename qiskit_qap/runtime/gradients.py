@@ -86,24 +86,26 @@ class Differences(Gradient):
     def __init__(self, driver: Driver, observe: Observe, noise: float, rng: np.random.Generator) -> None:
         self._ansatz, self._options, self._observe, self._rng = driver.ansatz, driver.options, observe, rng
         self._turn = _BALANCE * noise ** (1 / 3)
+        held = set(self._ansatz.circuit.parameters)
+        self._held = np.array([parameter in held for parameter in self._ansatz.parameters], dtype=np.bool_)
 
     def circuits(self, start: int) -> int:
-        wanted = len(self._ansatz.parameters) - start
+        wanted = int(self._held[start:].sum())
         return 2 * (self._options.directions if self._options.gradient == "spsa" and wanted else wanted)
 
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
         if not self.circuits(start):
-            return np.zeros((*upstream.shape[:2], 0))
-        rows, wanted = len(values), values.shape[1] - start
+            return np.zeros((*upstream.shape[:2], values.shape[1] - start))
+        rows, held = len(values), self._held[start:]
         steps = np.array([self._steps(row, start) for row in values])[:, None, :]
         if self._options.gradient == "spsa":
-            signs = self._rng.choice([-1.0, 1.0], size=(rows, self._options.directions, wanted))
+            signs = self._rng.choice([-1.0, 1.0], size=(rows, self._options.directions, len(held))) * held
             if self._options.step is None:
                 # All parameters move at once, and together they should turn the gates as far as one does.
-                steps = steps / sqrt(wanted)
+                steps = steps / sqrt(held.sum())
             weights = signs / (2 * steps * self._options.directions)
         else:
-            signs = np.eye(wanted)
+            signs = np.eye(len(held))[held]
             weights = signs / (2 * steps)
         moves = np.pad(signs * steps, ((0, 0), (0, 0), (start, 0)))
         probes = np.stack([values[:, None] + moves, values[:, None] - moves])

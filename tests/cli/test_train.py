@@ -90,3 +90,10 @@ def test_mistakes_exit_with_2(cli, tmp_path, arguments, message):
     assert run.code == 2
     assert message in run.err
     assert not list(tmp_path.iterdir())
+
+
+def test_compact_model_on_several_families_and_sizes(cli, tmp_path):
+    task = ("--problem", "lawler,tsp", "--size", 3, "--size", 4, "--instances", 32, "--steps", 20, "--json")
+    figures = json.loads(cli("train", "--model", "compact-qnn", *task, "--out", tmp_path / "model.json").out)
+    assert (figures["test_size"], figures["test_problems"]) == (4, 20)
+    assert load_model(tmp_path / "model.json").sizes == range(1, 7)

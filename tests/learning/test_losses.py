@@ -6,6 +6,7 @@ from qiskit_qap.learning import (
     cvar_loss,
     expected_loss,
     label_free_loss,
+    miss_loss,
     optimal_labels,
     permutation_scores,
     sinkhorn,
@@ -110,3 +111,9 @@ def test_cvar_is_the_mean_shortfall_of_the_best_shots(alpha):
         shots[: int(1000 * alpha)].mean()
     )
     assert expected_loss(probabilities, scores[None]) == pytest.approx(shots.mean())
+
+
+def test_the_miss_loss_counts_tied_optima_together():
+    probabilities = torch.tensor([[0.1, 0.5, 0.15, 0.25], [0.0, 1.0, 0.0, 0.0]], dtype=torch.float64)
+    scores = [[2.0, 1.0, 2.0 - 1e-12, 1.9], [0.0, 1.0, 0.0, 0.0]]
+    assert miss_loss(probabilities, scores, shots=3).item() == pytest.approx(0.75**3 / 2)

@@ -123,6 +123,15 @@ def test_gradients_equal_differences(output):
     np.testing.assert_allclose(connector.weight.grad, expected, atol=1e-6)
 
 
+def test_differences_spend_no_circuit_on_the_weights_of_other_sizes():
+    model = scrambled(CompactQNN())
+    features = model.encode(random_problems("lawler", 3, 1, seed=0))
+    exact, central = (QapNetwork(model, 3, gradient=way, precision="double") for way in (None, "central"))
+    assert central.executor.cost(gradient=True)[0] == 1 + 2 * (3 * 4 + 1 + 6 * 4)
+    jacobians = (network.backward(features, model.weights)[1] for network in (central, exact))
+    np.testing.assert_allclose(*jacobians, atol=1e-4)
+
+
 def test_training_one_size_leaves_the_others_and_the_file_keeps_all(tmp_path):
     model, problems = CompactQNN(3, corner=2, largest=4), random_problems("tsp", 4, 100, seed=0)
     small = random_problems("lawler", 3, 2, seed=0)
