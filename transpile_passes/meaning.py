@@ -156,11 +156,16 @@ def _modified(operation: AnnotatedOperation) -> QuantumCircuit:
     return circuit
 
 
-def _evolution(gate: PauliEvolutionGate) -> QuantumCircuit:
-    """The default definition is a product over the terms, which is exact only if they commute."""
+def evolved_operator(gate: PauliEvolutionGate) -> SparsePauliOp:
+    """The gate's whole Hamiltonian, as a sum of Pauli terms."""
     parts = gate.operator if isinstance(gate.operator, list) else [gate.operator]
     convert = SparsePauliOp.from_sparse_observable
-    paulis = SparsePauliOp.sum([op if isinstance(op, SparsePauliOp) else convert(op) for op in parts]).paulis
+    return SparsePauliOp.sum([op if isinstance(op, SparsePauliOp) else convert(op) for op in parts])
+
+
+def _evolution(gate: PauliEvolutionGate) -> QuantumCircuit:
+    """The default definition is a product over the terms, which is exact only if they commute."""
+    paulis = evolved_operator(gate).paulis
     if paulis.x.any() and len(paulis.commutes_with_all(paulis)) < len(paulis):
         return _from_matrix(gate, "its terms do not commute")
     return PauliEvolutionGate(gate.operator, gate.time).definition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -16,8 +17,35 @@ from transpile_passes.layers import Angle
 # factor * operands[a] * operands[b], as (a, b, factor). Operand 0 is the number 1.
 Term = tuple[int, int, float]
 Sum = tuple[Term, ...]
+# A sum of operands, each with its factor.
+_Linear = tuple[tuple[int, float], ...]
 
 ZERO = 0
+_CANCELLED = 1e-14
+
+
+def constant(value: float) -> Sum:
+    return ((0, 0, float(value)),) if value else ()
+
+
+def scaled(angle: Sum, factor: float) -> Sum:
+    return tuple((a, b, float(factor * own)) for a, b, own in angle) if factor else ()
+
+
+def simplified(angle: Sum) -> Sum:
+    """The same sum with like terms added up, and without those that cancel."""
+    if len(angle) < 2:
+        return angle
+    factors: dict[tuple[int, int], list[float]] = defaultdict(list)
+    for a, b, factor in angle:
+        factors[a, b].append(factor)
+    sums = ((*operands, sum(each), max(map(abs, each))) for operands, each in factors.items())
+    return tuple((a, b, total) for a, b, total, largest in sums if not abs(total) < _CANCELLED * largest)
+
+
+def value_of(angle: Sum) -> float | None:
+    """The angle as a number, or ``None`` if it depends on a parameter."""
+    return None if any(a or b for a, b, _ in angle) else sum(factor for _, _, factor in angle)
 
 
 class AngleCollector:
@@ -25,25 +53,45 @@ class AngleCollector:
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self._parameters = list(parameters)
-        self._operands: dict[ParameterExpression, int] = {p: k + 1 for k, p in enumerate(parameters)}
+        self._expressions: list[ParameterExpression] = []
+        self._linear: dict[ParameterExpression, _Linear] = {
+            p: ((k + 1, 1.0),) for k, p in enumerate(parameters)
+        }
         self._angles: dict[Sum, int] = {(): ZERO}
 
     def product(self, factor: float, first: Angle, second: Angle = 1.0) -> Sum:
         """``factor * first * second``, without the cost of building a Qiskit expression."""
-        (a, first_factor), (b, second_factor) = self._operand(first), self._operand(second)
-        return ((a, b, factor * first_factor * second_factor),)
+        left, right = self._operands(first), self._operands(second)
+        return tuple([(a, b, factor * x * y) for a, x in left for b, y in right])
 
     def number(self, angle: Sum) -> int:
         return self._angles.setdefault(angle, len(self._angles))
 
-    def finish(self) -> AngleMap:
-        expressions = list(self._operands)[len(self._parameters) :]
-        return AngleMap(list(self._angles), self._parameters, expressions)
+    def finish(self, *last: Sum) -> AngleMap:
+        """The map of the numbered angles, and then of ``last``."""
+        return AngleMap([*self._angles, *last], self._parameters, self._expressions)
 
-    def _operand(self, value: Angle) -> tuple[int, float]:
-        if isinstance(value, Parameter) or (isinstance(value, ParameterExpression) and value.parameters):
-            return self._operands.setdefault(value, len(self._operands) + 1), 1.0
-        return 0, float(value)
+    def _operands(self, value: Angle) -> _Linear:
+        if not isinstance(value, ParameterExpression):
+            return ((0, float(value)),) if value else ()
+        linear = self._linear.get(value)
+        if linear is None:
+            linear = self._linear[value] = self._split(value)
+        return linear
+
+    def _split(self, expression: ParameterExpression) -> _Linear:
+        """A linear expression needs no function of its own, and QAOA has thousands of them."""
+        if not expression.parameters:
+            return self._operands(float(expression))
+        terms = []
+        try:
+            for parameter in expression.parameters:
+                terms.append((self._linear[parameter][0][0], float(expression.gradient(parameter))))
+            offset = float(expression.bind(dict.fromkeys(expression.parameters, 0.0)))
+        except (TypeError, RuntimeError, ZeroDivisionError):
+            self._expressions.append(expression)
+            return ((len(self._parameters) + len(self._expressions), 1.0),)
+        return tuple(sorted(term for term in [(0, offset), *terms] if term[1]))
 
 
 class AngleMap:

@@ -16,10 +16,14 @@ def workspaces_that_fit(wanted: int, each: int, shared: int, measure: Callable[[
         return wanted
     available = measure()
     if shared + each > available:
-        raise MemoryError(
-            f"Simulating {what} needs {_gibibytes(shared + each)}, and {_gibibytes(available)} is available."
-        )
+        raise refusal(what, shared + each, available)
     return min(wanted, (available - shared) // each)
+
+
+def refusal(what: str, needed: int, available: int) -> MemoryError:
+    return MemoryError(
+        f"Simulating {what} needs {_gibibytes(needed)}, and {_gibibytes(available)} is available."
+    )
 
 
 def available_bytes() -> int:

@@ -1,11 +1,15 @@
 """Parameterised circuits that between them reach every kernel."""
 
+from itertools import combinations, product
+
 import numpy as np
 from qiskit import QuantumCircuit
-from qiskit.circuit import Parameter, ParameterVector
+from qiskit.circuit import Parameter, ParameterVector, library
+from qiskit.quantum_info import SparsePauliOp
 
-from qiskit_qap.circuits import ConstraintGate, CostGate, EncodingGate, PerceptronGate
+from qiskit_qap.circuits import ConstraintGate, CostGate, EncodingGate, ExchangeGate, PerceptronGate
 from transpile_passes.layers import compatible_pairs, vertex_pairs
+from transpile_passes.synthesis.rotations import MCRXGate
 
 
 def paper_layers(n, width=None, qubits=None):
@@ -53,6 +57,86 @@ def mixed_gates(width=15):
         circuit.append(ConstraintGate(2, a + b), rng.permutation(width)[:4].tolist())
         circuit.append(PerceptronGate(3, b, c), rng.permutation(width)[:9].tolist())
     return circuit
+
+
+def random_mixer(seed, width=10):
+    """Gates that keep the number of ones, on a start of two, and rotations of the last qubit."""
+    rng, w = np.random.default_rng(seed), ParameterVector("w", 4)
+
+    def angle():
+        return [*w, 2 * w[0] - w[1] / 3 + 1, w[2] * w[3], 0.8][rng.integers(7)]
+
+    def heisenberg(a):
+        circuit = QuantumCircuit(2)
+        for add in (circuit.rxx, circuit.ryy, circuit.rzz):
+            add(a, 0, 1)
+        return circuit.to_gate()
+
+    def phases_within_flips(a):
+        circuit = QuantumCircuit(5)
+        circuit.cx(0, [1, 2])
+        for u, v in combinations(range(5), 2):
+            circuit.rzz(rng.normal() * a, u, v)
+        circuit.append(MCRXGate(a, 1), [1, 0])
+        circuit.cx(0, [2, 1])
+        return circuit.to_gate()
+
+    def evolution(terms):
+        return library.PauliEvolutionGate(SparsePauliOp.from_list(terms), angle())
+
+    chain = [("XXI", 1), ("YYI", 1), ("IXX", 0.5), ("IYY", 0.5), ("ZIZ", 0.3), ("III", 1)]
+    gates = [
+        lambda: library.XXPlusYYGate(angle(), angle()),
+        lambda: library.XXPlusYYGate(angle()).control(1, ctrl_state=0, annotated=True),
+        lambda: library.SwapGate().power(rng.random()),
+        lambda: library.DiagonalGate(np.exp(1j * rng.normal(size=8))),
+        lambda: library.MCPhaseGate(angle(), 2, ctrl_state=1),
+        lambda: library.CRZGate(angle()),
+        library.iSwapGate,
+        library.CSwapGate,
+        lambda: heisenberg(angle()),
+        lambda: evolution([("XZY", 0.7), ("YZX", -0.7), ("IZI", 0.2)]),
+        lambda: evolution([("ZZZ", 0.4), ("ZIZ", 1.0)]),
+        lambda: evolution(chain),
+        lambda: ExchangeGate(2, angle()),
+        lambda: ExchangeGate(2, angle()).inverse(),
+    ]
+    circuit = QuantumCircuit(width)
+    circuit.x([0, 2])
+    for pair in ([0, 1], [2, 3], [1, 4]):
+        circuit.append(library.XXPlusYYGate(angle()), pair)
+    for gate in [gates[k]() for k in rng.integers(len(gates), size=16)] + [phases_within_flips(w[1])]:
+        circuit.append(gate, rng.permutation(max(gate.num_qubits, width - 3))[: gate.num_qubits].tolist())
+    circuit.cry(angle(), 0, width - 1)
+    circuit.append(library.RYGate(angle()).control(2, ctrl_state=1, annotated=True), [1, 2, width - 1])
+    return circuit
+
+
+def _alternating(n, blocks, costs, mix):
+    circuit, rng = QuantumCircuit(n * n), np.random.default_rng(0)
+    h, couplings = rng.normal(size=n * n), rng.normal(size=len(compatible_pairs(n))) / n
+    circuit.x([(n + 1) * item for item in range(n)])
+    for gamma, beta in zip(ParameterVector("gamma", blocks), ParameterVector("beta", blocks), strict=True):
+        if costs:
+            circuit.append(CostGate(n, gamma, gamma, 0.0, h=h, couplings=couplings), circuit.qubits)
+        mix(circuit, beta)
+    return circuit
+
+
+def xy_ansatz(n, blocks, costs=True):
+    """Each item hops along a ring of the places."""
+
+    def mix(circuit, beta):
+        for item, place in product(range(n), repeat=2):
+            circuit.append(library.XXPlusYYGate(beta), [place * n + item, (place + 1) % n * n + item])
+
+    return _alternating(n, blocks, costs, mix)
+
+
+def exchange_ansatz(n, blocks, costs=True):
+    return _alternating(
+        n, blocks, costs, lambda circuit, beta: circuit.append(ExchangeGate(n, beta), circuit.qubits)
+    )
 
 
 def random_values(circuit, rows, seed=0):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numba import config, cuda
 from qiskit import QuantumCircuit
+from qiskit.circuit.library import XXPlusYYGate
 
 from qiskit_qap.simulator import Simulator
 from tests.simulator.circuits import matching_layers, paper_layers, random_values
@@ -24,11 +25,20 @@ def with_standard_gates():
     circuit.cry(circuit.parameters[0] * circuit.parameters[-1], 4, 2)
     circuit.ccx(2, 1, 0)
     circuit.h(2)
+    circuit.append(XXPlusYYGate(0.3, 0.2), [0, 3])
+    circuit.ccz(0, 1, 2, ctrl_state=1)
+    circuit.cx(3, 4, ctrl_state=0)
     return circuit
 
 
+def from_a_matching():
+    circuit = QuantumCircuit(9)
+    circuit.x([1, 3])
+    return circuit.compose(matching_layers(3, diagonal_gates=True))
+
+
 @needs_cuda
-@pytest.mark.parametrize("build", [with_standard_gates, lambda: matching_layers(3, diagonal_gates=True)])
+@pytest.mark.parametrize("build", [with_standard_gates, from_a_matching])
 def test_gpu_agrees_with_cpu(build, monkeypatch):
     if config.ENABLE_CUDASIM:
         # The interpreter starts a Python thread for each GPU thread.
@@ -43,6 +53,10 @@ def test_gpu_agrees_with_cpu(build, monkeypatch):
     for call in (
         lambda simulator: simulator.marginals(values),
         lambda simulator: simulator.probabilities(values, outcomes),
+        lambda simulator: simulator.statevector(values),
+        lambda simulator: simulator.gradient(
+            values, of_marginals[:, :1], observables=["Y".rjust(width, "Z")]
+        ),
         lambda simulator: simulator.sample(values, shots=20, seed=1),
         lambda simulator: simulator.gradient(values, of_marginals),
         lambda simulator: simulator.gradient(

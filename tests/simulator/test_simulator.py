@@ -20,7 +20,7 @@ CIRCUITS = {
     "paper-1": (lambda: paper_layers(1), "full"),
     "paper-2": (lambda: paper_layers(2), "full"),
     "paper-3": (lambda: paper_layers(3), "full"),
-    "paper-scattered": (lambda: paper_layers(2, 14, [13, 2, 7, 11]), "full"),
+    "paper-scattered": (lambda: paper_layers(2, 14, [13, 2, 7, 11]), "reachable"),
     "mixed": (mixed_gates, "full"),
     "mixed-narrow": (lambda: mixed_gates(10), "full"),
     "matching-1": (lambda: matching_layers(1), "matchings"),
@@ -113,7 +113,7 @@ def test_circuit_from_qpy_keeps_the_small_basis():
     np.testing.assert_array_equal(loaded.marginals(values), Simulator(circuit).marginals(values))
 
 
-def test_constraint_layers_that_disagree_on_conflicts_get_the_full_basis():
+def test_constraint_layers_that_disagree_on_conflicts_leave_the_matchings():
     circuit = QuantumCircuit(4)
     circuit.append(ConstraintGate(2, 1.1), [0, 1, 2, 3])
     circuit.append(ConstraintGate(2, 0.7), [0, 3, 2, 1])
@@ -150,7 +150,7 @@ def test_ry_is_exact_where_its_cosine_vanishes(width, precision, tolerance):
 def test_matchings_agree_with_the_full_basis_at_size_four():
     circuit = matching_layers(4)
     forced = circuit.copy()
-    forced.ry(0.0, 0)
+    forced.ry(1e-9, range(16))
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, 16))
     small, full = Simulator(circuit), Simulator(forced)
     assert (small.amplitudes, full.amplitudes) == (209, 65536)
@@ -192,7 +192,7 @@ def test_matching_counts():
 def test_state_too_large_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
     wide = QuantumCircuit(36)
-    wide.h(0)
+    wide.h(wide.qubits)
     with pytest.raises(MemoryError, match=r"36 qubits on the full basis needs 512 GiB, and 1 GiB is"):
         Simulator(wide).marginals(NO_VALUES)
     large = QuantumCircuit(144)

@@ -139,7 +139,7 @@ def test_evolution_that_has_no_exact_circuit_is_refused_by_name(operator, time, 
     circuit = QuantumCircuit(len(operator[0]))
     circuit.append(PauliEvolutionGate(SparsePauliOp(operator), time), circuit.qubits)
     with pytest.raises(ValueError, match=f"'PauliEvolution': its terms do not commute, .*{cause}"):
-        Simulator(circuit)
+        list(flatten(circuit, {"u", "cx"}))
 
 
 @pytest.mark.parametrize(

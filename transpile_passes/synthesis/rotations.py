@@ -58,14 +58,14 @@ class MCRXGate(FormulaGate):
         state = int(ctrl_state, 2) if isinstance(ctrl_state, str) else ctrl_state
         if not 0 <= state <= closed or (isinstance(ctrl_state, str) and len(ctrl_state) != num_ctrl_qubits):
             raise ValueError(f"ctrl_state {ctrl_state!r} does not fit {num_ctrl_qubits} controls.")
-        self._state = state
+        self.active_state = state
         name = MCRX if state == closed else f"{MCRX}_o{state}"
         super().__init__(name, num_ctrl_qubits + 1, [theta], label=label)
 
     def _define(self) -> None:
         *controls, target = range(self.num_qubits)
         circuit = QuantumCircuit(self.num_qubits)
-        if opened := [control for control in controls if not self._state >> control & 1]:
+        if opened := [control for control in controls if not self.active_state >> control & 1]:
             circuit.x(opened)
             circuit.append(MCRXGate(self.params[0], len(controls)), circuit.qubits)
             circuit.x(opened)
@@ -75,7 +75,7 @@ class MCRXGate(FormulaGate):
 
     def inverse(self, annotated: bool = False) -> MCRXGate:
         """The same gate with the opposite angle."""
-        return MCRXGate(-self.params[0], self.num_qubits - 1, ctrl_state=self._state)
+        return MCRXGate(-self.params[0], self.num_qubits - 1, ctrl_state=self.active_state)
 
 
 def append_aer_mcrx(circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], target: int) -> None:

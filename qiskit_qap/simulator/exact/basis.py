@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -11,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
+from qiskit_qap.simulator.exact.labels import Labels, pack, words_for
 from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.kernels import amplitudes as kernels
+from qiskit_qap.simulator.kernels.labels import find, index
 from qiskit_qap.support import Bits, Floats, Indices
 
 _PAGE = 4096
@@ -29,12 +32,14 @@ class Plan:
         dtype: The type of an amplitude's real part.
         adjoint: Whether a gradient is due.
         table_slopes: Whether that gradient reaches parameters inside the phase tables.
+        copies: How many further states the call holds for each instance.
     """
 
     instances: int
     dtype: type[np.floating[Any]]
     adjoint: bool
     table_slopes: bool
+    copies: int = 0
 
 
 class Basis(ABC):
@@ -60,9 +65,32 @@ class Basis(ABC):
     def locate(self, outcomes: Bits) -> Indices:
         """``[outcome, k]``: the basis states whose first qubits read each outcome, or -1 for none."""
 
+    @cached_property
+    def start(self) -> int:
+        """The basis state from which the steps begin."""
+        return int(self.locate(np.isin(np.arange(self.program.width), self.program.start)[None])[0, 0])
+
+    @cached_property
+    def labels(self) -> Labels:
+        """All basis states, packed."""
+        return pack(self.bits(np.arange(self.size)), words_for(self.program.width))
+
+    def find(self, wanted: Labels) -> Indices:
+        """The position of each of these packed states, or -1."""
+        return find(self._index, self.labels, wanted)
+
+    @cached_property
+    def _index(self) -> NDArray[np.int32]:
+        return index(self.labels)
+
+    @property
+    def updates(self) -> int:
+        """Roughly how many amplitudes the steps change for one instance."""
+        return self.size * len(self.program.steps)
+
     def split(self, threads: int, groups: int, plan: Plan) -> tuple[int, int]:
         """How many workspaces should share ``groups`` of instances, and the threads within each."""
-        updates = groups * plan.instances * self.size * len(self.program.steps)
+        updates = groups * plan.instances * self.updates
         return max(1, min(threads, groups, updates // _UPDATES_PER_THREAD)), 1
 
     def available_bytes(self) -> int:
@@ -73,7 +101,7 @@ class Basis(ABC):
         return 0
 
     def workspace_bytes(self, plan: Plan) -> int:
-        numbers = 2 * (1 + plan.adjoint) + len(self.program.forms) * (1 + plan.table_slopes)
+        numbers = 2 * (1 + plan.adjoint + plan.copies) + len(self.program.forms) * (1 + plan.table_slopes)
         return self.size * plan.instances * numbers * np.dtype(plan.dtype).itemsize
 
 
@@ -101,8 +129,17 @@ class Workspace(ABC):
         """Start the adjoint for the sum of the probabilities times ``weights[instance, outcome]``."""
 
     @abstractmethod
+    def observe_images(self, images: NDArray[Any]) -> None:
+        """Start the adjoint from an observable times the :meth:`states`."""
+
+    @abstractmethod
     def amplitudes(self) -> NDArray[Any]:
         """The state as ``[instance, row, column, real or imaginary]``. Rows times columns span the basis."""
+
+    def states(self) -> NDArray[Any]:
+        """The complex state ``[instance, basis state]``, up to a global phase. It may be a view."""
+        parts = np.ascontiguousarray(self.amplitudes())
+        return parts.view(np.result_type(parts, np.complex64)).reshape(len(parts), -1)
 
     def probabilities(self, located: Indices) -> Floats:
         """``[instance, outcome]``."""
@@ -144,6 +181,11 @@ class CpuWorkspace(Workspace):
         rows, columns = np.divmod(located[located >= 0], state.shape[2])
         self.adjoint.fill(0)
         adjoint[:, rows, columns] = weights[:, outcomes, None] * state[:, rows, columns]
+
+    def observe_images(self, images: NDArray[Any]) -> None:
+        adjoint = self.by_instance(self.adjoint)
+        self.adjoint.fill(0)
+        adjoint[:] = images.view(adjoint.dtype).reshape(adjoint.shape)
 
 
 def _aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]], page_offset: int) -> NDArray[Any]:

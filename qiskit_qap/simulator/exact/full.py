@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
+from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Flip,
@@ -20,6 +21,7 @@ from qiskit_qap.simulator.exact.program import (
     Step,
     bit_mask,
     schedule,
+    without_partners,
 )
 from qiskit_qap.simulator.kernels import full, full_tables
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
@@ -64,6 +66,14 @@ class FullBasis(Basis):
         return (outcomes @ (1 << np.arange(read)))[:, None] + np.arange(0, 2**self.program.width, 2**read)
 
     @cached_property
+    def start(self) -> int:
+        return bit_mask(self.program.start)
+
+    @property
+    def labels(self) -> Labels:
+        return np.arange(self.size, dtype=np.uint64)[:, None]
+
+    @cached_property
     def forms(self) -> Indices:
         padding = (self.offset, self.width - self.offset - self.program.width)
         return np.pad(self.program.forms, ((0, 0), padding, padding), constant_values=ZERO)
@@ -75,7 +85,7 @@ class FullBasis(Basis):
 
     @cached_property
     def schedule(self) -> tuple[Indices, Indices]:
-        passes = (each for step in self.program.steps for each in self._passes(step))
+        passes = (each for step in without_partners(self.program.steps) for each in self._passes(step))
         return schedule((operands, target < _CHUNK_QUBITS) for operands, target in passes)
 
     def _passes(self, step: Step) -> Iterator[tuple[list[int], int]]:
@@ -87,9 +97,9 @@ class FullBasis(Basis):
             yield [full.RX, *self._controls(step.ones, step.zeros), step.angle, target], target
         elif isinstance(step, Flip):
             target = self.offset + step.target
-            yield [full.FLIP, *self._controls(step.ones), ZERO, target], target
+            yield [full.FLIP, *self._controls(step.ones, step.zeros), ZERO, target], target
         elif isinstance(step, Phase):
-            yield [full.PHASE, *self._controls(step.qubits), step.angle], 0
+            yield [full.PHASE, *self._controls(step.ones, step.zeros), step.angle], 0
         else:
             (table, _), *others = step.terms
             coupled = others or (np.triu(self.program.forms[table] != ZERO, 1)).any()
@@ -124,7 +134,8 @@ class _FullWorkspace(CpuWorkspace):
         self._lanes = slice(self._count if self._basis.offset else LANES)
         self._angles[:, self._lanes] = angles
         run_together(self._start, len(self._shares))
-        self.state[0, : self._count] = 1
+        row, lane = divmod(self._basis.start << self._basis.offset, LANES)
+        self.state[2 * row, lane : lane + self._count] = 1
 
         def apply(sweeps: Indices, thread: int) -> None:
             full.apply(self._passes, sweeps, self._shares[thread], self._angles, self.tables, self.state)

@@ -11,8 +11,17 @@ from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, listing
-from qiskit_qap.simulator.exact.program import ControlledRX, Flip, Phase, RYLayer, Step, bit_mask
+from qiskit_qap.simulator.exact.program import (
+    ControlledRX,
+    Flip,
+    Phase,
+    RYLayer,
+    Step,
+    bit_mask,
+    without_partners,
+)
 from qiskit_qap.simulator.kernels import cuda as kernels
 from qiskit_qap.support import Bits, Floats, Indices
 
@@ -36,6 +45,7 @@ class GpuBasis(Basis):
             raise ValueError(f"A GPU runs at most {_MASK_BITS} qubits, not {host.program.width}.")
         self._host = host
         self.name, self.size, self.program = host.name, host.size, host.program
+        self.steps = list(without_partners(host.program.steps))
 
     def instances_at_once(self, batch: int) -> int:
         return max(1, min(batch, _MOST_INSTANCES, _AMPLITUDES_AT_ONCE // self.size))
@@ -61,12 +71,15 @@ class GpuBasis(Basis):
     def locate(self, outcomes: Bits) -> Indices:
         return self._host.locate(outcomes)
 
+    @property
+    def labels(self) -> Labels:
+        return self._host.labels
+
     @cached_property
     def pairs_and_masks(self) -> tuple[Any, Any]:
         if not isinstance(self._host, MatchingBasis):
             return cuda.device_array((0, 0, 2), np.uint32), cuda.device_array(0, np.int64)
-        packed = np.packbits(self.bits(np.arange(self.size)), axis=1, bitorder="little")
-        masks = np.pad(packed, ((0, 0), (0, 8 - packed.shape[1]))).view("<i8")[:, 0]
+        masks = self.labels.view(np.int64)[:, 0]
         return cuda.to_device(listing(self._host.n).pairs), cuda.to_device(masks)
 
     @cached_property
@@ -106,10 +119,10 @@ class _GpuWorkspace(Workspace):
         self._grid = (min(_MOST_BLOCKS, -(-self._basis.size // _THREADS)), self._count), (_THREADS, 1)
         self._angles = cuda.to_device(np.ascontiguousarray(angles.T))
         self._slopes = cuda.to_device(np.zeros(self._angles.shape))
-        kernels.start[self._grid](self._state)
+        kernels.start[self._grid](self._basis.start, self._state)
         for table, terms in enumerate(self._basis.table_terms):
             kernels.fill_table[self._grid](terms, self._masks, self._angles, self._tables[table])
-        for step in self._basis.program.steps:
+        for step in self._basis.steps:
             self._launch(step, self._no_adjoint)
 
     def marginals(self) -> Floats:
@@ -132,9 +145,12 @@ class _GpuWorkspace(Workspace):
         self._scratch.copy_to_device(diagonal)
         kernels.scale[self._grid](self._scratch, self._state, self._adjoint)
 
+    def observe_images(self, images: NDArray[Any]) -> None:
+        self._adjoint[: self._count].copy_to_device(images)
+
     def unwind(self) -> Floats:
         kernels.clear[self._grid](self._table_slopes)
-        for step in reversed(self._basis.program.steps):
+        for step in reversed(self._basis.steps):
             self._launch(step, self._adjoint)
         for table, terms in enumerate(self._basis.table_terms[: self._table_slopes.shape[0]]):
             kernels.unfill_table[self._grid](terms, self._masks, self._table_slopes[table], self._slopes)
@@ -151,9 +167,11 @@ class _GpuWorkspace(Workspace):
             controls = _signed_mask(ones + zeros), _signed_mask(ones)
             kernels.rotate[self._grid](axis, target, *controls, angle, self._pairs, *arrays)
 
-        def shift_phase(table: int, angle: int, ones: tuple[int, ...]) -> None:
+        def shift_phase(table: int, angle: int, ones: tuple[int, ...], zeros: tuple[int, ...]) -> None:
             tables = self._masks, self._tables, self._table_slopes
-            kernels.shift_phase[self._grid](table, _signed_mask(ones), angle, *tables, *arrays)
+            kernels.shift_phase[self._grid](
+                table, _signed_mask(ones + zeros), _signed_mask(ones), angle, *tables, *arrays
+            )
 
         if isinstance(step, RYLayer):
             for qubit, angle in step.angles.items():
@@ -161,9 +179,9 @@ class _GpuWorkspace(Workspace):
         elif isinstance(step, ControlledRX):
             rotate(kernels.AXIS_X, step.target, step.angle, step.ones, step.zeros)
         elif isinstance(step, Flip):
-            rotate(kernels.FLIP, step.target, ZERO, step.ones, ())
+            rotate(kernels.FLIP, step.target, ZERO, step.ones, step.zeros)
         elif isinstance(step, Phase):
-            shift_phase(-1, step.angle, step.qubits)
+            shift_phase(-1, step.angle, step.ones, step.zeros)
         else:
             for table, angle in step.terms:
-                shift_phase(table, angle, ())
+                shift_phase(table, angle, (), ())

@@ -1,4 +1,8 @@
-"""Reads a Qiskit circuit into a program."""
+"""Reads a Qiskit circuit into steps.
+
+A definition often passes through states that its gate never leaves behind. So each kind of gate that keeps
+some basis states apart is read as a whole, and only the rest through their definitions.
+"""
 
 from __future__ import annotations
 
@@ -6,109 +10,114 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import pi
 
-import numpy as np
-from qiskit.circuit import Parameter, QuantumCircuit
-
-from qiskit_qap.simulator.angles import ZERO, AngleCollector, Sum
-from qiskit_qap.simulator.exact.program import (
-    TABLES_PER_DIAGONAL,
-    ControlledRX,
-    Diagonal,
-    Flip,
-    LoweredCircuit,
-    Phase,
-    RYLayer,
-    Step,
+from qiskit.circuit import (
+    AnnotatedOperation,
+    ControlModifier,
+    Operation,
+    Parameter,
+    QuantumCircuit,
 )
+from qiskit.circuit.library import Initialize, PauliEvolutionGate, RXGate
+
+from qiskit_qap.simulator.angles import Sum, constant, scaled
+from qiskit_qap.simulator.exact.matrices import write_evolution, write_matrix_gate
+from qiskit_qap.simulator.exact.program import LoweredCircuit
+from qiskit_qap.simulator.exact.writer import Qubits, StepWriter
 from transpile_passes import layers
-from transpile_passes.layers import Angle, Pair
-from transpile_passes.meaning import flatten
-
-Qubits = Sequence[int]
-Params = Sequence[Angle]
+from transpile_passes.layers import Pair
+from transpile_passes.meaning import controlled_base, exact_definition, true_name
+from transpile_passes.synthesis.rotations import MCRXGate
 
 
-def lower(circuit: QuantumCircuit, parameters: Sequence[Parameter]) -> LoweredCircuit:
-    """The program of ``circuit``, which takes values in the order of ``parameters``."""
+def lower(
+    circuit: QuantumCircuit, parameters: Sequence[Parameter], *, tabulate: bool = True
+) -> LoweredCircuit:
+    """The steps of ``circuit``, which take values in the order of ``parameters``.
+
+    With ``tabulate``, runs of phase gates become tables, which are faster but take memory.
+    """
     unknown = set(circuit.parameters).difference(parameters)
     if unknown:
         raise ValueError(f"The circuit's parameter {min(p.name for p in unknown)} gets no value.")
-    writer = _Writer(circuit.num_qubits, parameters)
-    for name, operation, qubits in flatten(circuit, {*layers.LAYERS, *_GATES}):
-        if name in layers.LAYERS:
-            for part in layers.parts(operation):
-                _part(writer, part, qubits)
-        else:
-            _GATES[name](writer, qubits, operation.params)
+    writer = StepWriter(circuit.num_qubits, parameters, tabulate=tabulate)
+    _circuit(writer, circuit, range(circuit.num_qubits))
     return writer.finish()
 
 
-class _Writer:
-    """Collects steps, fusing neighbouring RY layers and neighbouring diagonals."""
-
-    def __init__(self, width: int, parameters: Sequence[Parameter]) -> None:
-        self._width = width
-        self._angles = AngleCollector(parameters)
-        self._steps: list[Step] = []
-        self._tables: dict[tuple[tuple[Pair, int], ...], int] = {}
-        self._open_ry_layer: dict[int, Sum] = defaultdict(tuple)
-        self.product = self._angles.product
-
-    def finish(self) -> LoweredCircuit:
-        self._close_ry_layer()
-        forms = np.full((len(self._tables), self._width, self._width), ZERO, dtype=np.intp)
-        for form, entries in zip(forms, self._tables, strict=True):
-            for pair, angle in entries:
-                form[pair] = angle
-        return LoweredCircuit(self._width, self._steps, forms, self._angles.finish())
-
-    def ry(self, qubit: int, angle: Sum) -> None:
-        self._open_ry_layer[qubit] += angle
-
-    def rx(self, target: int, angle: Sum, *, zeros: Qubits = (), ones: Qubits = ()) -> None:
-        self._close_ry_layer()
-        self._steps.append(ControlledRX(target, self._angles.number(angle), tuple(zeros), tuple(ones)))
-
-    def flip(self, target: int, ones: Qubits) -> None:
-        self._close_ry_layer()
-        self._steps.append(Flip(target, tuple(ones)))
-
-    def phase(self, qubits: Qubits, factor: float, angle: Angle = 1.0) -> None:
-        """``exp(i factor angle)`` where all ``qubits`` read 1."""
-        self._close_ry_layer()
-        self._steps.append(Phase(tuple(qubits), self._angles.number(self.product(-factor, angle))))
-
-    def diagonal(self, factor: Sum, form: dict[Pair, Sum]) -> None:
-        """``exp(-i factor sum form[u, v] x_u x_v)``."""
-        self._close_ry_layer()
-        entries = tuple(((min(pair), max(pair)), self._angles.number(angle)) for pair, angle in form.items())
-        terms = ((self._tables.setdefault(entries, len(self._tables)), self._angles.number(factor)),)
-        last = self._steps[-1] if self._steps else None
-        if isinstance(last, Diagonal) and len(last.terms) < TABLES_PER_DIAGONAL:
-            self._steps[-1] = Diagonal(last.terms + terms)
+def _circuit(out: StepWriter, circuit: QuantumCircuit, qubits: Qubits) -> None:
+    outer = dict(zip(circuit.qubits, qubits, strict=True))
+    out.phase(out.product(1, circuit.global_phase))
+    for instruction in circuit.data:
+        wires = [outer[qubit] for qubit in instruction.qubits]
+        if instruction.name in _GATES and instruction.is_standard_gate():
+            _GATES[instruction.name](out, wires, *(out.product(1, param) for param in instruction.params))
         else:
-            self._steps.append(Diagonal(terms))
-
-    def _close_ry_layer(self) -> None:
-        if self._open_ry_layer:
-            self._steps.append(RYLayer({q: self._angles.number(a) for q, a in self._open_ry_layer.items()}))
-            self._open_ry_layer.clear()
+            _operation(out, instruction.operation, wires)
 
 
-def _part(out: _Writer, part: layers.LayerPart, qubits: Qubits) -> None:
+def _operation(out: StepWriter, operation: Operation, qubits: Qubits) -> None:
+    name = true_name(operation)
+    if name in layers.LAYERS:
+        for part in layers.parts(operation):
+            _part(out, part, qubits)
+    elif name in _GATES:
+        _GATES[name](out, qubits, *(out.product(1, param) for param in operation.params))
+    elif name in ("barrier", "delay"):
+        return
+    elif isinstance(operation, Initialize) and out.untouched(qubits):
+        # Its resets change nothing here.
+        _operation(out, operation.definition.data[-1].operation, qubits)
+    elif controlled := _controls(operation):
+        base, state = controlled
+        controls, targets = qubits[: len(qubits) - base.num_qubits], qubits[len(qubits) - base.num_qubits :]
+        ones = [qubit for k, qubit in enumerate(controls) if state >> k & 1]
+        with out.controlled(ones, [qubit for qubit in controls if qubit not in ones]):
+            _operation(out, base, targets)
+    elif not (
+        write_evolution(out, operation, qubits)
+        if isinstance(operation, PauliEvolutionGate)
+        else write_matrix_gate(out, operation, qubits)
+    ):
+        _circuit(out, exact_definition(operation), qubits)
+
+
+def _controls(operation: Operation) -> tuple[Operation, int] | None:
+    """What a controlled operation does to its last qubits, and the state of the others that lets it."""
+    if isinstance(operation, MCRXGate):
+        return RXGate(*operation.params), operation.active_state
+    if isinstance(operation, AnnotatedOperation) and operation.modifiers:
+        *inner, last = operation.modifiers
+        if isinstance(last, ControlModifier):
+            return AnnotatedOperation(
+                operation.base_op, inner
+            ) if inner else operation.base_op, last.ctrl_state
+    base = controlled_base(operation)
+    if base is None or (base.name == "u" and len(operation.params) > 3):
+        # CU has a phase beside its base gate.
+        return None
+    if true_name(base) is None and base.definition is not None and base.definition.num_parameters:
+        # Binding a controlled gate leaves the parameters inside its base gate unbound.
+        return None
+    return base, operation.ctrl_state
+
+
+def _part(out: StepWriter, part: layers.LayerPart, qubits: Qubits) -> None:
+    def pair(u: int, v: int) -> Pair:
+        return (qubits[u], qubits[v]) if qubits[u] < qubits[v] else (qubits[v], qubits[u])
+
     match part:
         case layers.Energy(terms):
             for factor, entries in terms:
                 form: dict[Pair, Sum] = defaultdict(tuple)
                 for (u, v), entry in entries.items():
-                    form[qubits[min(u, v)], qubits[max(u, v)]] += out.product(1 + (u != v), entry)
+                    form[pair(u, v)] += out.product(1 + (u != v), entry)
                 out.diagonal(out.product(1, factor), form)
         case layers.Ising(factor, entries):
             # Z_u Z_v / 2 = 2 x_u x_v - x_u - x_v + 1/2, and Z_u / 2 = 1/2 - x_u
             form = defaultdict(tuple)
             for (u, v), entry in entries.items():
                 if u != v:
-                    form[qubits[min(u, v)], qubits[max(u, v)]] += out.product(2, entry)
+                    form[pair(u, v)] += out.product(2, entry)
                 for qubit in {qubits[u], qubits[v]}:
                     form[qubit, qubit] += out.product(-1, entry)
             out.diagonal(out.product(1, factor), form)
@@ -121,55 +130,56 @@ def _part(out: _Writer, part: layers.LayerPart, qubits: Qubits) -> None:
                 conflicts = layers.conflicts(layers.layer_size(len(qubits)), vertex)
                 out.rx(qubits[vertex], angle, zeros=[qubits[u] for u in conflicts])
         case layers.Exchanges(angle, moves):
+            turn = out.product(1, angle)
             for move in moves:
-                pivot, *others = (qubits[vertex] for vertex in move)
-                for other in others:
-                    out.flip(other, [pivot])
-                out.rx(pivot, out.product(1, angle), zeros=others[:1], ones=others[1:])
-                for other in others:
-                    out.flip(other, [pivot])
+                target, *others = (qubits[vertex] for vertex in move)
+                out.rx(target, turn, others[1:], others[:1], partners=others)
 
 
-def _cry(out: _Writer, qubits: Qubits, params: Params) -> None:
-    out.phase(qubits[1:], -pi / 2)
-    out.rx(qubits[1], out.product(1, params[0]), ones=qubits[:1])
-    out.phase(qubits[1:], pi / 2)
+def _u(out: StepWriter, qubits: Qubits, theta: Sum, phi: Sum, lam: Sum) -> None:
+    out.phase(lam, qubits)
+    out.ry(qubits[0], theta)
+    out.phase(phi, qubits)
 
 
-def _crz(out: _Writer, qubits: Qubits, params: Params) -> None:
-    out.phase(qubits[:1], -0.5, params[0])
-    out.phase(qubits, 1, params[0])
+def _cu(out: StepWriter, qubits: Qubits, theta: Sum, phi: Sum, lam: Sum, gamma: Sum) -> None:
+    with out.controlled(qubits[:1], ()):
+        out.phase(gamma)
+        _u(out, qubits[1:], theta, phi, lam)
 
 
-def _rzz(out: _Writer, qubits: Qubits, params: Params) -> None:
-    out.phase(qubits[:1], 1, params[0])
-    out.phase(qubits[1:], 1, params[0])
-    out.phase(qubits, -2, params[0])
+def _xx_plus_yy(out: StepWriter, qubits: Qubits, theta: Sum, beta: Sum) -> None:
+    out.phase(beta, qubits[:1])
+    out.rx(qubits[0], theta, ones=qubits[1:], partners=qubits[1:])
+    out.phase(scaled(beta, -1), qubits[:1])
 
 
-def _u(out: _Writer, qubits: Qubits, params: Params) -> None:
-    out.phase(qubits, 1, params[2])
-    out.ry(qubits[0], out.product(1, params[0]))
-    out.phase(qubits, 1, params[1])
+def _xx_minus_yy(out: StepWriter, qubits: Qubits, theta: Sum, beta: Sum) -> None:
+    out.phase(scaled(beta, -1), qubits[:1])
+    out.rx(qubits[0], theta, zeros=qubits[1:], partners=qubits[1:])
+    out.phase(beta, qubits[:1])
 
 
-def _phase_by(angle: float) -> Callable[[_Writer, Qubits, Params], None]:
-    return lambda out, qubits, params: out.phase(qubits, angle)
+def _swap(out: StepWriter, qubits: Qubits) -> None:
+    for target in (0, 1, 0):
+        out.flip(qubits[target], [qubits[1 - target]])
 
 
-# Every other gate is read through its definition. Diagonal gates whose definitions are not diagonal stand
-# here so that they keep a circuit among the partial matchings.
-_GATES: dict[str, Callable[[_Writer, Qubits, Params], None]] = {
-    **dict.fromkeys(("x", "cx", "ccx"), lambda out, qubits, params: out.flip(qubits[-1], qubits[:-1])),
-    "rx": lambda out, qubits, params: out.rx(qubits[0], out.product(1, params[0])),
-    "ry": lambda out, qubits, params: out.ry(qubits[0], out.product(1, params[0])),
-    "crx": lambda out, qubits, params: out.rx(qubits[1], out.product(1, params[0]), ones=qubits[:1]),
-    **dict.fromkeys(("p", "rz", "cp", "cu1"), lambda out, qubits, params: out.phase(qubits, 1, params[0])),
-    "cz": _phase_by(pi),
-    "cs": _phase_by(pi / 2),
-    "csdg": _phase_by(-pi / 2),
-    "cry": _cry,
-    "crz": _crz,
-    "rzz": _rzz,
+_PHASES = {"z": pi, "cz": pi, "s": pi / 2, "sdg": -pi / 2, "t": pi / 4, "tdg": -pi / 4, "id": 0.0}
+_GATES: dict[str, Callable[..., None]] = {
+    **dict.fromkeys(("x", "cx", "ccx"), lambda out, qubits: out.flip(qubits[-1], qubits[:-1])),
+    **dict.fromkeys(("rx", "crx"), lambda out, qubits, angle: out.rx(qubits[-1], angle, qubits[:-1])),
+    **dict.fromkeys(("ry", "cry"), lambda out, qubits, angle: out.ry(qubits[-1], angle, qubits[:-1])),
+    **dict.fromkeys(("p", "cp", "global_phase"), lambda out, qubits, angle: out.phase(angle, qubits)),
+    **dict.fromkeys(("rz", "rzz"), lambda out, qubits, angle: out.pauli(angle, (), qubits)),
+    **{name: lambda out, qubits, by=by: out.phase(constant(by), qubits) for name, by in _PHASES.items()},
+    "rxx": lambda out, qubits, angle: out.pauli(angle, qubits, ()),
+    "ryy": lambda out, qubits, angle: out.pauli(angle, qubits, qubits),
+    "rzx": lambda out, qubits, angle: out.pauli(angle, qubits[1:], qubits[:1]),
+    "h": lambda out, qubits: _u(out, qubits, constant(pi / 2), (), constant(pi)),
     "u": _u,
+    "cu": _cu,
+    "swap": _swap,
+    "xx_plus_yy": _xx_plus_yy,
+    "xx_minus_yy": _xx_minus_yy,
 }

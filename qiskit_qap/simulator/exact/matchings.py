@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import comb, factorial, isqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
+from qiskit_qap.simulator.exact.listed import ListedBasis
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Diagonal,
-    Flip,
     LoweredCircuit,
     Phase,
-    RYLayer,
+    Step,
     schedule,
 )
 from qiskit_qap.simulator.kernels import matchings
-from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.layers import conflicts
 
-# Idle lanes cost little in a small state, and a large state is too large to hold for all lanes.
-_ALWAYS_WIDE = 5
-_NEVER_WIDE = 8
-_LANES_WORTH_FILLING = 4
 # A typical chunk of the state, its adjoint and the tables stays in the second-level cache.
 _CHUNK_AMPLITUDES = 1 << 15
 
@@ -40,15 +33,22 @@ def count_matchings(n: int) -> int:
 
 
 def stays_among_matchings(program: LoweredCircuit) -> bool:
-    """Whether every step that flips a qubit is a gate of the constraint layer."""
+    """Whether it starts from a partial matching, and has only constraint gates and phases on pairs."""
     n = isqrt(program.width)
-    if n * n != program.width or any(isinstance(step, RYLayer | Flip) for step in program.steps):
+    if n * n != program.width or any(u in conflicts(n, v) for u in program.start for v in program.start):
         return False
-    rotations = (step for step in program.steps if isinstance(step, ControlledRX))
-    return all(not step.ones and tuple(sorted(step.zeros)) == conflicts(n, step.target) for step in rotations)
+
+    def fits(step: Step) -> bool:
+        if isinstance(step, ControlledRX):
+            return not (step.ones or step.partners) and tuple(sorted(step.zeros)) == conflicts(n, step.target)
+        return isinstance(step, Diagonal) or (
+            isinstance(step, Phase) and len(step.ones) <= 2 and not step.zeros
+        )
+
+    return all(map(fits, program.steps)) and any(isinstance(step, ControlledRX) for step in program.steps)
 
 
-class MatchingBasis(Basis):
+class MatchingBasis(ListedBasis):
     name = "matchings"
 
     def __init__(self, program: LoweredCircuit) -> None:
@@ -57,12 +57,22 @@ class MatchingBasis(Basis):
         self.size = count_matchings(self.n)
         self._schedules: dict[int, tuple[Indices, ...]] = {}
 
-    def instances_at_once(self, batch: int) -> int:
-        wide = self.n <= _ALWAYS_WIDE or (self.n < _NEVER_WIDE and batch >= _LANES_WORTH_FILLING)
-        return LANES if wide else 1
+    @property
+    def members(self) -> NDArray[Any]:
+        return listing(self.n).members
 
-    def workspace(self, plan: Plan, threads: int) -> Workspace:
-        return _MatchingWorkspace(self, plan)
+    @property
+    def tables(self) -> list[tuple[Indices, NDArray[Any]]]:
+        return [(form, self.members) for form in self.program.forms]
+
+    def apply(self, instances: int, *arrays: NDArray[Any]) -> None:
+        matchings.apply(*self.schedule(instances), listing(self.n).pairs, self.members, *arrays)
+
+    def undo(self, instances: int, *arrays: NDArray[Any]) -> None:
+        matchings.undo(*self.schedule(instances), listing(self.n).pairs, self.members, *arrays)
+
+    def add_marginals(self, state: NDArray[Any], marginals: Floats) -> None:
+        matchings.add_marginals(listing(self.n).pairs, state, marginals)
 
     def shared_bytes(self) -> int:
         return 8 * self.n**2 * count_matchings(self.n - 1) + (4 * self.n + 24) * self.size
@@ -98,14 +108,9 @@ class MatchingBasis(Basis):
             if isinstance(step, ControlledRX):
                 yield [matchings.RX, step.target, step.angle], step.target // self.n >= fixed_places
             elif isinstance(step, Phase):
-                yield [matchings.PHASE, step.qubits[0], step.qubits[-1], step.angle], True
+                yield [matchings.PHASE, step.ones[0], step.ones[-1], step.angle], True
             elif isinstance(step, Diagonal):
                 yield [matchings.DIAGONAL, *step.operands()], True
-
-    @cached_property
-    def forms(self) -> list[tuple[Indices, bool]]:
-        """Each table's form, and whether it couples vertices."""
-        return [(form, bool((np.triu(form, 1) != ZERO).any())) for form in self.program.forms]
 
 
 def _codes(items: NDArray[Any]) -> NDArray[np.int64]:
@@ -146,51 +151,3 @@ class _Listing:
 
 
 listing = lru_cache(maxsize=4)(_Listing)
-
-
-class _MatchingWorkspace(CpuWorkspace):
-    def __init__(self, basis: MatchingBasis, plan: Plan) -> None:
-        self._lanes = (LANES,) if plan.instances > 1 else ()
-        super().__init__(basis.program, plan, basis.size, self._lanes)
-        self._basis, self._plan, self._schedule = basis, plan, basis.schedule(plan.instances)
-        self._pairs, self._members = listing(basis.n).pairs, listing(basis.n).members
-
-    def evolve(self, angles: Floats) -> None:
-        self._count = angles.shape[1]
-        self._angles = self._spread(angles, len(angles))
-        for (form, coupled), table in zip(self._basis.forms, self._split(self.tables), strict=True):
-            matchings.fill_table(form, coupled, self._members, self._angles, table)
-        self.state.fill(0)
-        self.state[0] = 1
-        matchings.apply(*self._schedule, self._pairs, self._members, self._angles, self.tables, self.state)
-
-    def marginals(self) -> Floats:
-        marginals = np.zeros((len(self._pairs), *self._lanes))
-        matchings.add_marginals(self._pairs, self.state, marginals)
-        return self._gather(marginals).T
-
-    def observe_marginals(self, weights: Floats) -> None:
-        matchings.observe(self._members, self._spread(weights.T, len(self._pairs)), self.state, self.adjoint)
-
-    def unwind(self) -> Floats:
-        slopes = np.zeros(self._angles.shape)
-        self.table_slopes.fill(0)
-        arrays = self._angles, self.tables, self.state, self.adjoint, self.table_slopes
-        matchings.undo(*self._schedule, self._pairs, self._members, *arrays, slopes)
-        for (form, coupled), table in zip(self._basis.forms, self._split(self.table_slopes), strict=False):
-            matchings.unfill_table(form, coupled, self._members, table, slopes)
-        return self._gather(slopes)
-
-    def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:
-        return array.reshape(self._basis.size, 1, 2, -1).transpose(3, 0, 1, 2)[: self._count]
-
-    def _split(self, tables: NDArray[Any]) -> NDArray[Any]:
-        return tables.reshape(-1, self._basis.size, *self._lanes)
-
-    def _spread(self, columns: Floats, rows: int) -> NDArray[Any]:
-        spread = np.zeros((rows, self._plan.instances), dtype=self._plan.dtype)
-        spread[: len(columns), : self._count] = columns
-        return spread.reshape(rows, *self._lanes)
-
-    def _gather(self, spread: Floats) -> Floats:
-        return spread.reshape(len(spread), -1)[:, : self._count]

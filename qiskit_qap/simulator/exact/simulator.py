@@ -7,13 +7,18 @@ from typing import Any, Literal
 
 import numba
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
 
+from qiskit_qap.simulator import memory
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.discovery import TooManyStatesError
 from qiskit_qap.simulator.exact.full import FullBasis
 from qiskit_qap.simulator.exact.lowering import lower
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
+from qiskit_qap.simulator.exact.observables import PauliSums, images
+from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
+from qiskit_qap.simulator.exact.reachable import ReachableBasis
 from qiskit_qap.simulator.memory import workspaces_that_fit
 from qiskit_qap.simulator.threads import run_together
 from qiskit_qap.support import Bits, Floats, Seed, check_count
@@ -26,13 +31,19 @@ _DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np
 _LARGEST_SINGLE_ANGLE = 64.0
 # A step takes this long for each amplitude, and three times as long once the state outgrows the cache.
 _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
+# A listed state costs several times as much as one of the full basis.
+_FULL_STATES_PER_LISTED = 4
+# Beyond this, each table of phases takes half a gigabyte or more.
+_MOST_TABULATED_QUBITS = 26
+# The complex state, and the weights and partners of one group of terms.
+_COPIES_FOR_OBSERVABLES = 4
 
 
 class Simulator:
     """Runs a circuit exactly, for a batch of parameter values, with adjoint gradients.
 
     The circuit is read once, here. It may mix the layer gates with any other unitary gate, and use parameter
-    expressions. A circuit of constraint layers and diagonal gates runs on the partial matchings alone.
+    expressions. Only the basis states that it can reach are followed, if those are few.
 
     Args:
         circuit: An unmeasured circuit.
@@ -40,6 +51,10 @@ class Simulator:
         precision: By default single, unless the angles are so large that they need double.
         threads: By default all cores, or ``NUMBA_NUM_THREADS``.
         device: ``"cpu"`` or ``"cuda"``.
+
+    Raises:
+        ValueError: If an instruction is not unitary, or a parameter gets no value.
+        MemoryError: If the states that the circuit reaches are too many to list.
 
     >>> from qiskit import QuantumCircuit
     >>> from qiskit.circuit import Parameter
@@ -68,31 +83,35 @@ class Simulator:
         self._precision = precision
         self._threads = _CORES if threads is None else check_count("threads", threads)
         self._program = lower(circuit, parameters)
-        basis = MatchingBasis if stays_among_matchings(self._program) else FullBasis
-        self._basis: Basis = basis(self._program)
+        self._basis = _choose_basis(self._program, search=device == "cpu")
+        if self.basis == "full" and circuit.num_qubits > _MOST_TABULATED_QUBITS:
+            self._program = lower(circuit, parameters, tabulate=False)
+            self._basis = FullBasis(self._program)
         if device == "cuda":
             from qiskit_qap.simulator.exact.gpu import GpuBasis
 
             self._basis = GpuBasis(self._basis)
+        self._observables = PauliSums(self._basis)
 
     @property
     def basis(self) -> str:
-        """``"matchings"`` or ``"full"``."""
+        """``"matchings"``, ``"reachable"`` or ``"full"``."""
         return self._basis.name
 
     @property
     def amplitudes(self) -> int:
         """The size of one state."""
-        return self._basis.size
+        return min(self._basis.size, 2**self._program.width)
 
     @property
     def seconds(self) -> float:
         """Roughly how long one row takes on one core."""
         pace = _SECONDS_PER_UPDATE * (1 if self.amplitudes <= _CACHED_AMPLITUDES else 3)
-        return pace * self.amplitudes * len(self._program.steps)
+        return pace * self._basis.updates
 
     def states(self) -> Bits:
-        """``[state, qubit]``: the basis states that the circuit can reach."""
+        """``[state, qubit]``: the basis states that are followed. All others have the amplitude 0."""
+        self._fit_results(self.amplitudes * (8 + self._program.width), "the list of all states")
         return self._basis.bits(np.arange(self.amplitudes))
 
     def check_memory(self, *, gradient: bool = False) -> None:
@@ -113,9 +132,54 @@ class Simulator:
         self._run(operands, self._plan(operands), read)
         return marginals.clip(max=1)
 
-    def probabilities(self, values: ArrayLike, outcomes: ArrayLike) -> Floats:
-        """``[row, outcome]``: the probability that the first qubits read ``outcomes[outcome, qubit]``."""
+    def statevector(self, values: ArrayLike) -> NDArray[np.complex128]:
+        """``[row, state]``: the amplitudes of :meth:`states`, with the global phase of Qiskit's."""
         operands = self._program.angles.operands(self._check(values))
+        amplitudes = self._read_states(operands, np.complex128, lambda states: states)
+        amplitudes *= np.exp(1j * self._program.global_phases(self._program.angles.evaluate(operands)))[
+            :, None
+        ]
+        return amplitudes
+
+    def expectations(
+        self, values: ArrayLike, observables: Sequence[Any], *, chosen: ArrayLike | None = None
+    ) -> Floats:
+        """``[row, observable]``: exact expectation values.
+
+        Args:
+            values: ``[row, parameter]``.
+            observables: Each a ``SparsePauliOp``, a ``SparseObservable``, a ``Pauli`` or its label.
+            chosen: ``[row, k]``, if each row needs only these observables. The result then has this shape.
+
+        Raises:
+            ValueError: If an observable is not Hermitian, or has another width than the circuit.
+        """
+        operands = self._program.angles.operands(self._check(values))
+        plan, sums = (
+            self._plan(operands, copies=_COPIES_FOR_OBSERVABLES),
+            self._observables.prepare(observables),
+        )
+        wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
+        wanted = np.broadcast_to(wanted, (operands.shape[1], wanted.shape[-1]))
+        expectations = np.empty(wanted.shape)
+
+        def read(workspace: Workspace, rows: slice) -> None:
+            states = workspace.states()
+            needed, positions = np.unique(wanted[rows], return_inverse=True)
+            found = np.array([sums[k].expectations(states) for k in needed]).reshape(-1, len(states))
+            expectations[rows] = np.take_along_axis(found.T, positions.reshape(len(states), -1), axis=1)
+
+        self._run(operands, plan, read)
+        return expectations
+
+    def probabilities(self, values: ArrayLike, outcomes: ArrayLike | None = None) -> Floats:
+        """``[row, outcome]``: the probability that the first qubits read ``outcomes[outcome, qubit]``.
+
+        By default the outcomes are all of :meth:`states`.
+        """
+        operands = self._program.angles.operands(self._check(values))
+        if outcomes is None:
+            return self._read_states(operands, np.float64, lambda states: states.real**2 + states.imag**2)
         plan = self._plan(operands)
         located = self._basis.locate(self._check_outcomes(outcomes))
         probabilities = np.empty((operands.shape[1], len(located)))
@@ -140,28 +204,42 @@ class Simulator:
         return self._basis.bits(rng.permuted(drawn, axis=1))
 
     def gradient(
-        self, values: ArrayLike, upstream: ArrayLike, *, outcomes: ArrayLike | None = None, start: int = 0
+        self,
+        values: ArrayLike,
+        upstream: ArrayLike,
+        *,
+        outcomes: ArrayLike | None = None,
+        observables: Sequence[Any] | None = None,
+        start: int = 0,
     ) -> Floats:
         """``[row, parameter]``: the gradient of a weighted sum of outputs, from one adjoint sweep.
 
         Args:
             values: ``[row, parameter]``.
-            upstream: ``[row, output]``, the weights of the first qubits' marginals, or of ``outcomes``.
+            upstream: ``[row, output]``, the weights of the first qubits' marginals, or else of one of these:
             outcomes: Distinct bit strings, as for :meth:`probabilities`.
+            observables: As for :meth:`expectations`.
             start: Leave out the parameters before this position, which can save work.
         """
         values, angles = self._check(values), self._program.angles
         operands = angles.operands(values)
-        plan = self._plan(operands, adjoint=True, start=start)
+        if outcomes is not None and observables is not None:
+            raise ValueError("Give outcomes or observables, not both.")
+        copies = 0 if observables is None else 1 + _COPIES_FOR_OBSERVABLES
+        plan = self._plan(operands, adjoint=True, start=start, copies=copies)
+        sums = None if observables is None else self._observables.prepare(observables)
         located = None if outcomes is None else self._basis.locate(self._check_outcomes(outcomes))
         weights = np.asarray(upstream, dtype=np.float64)
-        outputs = range(self._program.width + 1) if located is None else [len(located)]
+        listed = sums if located is None else located
+        outputs = range(self._program.width + 1) if listed is None else [len(listed)]
         if weights.ndim != 2 or len(weights) != len(values) or weights.shape[1] not in outputs:
             raise ValueError(f"upstream must have shape ({len(values)}, {outputs[-1]}), not {weights.shape}.")
         slopes = np.empty(operands.shape)
 
         def differentiate(workspace: Workspace, rows: slice) -> None:
-            if located is None:
+            if sums is not None:
+                workspace.observe_images(images(sums, weights[rows], workspace.states()))
+            elif located is None:
                 workspace.observe_marginals(weights[rows])
             else:
                 workspace.observe_outcomes(located, weights[rows])
@@ -169,6 +247,20 @@ class Simulator:
 
         self._run(operands, plan, differentiate)
         return angles.parameter_slopes(values, slopes)[:, start:]
+
+    def _read_states(self, operands: Floats, dtype: Any, convert: Callable[[Any], Any]) -> NDArray[Any]:
+        plan, shape = self._plan(operands, copies=2), (operands.shape[1], self.amplitudes)
+        self._fit_results(shape[0] * shape[1] * np.dtype(dtype).itemsize, f"{shape[0]:,} whole states")
+        results = np.empty(shape, dtype=dtype)
+
+        def read(workspace: Workspace, rows: slice) -> None:
+            results[rows] = convert(workspace.states()[:, : shape[1]])
+
+        self._run(operands, plan, read)
+        return results
+
+    def _fit_results(self, size: int, what: str) -> None:
+        workspaces_that_fit(1, size, 0, memory.available_bytes, f"{what} of {self._program.width} qubits")
 
     def _check(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, dtype=np.float64)
@@ -182,13 +274,14 @@ class Simulator:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
         return bits
 
-    def _plan(self, operands: Floats, *, adjoint: bool = False, start: int = 0) -> Plan:
+    def _plan(self, operands: Floats, *, adjoint: bool = False, start: int = 0, copies: int = 0) -> Plan:
         large = self._precision is None and self._program.largest_angle(operands) > _LARGEST_SINGLE_ANGLE
         plan = Plan(
             instances=self._basis.instances_at_once(operands.shape[1]),
             dtype=_DTYPES[self._precision or ("double" if large else "single")],
             adjoint=adjoint,
             table_slopes=adjoint and start <= self._program.last_parameter_in_tables,
+            copies=copies,
         )
         self._fit(plan, 1)
         return plan
@@ -217,3 +310,28 @@ class Simulator:
                 groups.clear()
 
         run_together(work, workers)
+
+
+def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
+    if stays_among_matchings(program):
+        return MatchingBasis(program)
+    turned: set[int] = set()
+    for step in program.steps:
+        if isinstance(step, RYLayer):
+            turned.update(step.angles)
+        elif isinstance(step, ControlledRX) and not (step.ones or step.zeros or step.partners):
+            turned.add(step.target)
+    full, most = FullBasis(program), 2**program.width // _FULL_STATES_PER_LISTED
+    # Each qubit that turns freely doubles the states, as a rule.
+    if not search or 2 ** len(turned) > most:
+        return full
+    try:
+        return ReachableBasis(program, most)
+    except TooManyStatesError as excess:
+        if (
+            excess.count <= most
+            and full.workspace_bytes(Plan(1, np.float32, False, False)) > excess.needed_bytes
+        ):
+            what = f"the {excess.count:,} or more states that these {program.width} qubits reach"
+            raise memory.refusal(what, excess.needed_bytes, memory.available_bytes()) from None
+        return full

@@ -39,10 +39,10 @@ def _exchange(state: Array, low: int, high: int) -> None:
 
 
 @cuda.jit
-def start(state: Array) -> None:
+def start(filled: int, state: Array) -> None:
     first, instance = cuda.grid(2)
     for row in range(first, state.shape[1], cuda.gridsize(2)[0]):
-        state[instance, row] = 1 if row == 0 else 0
+        state[instance, row] = 1 if row == filled else 0
 
 
 @cuda.jit
@@ -91,6 +91,7 @@ def rotate(
 @cuda.jit
 def shift_phase(
     table: int,
+    controls: int,
     ones: int,
     angle: int,
     masks: Array,
@@ -101,11 +102,11 @@ def shift_phase(
     adjoint: Array,
     slopes: Array,
 ) -> None:
-    """``exp(-i angle * value)``. The value is a table's or, for table -1, whether all ``ones`` read 1."""
+    """``exp(-i angle * value)``. The value is a table's or, for -1, whether ``controls`` read ``ones``."""
     first, instance = cuda.grid(2)
     back, factor, slope = adjoint.shape[0] > 0, angles[instance, angle], 0.0
     for row in range(first, state.shape[1], cuda.gridsize(2)[0]):
-        if table < 0 and _mask(masks, row) & ones != ones:
+        if table < 0 and _mask(masks, row) & controls != ones:
             continue
         value = tables[table, instance, row] if table >= 0 else 1.0
         shift = complex(math.cos(factor * value), math.sin(factor * value) * (1 if back else -1))

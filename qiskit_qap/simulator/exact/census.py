@@ -1,0 +1,82 @@
+"""Estimates how many basis states a circuit reaches, in a memory that does not grow with their number."""
+
+from __future__ import annotations
+
+import random
+from math import isqrt, prod, sqrt
+
+import numpy as np
+
+from qiskit_qap.simulator.exact.program import (
+    ControlledRX,
+    Flip,
+    LoweredCircuit,
+    without_partners,
+    without_ry,
+)
+
+# A walker stays behind at a rotation if this many coins all fall so. Eager ones get further along a chain.
+_COINS = (1, 2, 3)
+_WALKERS_PER_ROOT = 16
+
+
+def least_reached(program: LoweredCircuit, enough: int) -> int:
+    """A number of states that the program almost surely exceeds. It is sharp up to about ``enough``.
+
+    Many walkers go through the circuit, and at each rotation take its other state by chance. The states in
+    which one or two of them end bound the number of those in which none does (Chao's estimator). Groups of
+    qubits that no gate joins are counted apart, and multiplied.
+    """
+    steps = [step for step in without_partners(without_ry(program)) if isinstance(step, ControlledRX | Flip)]
+    walkers, rng = _WALKERS_PER_ROOT * (4 + isqrt(enough)), random.Random(0)
+    groups = _joined_groups(program.width, steps)
+    counts = [1] * len(groups)
+    for coins in _COINS:
+        bits = _walk(program, steps, walkers, coins, rng)
+        for number, group in enumerate(groups):
+            counts[number] = max(counts[number], _census([bits[qubit] for qubit in group], walkers, rng))
+        if prod(counts) > enough:
+            break
+    return prod(counts)
+
+
+def _joined_groups(width: int, steps: list[ControlledRX | Flip]) -> list[frozenset[int]]:
+    groups = {qubit: frozenset([qubit]) for qubit in range(width)}
+    for step in steps:
+        if not groups[step.target].issuperset(step.ones + step.zeros):
+            joined = groups[step.target].union(*(groups[qubit] for qubit in step.ones + step.zeros))
+            groups.update(dict.fromkeys(joined, joined))
+    return list(dict.fromkeys(groups.values()))
+
+
+def _walk(
+    program: LoweredCircuit, steps: list[ControlledRX | Flip], walkers: int, coins: int, rng: random.Random
+) -> list[int]:
+    """For each qubit a number, whose bit k is what walker k ends with."""
+    everyone = (1 << walkers) - 1
+    bits = [everyone * (qubit in program.start) for qubit in range(program.width)]
+    for step in steps:
+        movers = everyone
+        for qubit in step.ones:
+            movers &= bits[qubit]
+        for qubit in step.zeros:
+            movers &= everyone ^ bits[qubit]
+        if movers and isinstance(step, ControlledRX):
+            staying = movers
+            for _ in range(coins):
+                staying &= rng.getrandbits(walkers)
+            movers ^= staying
+        bits[step.target] ^= movers
+    return bits
+
+
+def _census(columns: list[int], walkers: int, rng: random.Random) -> int:
+    hashes = np.zeros(walkers, dtype=np.uint64)
+    for column in columns:
+        packed = np.frombuffer(column.to_bytes(-(-walkers // 8), "little"), dtype=np.uint8)
+        hashes += np.unpackbits(packed, count=walkers, bitorder="little") * np.uint64(rng.getrandbits(64))
+    _, visits = np.unique(hashes, return_counts=True)
+    once, twice = int(np.count_nonzero(visits == 1)), int(np.count_nonzero(visits == 2))
+    # Each count is moved four standard deviations to the safe side.
+    unseen = max(once - 4 * sqrt(once), 0) ** 2 / (2 * (twice + 4 * sqrt(twice) + 16))
+    return len(visits) + int(unseen)

@@ -1,0 +1,175 @@
+"""Finds the basis states that a circuit can reach, by following it step by step.
+
+Each state gets a row. A rotation pairs rows, and adds one for a partner that has none yet. A flip moves no
+amplitude, but changes the bit strings that the rows stand for. So the states in the middle of a CX ladder
+cost nothing, and a gate pairs only the states that the gates before it can have filled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qiskit_qap.simulator import memory
+from qiskit_qap.simulator.exact.census import least_reached
+from qiskit_qap.simulator.exact.labels import GrowingLabels, find, label_of, members_of
+from qiskit_qap.simulator.exact.program import (
+    ControlledRX,
+    Diagonal,
+    Flip,
+    LoweredCircuit,
+    Phase,
+    without_ry,
+)
+from qiskit_qap.simulator.kernels import reachable
+
+_Rows = NDArray[np.uint32]
+
+# From this many states on, the final number is estimated before the search goes on.
+_SMALL = 1 << 17
+# Rows are numbered in 32 bits.
+_MOST_ROWS = 1 << 30
+# For each state: its label, in rows and columns with room to grow, and the least that running takes.
+_BYTES_PER_WORD, _BYTES_PER_ROW = 32, 48
+# How many flips are remembered, so that later ones can cancel them.
+_RECENT_FLIPS = 256
+_PASS_LENGTH = 8
+
+
+class TooManyStatesError(Exception):
+    """The circuit reaches at least ``count`` states, which is more than was allowed or fits in memory."""
+
+    def __init__(self, count: int, needed_bytes: int) -> None:
+        self.count, self.needed_bytes = count, needed_bytes
+
+
+class Discovery:
+    """The states that ``program`` reaches, if there are no more than ``most``.
+
+    Attributes:
+        labels: The final bit string of each row. The start is in row 0.
+        passes: For the kernels, with ``indices``.
+        tables: The form and the members behind each table. A form needs one for each labelling of the rows.
+    """
+
+    def __init__(self, program: LoweredCircuit, most: int) -> None:
+        self._program, self._most = program, min(most, _MOST_ROWS)
+        self._states = GrowingLabels(program.width, program.start)
+        self._lists: list[_Rows] = [np.empty(0, dtype=np.uint32)]
+        self._listed, self._checked_bytes, self._estimated = 0, 0, False
+        self._ranges: dict[tuple[Any, ...], tuple[int, int]] = {}
+        self._flips: list[Flip] = []
+        self._recent: tuple[Flip, ...] = ()
+        self._frames: dict[tuple[int, tuple[Flip, ...]], int] = {(0, ()): 0}
+        self._era = self._frame = 0
+        self._table_numbers: dict[tuple[int, int], int] = {}
+        self._flips_before_frame: dict[int, int] = {}
+        passes = [each + [0] * (_PASS_LENGTH - len(each)) for each in self._passes()]
+        self.passes = np.array(passes, dtype=np.intp).reshape(-1, _PASS_LENGTH)
+        self.indices = np.concatenate(self._lists)
+        self.labels = self._states.labels.copy()
+        self.members = members_of(self.labels, program.width)
+        members = self._members_by_frame()
+        self.tables = [(form, members[frame]) for form, frame in self._table_numbers]
+
+    def _passes(self) -> Iterator[list[int]]:
+        for step in without_ry(self._program):
+            if isinstance(step, Flip):
+                self._states.flip(step.target, step.ones, step.zeros)
+                self._enter_frame(step)
+            elif isinstance(step, Diagonal):
+                self._flips_before_frame[self._frame] = len(self._flips)
+                numbers = self._table_numbers
+                terms = ((numbers.setdefault((t, self._frame), len(numbers)), a) for t, a in step.terms)
+                yield [reachable.DIAGONAL, *Diagonal(tuple(terms)).operands(), self._states.count]
+            else:
+                first, last = self._range(step)
+                if first < last:
+                    kind = reachable.PHASE if isinstance(step, Phase) else reachable.RX
+                    yield [kind, first, last, step.angle]
+
+    def _range(self, step: ControlledRX | Phase) -> tuple[int, int]:
+        """Where the step's rows are listed. Equal gates in other blocks share the list."""
+        moves = (step.target, step.partners) if isinstance(step, ControlledRX) else None
+        gate = self._frame, step.ones, step.zeros, moves
+        if (gate, self._states.count) not in self._ranges:
+            rows = (
+                self._pairs(step)
+                if isinstance(step, ControlledRX)
+                else self._states.select(step.ones, step.zeros)
+            )
+            self._ranges[gate, self._states.count] = self._listed, self._listed + len(rows)
+            self._lists.append(rows)
+            self._listed += len(rows)
+            self._check_room(self._states.count)
+        return self._ranges[gate, self._states.count]
+
+    def _pairs(self, step: ControlledRX) -> _Rows:
+        flipped, ones, zeros = {step.target, *step.partners}, set(step.ones), {step.target, *step.zeros}
+        lows = self._states.select(ones, zeros)
+        highs = self._states.select(ones - flipped | zeros & flipped, zeros - flipped | ones & flipped)
+        if not len(lows) + len(highs):
+            return lows
+        change = label_of(flipped, self._states.words)
+        found = find(self._states.take(highs), self._states.take(lows) ^ change)
+        single = np.ones(len(highs), dtype=bool)
+        single[found[found >= 0]] = False
+        lonely = np.concatenate([lows[found < 0], highs[single]])
+        pairs = np.empty((len(lows) + np.count_nonzero(single), 2), dtype=np.uint32)
+        matched = len(pairs) - len(lonely)
+        pairs[:matched, 0], pairs[:matched, 1] = lows[found >= 0], highs[found[found >= 0]]
+        if len(lonely):
+            self._check_room(self._states.count + len(lonely))
+            # RX is the same with its two states exchanged.
+            pairs[matched:, 0], pairs[matched:, 1] = lonely, self._states.count + np.arange(len(lonely))
+            self._states.extend(self._states.take(lonely) ^ change)
+        return pairs.ravel()
+
+    def _enter_frame(self, flip: Flip) -> None:
+        """Number the labellings, so that one that returns after a ladder of flips is known again."""
+        self._flips.append(flip)
+        recent = self._recent
+        self._recent = (*recent, flip)
+        for position in reversed(range(len(recent))):
+            other = recent[position]
+            if other == flip:
+                self._recent = recent[:position] + recent[position + 1 :]
+            if (
+                other == flip
+                or other.target in flip.ones + flip.zeros
+                or flip.target in other.ones + other.zeros
+            ):
+                break
+        if len(self._recent) > _RECENT_FLIPS:
+            self._era, self._recent = self._era + 1, ()
+        self._frame = self._frames.setdefault((self._era, self._recent), len(self._frames))
+
+    def _members_by_frame(self) -> dict[int, NDArray[Any]]:
+        """Flips undo themselves, so going back through them gives the labels of all rows at earlier times."""
+        members, done = {self._frame: self.members}, len(self._flips)
+        for frame, flips in sorted(self._flips_before_frame.items(), key=lambda item: -item[1]):
+            if frame not in members:
+                self._check_room(len(self.labels), extra=len(members) * self.members.nbytes)
+                for flip in reversed(self._flips[flips:done]):
+                    self._states.flip(flip.target, flip.ones, flip.zeros)
+                members[frame], done = members_of(self._states.labels, self._program.width), flips
+        return members
+
+    def _check_room(self, rows: int, extra: int = 0) -> None:
+        per_row = _BYTES_PER_ROW + _BYTES_PER_WORD * self._states.words
+        if rows > _SMALL and not self._estimated:
+            self._estimated = True
+            room = min(self._most, memory.available_bytes() // per_row)
+            if (least := least_reached(self._program, room)) > room:
+                raise TooManyStatesError(least, least * per_row)
+        # The lists are joined at the end, which doubles them for a moment.
+        needed = rows * per_row + 8 * self._listed + extra
+        if rows > self._most:
+            raise TooManyStatesError(rows, needed)
+        if needed > max(self._checked_bytes, _SMALL * per_row):
+            self._checked_bytes = needed + needed // 16
+            if needed - 4 * self._listed > memory.available_bytes():
+                raise TooManyStatesError(rows, needed)
