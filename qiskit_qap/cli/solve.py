@@ -10,10 +10,15 @@ import typer
 from qiskit_qap.cli.backend_options import (
     BackendOption,
     CorrectReadoutOption,
+    DecouplingOption,
+    FractionalOption,
     JobRecordOption,
+    LayoutOption,
     NoiseOption,
     QpuSecondsOption,
+    SamplerOption,
     TimeoutOption,
+    TwirlingOption,
     resolve_backend,
 )
 from qiskit_qap.cli.console import JsonOption, SeedOption
@@ -100,6 +105,11 @@ def run(
     qpu_seconds: QpuSecondsOption = None,
     job_record: JobRecordOption = None,
     timeout: TimeoutOption = None,
+    decoupling: DecouplingOption = None,
+    twirling: TwirlingOption = False,
+    sampler_option: SamplerOption = None,
+    layout: LayoutOption = None,
+    fractional: FractionalOption = False,
     form: FormatOption = "table",
     output: OutputOption = None,
     plot: Annotated[Path | None, plot_option("the answer", _OUTPUT)] = None,
@@ -132,7 +142,10 @@ def run(
         check_solution_format(problem, output.suffix.lower().lstrip("."))
         check_output(output, "solution", (file, distances, model), force=force)
     check_plot(plot, file, distances, model, out=output, force=force)
-    device, options = resolve_backend(backend, noise, correct_readout, qpu_seconds, job_record, timeout)
+    controls = decoupling, twirling, sampler_option, layout, fractional
+    device, options = resolve_backend(
+        backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
+    )
     result = solve(
         problem,
         method=method,

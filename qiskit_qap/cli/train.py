@@ -13,10 +13,15 @@ from rich.table import Table
 from qiskit_qap.cli.backend_options import (
     BackendOption,
     CorrectReadoutOption,
+    DecouplingOption,
+    FractionalOption,
     JobRecordOption,
+    LayoutOption,
     NoiseOption,
     QpuSecondsOption,
+    SamplerOption,
     TimeoutOption,
+    TwirlingOption,
     resolve_backend,
 )
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stdout
@@ -90,6 +95,11 @@ def run(
     qpu_seconds: QpuSecondsOption = None,
     job_record: JobRecordOption = None,
     timeout: TimeoutOption = None,
+    decoupling: DecouplingOption = None,
+    twirling: TwirlingOption = False,
+    sampler_option: SamplerOption = None,
+    layout: LayoutOption = None,
+    fractional: FractionalOption = False,
     plot: Annotated[Path | None, plot_option("the training curves")] = None,
     force: ForceOption = False,
     seed: SeedOption = 0,
@@ -111,7 +121,10 @@ def run(
     check_plot(plot, Path(model), out=out, force=force)
     model_rng, data_rng, fit_rng = np.random.default_rng(seed).spawn(3)
     trained = _make_model(model, blocks, m, model_rng)
-    device, options = resolve_backend(backend, noise, correct_readout, qpu_seconds, job_record, timeout)
+    controls = decoupling, twirling, sampler_option, layout, fractional
+    device, options = resolve_backend(
+        backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
+    )
     paper = problem == PAPER_MATCHING
     if paper and model == "qap-qnn":
         from qiskit_qap.experiments.catalogue import MATCHING_INPUT_SCALE

@@ -8,8 +8,10 @@ from qiskit.transpiler import PassManager, generate_preset_pass_manager
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeFractionalBackend
 from qiskit_ibm_runtime.options_models import SamplerOptions
+from typer.testing import CliRunner
 
 from qiskit_qap import QAP, MatchingQNN, generate_qap_pass_manager
+from qiskit_qap.cli import app
 from qiskit_qap.runtime import depolarising, get_backend
 from tests.runtime.stand_in import NAME, Client, connect, make_service
 
@@ -164,3 +166,18 @@ def test_fractional_gates_are_chosen_with_the_backend(tmp_path, monkeypatch):
     assert "rzz" in get_backend("trajectory_fractional", fractional_gates=True).target
     with pytest.raises(ValueError, match="no fractional gates"):
         get_backend("fake_manila", fractional_gates=True)
+
+
+def test_the_command_line_passes_the_choices_on(client, monkeypatch, tmp_path):
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: make_service(client))
+    (tmp_path / "two.dat").write_text("2\n0 1\n2 0\n0 3\n5 0\n")
+    choices = "--dynamical-decoupling XY4 --twirling --initial-layout 12,13,14,11 --shots 64 --quiet"
+    choices += " --sampler-option execution.rep_delay=0.0003 --sampler-option twirling.strategy=active"
+    result = CliRunner().invoke(app, ["solve", "two.dat", "--backend", NAME, *choices.split()])
+    assert result.exit_code == 0, result.output
+    options = sent(client)[1]
+    assert options["dynamical_decoupling"]["sequence_type"] == "XY4"
+    assert options["twirling"]["enable_gates"] and options["twirling"]["strategy"] == "active"
+    assert options["execution"]["rep_delay"] == 3e-4
+    (record,) = tmp_path.glob("qiskit-qap-jobs/*/jobs.json")
+    assert json.loads(record.read_text())["settings"]["initial_layout"] == [12, 13, 14, 11]
