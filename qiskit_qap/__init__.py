@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from qiskit_qap.learning import QapConnector, QapLayer, QapNetwork, fit
+    from qiskit_qap.learning.estimator_gradient import QapEstimatorGradient
     from qiskit_qap.loading import load_model
     from qiskit_qap.models import CircuitModel, CompactQNN, MatchingQNN, QapQNN
     from qiskit_qap.problems import QAP, TSP, read_problem
     from qiskit_qap.runtime import bit_phase_flip
+    from qiskit_qap.simulator import QapEstimator, QapSampler
     from qiskit_qap.solvers import solve
     from transpile_passes.preset import generate_qap_pass_manager
 
@@ -26,6 +28,9 @@ _HOMES = {
     "QapNetwork": "qiskit_qap.learning",
     "fit": "qiskit_qap.learning",
     "bit_phase_flip": "qiskit_qap.runtime",
+    "QapEstimator": "qiskit_qap.simulator",
+    "QapEstimatorGradient": "qiskit_qap.learning.estimator_gradient",
+    "QapSampler": "qiskit_qap.simulator",
     "solve": "qiskit_qap.solvers",
     "load_model": "qiskit_qap.loading",
     "generate_qap_pass_manager": "transpile_passes.preset",
@@ -37,9 +42,12 @@ __all__ = [
     "CompactQNN",
     "MatchingQNN",
     "QapConnector",
+    "QapEstimator",
+    "QapEstimatorGradient",
     "QapLayer",
     "QapNetwork",
     "QapQNN",
+    "QapSampler",
     "bit_phase_flip",
     "fit",
     "generate_qap_pass_manager",

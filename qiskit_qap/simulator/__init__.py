@@ -2,5 +2,6 @@
 
 from qiskit_qap.simulator.exact.matchings import count_matchings
 from qiskit_qap.simulator.exact.simulator import Precision, Simulator
+from qiskit_qap.simulator.primitives import QapEstimator, QapSampler
 
-__all__ = ["Precision", "Simulator", "count_matchings"]
+__all__ = ["Precision", "QapEstimator", "QapSampler", "Simulator", "count_matchings"]

@@ -25,6 +25,9 @@ from tests.simulator.circuits import (
 )
 from tests.transpile_passes.gates import disguised, library_gates, standard_gates
 
+# Qiskit's own matrix of a PauliEvolutionGate warns.
+pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+
 
 def whole_state(simulator, values):
     states = simulator.states()
