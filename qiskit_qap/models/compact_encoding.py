@@ -17,6 +17,8 @@ from transpile_passes.layers import compatible_pairs
 _GRID = 2.0**-24
 # An exchange that loses half a unit of h counts 1/e as much as a free one.
 _AFFINITY_DECAY = 2.0
+# Couplings whose share of the objective's variance is below this stay faint.
+_FAINT = 0.05
 
 
 @cache
@@ -38,7 +40,7 @@ def encode_compactly(problems: ProblemBatch, corner: int) -> Floats:
 
     slopes, offsets = _completion(n)
     own = vertices.argsort(axis=1)
-    into_block = slopes[own].mT @ W
+    into_block = _coupling_gain(h, n)[:, None] * (slopes[own].mT @ W)
     quadratic = into_block @ slopes[own]
     # A bit equals its square. Conflicting bits are never both 1, so their couplings can go.
     linear = 2 * (into_block @ offsets[own][..., None])[..., 0] + quadratic.diagonal(axis1=1, axis2=2)
@@ -52,7 +54,8 @@ def encode_compactly(problems: ProblemBatch, corner: int) -> Floats:
 def compact_gradient(problems: ProblemBatch, upstream: Floats, corner: int) -> Floats:
     """The gradient over K of ``sum(upstream * encode_compactly(problems))``, under the present numbering."""
     n, m, count = problems.size, block_side(problems.size), len(problems)
-    places, items = warm_start(normalise(problems)[0].reshape(count, n, n))
+    h, W = normalise(problems)
+    places, items = warm_start(h.reshape(count, n, n))
     own = (places[:, :, None] * n + items[:, None]).reshape(count, -1).argsort(axis=1)
     (slopes, offsets), (qubits, couplings) = _completion(n), corner_layout(n, corner)
     ends = np.cumsum([m * m, m * m, qubits.sum(), couplings.sum()])
@@ -64,7 +67,10 @@ def compact_gradient(problems: ProblemBatch, upstream: Floats, corner: int) -> F
     of_quadratic[:, qubits, qubits] = of_corner
     of_linear = of_quadratic.diagonal(axis1=1, axis2=2)[..., None]
     of_W = slopes[own] @ (of_quadratic @ slopes[own].mT + 2 * of_linear * offsets[own][:, None])
-    return normalise_gradient(problems, np.take_along_axis(of_h.reshape(count, -1), own, axis=1), of_W)
+    gain = _coupling_gain(h, n)
+    through_gain = (of_W * W).sum(axis=(1, 2))[:, None] * gain**3 * 4 / n**2 * h
+    of_h = np.take_along_axis(of_h.reshape(count, -1), own, axis=1) + through_gain
+    return normalise_gradient(problems, of_h, gain[:, None] * of_W)
 
 
 def warm_start(h: Floats) -> tuple[Indices, Indices]:
@@ -87,6 +93,12 @@ def warm_start(h: Floats) -> tuple[Indices, Indices]:
         pull += affinity[rows, chosen]
         pull[rows, chosen] = -np.inf
     return np.take_along_axis(places, items, axis=1), items
+
+
+def _coupling_gain(h: Floats, n: int) -> Floats:
+    """``[problem, 1]``: brings W to one strength, since a single cost layer has one best angle."""
+    share_of_h = 4 / n**2 * (h**2).sum(axis=1, keepdims=True)
+    return 1 / np.sqrt(1 - share_of_h + _FAINT)
 
 
 @cache

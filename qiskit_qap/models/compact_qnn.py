@@ -33,8 +33,8 @@ class CompactQNN(CircuitModel):
     that turns only the ``corner`` of the last items and places. So it needs only the couplings that touch it.
 
     The features are f, the coefficients of h's objective on the qubits; h itself on the qubits; the
-    coefficients of W's objective on the corner's qubits and on their couplings; and the new numbers of the
-    places and of the items. The circuit uses all but those numbers.
+    coefficients of W's objective on the corner's qubits and on their couplings, scaled to one strength; and
+    the new numbers of the places and of the items. The circuit uses all but those numbers.
 
     Each size has weights of its own, the smallest first. An angle or a field of qubit v has three, as
     ``a + b f_v + c h_v``. A size lists the first block's angles, then for each later block gamma, the
@@ -104,7 +104,7 @@ def _starting_weights(n: int, blocks: int, corner: int) -> Floats:
     weights = [np.tile([1.2, 0.2, 1.0], len(qubits))]
     for block in range(1, blocks):
         field, angle = [1.4 / block**2, -0.75, 0.0], [1.0 / block**0.5, 0.0, 0.0]
-        weights += [np.array([-0.75]), np.tile(field, qubits.sum()), np.tile(angle, qubits.sum())]
+        weights += [np.array([-0.5]), np.tile(field, qubits.sum()), np.tile(angle, qubits.sum())]
     return np.concatenate(weights)
 
 

@@ -10,6 +10,7 @@ from scipy.optimize import linear_sum_assignment
 
 from qiskit_qap import QAP, CompactQNN, QapConnector, QapNetwork, fit, load_model, solve
 from qiskit_qap.circuits.compact_readout import CompactReadout
+from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import brute_force, normalise, permutations, random_problems
 from qiskit_qap.runtime import TrajectoryBackend, get_backend
 from qiskit_qap.solvers import NoisyHungarian, assess
@@ -41,7 +42,7 @@ def frequencies(assignments):
 def test_the_phase_is_the_objective_on_every_permutation(n):
     model, m = CompactQNN(corner=4, largest=5), n - 1
     problem = random_problems("lawler", n, 1, seed=n)[0]
-    # With gamma and each factor on f at -0.75, the constant 1.4 is all that remains beside the objective.
+    # The untrained weights give every qubit the field 1.4 - 0.75 f.
     cost = model.bind(problem).data[1].operation.definition
     words = code_words(model, problem)[:, : m * m]
     spins = 1 - 2 * words
@@ -49,9 +50,11 @@ def test_the_phase_is_the_objective_on_every_permutation(n):
         gate.params[0] / 2 * spins[:, [cost.find_bit(qubit).index for qubit in gate.qubits]].prod(axis=1)
         for gate in cost.data
     )
-    objectives = [problem.objective(assignment) for assignment in permutations(n)]
-    rest = phases - 1.4 * words.sum(axis=1)
-    assert np.corrcoef(rest, objectives)[0, 1] == pytest.approx(-1, abs=1e-12)
+    (h,), (W,), x = *normalise(problem), one_hot(permutations(n))
+    parts = np.column_stack([x @ h, ((x @ W) * x).sum(axis=1), words.sum(axis=1), np.ones(len(x))])
+    factors = np.linalg.lstsq(parts, phases)[0]
+    np.testing.assert_allclose(parts @ factors, phases, atol=1e-10)
+    assert factors[[0, 2]] == pytest.approx([-0.75, 1.4]) and factors[1] < -0.4
 
 
 def test_couplings_away_from_the_corner_would_change_nothing():
