@@ -31,8 +31,9 @@ NoiseOption = Annotated[
         "--noise",
         metavar="[KIND:]P",
         rich_help_panel=_PANEL,
-        help="Noise on Aer. P or readout:P is a bit-phase flip before each measurement, gates:P the same "
-        "after each gate, and depolarising:P depolarises after each gate.",
+        help="Noise on Aer, or far faster with --backend trajectory. P or readout:P is a bit-phase flip "
+        "before each measurement, gates:P the same after each gate, and depolarising:P "
+        "depolarises after each gate.",
     ),
 ]
 CorrectReadoutOption = Annotated[

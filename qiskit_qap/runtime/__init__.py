@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from qiskit_qap.circuits.decoding import decode_marginals, decode_matchings, decode_nearest
 from qiskit_qap.runtime.backends import get_backend, traits_of
 from qiskit_qap.runtime.executor import Executor
+from qiskit_qap.runtime.gradients import ApproximateGradientWarning
 from qiskit_qap.runtime.ibm.limits import estimate_usage
 from qiskit_qap.runtime.noise import bit_phase_flip, depolarising
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 
 __all__ = [
+    "ApproximateGradientWarning",
     "Executor",
     "TrajectoryBackend",
     "bit_phase_flip",

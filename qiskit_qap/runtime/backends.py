@@ -37,7 +37,7 @@ def driver_type(backend: BackendV2 | None) -> type[Driver]:
     for kind, driver in _DRIVERS:
         module, _, name = kind.rpartition(".")
         if module in sys.modules and isinstance(backend, getattr(sys.modules[module], name)):
-            return resolve_name(f"qiskit_qap.runtime.{driver}")
+            return resolve_name(f"qiskit_qap.runtime.{driver}").serving(backend)
     hint = f" Use get_backend({backend!r})." if isinstance(backend, str) else ""
     raise ValueError(f"backend must be None or a Qiskit backend, not {backend!r}.{hint}")
 
@@ -75,7 +75,7 @@ def get_backend(
         name: ``aer``; ``fake_NAME``, a snapshot of an IBM device that Aer simulates with its noise;
             ``trajectory_NAME``, the same snapshot under :class:`TrajectoryBackend`'s faster approximation;
             or ``ibm_NAME``, a real device, reached through the account that Qiskit has saved.
-        noise_model: For ``aer`` only. The others bring their own noise.
+        noise_model: For ``aer``, or for ``trajectory`` without a NAME. The others bring their own noise.
         fractional_gates: Use the device's RX and RZZ gates of any angle. Of the snapshots, only
             ``fractional`` has them.
 
@@ -98,10 +98,16 @@ def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: 
         from qiskit_aer import AerSimulator
 
         return AerSimulator(noise_model=noise_model)
+    if name.lower() == "trajectory" and noise_model is not None:
+        from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
+
+        return TrajectoryBackend(noise_model)
+    if name.lower() == "trajectory":
+        raise ValueError("The backend trajectory needs a noise model. For a device, use trajectory_NAME.")
     if family not in ("fake", "trajectory", "ibm") or not device:
         raise ValueError(f"Unknown backend {name!r}. Use aer, fake_NAME, trajectory_NAME or ibm_NAME.")
     if noise_model is not None:
-        raise ValueError(f"{name} has its own noise. A noise model needs the backend aer.")
+        raise ValueError(f"{name} has its own noise. A noise model needs the backend aer or trajectory.")
     if family == "ibm":
         return _real_device(name.lower(), fractional_gates)
     if family == "fake":

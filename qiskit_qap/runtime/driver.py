@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
     from qiskit_qap.runtime.ibm.limits import Usage
+    from qiskit_qap.simulator.trajectories.rates import PauliNoise
+    from qiskit_qap.simulator.trajectories.simulation import Trajectories
 
 # Beyond these, today's error rates leave next to no shot intact.
 _DEVICE_QUBITS, DEVICE_SIZE, _COMPACT_SIZE = 20, 4, 6
@@ -60,6 +63,7 @@ class Driver:
         confusion: The readout errors of the measured qubits, as ``[qubit, true bit, bit read]``.
         gate_noise: Whether errors strike before the measurements.
         rounding: The error of :meth:`observe`, or ``None`` if the backend can only sample.
+        approximation: Why :attr:`trajectories` does not follow the backend exactly, or ``None`` if it does.
         faster_way: What to do instead of a long wait.
     """
 
@@ -67,11 +71,17 @@ class Driver:
     confusion: Floats
     gate_noise = True
     rounding: float | None = None
+    approximation: str | None = "a device's errors are known only by their rates"
     faster_way = "take fewer shots or problems"
 
     def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
         self.ansatz, self.backend, self.options = ansatz, backend, options
         self._prepare()
+
+    @classmethod
+    def serving(cls, backend: Any) -> type[Driver]:
+        """This driver, or one that suits this very backend better."""
+        return cls
 
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
@@ -113,6 +123,36 @@ class Driver:
     def is_stale(self) -> bool:
         """Whether the backend has been changed since this driver was made."""
         return False
+
+    @cached_property
+    def trajectories(self) -> Trajectories:
+        """Our simulator for the compiled circuit, under the backend's noise as Pauli errors."""
+        from qiskit_qap.simulator.trajectories.simulation import Trajectories
+
+        return Trajectories(
+            self.compiled.circuit,
+            self._pauli_noise(),
+            self._angles_at(np.zeros(len(self.ansatz.parameters))).tolist(),
+            independent=getattr(self.backend, "independent_shots", False),
+            threads=self.options.threads,
+        )
+
+    @cached_property
+    def typical_angles(self) -> Floats:
+        """One row of angles that are nothing special, to judge what a simulation will cost."""
+        return self._angles_at(np.random.default_rng(0).uniform(0.3, 0.9, len(self.ansatz.parameters)))[None]
+
+    def _angles_at(self, values: Floats) -> Floats:
+        try:
+            return self.compiled.angles(values[None])[0]
+        except ValueError:
+            # An expression such as 1/w has no value at 0. That costs speed at worst.
+            return np.zeros(len(self.compiled.angles))
+
+    def _pauli_noise(self) -> PauliNoise:
+        from qiskit_qap.simulator.trajectories.rates import DeviceNoise
+
+        return DeviceNoise(self.backend.target)
 
     def _prepare(self) -> None:
         from qiskit_qap.simulator.trajectories.rates import error_rate

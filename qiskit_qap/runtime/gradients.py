@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from math import pi, sqrt
@@ -20,6 +21,12 @@ Observe = Callable[[Runs, Bits | None], Floats]
 
 # A step turns the gates by this many radians times the cube root of the noise, which balances bias and noise.
 _BALANCE = 4.0
+# An observation with a smaller error is exact. Its noisy adjoint is as careful as one for this many shots.
+_EXACT, _SHOTS_FOR_EXACT = 1e-6, 16384
+# For each shot the noisy adjoint spends this much time on sweeps, but takes between these numbers of them.
+_SWEEP_SECONDS_PER_SHOT, _FEWEST_SWEEPS, _MOST_SWEEPS = 2e-5, 1 / 128, 1 / 2
+# A circuit whose noisy adjoint takes longer for one problem is too large to simulate.
+_LONGEST_ROW_SECONDS = 20.0
 
 # (shift, coefficient) for f' = sum of coefficient * (f(x + shift) - f(x - shift)).
 _TWO_TERMS = ((pi / 2, 0.5),)
@@ -60,24 +67,81 @@ def choose_gradient(
         return differences
     if isinstance(driver, ExactDriver):
         return driver
+    adjoint = None
     if wanted != "shift":
         try:
-            return _adjoint(driver, outcomes)
+            adjoint = _adjoint(driver, noise, rng, outcomes)
         except (ValueError, MemoryError) as error:
             if wanted:
                 raise type(error)(f"gradient='adjoint' cannot serve this circuit. {error}") from error
+    if adjoint is not None and (wanted or not driver.gate_noise):
+        return adjoint
     shift = ParameterShift(driver.compiled, observe)
     cheaper = shift.covers(start) and shift.circuits(start) <= differences.circuits(start)
-    return shift if wanted or cheaper else differences
+    other = shift if wanted or cheaper else differences
+    # Differences of exact probabilities have no bias, and an approximate adjoint has.
+    if adjoint is None or (driver.approximation and noise < _EXACT):
+        return other
+    seconds = driver.seconds(other.circuits(start), _shots_for(noise))
+    return adjoint if adjoint.gradient_seconds(1, 1, start) < max(seconds, _LONGEST_ROW_SECONDS) else other
 
 
-def _adjoint(driver: Driver, outcomes: Bits | None) -> Gradient:
+def _adjoint(driver: Driver, noise: float, rng: np.random.Generator, outcomes: Bits | None) -> Gradient:
     """Our simulator under the driver's noise. It raises if there is none that fits."""
     if driver.gate_noise:
-        raise ValueError("The backend has errors before its measurements.")
+        return NoisyAdjoint(driver, _shots_for(noise), rng)
     twin = ExactDriver(driver.ansatz, None, driver.options, driver.confusion)
     twin.check_gradient(outcomes)
     return twin
+
+
+def _shots_for(noise: float) -> int:
+    return _SHOTS_FOR_EXACT if noise < _EXACT else round(0.25 / noise**2)
+
+
+class ApproximateGradientWarning(UserWarning):
+    """The backward pass runs under a Pauli approximation of the backend's noise."""
+
+
+class NoisyAdjoint(Gradient):
+    """The mean of exact adjoint sweeps over trajectories of Pauli errors. More ``shots`` take more."""
+
+    def __init__(self, driver: Driver, shots: int, rng: np.random.Generator) -> None:
+        self._driver, self._rng = driver, rng
+        self._sweep_seconds = driver.trajectories.sweep_seconds(driver.typical_angles)
+        share = min(max(_SWEEP_SECONDS_PER_SHOT / self._sweep_seconds, _FEWEST_SWEEPS), _MOST_SWEEPS)
+        self._count = max(round(share * shots), 4)
+
+    def circuits(self, start: int) -> int:
+        return 0
+
+    def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
+        return rows * sums * (1 + self._count) * self._sweep_seconds
+
+    def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
+        driver, angles = self._driver, self._driver.compiled.angles
+        if driver.approximation:
+            warnings.warn(
+                f"The gradient is approximate, since {driver.approximation}. It comes from our simulator "
+                "under Pauli errors, and takes no circuits. gradient='shift' asks the backend itself.",
+                ApproximateGradientWarning,
+                stacklevel=1,
+            )
+        qubits = np.arange(len(driver.confusion))
+        reads = (
+            np.broadcast_to(np.eye(2), driver.confusion.shape)
+            if driver.options.correct_readout
+            else driver.confusion
+        )
+        if outcomes is None:
+            factors = np.ones((len(qubits), len(qubits), 2))
+            factors[qubits, qubits] = reads[:, :, 1]
+        else:
+            factors = reads[qubits, :, outcomes.astype(np.intp)]
+        by_angle = driver.trajectories.slopes(angles(values), factors, upstream, self._count, self._rng)
+        return np.array(
+            [each @ angles.slopes(row, start) for each, row in zip(by_angle, values, strict=True)]
+        )
 
 
 class Differences(Gradient):

@@ -26,8 +26,9 @@ class Options:
         shots: The shots behind each output. ``None`` gives exact probabilities where the backend has them,
             and 1,024 shots elsewhere.
         gradient: ``"adjoint"``, ``"shift"``, ``"central"`` or ``"spsa"``. The first takes the backward pass
-            from our simulator, under the backend's noise. It is the default wherever it has no bias and fits
-            in memory. Elsewhere that is whichever of the next two needs fewer circuits.
+            from our simulator, under the backend's noise. It is the default unless the circuit is too large,
+            or it would be approximate where the backend is exact. Then the default is whichever of the next
+            two needs fewer circuits.
         step: The step of ``"central"`` and ``"spsa"``, in units of the parameters. By default it is scaled
             to the shot noise and to how far each parameter turns the circuit's gates.
         directions: The random directions that ``"spsa"`` averages.
@@ -36,7 +37,7 @@ class Options:
         flags: Whether the compiler may add flag qubits. By default it may, except on Aer without gate noise.
         optimization_level: The compiler's effort, from 0 to 3. By default the compiler's own.
         precision: The built-in simulator's precision.
-        threads: The built-in simulator's threads.
+        threads: The threads of the built-in simulator and of trajectories.
         device: Where the built-in simulator runs: ``"cpu"`` or ``"cuda"``.
         qpu_seconds: The budget of QPU time on a real device.
         job_record: The folder that records a real device's jobs and their results.
@@ -44,7 +45,7 @@ class Options:
         initial_layout: The device's qubits on which the circuit's start. A smaller circuit takes the first.
         pass_manager: Compiles the measured circuit for a backend, in place of our compiler.
         dynamical_decoupling: Pulses on a real device's waiting qubits: ``"XX"`` by default, ``"XpXm"``,
-            ``"XY4"``, or ``False`` for none.
+            ``"XY4"``, or ``False`` for none. ``TrajectoryBackend`` adds them only if asked.
         twirling: Whether a real device twirls its gates and measurements. By default it does not.
         sampler_options: Any other option of IBM's sampler, as a dict or as its ``SamplerOptions``.
     """

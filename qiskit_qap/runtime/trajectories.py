@@ -1,4 +1,4 @@
-"""Trajectories for an ansatz, prepared once for all parameter values."""
+"""The drivers for a :class:`TrajectoryBackend`, which prepare an ansatz once for all parameter values."""
 
 from __future__ import annotations
 
@@ -6,33 +6,81 @@ from dataclasses import replace
 
 import numpy as np
 
+from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.problems import Traits
-from qiskit_qap.runtime.confusion import symmetric_confusion
-from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs
+from qiskit_qap.runtime.compilation import compile_for, separate_angles
+from qiskit_qap.runtime.driver import Driver, Runs
+from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
-from qiskit_qap.simulator.trajectories.simulation import Trajectories
-from qiskit_qap.support import Bits, Floats
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
+from qiskit_qap.support import Bits
+
+# The most qubits at which a dense trajectory takes milliseconds.
+_DENSE_QUBITS = 16
+_PULSES = {None: 0, False: 0, True: 2, "XX": 2, "XpXm": 2, "XY4": 4}
 
 
 class TrajectoryDriver(Driver):
-    """A :class:`TrajectoryBackend`."""
+    """Trajectories under a device's errors or a noise model's."""
+
+    approximation = None
+
+    @classmethod
+    def serving(cls, backend: TrajectoryBackend) -> type[Driver]:
+        noise = backend.noise
+        return cls if isinstance(noise, DeviceNoise) or noise.strikes_gates else ReadoutDriver
 
     @staticmethod
     def traits(backend: TrajectoryBackend) -> Traits:
-        return replace(Driver.traits(backend), qubits=SHOT_BY_SHOT_QUBITS)
+        return replace(Driver.traits(backend), qubits=_DENSE_QUBITS)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        return self._trajectories.sample(runs.angles(self.compiled), shots, rng)
+        return self.trajectories.sample(runs.angles(self.compiled), shots, rng)
+
+    def seconds(self, circuits: int, shots: int | None) -> float:
+        if not (circuits and shots):
+            return 0.0
+        if shots not in self._seconds:
+            self._seconds[shots] = self.trajectories.sampling_seconds(self.typical_angles, shots)
+        return circuits * self._seconds[shots]
+
+    def is_stale(self) -> bool:
+        return self.backend.noise is not self._noise
+
+    def _pauli_noise(self) -> PauliNoise:
+        if isinstance(self._noise, DeviceNoise):
+            return replace(self._noise, pulses=_PULSES[self.options.dynamical_decoupling])
+        return self._noise
 
     def _prepare(self) -> None:
-        super()._prepare()
-        noise, read = self.backend.noise, self.compiled.measured[: self.ansatz.readout.width]
-        self.confusion = symmetric_confusion(noise.depolarisation("measure", (q,)) / 2 for q in read)
-        self._trajectories = Trajectories(self.compiled.circuit, noise, self._resting().tolist())
+        self._noise = self.backend.noise
+        self._seconds: dict[int, float] = {}
+        if isinstance(self._noise, DeviceNoise):
+            circuit = compile_for(self.ansatz, self.backend.target, self.options)
+        else:
+            from qiskit_aer import AerSimulator
 
-    def _resting(self) -> Floats:
-        try:
-            return self.compiled.angles(np.zeros((1, len(self.ansatz.parameters))))[0]
-        except ValueError:
-            # An expression such as 1/w has no value at 0. That costs sparsity at worst.
-            return np.zeros(len(self.compiled.angles))
+            from qiskit_qap.runtime.aer.compilation import check_noise_acts, compile_for_aer
+
+            # The very circuit that Aer would run, so that the two agree.
+            model = self.backend.noise_model()
+            circuit = compile_for_aer(self.ansatz, AerSimulator(noise_model=model), self.options)
+            check_noise_acts(model, circuit)
+        self.compiled = separate_angles(circuit, self.ansatz)
+        self.confusion = self.trajectories.confusion[: self.ansatz.readout.width]
+
+
+class ReadoutDriver(ExactDriver):
+    """A noise model with readout errors alone, which needs no trajectories."""
+
+    def __init__(self, ansatz: Ansatz, backend: TrajectoryBackend, options: Options) -> None:
+        from qiskit_qap.runtime.aer.compilation import check_noise_acts
+
+        check_noise_acts(backend.noise_model(), measured(ansatz.circuit, ansatz.readout))
+        self._noise = backend.noise
+        confusion = np.array([self._noise.confusion(qubit) for qubit in range(ansatz.readout.width)])
+        super().__init__(ansatz, backend, options, confusion)
+
+    def is_stale(self) -> bool:
+        return self.backend.noise is not self._noise

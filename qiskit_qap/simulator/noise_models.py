@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from qiskit.circuit.library import get_standard_gate_name_mapping
 from qiskit.quantum_info import Kraus
 from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel, ReadoutError
@@ -15,6 +16,11 @@ from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_reado
 from qiskit_qap.support import Floats
 
 Qubits = tuple[int, ...]
+
+_STANDARD = get_standard_gate_name_mapping()
+# With RZ and any one of these, Qiskit can make every one-qubit gate.
+_TILTING = frozenset({"sx", "sxdg", "rx", "r", "h", "u", "u2", "u3"})
+_NO_GATES = ("measure", "reset", "delay")
 
 
 def gate_errors(model: NoiseModel | None) -> Iterator[tuple[str, Qubits | None, Any]]:
@@ -32,6 +38,20 @@ def gate_errors(model: NoiseModel | None) -> Iterator[tuple[str, Qubits | None, 
 def has_gate_noise(model: NoiseModel | None) -> bool:
     """Whether errors strike before the measurements, which makes Aer simulate each shot anew."""
     return model is not None and (bool(model._custom_noise_passes) or any(True for _ in gate_errors(model)))
+
+
+def instructions_for(model: NoiseModel) -> list[str]:
+    """The noisy gates, and ideal ones only where those do not suffice: a compiler would prefer them."""
+    noisy = {name for name, _, _ in gate_errors(model)} - set(_NO_GATES)
+    if unknown := sorted(noisy - _STANDARD.keys()):
+        raise ValueError(
+            f"The noise model has errors on {', '.join(unknown)}, which compilation removes. "
+            "Attach them to Qiskit's standard gates, such as sx and cz."
+        )
+    basis = noisy | {"rz"} | (set() if noisy & _TILTING else {"sx"})
+    if not any(_STANDARD[name].num_qubits == 2 and name != "swap" for name in noisy):
+        basis.add("cz" if "cz" in model.basis_gates else "cx")
+    return [*sorted(basis), *_NO_GATES]
 
 
 def comes_from_a_device(model: NoiseModel) -> bool:
@@ -104,3 +124,15 @@ def device_noise(target: Target, qubits: Sequence[int], names: Collection[str]) 
     for name, where, error in basic_device_gate_errors(target=part):
         model.add_quantum_error(error, name, where)
     return model
+
+
+def objections_besides_gates(model: NoiseModel) -> list[str]:
+    """What the model holds apart from errors after gates and a confusion matrix for each qubit."""
+    found = [f"has a joint readout error on the qubits {qubits}" for qubits in joint_readout_errors(model)]
+    # Qubit -1 has no error of its own, so it gets the one for all qubits.
+    qubits = [-1, *(where[0] for where in model._local_quantum_errors.get("measure", {}))]
+    if not all(confusion_of(model, qubit)[1] for qubit in qubits):
+        found.append("has a coherent error on measure")
+    if model._custom_noise_passes:
+        found.append("adds relaxation to delays")
+    return found

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from qiskit_aer import AerSimulator
 
-from qiskit_qap.runtime import bit_phase_flip, depolarising
+from qiskit_qap.runtime import bit_phase_flip, depolarising, gradients
 from qiskit_qap.runtime.aer.driver import AerDriver
 from tests.runtime import circuits
 from tests.runtime.test_executors import BACKENDS, mixed_ansatz
@@ -74,7 +74,9 @@ def test_steps_adapt_to_the_scale_of_the_inputs():
     assert relative_error(slopes, 500 * exact) < 0.2
 
 
-def test_without_the_adjoint_the_default_shifts_where_that_costs_no_more():
+def test_without_the_adjoint_the_default_shifts_where_that_costs_no_more(monkeypatch):
+    monkeypatch.setattr(gradients, "_LONGEST_ROW_SECONDS", 0)
+    monkeypatch.setattr(AerDriver, "seconds", lambda *_: 0)
     ansatz = circuits.custom_ansatz(2, 2, lambda c, w: [c.reset(3), c.ry(w[0], 0), c.ry(w[1], 1)])
     slopes = circuits.OnRows(ansatz, AerSimulator(), shots=500, seed=0).jacobian([[np.pi / 2] * 2])
     # The shifted circuits have certain outcomes, where a difference would show noise and bias.

@@ -2,18 +2,22 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
+from qiskit.circuit.library import XGate
 from qiskit.circuit.random import random_circuit
 from qiskit.primitives import BackendSamplerV2
 from qiskit.providers import QubitProperties
 from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.quantum_info import Statevector
-from qiskit.transpiler import CouplingMap
+from qiskit.transpiler import CouplingMap, PassManager
+from qiskit.transpiler.passes import ALAPScheduleAnalysis, PadDynamicalDecoupling
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import MatchingQNN
 from qiskit_qap.problems import random_problems
-from qiskit_qap.runtime import TrajectoryBackend, get_backend
-from qiskit_qap.simulator.trajectories import simulation
+from qiskit_qap.runtime import TrajectoryBackend, depolarising, get_backend
+from qiskit_qap.simulator.trajectories import simulation, sparse
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise
+from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from tests.runtime import circuits
 from transpile_passes.metrics import circuit_metrics
 
@@ -41,8 +45,8 @@ def test_any_circuit_is_exact_without_noise(gates):
 @pytest.mark.parametrize("model", [circuits.paper_ansatz, circuits.matching_ansatz])
 def test_noisy_shots_follow_aers_density_matrix(model):
     device, ansatz = get_backend("fake_guadalupe"), model(2)
-    values, _outcomes = circuits.random_values(ansatz, rows=1), circuits.all_outcomes(2)
-    backend = TrajectoryBackend(device, scale=1.5)
+    values = circuits.random_values(ansatz, rows=1)
+    backend = TrajectoryBackend(device, scale=1.5, idle=False)
     aer = AerSimulator.from_backend(device, noise_model=backend.noise_model(), method="density_matrix")
     expected = circuits.OnRows(ansatz, aer).outputs(values, "distribution")
     outputs = circuits.OnRows(ansatz, backend, shots=50_000, seed=0).outputs(values, "distribution")
@@ -50,35 +54,87 @@ def test_noisy_shots_follow_aers_density_matrix(model):
     assert not circuits.within_shot_error(outputs, circuits.distribution(ansatz, values[0]), 50_000)
 
 
-def test_a_waiting_qubit_decays_by_its_t1_and_t2():
+T1, T2, WAIT = 3e-5, 2e-5, 1e-5
+
+
+def slow_device(x_error=0.0):
+    """Without errors but for decay and those of X on qubit 0. Only X on qubit 1 takes noticeable time."""
     device = GenericBackendV2(2, basis_gates=["rz", "sx", "x", "cz"], seed=0)
     for name in ("rz", "sx", "x", "cz", "measure"):
         for properties in device.target[name].values():
             properties.error, properties.duration = 0.0, 0.0
-    t1, t2, wait = 3e-5, 2e-5, 1e-5
-    device.target.qubit_properties = [QubitProperties(t1=t1, t2=t2)] * 2
-    device.target["x"][(1,)].duration = wait
+    device.target.dt, device.target.qubit_properties = 1e-9, [QubitProperties(t1=T1, t2=T2)] * 2
+    device.target["x"][(1,)].duration = WAIT
+    device.target["x"][(0,)].duration, device.target["x"][(0,)].error = 2e-9, x_error
+    return device
 
-    def ones(tilt, idle):
-        # Qubit 0 waits between two CZ gates while qubit 1 is flipped.
-        circuit = QuantumCircuit(2, 1)
-        (circuit.sx if tilt else circuit.x)(0)
-        circuit.cz(0, 1)
-        circuit.x(1)
-        circuit.cz(0, 1)
-        (circuit.sx if tilt else circuit.x)(0)
-        circuit.measure(0, 0)
-        return shares(TrajectoryBackend(device, idle=idle), circuit, 20_000)[1]
 
-    assert ones(tilt=False, idle=False) == ones(tilt=True, idle=False) == 0
-    assert ones(tilt=False, idle=True) == pytest.approx((1 - np.exp(-wait / t1)) / 2, abs=0.01)
-    assert ones(tilt=True, idle=True) == pytest.approx((1 - np.exp(-wait / t2)) / 2, abs=0.01)
+def waiting_circuit(angle, wait):
+    """Qubit 0 is tilted, waits, and is tilted back."""
+    circuit = QuantumCircuit(2, 1)
+    for _ in range(round(angle / (np.pi / 2))):
+        circuit.sx(0)
+    wait(circuit)
+    for _ in range(4 - round(angle / (np.pi / 2))):
+        circuit.sx(0)
+    circuit.measure(0, 0)
+    return circuit
+
+
+def while_the_other_flips(circuit):
+    circuit.barrier()
+    circuit.x(1)
+    circuit.barrier()
+
+
+@pytest.mark.parametrize(
+    "wait", [while_the_other_flips, lambda c: c.delay(10, 0, unit="us"), lambda c: c.delay(10_000, 0)]
+)
+@pytest.mark.parametrize(("angle", "time"), [(np.pi, T1), (np.pi / 2, T2)])
+def test_a_waiting_qubit_decays_by_its_t1_and_t2(wait, angle, time):
+    circuit = waiting_circuit(angle, wait)
+    assert shares(TrajectoryBackend(slow_device(), idle=False), circuit, 2000)[1] == 0
+    decayed = shares(TrajectoryBackend(slow_device()), circuit, 20_000)[1]
+    assert decayed == pytest.approx((1 - np.exp(-WAIT / time)) / 2, abs=0.01)
+
+
+def test_a_qubit_that_is_still_0_waits_for_free():
+    circuit = waiting_circuit(0, lambda c: c.delay(10, 0, unit="us"))
+    assert shares(TrajectoryBackend(slow_device()), circuit, 2000)[1] == 0
+
+
+def test_decoupling_pulses_cost_their_errors_and_undo_no_decay():
+    device = slow_device(x_error=0.05)
+    circuit = waiting_circuit(np.pi / 2, while_the_other_flips)
+    padding = PadDynamicalDecoupling(target=device.target, dd_sequence=[XGate()] * 2, qubits=[0])
+    scheduled = PassManager([ALAPScheduleAnalysis(target=device.target), padding]).run(circuit)
+    assert scheduled.count_ops()["x"] == 3 and scheduled.count_ops()["delay"] >= 3
+    expected = (1 - 0.9**2 * np.exp(-WAIT / T2)) / 2
+    assert shares(TrajectoryBackend(device), scheduled, 40_000)[1] == pytest.approx(expected, abs=0.008)
+    pulsed = Trajectories(circuit, DeviceNoise(device.target, pulses=2))
+    bits = pulsed.sample(np.empty((1, 0)), 40_000, np.random.default_rng(0))
+    assert bits.mean() == pytest.approx(expected, abs=0.008)
+
+
+def test_decay_is_the_default_and_decoupling_an_option():
+    device, ansatz = get_backend("fake_guadalupe"), circuits.matching_ansatz(2)
+    values = circuits.random_values(ansatz, rows=1)
+    busy, waiting, pulsed = (
+        circuits.OnRows(ansatz, backend, **options).sample(values, shots=50_000, seed=0).flags_agree.mean()
+        for backend, options in [
+            (TrajectoryBackend(device, idle=False), {}),
+            (get_backend("trajectory_guadalupe"), {}),
+            (TrajectoryBackend(device, idle=False), {"dynamical_decoupling": "XY4"}),
+        ]
+    )
+    assert waiting < busy - 0.05 and pulsed < busy - 0.01
+    assert "cx" in get_backend("trajectory_guadalupe").noise_model().noise_instructions
 
 
 def test_flags_and_conflicts_discard_noisy_shots_at_a_size_beyond_aer():
     model, problems = MatchingQNN(blocks=2), random_problems("flow-distance", 4, 1, seed=0)
     device = get_backend("fake_boston")
-    proposer = model.on(TrajectoryBackend(device))
+    proposer = model.on(TrajectoryBackend(device, idle=False))
     _, agree = model.readout(4).check_flags(proposer.propose(problems, shots=500, seed=0).bits)
     fidelity = circuit_metrics(proposer.executor(4).circuit, device).fidelity
     assert 0.7 * fidelity < agree.mean() < 0.8
@@ -101,10 +157,16 @@ def test_it_is_a_backend_for_qiskits_own_sampler():
     assert [result[0].data.meas.get_counts(row) for row in range(2)] == [{"000": 5}, {"100": 5}]
 
 
+def leave_no_memory(monkeypatch):
+    monkeypatch.setattr(simulation, "BYTES_PER_AMPLITUDE", 1 << 30)
+    for module in (simulation, sparse):
+        monkeypatch.setattr(module, "available_bytes", lambda: 0)
+
+
 @pytest.mark.parametrize("blocks", [2, 3])
 def test_a_compiled_matching_circuit_stays_sparse(monkeypatch, blocks):
     # That leaves room for 1,024 of the 2**24 amplitudes. There are 209 partial matchings.
-    monkeypatch.setattr(simulation, "available_bytes", lambda: 0)
+    leave_no_memory(monkeypatch)
     ansatz = circuits.matching_ansatz(4, blocks)
     values, backend = circuits.random_values(ansatz), TrajectoryBackend(get_backend("fake_boston"), scale=0)
     shots = circuits.OnRows(ansatz, backend).sample(values, shots=2000, seed=0)
@@ -113,9 +175,9 @@ def test_a_compiled_matching_circuit_stays_sparse(monkeypatch, blocks):
 
 
 def test_a_state_that_outgrows_memory_is_refused(monkeypatch):
-    monkeypatch.setattr(simulation, "available_bytes", lambda: 100_000)
+    leave_no_memory(monkeypatch)
     ansatz = circuits.paper_ansatz(4)
-    executor = circuits.OnRows(ansatz, TrajectoryBackend(get_backend("fake_guadalupe"), scale=0))
+    executor = circuits.OnRows(ansatz, TrajectoryBackend(depolarising(1e-4)), shots=4)
     with pytest.raises(MemoryError, match="not sparse"):
         executor.outputs(circuits.random_values(ansatz))
 
@@ -123,7 +185,9 @@ def test_a_state_that_outgrows_memory_is_refused(monkeypatch):
 def test_what_it_cannot_run_is_named():
     backend = TrajectoryBackend(get_backend("fake_manila"))
     for build, message in [
-        (lambda circuit: circuit.h(0), "instruction h"),
+        (lambda circuit: circuit.h(0), "no h on"),
+        (lambda circuit: circuit.initialize("1", 0), "instruction initialize"),
+        (lambda circuit: circuit.rz(np.nan, 0), "NaN"),
         (lambda circuit: circuit.cx(0, 4), "Compile the circuit first"),
         (lambda circuit: circuit.rz(Parameter("a"), 0), "unbound"),
     ]:

@@ -21,13 +21,11 @@ from qiskit_qap.simulator.noise_models import (
     confusion_of,
     gate_errors,
     has_gate_noise,
+    instructions_for,
     joint_readout_errors,
 )
 
 _STANDARD = get_standard_gate_name_mapping()
-# With RZ and any one of these, Qiskit can make every one-qubit gate.
-_TILTING = frozenset({"sx", "sxdg", "rx", "r", "h", "u", "u2", "u3"})
-_NO_GATES = ("measure", "reset", "delay")
 
 
 def compile_for_aer(ansatz: Ansatz, backend: AerSimulator, options: Options) -> QuantumCircuit:
@@ -42,11 +40,6 @@ def compile_for_aer(ansatz: Ansatz, backend: AerSimulator, options: Options) -> 
     if native and not (noisy or options.flags) and backend.coupling_map is None:
         return measured(unroll(ansatz.circuit), ansatz.readout)
     names = {name for name, _, _ in gate_errors(model)}
-    if unknown := sorted(names - _STANDARD.keys()):
-        raise ValueError(
-            f"The noise model has errors on {', '.join(unknown)}, which compilation removes. "
-            "Attach them to Qiskit's standard gates, such as sx and cz."
-        )
     target = _target(backend, model or NoiseModel(), ansatz)
     circuit = compile_for(ansatz, target, options, flags=noisy)
     # Optimisation must not remove a noisy gate that the author put there, such as an identity.
@@ -93,15 +86,12 @@ def check_noise_acts(model: NoiseModel, circuit: QuantumCircuit) -> None:
 
 
 def _target(backend: AerSimulator, model: NoiseModel, ansatz: Ansatz) -> Target:
+    basis, width = instructions_for(model), ansatz.circuit.num_qubits
     if backend.coupling_map is not None and backend.properties() is not None:
         return backend.target
-    width = ansatz.circuit.num_qubits
-    basis = _basis(model)
     couplers = backend.coupling_map or _noisy_couplers(model, width)
     if couplers is None:
-        return Target.from_configuration(
-            [*basis, *_NO_GATES], num_qubits=width + 2 * isqrt(ansatz.readout.width)
-        )
+        return Target.from_configuration(basis, num_qubits=width + 2 * isqrt(ansatz.readout.width))
     # The model's own error rates steer the layout away from its worst couplers.
     rates = {
         (name, where): 1 - average_gate_fidelity(error.to_quantumchannel())
@@ -109,7 +99,7 @@ def _target(backend: AerSimulator, model: NoiseModel, ansatz: Ansatz) -> Target:
         if error.num_qubits == 2
     }
     target = Target(num_qubits=couplers.size())
-    for name in (*basis, *_NO_GATES):
+    for name in basis:
         if _STANDARD[name].num_qubits == 1:
             target.add_instruction(_STANDARD[name], {(qubit,): None for qubit in range(couplers.size())})
         elif _STANDARD[name].num_qubits == 2:
@@ -118,15 +108,6 @@ def _target(backend: AerSimulator, model: NoiseModel, ansatz: Ansatz) -> Target:
             sites = {edge: InstructionProperties(error=rates.get((name, edge))) for edge in edges}
             target.add_instruction(_STANDARD[name], sites)
     return target
-
-
-def _basis(model: NoiseModel) -> list[str]:
-    """The noisy gates, and ideal ones only where those do not suffice: a compiler would prefer them."""
-    noisy = {name for name, _, _ in gate_errors(model)} - set(_NO_GATES)
-    basis = noisy | {"rz"} | (set() if noisy & _TILTING else {"sx"})
-    if not any(_STANDARD[name].num_qubits == 2 and name != "swap" for name in noisy):
-        basis.add("cz" if "cz" in model.basis_gates else "cx")
-    return sorted(basis)
 
 
 def _noisy_couplers(model: NoiseModel, width: int) -> CouplingMap | None:

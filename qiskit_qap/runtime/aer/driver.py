@@ -23,6 +23,7 @@ from qiskit_qap.runtime.confusion import average_distributions
 from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed, read_bits
 from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
+from qiskit_qap.simulator.trajectories.rates import ModelNoise
 from qiskit_qap.support import Bits, Floats, RunError
 
 # The most qubits at which one circuit still takes seconds, not minutes.
@@ -110,6 +111,11 @@ class AerDriver(Driver):
         on_a_state = self._simulator.options.method in (None, "automatic", "statevector")
         self._fuses = on_a_state and not self.gate_noise and len(self._qubits) >= _FUSED_QUBITS
         self._run_options = {"noise_model": self._noise} | ({"fusion_enable": False} if self._fuses else {})
+
+    def _pauli_noise(self) -> ModelNoise:
+        noise = ModelNoise(self._noise)
+        self.approximation = f"the noise model {noise.objections[0]}" if noise.objections else None
+        return noise
 
     def _read_settings(self) -> list[Any]:
         options = self.backend.options

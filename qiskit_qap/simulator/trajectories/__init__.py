@@ -1,1 +1,1 @@
-"""Pauli-error trajectories on a sparse state."""
+"""Noisy circuits as trajectories of Pauli errors, on sparse and on dense states."""

@@ -6,6 +6,7 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from math import inf
+from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,46 +15,83 @@ from qiskit.providers import BackendV2, JobStatus, JobV1, Options
 from qiskit.result import Result
 from qiskit.transpiler import Target
 
-from qiskit_qap.simulator.trajectories.rates import PauliNoise
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise
 from qiskit_qap.simulator.trajectories.simulation import Trajectories
-from qiskit_qap.support import check_count
+from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES
+from qiskit_qap.support import announce_wait, check_count
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
 
 
 class TrajectoryBackend(BackendV2):
-    """An approximation of a device's noise model that reaches sizes which Aer cannot.
+    """Simulates Pauli errors and readout errors at sizes and speeds that Aer does not reach.
 
-    Each gate is followed by depolarising noise of its reported error, and each bit is misread at its reported
-    rate. Every shot draws its own errors and evolves a sparse state. Amplitude damping, crosstalk, leakage
-    and coherent errors are left out.
+    A noise model is followed exactly. A device is approximated: each gate is followed by depolarising noise
+    of its reported error, waiting qubits decay, and each bit is misread at its reported rate. Crosstalk,
+    leakage and coherent errors are left out.
 
     Args:
-        device: A fake or real device. Only its calibration data is read, and no job is sent.
-        scale: A factor on all error rates.
-        idle: Also let waiting qubits decay, by the Pauli twirl of their T1 and T2. Aer's model does not.
+        device: A fake or real device, of which only the calibration is read, or Aer's ``NoiseModel``.
+        scale: A factor on all of a device's error rates.
+        idle: Whether a device's waiting qubits decay, by the Pauli twirl of their T1 and T2. By default they
+            do. In Aer's model they do not.
+        independent_shots: Give every shot errors of its own. By default up to 16 shots share those of one
+            large dense trajectory, as long as that adds at most about a quarter to the bits' variance.
 
-    >>> from qiskit_qap.runtime import get_backend
+    Raises:
+        ValueError: If the device has no calibration, or the model has errors of another kind.
+
+    >>> from qiskit_qap.runtime import bit_phase_flip, get_backend
     >>> TrajectoryBackend(get_backend("fake_boston")).name
     'trajectory_boston'
+    >>> sorted(TrajectoryBackend(bit_phase_flip(1e-4, at="gates")).operation_names)
+    ['cz', 'delay', 'measure', 'reset', 'rz', 'sx', 'x']
     """
 
-    def __init__(self, device: BackendV2, *, scale: float = 1.0, idle: bool = False) -> None:
+    def __init__(
+        self,
+        device: BackendV2 | NoiseModel,
+        *,
+        scale: float = 1.0,
+        idle: bool | None = None,
+        independent_shots: bool = False,
+    ) -> None:
         if not 0 <= scale < inf:
             raise ValueError(f"scale must be 0 or more, not {scale!r}.")
-        if not isinstance(device, BackendV2) or device.coupling_map is None:
-            raise ValueError(f"TrajectoryBackend needs a device with calibration data, not {device!r}.")
-        super().__init__(
-            name=f"trajectory_{device.name.removeprefix('fake_').removeprefix('ibm_')}",
-            description=f"A Pauli-error approximation of {device.name}",
-        )
-        self.noise = PauliNoise(device.target, scale, idle)
+        self.independent_shots = bool(independent_shots)
         self.default_rep_delay: float | None = getattr(device, "default_rep_delay", None)
+        self._model: NoiseModel | None = None
+        self._noise: DeviceNoise | ModelNoise
+        if isinstance(device, BackendV2) and device.coupling_map is not None:
+            name = f"trajectory_{device.name.removeprefix('fake_').removeprefix('ibm_')}"
+            super().__init__(name=name, description=f"A Pauli-error approximation of {device.name}")
+            self._noise, self._target = DeviceNoise(device.target, scale, idle is None or idle), device.target
+            return
+        from qiskit_aer.noise import NoiseModel
+
+        if not isinstance(device, NoiseModel):
+            raise ValueError(
+                f"TrajectoryBackend needs a device with calibration data or a NoiseModel, not {device!r}."
+            )
+        if scale != 1 or idle:
+            raise ValueError(
+                "scale and idle are for a device. A noise model gives its own rates, and no times."
+            )
+        super().__init__(name="trajectory", description="Trajectories under a noise model")
+        self._model = device
+        self._read_model(device)
+
+    @property
+    def noise(self) -> DeviceNoise | ModelNoise:
+        """The errors. It is a new object once the noise model has been edited."""
+        self._follow_model()
+        return self._noise
 
     @property
     def target(self) -> Target:
-        return self.noise.target
+        self._follow_model()
+        return self._target
 
     @property
     def max_circuits(self) -> None:
@@ -64,17 +102,17 @@ class TrajectoryBackend(BackendV2):
         return Options(shots=1024, seed_simulator=None)
 
     def noise_model(self) -> NoiseModel:
-        """The same gate and readout errors for Aer, to check one simulator against the other."""
+        """The gate and readout errors for Aer. The decay of waiting qubits is not among them."""
         from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
-        if self.noise.idle:
-            raise ValueError("A noise model cannot hold the errors of waiting qubits. Use idle=False.")
+        if not isinstance(noise := self._noise, DeviceNoise):
+            return self._model
         model = NoiseModel(basis_gates=list(self.target.operation_names))
         for name, sites in self.target.items():
             for qubits in filter(None, sites):
-                mixed = self.noise.depolarisation(name, qubits)
+                mixed = noise.depolarisation(name, qubits)
                 if name == "measure":
-                    model.add_readout_error(ReadoutError((1 - mixed) * np.eye(2) + mixed / 2), qubits)
+                    model.add_readout_error(ReadoutError(noise.confusion(qubits[0])), qubits)
                 elif mixed and not name.startswith("measure"):
                     model.add_quantum_error(depolarizing_error(mixed, len(qubits)), name, qubits)
         return model
@@ -84,17 +122,46 @@ class TrajectoryBackend(BackendV2):
         circuits = [run_input] if isinstance(run_input, QuantumCircuit) else run_input
         shots = check_count("shots", options.get("shots", self.options.shots))
         rng = np.random.default_rng(options.get("seed_simulator", self.options.seed_simulator))
-        results = [self._experiment(circuit, shots, rng) for circuit in circuits]
+        results = [
+            self._experiment(circuit, shots, rng, 0 if at else len(circuits))
+            for at, circuit in enumerate(circuits)
+        ]
         fields = {"backend_name": self.name, "backend_version": "1", "job_id": str(uuid.uuid4())}
         return _FinishedJob(self, Result.from_dict({**fields, "success": True, "results": results}))
 
-    def _experiment(self, circuit: QuantumCircuit, shots: int, rng: np.random.Generator) -> dict[str, Any]:
+    def _follow_model(self) -> None:
+        if self._model is not None:
+            from qiskit_qap.simulator.noise_models import contents
+
+            now = contents(self._model)
+            if len(now) != len(self._contents) or not all(map(is_, now, self._contents)):
+                self._read_model(self._model)
+
+    def _read_model(self, model: NoiseModel) -> None:
+        from qiskit_qap.simulator.noise_models import contents, instructions_for
+
+        names = instructions_for(model)
+        noise = ModelNoise(model, names)
+        if noise.objections:
+            raise ValueError(
+                f"TrajectoryBackend takes Pauli errors and readout errors, but this model "
+                f"{noise.objections[0]}. Run it on AerSimulator, or give TrajectoryBackend the device itself."
+            )
+        self._noise, self._contents = noise, contents(model)
+        self._target = Target.from_configuration(names, num_qubits=MAX_WIRES)
+
+    def _experiment(
+        self, circuit: QuantumCircuit, shots: int, rng: np.random.Generator, waiting: int
+    ) -> dict[str, Any]:
         if circuit.num_parameters:
             raise ValueError(f"The circuit {circuit.name} has unbound parameters.")
-        bits = Trajectories(circuit, self.noise).sample(np.empty((1, 0)), shots, rng)[0]
-        memory = [
-            hex(int.from_bytes(word, "little")) for word in np.packbits(bits, axis=1, bitorder="little")
-        ]
+        trajectories = Trajectories(circuit, self.noise, independent=self.independent_shots)
+        if waiting:
+            seconds = waiting * trajectories.sampling_seconds(np.empty((1, 0)), shots)
+            announce_wait("Running these circuits", seconds, "take fewer shots or circuits")
+        bits = trajectories.sample(np.empty((1, 0)), shots, rng)[0]
+        words = np.packbits(bits, axis=1, bitorder="little")
+        memory = [hex(int.from_bytes(word, "little")) for word in map(bytes, words)]
         header = {
             "name": circuit.name,
             "memory_slots": circuit.num_clbits,

@@ -1,68 +1,155 @@
-"""An order of Pauli rotations and measurements that keeps the state sparse.
+"""An order of Pauli rotations that suits both kinds of state, and coordinates that keep a state small.
 
 The rotations of one constraint gate share their X part and, applied together, cancel on most basis states.
-A compiled circuit interleaves them with those of other gates, and each one alone would double the state.
+A compiled circuit interleaves them with those of other gates, and each one alone would double a sparse state.
+Sets of steps are the bits of Python integers here.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import xor
 
-from qiskit_qap.simulator.trajectories.frame import Pauli
+import numpy as np
+from numpy.typing import NDArray
+
+# How far ahead to look for a rotation with the same X part.
+_LOOK_AHEAD = 12
+
+#: How a rotation's sine enters, named by its place among the real and imaginary parts of A and B, where
+#: the rotation sends the amplitude of b to ``A * (that of b) + B * (that of b ^ x)``.
+DIAGONAL, ODD, EVEN = 1, 2, 3
 
 
 @dataclass
-class _Group:
-    steps: list[int]
-    axes: list[Pauli]
-    measures: bool
+class Group:
+    """Rotations that commute and share ``x``, with the steps that they do not commute with."""
 
-    @property
-    def x(self) -> int:
-        return self.axes[0].x
-
-    def commutes(self, other: _Group) -> bool:
-        return all(own.commutes(axis) for own in self.axes for axis in other.axes)
+    x: int
+    kind: int
+    steps: int
+    clashes: int
 
 
-def group_steps(axes: Sequence[Pauli], measures: Sequence[bool]) -> list[list[int]]:
-    """The steps' indices in an equivalent order, as single measurements and as rotations that share ``x``."""
-    groups = [_Group([step], [axis], measures[step]) for step, axis in enumerate(axes)]
-    count = len(groups) + 1
-    while len(groups) < count:
-        count = len(groups)
-        for _ in ("backwards", "forwards"):
-            groups = _merge(groups, lambda group: group.x != 0)[::-1]
-    # Only now, since a large diagonal group would stand in the way of the others.
-    groups = _merge(groups, lambda group: group.x == 0)
-    return [group.steps for group in _measure_early(groups)]
+class Span:
+    """A basis of the bit masks that were added, in their order."""
+
+    def __init__(self) -> None:
+        self.basis: list[int] = []
+        self._reduced: list[tuple[int, int]] = []
+
+    def __len__(self) -> int:
+        return len(self.basis)
+
+    def add(self, mask: int) -> int:
+        """The coordinates of ``mask``, which extends the basis if it must."""
+        rest, coordinates = mask, 0
+        for vector, combination in self._reduced:
+            if rest ^ vector < rest:
+                rest, coordinates = rest ^ vector, coordinates ^ combination
+        if not rest:
+            return coordinates
+        self._reduced.append((rest, coordinates | 1 << len(self)))
+        self.basis.append(mask)
+        return 1 << len(self) - 1
+
+    def extend(self, masks: Sequence[int], limit: int) -> bool:
+        """Add all ``masks`` if the basis then stays within ``limit``, or else none."""
+        size = len(self)
+        for mask in masks:
+            self.add(mask)
+        if len(self) > limit:
+            del self.basis[size:], self._reduced[size:]
+            return False
+        return True
+
+    def overlaps(self, mask: int) -> int:
+        """A bit for each basis vector that has an odd overlap with ``mask``."""
+        return sum(((mask & vector).bit_count() & 1) << bit for bit, vector in enumerate(self.basis))
+
+    def all_overlaps(self, masks: Sequence[int]) -> NDArray[np.uint64]:
+        """:meth:`overlaps` for many masks."""
+        odd = np.bitwise_count(np.array(masks, np.uint64)[:, None] & np.array(self.basis, np.uint64)) & 1
+        return odd @ (np.uint64(1) << np.arange(len(self), dtype=np.uint64))
 
 
-def _merge(groups: Sequence[_Group], movable: Callable[[_Group], bool]) -> list[_Group]:
-    merged: list[_Group] = []
-    for group in groups:
-        reach = _reach(merged, group) if movable(group) and not group.measures else len(merged)
-        partner = next((other for other in merged[reach:] if other.x == group.x and not other.measures), None)
-        if partner is None:
-            merged.append(group)
+def members(mask: int) -> Iterator[int]:
+    """The positions of the ones."""
+    while mask:
+        yield (mask & -mask).bit_length() - 1
+        mask &= mask - 1
+
+
+def order_steps(x: Sequence[int], z: Sequence[int]) -> list[Group]:
+    """An equivalent sequence of groups. A diagonal step comes as late as it can, and not at all if last."""
+    with_x: dict[int, int] = defaultdict(int)
+    with_z: dict[int, int] = defaultdict(int)
+    for step, masks in enumerate(zip(x, z, strict=True)):
+        for mask, having in zip(masks, (with_x, with_z), strict=True):
+            for bit in members(mask):
+                having[bit] |= 1 << step
+    singles = []
+    for step, (own_x, own_z) in enumerate(zip(x, z, strict=True)):
+        clashes = [*(with_z[bit] for bit in members(own_x)), *(with_x[bit] for bit in members(own_z))]
+        kind = DIAGONAL if not own_x else ODD if (own_x & own_z).bit_count() & 1 else EVEN
+        singles.append(Group(own_x, kind, 1 << step, reduce(xor, clashes, 0)))
+    return list(_defer_diagonals(_gather(singles)))
+
+
+def _gather(pending: list[Group]) -> list[Group]:
+    """Join each rotation with the later ones of its X part that do not have to wait for it."""
+    alike: dict[tuple[int, int], int] = defaultdict(int)
+    for group in pending:
+        alike[group.x, group.kind] |= group.steps
+    gathered: list[Group] = []
+    pending.reverse()
+    while pending:
+        group = pending.pop()
+        candidates = alike[group.x, group.kind] = alike[group.x, group.kind] & ~group.steps
+        blocked, passed, joined_at = group.clashes, [], 0
+        while group.x and pending and candidates & ~blocked:
+            other = pending.pop()
+            waits = bool(other.steps & blocked)
+            if waits or other.steps & candidates:
+                blocked |= other.clashes | other.steps
+            if waits or not other.steps & candidates:
+                passed.append((other, waits))
+                continue
+            group.steps, group.clashes = group.steps | other.steps, group.clashes | other.clashes
+            candidates = alike[group.x, group.kind] = candidates & ~other.steps
+            joined_at = len(passed)
+        earlier = [other for other, waits in passed[:joined_at] if not waits]
+        pending += reversed([other for at, (other, waits) in enumerate(passed) if waits or at >= joined_at])
+        if earlier:
+            pending += [group, *reversed(earlier)]
         else:
-            partner.steps += group.steps
-            partner.axes += group.axes
-    return merged
+            gathered.append(group)
+    return gathered
 
 
-def _measure_early(groups: Sequence[_Group]) -> list[_Group]:
-    """Each collapse shrinks the state for the rotations after it."""
-    ordered: list[_Group] = []
+def _defer_diagonals(groups: Sequence[Group]) -> Iterator[Group]:
+    """Put before each group just the diagonal steps that it needs, and keep to one X part while possible."""
+    waits_for, seen, diagonal = {}, 0, 0
     for group in groups:
-        ordered.insert(_reach(ordered, group) if group.measures else len(ordered), group)
-    return ordered
+        waits_for[group.steps.bit_length() - 1] = group.clashes & seen
+        seen |= group.steps
+        diagonal |= 0 if group.x else group.steps
+    pending, todo, x = [group for group in groups if group.x], seen, 0
 
+    def needs(group: Group) -> int:
+        return waits_for[group.steps.bit_length() - 1] & todo
 
-def _reach(earlier: Sequence[_Group], group: _Group) -> int:
-    """The first position to which ``group`` can move from the end of ``earlier``."""
-    position = len(earlier)
-    while position and group.commutes(earlier[position - 1]):
-        position -= 1
-    return position
+    def is_ready(group: Group) -> bool:
+        steps = needs(group)
+        return not steps & ~diagonal and not any(waits_for[step] & todo for step in members(steps))
+
+    while pending:
+        same = (at for at, group in enumerate(pending[:_LOOK_AHEAD]) if group.x == x and is_ready(group))
+        group = pending.pop(next(same, 0))
+        if steps := needs(group):
+            yield Group(0, DIAGONAL, steps, 0)
+        yield group
+        todo, x = todo & ~(steps | group.steps), group.x

@@ -1,65 +1,144 @@
-"""A device's error figures as rates of independent Pauli errors.
+"""Noise as Pauli channels and readout errors, from a device's calibration or from Aer's ``NoiseModel``.
 
-An error with rate r strikes a Poisson number of times. It shrinks each Pauli that it anticommutes with by
-``exp(-2 r)``, so any depolarising or twirled relaxation channel is exactly a product of such errors.
+A channel is the probability of each Pauli. A Pauli's number has one base-4 digit for each qubit, the first
+qubit's lowest, and the digits 0 to 3 stand for I, X, Y and Z.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
-from math import inf, log
+from math import exp, inf
+from typing import TYPE_CHECKING, Protocol
 
-from qiskit.circuit import QuantumCircuit
+import numpy as np
+from qiskit.quantum_info import Chi
 from qiskit.transpiler import Target
 
-from qiskit_qap.circuits.instructions import operations
+from qiskit_qap.support import Floats
+
+if TYPE_CHECKING:
+    from qiskit_aer.noise import NoiseModel, QuantumError
 
 Qubits = tuple[int, ...]
-Rates = list[tuple[str, float]]
 
 
-@dataclass(frozen=True)
-class PauliNoise:
-    """The errors that ``target`` reports, times ``scale``, and relaxation of waiting qubits if ``idle``."""
+class PauliNoise(Protocol):
+    """What a trajectory needs to know of a backend."""
+
+    def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
+        """The errors after a gate or a reset. Raises ``ValueError`` if the backend could not run it."""
+
+    def confusion(self, qubit: int) -> Floats:
+        """The readout errors, as ``[true bit, bit read]``."""
+
+    def seconds(self, name: str, qubits: Qubits) -> float:
+        """How long an instruction takes. For ``delay``, that is one unit of ``dt``."""
+
+    def decay(self, qubit: int, seconds: float) -> Floats | None:
+        """The errors on a qubit that waits."""
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceNoise:
+    """The errors that ``target`` reports, times ``scale``, and relaxation of waiting qubits if ``idle``.
+
+    A wait that is long enough holds the decoupling ``pulses``, each with the time and error of an X gate.
+    """
 
     target: Target
     scale: float = 1.0
-    idle: bool = False
+    idle: bool = True
+    pulses: int = 0
 
     def depolarisation(self, name: str, qubits: Qubits) -> float:
         """The chance that an instruction leaves its qubits fully mixed: for ``measure``, a random bit."""
         dimension = 2 ** len(qubits)
         return min(self.scale * error_rate(self.target, name, qubits) * dimension / (dimension - 1), 1.0)
 
-    def of_instruction(self, name: str, qubits: Qubits) -> Rates:
-        """The errors after a gate, or before a measurement."""
-        mixed = self.depolarisation(name, qubits)
-        rate = -log(max(1 - mixed, 1e-12)) / 4 ** len(qubits)
-        paulis = ["".join(letters) for letters in product("IXYZ", repeat=len(qubits))][1:]
-        return [(pauli, rate) for pauli in paulis] if mixed else []
+    def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
+        if name != "delay" and not self.target.instruction_supported(name, qubits):
+            raise ValueError(f"The device has no {name} on the qubits {qubits}. Compile the circuit first.")
+        if name == "measure" or not (mixed := self.depolarisation(name, qubits)):
+            return None
+        chances = np.full(4 ** len(qubits), mixed / 4 ** len(qubits))
+        chances[0] += 1 - mixed
+        return chances
 
-    def of_wait(self, qubit: int, seconds: float) -> Rates:
-        """The errors on a qubit that waits."""
-        known = self.target.qubit_properties[qubit] if self.target.qubit_properties else None
+    def confusion(self, qubit: int) -> Floats:
+        mixed = self.depolarisation("measure", (qubit,))
+        return (1 - mixed) * np.eye(2) + mixed / 2
+
+    def seconds(self, name: str, qubits: Qubits) -> float:
+        if name == "delay":
+            return self.target.dt or 0.0
+        properties = self.target[name].get(qubits) if name in self.target else None
+        return (properties and properties.duration) or 0.0
+
+    def decay(self, qubit: int, seconds: float) -> Floats | None:
+        """The Pauli twirl of relaxation, which shrinks Z as T1 does, and X and Y as T2 does."""
+        known = self.target.qubit_properties[qubit] if self.idle and self.target.qubit_properties else None
         t1, t2 = (getattr(known, name, None) or inf for name in ("t1", "t2"))
-        flip = self.scale * seconds / (4 * t1)
-        return [("X", flip), ("Y", flip), ("Z", max(self.scale * seconds / (2 * t2) - flip, 0.0))]
-
-    def waits(self, circuit: QuantumCircuit) -> list[dict[int, float]]:
-        """For each operation, the seconds that its qubits wait afterwards if all runs as late as possible."""
-        needed_at: dict[int, float] = defaultdict(float)
-        waits = []
-        for instruction, qubits in reversed(list(operations(circuit))):
-            end = min(needed_at[qubit] for qubit in qubits)
-            waits.append({qubit: needed_at[qubit] - end for qubit in qubits if needed_at[qubit] > end})
-            properties = self.target[instruction.name].get(qubits)
-            needed_at.update(dict.fromkeys(qubits, end - ((properties and properties.duration) or 0.0)))
-        return waits[::-1] if self.idle else [{} for _ in waits]
+        pulsed, kept = self.pulses * self.seconds("x", (qubit,)), 1.0
+        if self.pulses and pulsed <= seconds:
+            # The pulses are Paulis too, so they commute with these errors and undo none of them.
+            seconds, kept = seconds - pulsed, (1 - self.depolarisation("x", (qubit,))) ** self.pulses
+        along, across = (kept * exp(-self.scale * seconds / time) for time in (t1, min(t2, 2 * t1)))
+        return np.array([1 + along + 2 * across, 1 - along, 1 - along, max(1 + along - 2 * across, 0)]) / 4
 
 
-def error_rate(target: Target, name: str, qubits: tuple[int, ...]) -> float:
+class ModelNoise:
+    """A snapshot of a ``NoiseModel``. An error that is no Pauli channel counts as its Pauli twirl.
+
+    Attributes:
+        objections: What the model has that this does not describe in full.
+        strikes_gates: Whether it has errors besides those of the readout.
+    """
+
+    def __init__(self, model: NoiseModel, gates: Sequence[str] | None = None) -> None:
+        """With ``gates``, other gates are refused where they would escape the errors."""
+        from qiskit_qap.simulator import noise_models
+
+        self._model, self._gates = model, gates
+        self._channels: dict[tuple[str, Qubits | None], Floats] = {}
+        self.objections: list[str] = []
+        for name, where, error in noise_models.gate_errors(model):
+            self._channels[name, where], exact = _twirl(error)
+            if not exact:
+                self.objections.append(f"has an error on {name} that is no mixture of Pauli errors")
+        self.objections += noise_models.objections_besides_gates(model)
+        self.strikes_gates = bool(self._channels)
+        self._joins_qubits = {len(chances) > 4 for chances in self._channels.values()}
+
+    def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
+        # As in Aer, a label takes the name's place, and a local error that of the one for all qubits.
+        found = self._channels.get((label or name, qubits), self._channels.get((label or name, None)))
+        foreign = self._gates is not None and name not in self._gates
+        if found is None and foreign and (len(qubits) > 1) in self._joins_qubits:
+            raise ValueError(f"{name} would escape the noise model's errors. Compile the circuit first.")
+        return found
+
+    def confusion(self, qubit: int) -> Floats:
+        from qiskit_qap.simulator.noise_models import confusion_of
+
+        return confusion_of(self._model, qubit)[0]
+
+    def seconds(self, name: str, qubits: Qubits) -> float:
+        return 0.0
+
+    def decay(self, qubit: int, seconds: float) -> None:
+        return None
+
+
+def _twirl(error: QuantumError) -> tuple[Floats, bool]:
+    """The nearest Pauli channel, and whether the error is that channel."""
+    chi = Chi(error.to_quantumchannel()).data / 2**error.num_qubits
+    chances = chi.diagonal().real
+    exact = np.abs(chi - np.diag(chances)).max() < 1e-12
+    return np.where(chances > 1e-15, chances, 0.0), bool(exact)
+
+
+def error_rate(target: Target, name: str, qubits: Qubits) -> float:
     """The reported error of an instruction, or 0 if there is none."""
     properties = target[name].get(qubits) if name in target else None
     return (properties.error if properties else None) or 0.0

@@ -1,156 +1,314 @@
-"""A compiled circuit as Pauli rotations, with every Clifford gate moved to its end.
-
-That undoes routing and synthesis, so the state is as sparse as the logical circuit's. It is exact for any
-circuit: one that is not sparse only takes more time and memory.
-"""
+"""Shots and gradients of a compiled circuit under Pauli noise."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from math import pi
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from math import ceil, inf, pi
 from typing import Any
 
+import numba
 import numpy as np
-from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
 
-from qiskit_qap.circuits.instructions import active_qubits, operations
+from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.simulator.memory import available_bytes
-from qiskit_qap.simulator.trajectories import kernels
-from qiskit_qap.simulator.trajectories.frame import Frame, Pauli
-from qiskit_qap.simulator.trajectories.ordering import group_steps
-from qiskit_qap.simulator.trajectories.rates import PauliNoise, Rates
-from qiskit_qap.support import Bits, Floats
+from qiskit_qap.simulator.threads import run_together
+from qiskit_qap.simulator.trajectories import shots as kernels
+from qiskit_qap.simulator.trajectories.dense import BYTES_PER_AMPLITUDE, DenseStates
+from qiskit_qap.simulator.trajectories.frame import pull_back
+from qiskit_qap.simulator.trajectories.lanes import Singles
+from qiskit_qap.simulator.trajectories.ordering import order_steps
+from qiskit_qap.simulator.trajectories.rates import PauliNoise
+from qiskit_qap.simulator.trajectories.shots import Batch, Flips
+from qiskit_qap.simulator.trajectories.sparse import SparseStates
+from qiskit_qap.simulator.trajectories.timeline import read_circuit
+from qiskit_qap.support import Bits, Floats, Indices
 
-_MAX_QUBITS = 64
-_BYTES_PER_AMPLITUDE = 72
-# Between these, Python can answer Ctrl-C.
-_SHOTS_PER_CALL = 64
-_ROTATIONS = {"rx": "X", "ry": "Y", "rz": "Z", "rzz": "ZZ"}
-# Each as quarter turns about Paulis, up to a global phase.
-_CLIFFORDS = {
-    "id": (),
-    "delay": (),
-    "x": (("X", 2),),
-    "sx": (("X", 1),),
-    "cz": (("ZI", 1), ("IZ", 1), ("ZZ", -1)),
-    "cx": (("ZI", 1), ("IX", 1), ("ZX", -1)),
-    "ecr": (("ZX", 1), ("XI", 2)),
-}
+_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+# The flips or slopes that are held at once.
+_NUMBERS_AT_ONCE = 1 << 23
+# A thread takes this much work at a time. In between, Python can answer Ctrl-C.
+_NANOSECONDS_AT_ONCE = 2e7
+_PROBES, _LONGEST_PROBE_NANOSECONDS = 6, 1e9
+# A dense trajectory that takes longer may serve several shots, if the bits' variance grows by no more than
+# this share. That is judged from a few trajectories that are drawn for the purpose.
+_COSTLY_NANOSECONDS, _EXTRA_VARIANCE, _MOST_SHOTS_PER_TRAJECTORY = 1e5, 0.25, 16
+_PILOT_TRAJECTORIES, _PILOT_SHOTS = 36, 512
+# A sweep back takes this many times as long as the run forward.
+_SWEEP = 3.0
+
+_States = SparseStates | DenseStates
 
 
-@dataclass(frozen=True)
-class _Step:
-    """A rotation by ``constant`` plus the parameter in ``column``, or a measurement into ``clbit``."""
+class _Layout:
+    """All that depends on the steps' axes alone, which bound copies of one circuit share."""
 
-    axis: Pauli
-    constant: float = 1.0
-    column: int = -1
-    clbit: int = -1
+    def __init__(self, x: bytes, z: bytes, vary: bytes) -> None:
+        self._vary = np.frombuffer(vary, dtype=np.bool_)
+        count = len(self._vary)
+        masks = np.frombuffer(z, dtype=np.uint64).tolist()
+        self._z, self._read = masks[:count], masks[count:]
+        self._groups = order_steps(np.frombuffer(x, dtype=np.uint64).tolist()[:count], self._z)
+        self.sparse = SparseStates(self._groups, self._z, self._read, sweeps=False)
+
+    @cached_property
+    def sparse_sweeps(self) -> SparseStates:
+        return SparseStates(self._groups, self._z, self._read, sweeps=True)
+
+    @cached_property
+    def dense(self) -> DenseStates:
+        return DenseStates(self._groups, self._z, self._read, self._vary)
+
+
+_layout = lru_cache(maxsize=8)(_Layout)
 
 
 class Trajectories:
-    """Draws noisy shots of a compiled circuit, whose angles are numbers or bare parameters.
+    """A compiled circuit, whose angles are numbers or bare parameters, under Pauli and readout errors.
+
+    Each call takes a sparse state or a dense one, whichever is faster. Both are exact for any circuit.
 
     Args:
-        circuit: In the device's gates.
-        noise: The device's errors.
-        resting: The parameters' values when the logical circuit's angles are 0. The compiler may have merged
-            quarter turns into them, which belong to the Clifford gates.
+        circuit: In Qiskit's standard gates.
+        noise: The errors.
+        resting: The parameters' values when the logical circuit's angles are 0. By default 0. They matter
+            for the speed alone.
+        independent: Forbid that several shots share the errors of one costly trajectory.
+        threads: By default all cores, or ``NUMBA_NUM_THREADS``. The results do not depend on it.
+
+    Attributes:
+        confusion: The readout errors, as ``[classical bit, true bit, bit read]``.
     """
 
-    def __init__(self, circuit: QuantumCircuit, noise: PauliNoise, resting: Sequence[float] = ()) -> None:
-        qubits = active_qubits(circuit)
-        if len(qubits) > _MAX_QUBITS:
-            raise ValueError(f"Trajectories run on up to {_MAX_QUBITS} qubits, not {len(qubits)}.")
-        self._clbits = circuit.num_clbits
-        self._frame = Frame(qubits)
-        self._parameters = {p: (column, resting[column]) for column, p in enumerate(circuit.parameters)}
-        self._timeline: list[_Step] = []
-        self._faults: list[tuple[int, int, int, float]] = []
-        self._read(circuit, noise)
-        self._steps, self._errors = _pack_steps(self._timeline), _pack_errors(self._faults)
-        self._state = kernels.make_state(1 << 10)
+    def __init__(
+        self,
+        circuit: QuantumCircuit,
+        noise: PauliNoise,
+        resting: Sequence[float] | None = None,
+        *,
+        independent: bool = False,
+        threads: int | None = None,
+    ) -> None:
+        timeline, params = read_circuit(circuit, noise)
+        self._parameters, self._threads = circuit.num_parameters, threads or _CORES
+        self._steps, self._sites = pull_back(timeline.events, *_resolve(params, circuit, resting))
+        self._hazards = kernels.hazards_of(self._sites, timeline.channels)
+        self._hazard = float(self._hazards.of_sites[-1:].sum())
+        self._count = len(self._steps.x) - circuit.num_clbits
+        self._negated = (self._steps.factor[self._count :] < 0).astype(np.uint8)
+        vary = self._steps.column[: self._count] >= 0
+        self._layout = _layout(self._steps.x.tobytes(), self._steps.z.tobytes(), vary.tobytes())
+        self._independent, self.confusion = independent, timeline.confusion
 
     def sample(self, angles: Floats, shots: int, rng: np.random.Generator) -> Bits:
-        """``[row, shot, classical bit]`` for ``angles`` of shape ``[row, parameter]``."""
-        columns = np.array([step.column for step in self._timeline], dtype=np.intp)
-        turns = np.pad(angles, ((0, 0), (0, 1)))[:, columns] + [step.constant for step in self._timeline]
-        bits = np.zeros((len(angles), shots, self._clbits), dtype=np.bool_)
-        for row, row_bits in zip(np.ascontiguousarray(turns), bits, strict=True):
-            done = 0
-            while done < shots:
-                done += self._run_some(row, row_bits[done : done + _SHOTS_PER_CALL], rng)
+        """``[row, shot, classical bit]`` for ``angles[row, parameter]``.
+
+        Each shot has exactly the noisy circuit's distribution, also if it shares a trajectory.
+        """
+        bits = np.empty((len(angles), shots, len(self.confusion)), dtype=np.bool_)
+        states, cost = self._choose(angles, sweeps=False)
+        sharing = self._sharing(states, cost, angles, shots, rng)
+        for rows, part in self._chunks(len(angles), shots, max(len(self._steps.x), 8 * states.draws)):
+            shape = bits[rows, part].shape
+            flips = self._flips(rng.standard_exponential(shape[0] * shape[1]), rng)
+            leaders = self._leaders(flips, shape[0], sharing)
+            drawn = self._draw(states, cost, self._turns(angles[rows]), flips, leaders, rng).reshape(shape)
+            bits[rows, part] = drawn[:, rng.permutation(shape[1])] if sharing > 1 else drawn
         return bits
 
-    def _run_some(self, turns: Floats, bits: Bits, rng: np.random.Generator) -> int:
-        signs, draws = np.empty(len(turns)), np.empty(self._clbits)
-        done = kernels.run_shots(self._steps, self._errors, turns, rng, self._state, signs, draws, bits)
-        if done == len(bits):
-            return done
-        # The same errors again, since drawing new ones would favour shots with few.
-        while not kernels.run_shot(self._steps, turns, signs, draws, self._state, bits[done]):
-            capacity = 4 * len(self._state.keys)
-            if capacity * _BYTES_PER_AMPLITUDE > available_bytes():
-                raise MemoryError(
-                    f"A trajectory outgrew {capacity // 8:,} amplitudes: the state is not sparse."
-                )
-            self._state = kernels.make_state(capacity)
-        return done + 1
+    def slopes(
+        self, angles: Floats, factors: Floats, weights: Floats, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """``[row, sum, parameter]``: an unbiased gradient of the means of some sums of terms.
 
-    def _read(self, circuit: QuantumCircuit, noise: PauliNoise) -> None:
-        for instruction, qubits in operations(circuit):
-            name = instruction.name
-            if name not in (*_ROTATIONS, *_CLIFFORDS, "measure"):
-                raise ValueError(f"Trajectories cannot run the instruction {name}.")
-            if not noise.target.instruction_supported(name, qubits):
-                raise ValueError(
-                    f"The device has no {name} on the qubits {qubits}. Compile the circuit first."
-                )
-        for (instruction, qubits), waits in zip(operations(circuit), noise.waits(circuit), strict=True):
-            name = instruction.name
-            if name in _ROTATIONS:
-                self._rotate(_ROTATIONS[name], qubits, instruction.params[0])
-            for letters, quarters in _CLIFFORDS.get(name, ()):
-                self._frame.turn(letters, qubits, quarters)
-            self._add_faults(noise.of_instruction(name, qubits), qubits)
-            if name == "measure":
-                clbit = circuit.find_bit(instruction.clbits[0]).index
-                self._timeline.append(_Step(self._frame.pull_back("Z", qubits), clbit=clbit))
-            for qubit, seconds in waits.items():
-                self._add_faults(noise.of_wait(qubit, seconds), (qubit,))
+        Args:
+            angles: ``[row, parameter]``.
+            factors: ``[term, bit, its value]``. A term is a product over the first classical bits, before
+                their readout errors.
+            weights: ``[row, sum, term]``.
+            count: The trajectories with errors for each row. The one without is always added.
+            rng: For the errors.
+        """
+        states, cost = self._choose(angles, sweeps=True)
+        # Sparse states drop what is negligible beside 1.
+        sizes = np.abs(weights).max(axis=2, keepdims=True, initial=0) + np.finfo(np.float64).tiny
+        count, hit = count if self._hazard else 0, -np.expm1(-self._hazard)
+        shares = np.array([1 - hit, *[hit / max(count, 1)] * count], dtype=np.float32)
+        steps = np.flatnonzero(self._steps.column >= 0)
+        by_step = np.zeros((*weights.shape[:2], len(steps)))
+        observable = kernels.observable_of(factors, weights / sizes)
+        turns = self._turns(angles)
+        for rows, part in self._chunks(len(angles), count + 1, weights.shape[1] * len(self._steps.x)):
+            # The first errors lie evenly over the circuit. Trajectory 0 has none.
+            own, strata = np.arange(len(angles))[rows], np.arange(count + 1)[part]
+            fractions = (strata - rng.random((len(own), len(strata)))) / max(count, 1)
+            flips = self._flips(np.where(strata, -np.log1p(-hit * fractions.clip(0)), inf).ravel(), rng)
+            batch = Batch(turns, flips, np.arange(len(flips)), own.repeat(len(strata)))
+            found = self._sweep(states, cost, batch, observable)[..., steps]
+            found *= (1 - 2 * flips[:, None, steps].astype(np.float32)) * np.tile(shares[part], len(own))[
+                :, None, None
+            ]
+            by_step[rows] += found.reshape(len(own), len(strata), *found.shape[1:]).sum(
+                axis=1, dtype=np.float64
+            )
+        slopes = np.zeros((*weights.shape[:2], self._parameters))
+        np.add.at(slopes.T, self._steps.column[steps], (by_step * self._steps.factor[steps]).T)
+        return slopes * sizes
 
-    def _rotate(self, letters: str, qubits: tuple[int, ...], angle: Any) -> None:
-        column, resting = self._parameters[angle] if isinstance(angle, Parameter) else (-1, float(angle))
-        quarters = round(resting / (pi / 2))
-        constant = (resting if column < 0 else 0.0) - quarters * pi / 2
-        if column >= 0 or abs(constant) > 1e-9:
-            self._timeline.append(_Step(self._frame.pull_back(letters, qubits), constant, column))
-        self._frame.turn(letters, qubits, quarters)
+    def sampling_seconds(self, angles: Floats, shots: int) -> float:
+        """About how long :meth:`sample` takes on one core."""
+        states, cost = self._choose(angles, sweeps=False)
+        hit = -np.expm1(-self._hazard) * shots
+        if self._may_share(states, cost, len(angles), shots):
+            hit /= _MOST_SHOTS_PER_TRAJECTORY / 2
+        return float(len(angles) * ((1 + hit) * cost + shots * (200 + len(self._steps.x) / 4)) * 1e-9)
 
-    def _add_faults(self, rates: Rates, qubits: tuple[int, ...]) -> None:
-        for letters, rate in rates:
-            pauli = self._frame.pull_back(letters, qubits)
-            self._faults.append((pauli.x, pauli.z, len(self._timeline), rate))
+    def sweep_seconds(self, angles: Floats) -> float:
+        """Likewise for one trajectory and one sum of :meth:`slopes`."""
+        return (1 + _SWEEP) * self._choose(angles, sweeps=True)[1] * 1e-9
+
+    def _turns(self, angles: Floats) -> Singles:
+        """``[row, step]``. A whole turn changes only the global phase."""
+        steps, count = self._steps, self._count
+        values = np.concatenate([angles, np.zeros((len(angles), 1))], axis=1)[:, steps.column[:count]]
+        turns = steps.offset[:count] + steps.factor[:count] * values
+        return (turns - 2 * pi * np.rint(turns / (2 * pi))).astype(np.float32, order="C")
+
+    def _flips(self, clocks: Floats, rng: np.random.Generator) -> Flips:
+        return kernels.draw_flips(self._steps, self._sites, self._hazards, clocks, rng)
+
+    def _choose(self, angles: Floats, *, sweeps: bool) -> tuple[_States, float]:
+        """The faster kind of state, and the nanoseconds of a trajectory. It does not depend on a seed."""
+        sparse, rng = self._layout.sparse_sweeps if sweeps else self._layout.sparse, np.random.default_rng(0)
+        needed = BYTES_PER_AMPLITUDE * 2**sparse.rank
+        fits = needed < 1 << 26 or needed < available_bytes()
+        rows = np.arange(_PROBES)
+        turns = self._turns(angles[rows * len(angles) // _PROBES])
+        batch = Batch(turns, self._flips(rng.standard_exponential(_PROBES), rng), rows, rows)
+        draws = rng.random((_PROBES, sparse.draws + 1))
+        limit = self._layout.dense.nanoseconds if fits else _LONGEST_PROBE_NANOSECONDS
+        cost = sparse.nanoseconds(batch, draws, limit)
+        return (self._layout.dense, limit) if fits and limit < cost else (sparse, cost)
+
+    def _may_share(self, states: _States, cost: float, rows: int, shots: int) -> bool:
+        hit = -np.expm1(-self._hazard) * shots
+        many = hit > 2 * _MOST_SHOTS_PER_TRAJECTORY and rows * hit > 2 * _PILOT_TRAJECTORIES
+        return (
+            isinstance(states, DenseStates)
+            and cost > _COSTLY_NANOSECONDS
+            and bool(many)
+            and not self._independent
+        )
+
+    def _sharing(
+        self, states: _States, cost: float, angles: Floats, shots: int, rng: np.random.Generator
+    ) -> int:
+        """How many shots one trajectory with errors may serve."""
+        if not self._may_share(states, cost, len(angles), shots):
+            return 1
+        rows = min(len(angles), _PILOT_TRAJECTORIES // 3)
+        each = _PILOT_TRAJECTORIES // rows
+        flips = self._flips(-np.log1p(np.expm1(-self._hazard) * rng.random(rows * each)), rng)
+        turns = self._turns(angles[np.arange(rows) * len(angles) // rows])
+        leaders = np.arange(len(flips)).repeat(_PILOT_SHOTS)
+        bits = self._draw(states, cost, turns, flips, leaders, rng, own_flips=False)
+        means = bits.reshape(rows, each, _PILOT_SHOTS, -1).mean(axis=2)
+        within = (means * (1 - means)).mean()
+        between = max(means.var(axis=1, ddof=1).mean() - within / _PILOT_SHOTS, 1e-12)
+        return int(min(1 + _EXTRA_VARIANCE * (between + within) / between, _MOST_SHOTS_PER_TRAJECTORY))
+
+    def _leaders(self, flips: Flips, rows: int, sharing: int) -> Indices:
+        """For each shot, the one whose state it is drawn from. A row's shots without errors share theirs."""
+        hit = flips[:, : self._count].any(axis=1).reshape(rows, -1)
+        leaders = np.arange(len(flips)).reshape(hit.shape)
+        for row, row_hit in zip(leaders, hit, strict=True) if sharing > 1 else ():
+            own = row[row_hit]
+            row[row_hit] = own[np.arange(len(own)) // sharing * sharing]
+            flips[own] = flips[row[row_hit]]
+        return np.where(hit, leaders, np.take_along_axis(leaders, hit.argmin(axis=1)[:, None], 1)).ravel()
+
+    def _draw(
+        self,
+        states: _States,
+        cost: float,
+        turns: Singles,
+        flips: Flips,
+        leaders: Indices,
+        rng: np.random.Generator,
+        *,
+        own_flips: bool = True,
+    ) -> Bits:
+        order = np.argsort(leaders, kind="stable")
+        starts = np.flatnonzero(np.diff(leaders[order], prepend=-1, append=-1))
+        chosen = leaders[order[starts[:-1]]]
+        rows = chosen // (len(flips) // len(turns))
+        draws, keys = rng.random((len(leaders), states.draws + 1)), np.empty(len(leaders), dtype=np.uint64)
+
+        def run(part: slice) -> None:
+            own = starts[part.start : part.stop + 1]
+            states.sample(Batch(turns, flips, chosen[part], rows[part]), own, draws, keys)
+
+        self._share_out(run, len(chosen), cost)
+        keys[order] = keys.copy()
+        inverted = flips[slice(None) if own_flips else leaders, self._count :] ^ self._negated
+        return kernels.read_bits(keys, states.read, inverted, self.confusion, rng)
+
+    def _sweep(self, states: _States, cost: float, batch: Batch, observable: kernels.Observable) -> Singles:
+        """``[trajectory, sum, step]``, by the angles as the errors leave them."""
+        slopes = np.zeros((len(batch.chosen), observable.shape[1], self._count), dtype=np.float32)
+        flipped = (batch.flips[:, self._count :] ^ self._negated)[:, :64].astype(np.intp)
+        inverted = (flipped << np.arange(flipped.shape[1])).sum(axis=1)
+
+        def run(part: slice) -> None:
+            own = batch._replace(chosen=batch.chosen[part], rows=batch.rows[part])
+            states.slopes(own, observable, inverted[part], slopes[part])
+
+        self._share_out(run, len(slopes), cost * (1 + _SWEEP * observable.shape[1]))
+        return slopes
+
+    def _share_out(self, run: Callable[[slice], None], count: int, cost: float) -> None:
+        size = max(ceil(_NANOSECONDS_AT_ONCE / cost), 1)
+        size += -size % LANES * (size > LANES)
+        parts = [slice(first, first + size) for first in range(0, count, size)]
+        pending = iter(parts)
+
+        def work(_: int) -> None:
+            try:
+                for part in pending:
+                    run(part)
+            finally:
+                # After an error or Ctrl-C, the other threads find nothing left to do.
+                parts.clear()
+
+        # Each thread has a state of its own, which takes at most a few bytes for each nanosecond.
+        fitting = available_bytes() // cost if cost > _NANOSECONDS_AT_ONCE else self._threads
+        run_together(work, int(max(min(self._threads, len(parts), fitting), 1)))
+
+    @staticmethod
+    def _chunks(rows: int, count: int, numbers: int) -> Iterator[tuple[slice, slice]]:
+        """Rows, and parts of their ``count`` trajectories that each take ``numbers``."""
+        size = max(_NUMBERS_AT_ONCE // max(numbers, 64), 1)
+        step = max(size // count, 1)
+        for row in range(0, rows, step):
+            for first in range(0, count, size):
+                yield slice(row, row + step), slice(first, first + size)
 
 
-def _pack_steps(timeline: Sequence[_Step]) -> kernels.Steps:
-    groups = group_steps([step.axis for step in timeline], [step.clbit >= 0 for step in timeline])
-    return kernels.Steps(
-        x=np.array([step.axis.x for step in timeline], dtype=np.uint64),
-        z=np.array([step.axis.z for step in timeline], dtype=np.uint64),
-        power=np.array([step.axis.power for step in timeline], dtype=np.intp),
-        clbit=np.array([step.clbit for step in timeline], dtype=np.intp),
-        order=np.array([index for group in groups for index in group], dtype=np.intp),
-        starts=np.cumsum([0, *map(len, groups)], dtype=np.intp),
-    )
-
-
-def _pack_errors(faults: Sequence[tuple[int, int, int, float]]) -> kernels.Errors:
-    x, z, before, rates = zip(*faults, strict=True) if faults else ((),) * 4
-    return kernels.Errors(
-        np.array(x, dtype=np.uint64),
-        np.array(z, dtype=np.uint64),
-        np.array(before, dtype=np.intp),
-        np.cumsum(rates, dtype=np.float64),
-    )
+def _resolve(
+    params: list[Any], circuit: QuantumCircuit, resting: Sequence[float] | None
+) -> tuple[Floats, Indices]:
+    """Each param's value or resting value, and its parameter's column or -1."""
+    columns = np.full(len(params), -1)
+    if circuit.num_parameters:
+        known = {parameter: column for column, parameter in enumerate(circuit.parameters)}
+        for slot, param in enumerate(params):
+            if isinstance(param, Parameter):
+                columns[slot] = known[param]
+                params[slot] = 0.0 if resting is None else resting[known[param]]
+            elif isinstance(param, ParameterExpression) and param.parameters:
+                raise ValueError(f"The angle {param} must be a number or a bare parameter.")
+    values = np.array(params, dtype=np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError("An angle of the circuit is NaN or infinite.")
+    return values, columns

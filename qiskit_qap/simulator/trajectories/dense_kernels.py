@@ -1,0 +1,322 @@
+"""Kernels over all basis states.
+
+An *operation* sends the amplitude of b to ``A * (that of b) + B * (that of b ^ x)``. Its table holds A and B,
+and a row's place in the table is a linear function of the row's bits. A group of rotations is one operation.
+So is a *block* of groups that flip the same bits or none, such as a whole multi-controlled gate. A block's
+table is laid out as a small state, and evolves under the block's groups by the same kernel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qap.simulator.kernels.amplitudes import scale
+from qiskit_qap.simulator.kernels.vectors import (
+    LANE_BITS,
+    LANES,
+    Array,
+    Vec,
+    add_to,
+    cos_sin,
+    inline,
+    load,
+    splat,
+    store,
+)
+from qiskit_qap.simulator.trajectories.lanes import (
+    Masks,
+    Singles,
+    exchange_lanes,
+    first_above,
+    lanes_above,
+    lean,
+    lowest_bit,
+    signed_by_lane,
+    total,
+)
+from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of
+from qiskit_qap.support import Floats, Indices
+
+# An operation is a row of integers. Its parts are groups for a block, and members for a group. A block of
+# the kind DIRECT has one group, which acts on the state itself. From STRIDES on it says how the place in the
+# table changes when the count of pairs carries into each bit.
+ROWS, X_ROW, X_LANE, X_PLACE, PIVOT, PLACES, FIRST, STOP, KIND, STRIDES = range(10)
+DIRECT = -1
+
+_Complex = tuple[Vec, Vec]
+
+
+class DensePlan(NamedTuple):
+    """``members`` holds each rotation's step, and its Z part on the table's places and on the lanes.
+
+    If ``narrow``, the lanes are 16 trajectories, and otherwise the lowest bits of one.
+    """
+
+    blocks: Indices
+    groups: Indices
+    members: Indices
+    narrow: bool
+
+
+class DenseSpace(NamedTuple):
+    """The state, the tables of a block and of a group, and ``turns[step, lane]``, or their slopes."""
+
+    state: Singles
+    block: Singles
+    group: Singles
+    turns: Singles
+
+
+@inline
+def _get(array: Array, row: int) -> _Complex:
+    return load(array, 2 * row), load(array, 2 * row + 1)
+
+
+@inline
+def _put(array: Array, row: int, value: _Complex) -> None:
+    store(array, 2 * row, value[0])
+    store(array, 2 * row + 1, value[1])
+
+
+@inline
+def _exchange(value: _Complex, lanes: int) -> _Complex:
+    return exchange_lanes(value[0], lanes), exchange_lanes(value[1], lanes)
+
+
+@inline
+def _combine(a: _Complex, own: _Complex, b: _Complex, other: _Complex) -> _Complex:
+    real = a[0] * own[0] - a[1] * own[1] + b[0] * other[0] - b[1] * other[1]
+    return real, a[0] * own[1] + a[1] * own[0] + b[0] * other[1] + b[1] * other[0]
+
+
+@inline
+def _times_conjugate(value: _Complex, factor: _Complex) -> _Complex:
+    return value[0] * factor[0] + value[1] * factor[1], value[1] * factor[0] - value[0] * factor[1]
+
+
+@inline
+def _add(array: Array, row: int, value: _Complex) -> None:
+    add_to(array, 2 * row, value[0])
+    add_to(array, 2 * row + 1, value[1])
+
+
+@inline
+def _fill(array: Array, rows: int, value: float) -> None:
+    for row in range(rows):
+        store(array, row, splat(array, value))
+
+
+@lean
+def _apply(operation: Array, table: Array, state: Array) -> None:
+    x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
+    place = 0
+    for pair in range(operation[ROWS] >> (x_row > 0)):
+        row = pair + (pair & above)
+        low, high = _get(state, row), _get(state, row ^ x_row)
+        a, b = _get(table, 2 * place), _get(table, 2 * place + 1)
+        _put(state, row, _combine(a, low, b, _exchange(high, lanes)))
+        if x_row:
+            a, b = _get(table, 2 * (place ^ x_place)), _get(table, 2 * (place ^ x_place) + 1)
+            _put(state, row ^ x_row, _combine(a, high, b, _exchange(low, lanes)))
+        place ^= operation[np.uint64(STRIDES + lowest_bit(~pair))]
+
+
+@inline
+def _undone(a: _Complex, own: _Complex, b: _Complex, other: _Complex, lanes: int) -> _Complex:
+    moved = _exchange(_times_conjugate(other, b), lanes)
+    return moved[0] + own[0] * a[0] + own[1] * a[1], moved[1] + own[1] * a[0] - own[0] * a[1]
+
+
+@lean
+def _undo(operation: Array, table: Array, state: Array, adjoint: Array, table_slopes: Array) -> None:
+    """Take back the operation on both states, and leave in ``table_slopes`` the adjoint of its table."""
+    x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
+    _fill(table_slopes, 4 * operation[PLACES], 0.0)
+    place = 0
+    for pair in range(operation[ROWS] >> (x_row > 0)):
+        row, other = pair + (pair & above), place ^ x_place
+        low, high = _get(state, row), _get(state, row ^ x_row)
+        low_adjoint, high_adjoint = _get(adjoint, row), _get(adjoint, row ^ x_row)
+        a, b = _get(table, 2 * place), _get(table, 2 * other + 1)
+        new_low = new_high = _undone(a, low, b, high, lanes)
+        _put(state, row, new_low)
+        _put(adjoint, row, _undone(a, low_adjoint, b, high_adjoint, lanes))
+        if x_row:
+            a, b = _get(table, 2 * other), _get(table, 2 * place + 1)
+            new_high = _undone(a, high, b, low, lanes)
+            _put(state, row ^ x_row, new_high)
+            _put(adjoint, row ^ x_row, _undone(a, high_adjoint, b, low_adjoint, lanes))
+            _add(table_slopes, 2 * other, _times_conjugate(high_adjoint, new_high))
+            _add(table_slopes, 2 * other + 1, _times_conjugate(high_adjoint, _exchange(new_low, lanes)))
+        _add(table_slopes, 2 * place, _times_conjugate(low_adjoint, new_low))
+        _add(table_slopes, 2 * place + 1, _times_conjugate(low_adjoint, _exchange(new_high, lanes)))
+        place ^= operation[np.uint64(STRIDES + lowest_bit(~pair))]
+
+
+@inline
+def _hadamard(table: Array, places: int) -> None:
+    """The Walsh-Hadamard transform of each place's first vector."""
+    half = 1
+    while half < places:
+        for pair in range(places >> 1):
+            low = 4 * (pair + (pair & -half))
+            left, right = load(table, low), load(table, low + 4 * half)
+            store(table, low, left + right)
+            store(table, low + 4 * half, left - right)
+        half *= 2
+
+
+@lean
+def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
+    """Fill a group's table. False if its rotations cancel."""
+    _fill(table, 4 * group[PLACES], 0.0)
+    for member in range(group[FIRST], group[STOP]):
+        add_to(
+            table, 4 * members[member, 1], signed_by_lane(load(turns, members[member, 0]), members[member, 2])
+        )
+    _hadamard(table, group[PLACES])
+    turning = 0
+    for place in range(group[PLACES]):
+        turn = load(table, 4 * place)
+        turning |= lanes_above(turn * turn, 1e-14)
+        cos, sin = cos_sin(turn)
+        store(table, 4 * place, cos)
+        store(table, 4 * place + group[KIND], 0.0 - sin)
+    return turning != 0
+
+
+@lean
+def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Array) -> None:
+    if block[KIND] != DIRECT:
+        _fill(target, 4 * block[PLACES], 0.0)
+        for place in range(block[PLACES]):
+            store(target, 4 * place, splat(target, 1.0))
+    for group in range(block[FIRST], block[STOP]):
+        if _tabulate(plan.groups[group], plan.members, space.turns, space.group):
+            _apply(plan.groups[group], space.group, target)
+
+
+@lean
+def _evolve(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseSpace) -> None:
+    """Run ``count`` trajectories from ``first`` on."""
+    for lane in range(count):
+        angles, flips = batch.angles[batch.rows[first + lane]], batch.flips[batch.chosen[first + lane]]
+        for step in range(np.uint64(len(angles))):
+            turn = angles[step] * np.float32(0.5 - flips[step])
+            if plan.narrow:
+                space.turns[step, lane] = turn
+            else:
+                store(space.turns, step, splat(space.turns, turn))
+    _fill(space.state, len(space.state), 0.0)
+    space.state[0, :count] = 1.0
+    for index in range(len(plan.blocks)):
+        block = plan.blocks[index]
+        _apply_groups(plan, block, space, space.state if block[KIND] == DIRECT else space.block)
+        if block[KIND] != DIRECT:
+            _apply(block, space.block, space.state)
+
+
+@inline
+def _cell(plan: DensePlan, key: int, lane: int) -> tuple[np.uint64, np.uint64]:
+    """The row and the lane of a basis state."""
+    if plan.narrow:
+        return np.uint64(key), np.uint64(lane)
+    return np.uint64(key >> LANE_BITS), np.uint64(key & LANES - 1)
+
+
+@lean
+def sample(
+    plan: DensePlan,
+    batch: Batch,
+    starts: Indices,
+    draws: Floats,
+    space: DenseSpace,
+    running: Floats,
+    keys: Masks,
+) -> None:
+    state, at_once, two = space.state, LANES if plan.narrow else 1, np.uint64(2)
+    for first in range(0, len(batch.chosen), at_once):
+        count = min(at_once, len(batch.chosen) - first)
+        _evolve(plan, batch, first, count, space)
+        for row in range(len(state) // 2):
+            real, imaginary = _get(state, row)
+            store(state, 2 * row, real * real + imaginary * imaginary)
+        for own in range(count):
+            weight = 0.0
+            for key in range(len(running)):
+                row, lane = _cell(plan, key, own)
+                weight += state[two * row, lane]
+                running[key] = weight
+            for shot in range(starts[first + own], starts[first + own + 1]):
+                keys[shot] = first_above(running, len(running), weight * draws[shot, 0])
+
+
+@lean
+def _undo_groups(
+    plan: DensePlan, block: Array, space: DenseSpace, slopes: DenseSpace, state: Array, adjoint: Array
+) -> None:
+    members, table, by_place = plan.members, space.group, slopes.group
+    for index in range(block[STOP] - 1, block[FIRST] - 1, -1):
+        group = plan.groups[index]
+        varies = members[group[FIRST], 3]
+        if not (_tabulate(group, members, space.turns, table) or varies):
+            continue
+        _undo(group, table, state, adjoint, by_place)
+        if not varies:
+            continue
+        for cos in range(0, 4 * group[PLACES], 4):
+            sin = cos + group[KIND]
+            store(
+                by_place, cos, load(by_place, cos) * load(table, sin) - load(by_place, sin) * load(table, cos)
+            )
+        _hadamard(by_place, group[PLACES])
+        for member in range(group[FIRST], group[STOP]):
+            slope = signed_by_lane(load(by_place, 4 * members[member, 1]), members[member, 2])
+            store(slopes.turns, members[member, 0], slope)
+
+
+@lean
+def _unwind(plan: DensePlan, space: DenseSpace, slopes: DenseSpace) -> None:
+    for index in range(len(plan.blocks) - 1, -1, -1):
+        block = plan.blocks[index]
+        if block[KIND] == DIRECT:
+            _undo_groups(plan, block, space, slopes, space.state, slopes.state)
+        else:
+            _apply_groups(plan, block, space, space.block)
+            _undo(block, space.block, space.state, slopes.state, slopes.block)
+            _undo_groups(plan, block, space, slopes, space.block, slopes.block)
+
+
+@lean
+def find_slopes(
+    plan: DensePlan,
+    batch: Batch,
+    observable: Observable,
+    words: Indices,
+    inverted: Indices,
+    space: DenseSpace,
+    work: DenseSpace,
+    final: Singles,
+    slopes: Singles,
+) -> None:
+    at_once, adjoint, two = LANES if plan.narrow else 1, work.state, np.uint64(2)
+    for first in range(0, len(batch.chosen), at_once):
+        count = min(at_once, len(batch.chosen) - first)
+        _evolve(plan, batch, first, count, space)
+        for row in range(len(final)):
+            store(final, row, load(space.state, row))
+        for which in range(slopes.shape[1]):
+            for own in range(count):
+                for key in range(len(words)):
+                    row, lane = _cell(plan, key, own)
+                    word = words[key] ^ inverted[first + own]
+                    adjoint[two * row, lane] = value_of(observable, batch.rows[first + own], which, word)
+            for row in range(len(final) if which else 0):
+                store(space.state, row, load(final, row))
+            for row in range(len(adjoint) // 2):
+                scale(space.state, row, load(adjoint, 2 * row), adjoint)
+            _unwind(plan, space, work)
+            for own in range(count):
+                for step in range(slopes.shape[2]):
+                    slope = work.turns[step, own] if plan.narrow else total(load(work.turns, step))
+                    slopes[first + own, which, step] = slope

@@ -1,0 +1,157 @@
+"""Bit tricks and the few vector operations that trajectories need beyond the exact simulator's.
+
+A state is an array ``[2 * row, lane]`` in single precision, with each row's real parts before its imaginary
+parts. The errors of sampling are far larger than those of rounding.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import NDArray
+
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array, inline, intrinsic
+from transpile_passes.jit import jit
+
+Masks = NDArray[np.uint64]
+Singles = NDArray[np.float32]
+
+#: For kernels that allocate nothing. Counting references to their many arrays would outlast a small step.
+lean: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False)
+
+_INDEX = ir.IntType(32)
+_ALIGNMENT = 64
+
+
+def vectors(rows: int) -> Singles:
+    """``[row, lane]`` of zeros, with no row across two cache lines."""
+    raw = np.zeros((rows + 1) * LANES, dtype=np.float32)
+    start = -raw.ctypes.data % _ALIGNMENT // raw.itemsize
+    return raw[start : start + rows * LANES].reshape(rows, LANES)
+
+
+@intrinsic
+def count_ones(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(mask), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(mask), generate
+
+
+@inline
+def odd(mask: Any) -> int:
+    return count_ones(mask) & 1
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(number.type, LANES), None), number, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+
+
+def _lane_numbers() -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, LANES), list(range(LANES)))
+
+
+def _flip(builder: Any, vector: Any, bit: int) -> Any:
+    order = ir.Constant(ir.VectorType(_INDEX, LANES), [lane ^ (1 << bit) for lane in range(LANES)])
+    return builder.shuffle_vector(vector, vector, order)
+
+
+def _negate_where_odd(builder: Any, vector: Any, masks: Any, mask: Any) -> Any:
+    kind, name = masks.type, f"llvm.ctpop.v{LANES}i{mask.type.width}"
+    count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+    ones = builder.call(count, [builder.and_(masks, _spread(builder, mask))])
+    return builder.select(
+        builder.trunc(ones, ir.VectorType(ir.IntType(1), LANES)), builder.fneg(vector), vector
+    )
+
+
+@intrinsic
+def signed_by_lane(typing: Any, vector: Any, mask: Any) -> Any:
+    """Negate the lanes whose numbers have an odd overlap with ``mask``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _negate_where_odd(builder, values[0], _lane_numbers(), builder.trunc(values[1], _INDEX))
+
+    return vector(vector, types.intp), generate
+
+
+@intrinsic
+def signed_by_key(typing: Any, vector: Any, keys: Any, row: Any, mask: Any) -> Any:
+    """Negate the lanes whose entries in that row of the flat ``keys`` have an odd overlap with ``mask``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(keys)(context, builder, values[1]).data
+        first = builder.gep(data, [builder.mul(values[2], values[2].type(LANES))])
+        pointer = builder.bitcast(first, ir.VectorType(ir.IntType(64), LANES).as_pointer())
+        return _negate_where_odd(builder, values[0], builder.load(pointer, align=8), values[3])
+
+    return vector(vector, keys, types.intp, types.uint64), generate
+
+
+@intrinsic
+def exchange_lanes(typing: Any, vector: Any, mask: Any) -> Any:
+    """Exchange the lanes whose numbers differ in just the bits of ``mask``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, mask = values[0], builder.trunc(values[1], _INDEX)
+        if "+avx512f" in context.codegen().magic_tuple()[2]:
+            # LLVM has no shuffle of its own whose order is a variable.
+            order = builder.xor(_lane_numbers(), _spread(builder, mask))
+            kind = ir.FunctionType(value.type, [value.type, order.type])
+            shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.sf.512")
+            return builder.call(shuffle, [value, order])
+        for bit in range(LANE_BITS):
+            wanted = builder.trunc(builder.lshr(mask, _INDEX(bit)), ir.IntType(1))
+            value = builder.select(wanted, _flip(builder, value, bit), value)
+        return value
+
+    return vector(vector, types.intp), generate
+
+
+@intrinsic
+def lanes_above(typing: Any, vector: Any, bound: Any) -> Any:
+    """A mask of the lanes that exceed ``bound``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.fcmp_ordered(">", values[0], _spread(builder, values[1]))
+        return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(vector, types.float32), generate
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value = values[0]
+        for bit in range(LANE_BITS):
+            value = builder.fadd(value, _flip(builder, value, bit))
+        return builder.extract_element(value, _INDEX(0))
+
+    return types.float32(vector), generate
+
+
+@inline
+def first_above(rising: Array, size: int, value: float) -> int:
+    """The first of ``size`` rising numbers that exceeds ``value``, or the last. It has no branch to miss."""
+    first = 0
+    while size > 1:
+        half = size >> 1
+        first += half * (rising[first + half - 1] <= value)
+        size -= half
+    return first
