@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import sys
 
 from rich import box
@@ -57,17 +58,26 @@ def _summary(result: Result) -> list[str]:
         work[-1] += f" ({result.kept_share:.1%} kept)"
     if result.subproblems:
         work += [
-            f"{_count(result.subproblems, 'sub-problem')} of size {result.subproblem_size}",
+            f"{_count(result.subproblems, 'sub-problem')} of size {result.subproblem_size} "
+            f"in {_count(result.rounds, 'round')}",
             _count(result.moves, "move"),
         ]
     if result.starts:
-        work.append(_count(result.starts, "random start"))
-    lines = [
-        describe_objective(result.problem, result.objective),
-        f"Method: {result.method}",
-        f"Work: {', '.join(work)}, {result.seconds:.1f} s",
-    ]
+        work.append(_count(result.starts, "start"))
+    lines = [describe_objective(result.problem, result.objective)]
+    if result.controls:
+        hungarian, uniform = (_value(result.controls[method]) for method in ("hungarian", "uniform"))
+        lines.append(f"No circuit, same shots: {hungarian} by noisy Hungarians, {uniform} by uniform shots")
+    if result.start_objective is not None:
+        lines.append(f"Start: {_value(result.start_objective)}")
+    lines += [f"Method: {result.method}", f"Work: {', '.join(work)}, {result.seconds:.1f} s"]
+    if result.qpu_seconds is not None:
+        lines.append(f"QPU time: {result.qpu_seconds:.1f} s (estimated)")
     return lines if result.stopped == "finished" else [*lines, f"Stopped: {result.stopped}"]
+
+
+def _value(objective: float) -> str:
+    return format_number(objective) if math.isfinite(objective) else "no allowed answer"
 
 
 def _count(number: int, noun: str) -> str:

@@ -45,8 +45,9 @@ MethodOption = Annotated[
     str,
     _option(
         _SEARCH,
-        "model; the same search without a circuit, as uniform, hungarian or exact; SciPy's faq or 2-opt; "
-        "or the paper's rrwm, ipfp, sm, ngm, nearest-, random- or farthest-insertion, qaoa and c-qaoa.",
+        "model; the same search without a circuit, as uniform, hungarian or exact; the classical tabu, "
+        "fast-tsp, qubo, faq or 2-opt; or the paper's rrwm, ipfp, sm, ngm, nearest-, random- or "
+        "farthest-insertion, qaoa and c-qaoa.",
         metavar="NAME",
     ),
 ]
@@ -62,10 +63,14 @@ SubproblemsOption = Annotated[
     int | None,
     _option(
         _SEARCH,
-        "A budget that gives the same answer for the same seed. By default it grows with the problem.",
+        "A budget that gives the same answer for the same seed. By default it grows with the problem, "
+        "and on a device it fills --qpu-seconds.",
     ),
 ]
 SizeOption = Annotated[int | None, _option(_SEARCH, "The items in each sub-problem (default 5).")]
+RoundsOption = Annotated[
+    int | None, _option(_SEARCH, "The batches of sub-problems. On a device each is a job, so they are few.")
+]
 TimeLimitOption = Annotated[float | None, _option(_SEARCH, "Search for this long.", metavar="SECONDS")]
 FormatOption = Annotated[
     Literal["table", "json", "csv", "sln", "tour"], _option(_OUTPUT, "What to print.", "--format")
@@ -98,6 +103,7 @@ def run(
     shots: ShotsOption = None,
     subproblems: SubproblemsOption = None,
     subproblem_size: SizeOption = None,
+    rounds: RoundsOption = None,
     time_limit: TimeLimitOption = None,
     backend: BackendOption = None,
     noise: NoiseOption = None,
@@ -155,6 +161,7 @@ def run(
         shots=shots,
         subproblems=subproblems,
         subproblem_size=subproblem_size,
+        rounds=rounds,
         time_limit=time_limit,
         seed=seed,
         progress=not quiet,

@@ -104,12 +104,18 @@ class Executor:
         return circuits, circuits * (self._shots or 0)
 
     def seconds(
-        self, rows: int, *, gradient: bool, inputs: bool = False, output: Output = "marginals"
+        self,
+        rows: int,
+        *,
+        gradient: bool,
+        inputs: bool = False,
+        output: Output = "marginals",
+        shots: int | None = None,
     ) -> float:
         """Roughly how long a simulator takes for the outputs of ``rows``, and for one ``gradient`` each."""
         self._refresh()
         backward = self._gradient_seconds(rows, 1, output, self._first_wanted(inputs)) if gradient else 0.0
-        return self._driver.seconds(rows, self._shots) + backward
+        return self._driver.seconds(rows, shots or self._shots) + backward
 
     @property
     def faster_way(self) -> str:

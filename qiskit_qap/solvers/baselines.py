@@ -35,14 +35,14 @@ def two_opt(call: SolveCall) -> Result:
     """Exchanges of two items. On a tour, they exchange two cities and reverse nothing."""
     if call.problem.size > _LARGEST_FOR_TWO_OPT:
         raise ValueError(f"SciPy's 2-opt is too slow beyond size {_LARGEST_FOR_TWO_OPT}. Use the method faq.")
-    A, B = _two_matrices(call.problem, "SciPy's 2-opt")
+    A, B = as_two_matrices(call.problem.bounded(), "SciPy's 2-opt")
     starts = (_run_scipy(call, A, B, "2opt").col_ind for _ in itertools.count())
     return _best_of_starts(call, "SciPy's 2-opt (no circuit)", starts)
 
 
 def _faq_starts(call: SolveCall) -> Iterator[Indices]:
     """SciPy cannot be stopped within a start, so each gets only the iterations for which there is time."""
-    A, B = _two_matrices(call.problem, "SciPy's FAQ")
+    A, B = as_two_matrices(call.problem.bounded(), "SciPy's FAQ")
     deadline, iterations = (call.time_limit or math.inf) + GRACE_SECONDS, _FAQ_ITERATIONS
 
     def timed(part: slice, iterations: int) -> tuple[Indices, float]:
@@ -68,7 +68,7 @@ def _faq_starts(call: SolveCall) -> Iterator[Indices]:
 
 def _best_of_starts(call: SolveCall, method: str, starts: Iterator[Indices]) -> Result:
     """The best of SciPy's permutations until the time limit, or of 16 without one."""
-    call.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
+    call.refuse_sampling_options(method)
     problem, work = call.problem, WorkDone()
     budget = SearchBudget(None if call.time_limit else _DEFAULT_STARTS, call.time_limit, call.clock)
     best = (-np.inf, np.arange(problem.size))
@@ -91,7 +91,8 @@ def _run_scipy(call: SolveCall, A: Floats, B: Floats, method: str, **options: An
     )
 
 
-def _two_matrices(problem: QAP, name: str) -> tuple[Floats, Floats]:
+def as_two_matrices(problem: QAP, name: str) -> tuple[Floats, Floats]:
+    """Flows and distances. A tour's items are then its positions, and its places the cities."""
     if isinstance(problem, TSP):
         return np.roll(np.eye(problem.cities), 1, axis=1), problem.distances
     if not isinstance(problem, FlowDistanceQAP) or problem.linear.any():

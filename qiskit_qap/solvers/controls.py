@@ -40,14 +40,12 @@ class NoisyHungarian:
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """The best linear assignment under each of ``shots`` draws of noise."""
-        from scipy.optimize import linear_sum_assignment
+        from qiskit_qap.circuits.decoding import best_assignments
 
         batch = stack(problems)
         count, n = len(batch), batch.size
-        scores = normalise(batch)[0].reshape(count, 1, n, n).swapaxes(2, 3)
-        noisy = scores + self.temperature * np.random.default_rng(seed).gumbel(size=(count, shots, n, n))
-        places = [linear_sum_assignment(costs)[1] for costs in -noisy.reshape(-1, n, n)]
-        return _all_kept(np.array(places).reshape(count, shots, n))
+        noise = self.temperature * np.random.default_rng(seed).gumbel(size=(count, shots, n, n))
+        return _all_kept(best_assignments(normalise(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3)))
 
 
 class ExactSolutions:

@@ -16,10 +16,10 @@ Rule = Literal["nearest", "random", "farthest"]
 def by_insertion(rule: Rule, call: SolveCall) -> Result:
     """One tour, grown from city 0."""
     problem, method = call.problem, f"{rule} insertion (no circuit)"
-    call.refuse(method, "shots", "subproblems", "subproblem_size", "decode")
+    call.refuse_sampling_options(method)
     if not isinstance(problem, TSP):
         raise ValueError(f"{rule.capitalize()} insertion builds tours, and this problem is no TSP.")
-    tour = insertion_tour(problem.distances, rule, call.rng)
+    tour = insertion_tour(problem.bounded().distances, rule, call.rng)
     return Result(problem=problem, assignment=problem.assignment(tour), method=method, starts=1)
 
 

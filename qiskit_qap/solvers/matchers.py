@@ -46,7 +46,7 @@ class Matcher(ABC):
 
     def solve(self, call: SolveCall) -> Result:
         """The whole problem in one pass."""
-        call.refuse(self.name, "shots", "subproblems", "subproblem_size", "decode")
+        call.refuse_sampling_options(self.name)
         assignment = self.propose(call.problem).assignments[0, 0]
         return Result(problem=call.problem, assignment=assignment, method=self.name, starts=1)
 

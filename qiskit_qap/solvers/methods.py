@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, Proposer
+from qiskit_qap.problems import QAP, TSP, Proposer
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import baselines
 from qiskit_qap.solvers.budget import stopwatch
@@ -19,7 +20,7 @@ from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformS
 from qiskit_qap.solvers.published import PUBLISHED_METHODS
 from qiskit_qap.solvers.result import Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
-from qiskit_qap.support import Seed, check_count
+from qiskit_qap.support import RunError, Seed, check_count
 from qiskit_qap.training.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -43,7 +44,45 @@ def _with_model(call: SolveCall) -> Result:
         if not hasattr(model, "on"):
             raise ValueError(f"{model.name} cannot be moved to a backend. Only a circuit model can.")
         model = model.on(call.backend, **call.backend_options)
-    return solve_by_sampling(model, call)
+    result = solve_by_sampling(model, call)
+    if call.backend is not None or getattr(model, "backend", None) is not None:
+        # Ctrl-C must not cost the answer that has been paid for.
+        with suppress(KeyboardInterrupt):
+            result.controls = {name: _control(name, call, result) for name in ("hungarian", "uniform")}
+    return result
+
+
+def _control(method: str, call: SolveCall, result: Result) -> float:
+    """What a method without a circuit reaches with the same sub-problems, rounds and shots."""
+    same_work = SolveCall(
+        problem=call.problem,
+        rng=call.rng,
+        clock=call.clock,
+        report=lambda progress: None,
+        shots=max(result.shots // max(result.subproblems, 1), 1),
+        subproblems=result.subproblems or None,
+        subproblem_size=result.subproblem_size,
+        rounds=result.rounds or None,
+    )
+    return METHODS[method](same_work).objective
+
+
+def _tabu(call: SolveCall) -> Result:
+    from qiskit_qap.solvers.tabu import tabu_search
+
+    return tabu_search(call)
+
+
+def _fast_tsp(call: SolveCall) -> Result:
+    from qiskit_qap.solvers.tour_specialist import specialist_tour
+
+    return specialist_tour(call)
+
+
+def _qubo(call: SolveCall) -> Result:
+    from qiskit_qap.solvers.qubo import penalty_qubo
+
+    return penalty_qubo(call)
 
 
 METHODS: dict[str, Callable[[SolveCall], Result]] = {
@@ -51,6 +90,9 @@ METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "uniform": partial(solve_by_sampling, UniformShots()),
     "hungarian": partial(solve_by_sampling, NoisyHungarian()),
     "exact": partial(solve_by_sampling, ExactSolutions()),
+    "tabu": _tabu,
+    "fast-tsp": _fast_tsp,
+    "qubo": _qubo,
     "faq": baselines.faq,
     "2-opt": baselines.two_opt,
     **PUBLISHED_METHODS,
@@ -67,6 +109,7 @@ def solve(
     shots: int | None = None,
     subproblems: int | None = None,
     subproblem_size: int | None = None,
+    rounds: int | None = None,
     time_limit: float | None = None,
     seed: Seed = None,
     progress: bool = False,
@@ -80,7 +123,8 @@ def solve(
     Args:
         problem: Any :class:`QAP`.
         method: ``"model"``; the same search without a circuit, as ``"uniform"``, ``"hungarian"`` or
-            ``"exact"``; SciPy's ``"faq"`` or ``"2-opt"``; or one of the paper's baselines in ``METHODS``.
+            ``"exact"``; the classical ``"tabu"``, ``"fast-tsp"``, ``"qubo"``, ``"faq"`` or ``"2-opt"``; or
+            one of the paper's baselines in ``METHODS``.
         model: Any :class:`Proposer`. The default is the pretrained CompactQNN on a backend with gate noise,
             and else a pretrained MatchingQNN.
         backend: A Qiskit backend, or ``None`` for the built-in exact simulator.
@@ -88,17 +132,26 @@ def solve(
         shots: For each circuit. The default is 16 for a sub-problem, and 4096 for a whole problem, or 256 on
             a backend.
         subproblems: The search's budget. It gives the same result for the same seed. The default grows with
-            the problem up to 250,000, and is 64 on a backend.
+            the problem up to 250,000. On a real or simulated device it fills ``qpu_seconds``, and on another
+            backend it is 64.
         subproblem_size: The items in a sub-problem. The default is 5, or the nearest size the model takes.
+        rounds: The batches into which the sub-problems are divided. By default there are few and wide ones on
+            a device, where each is a job, and many small ones elsewhere.
         time_limit: Seconds, not counting the compiling of kernels. On the built-in simulator the search uses
             them all, unless ``subproblems`` ends it first.
         seed: For all random numbers.
         progress: Whether to show progress on standard error.
         callback: Called with a :class:`Progress` after each round of a search.
-        **backend_options: For ``model.on``, such as ``qpu_seconds``.
+        **backend_options: For ``model.on``, such as ``qpu_seconds``. The method ``"qubo"`` takes
+            ``sampler``, any ``dimod.Sampler``, and the parameters of its ``sample`` method.
+
+    Returns:
+        The best assignment found, and what it took.
 
     Raises:
-        RunError: No shot passed the error checks, or the backend failed before there was an answer.
+        ValueError: An option is wrong, or the method does not take it or the problem.
+        RunError: No allowed answer was found, no shot passed the error checks, or the backend failed before
+            there was an answer.
 
     Example:
         >>> from qiskit_qap import TSP
@@ -117,7 +170,11 @@ def solve(
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
 
     def report(state: Progress) -> None:
-        show(state.fraction, f"Best so far: {format_number(state.objective)}" if progress else "")
+        if progress:
+            best = (
+                format_number(state.objective) if math.isfinite(state.objective) else "none that is allowed"
+            )
+            show(state.fraction, f"Best so far: {best}")
         if callback:
             callback(state)
 
@@ -136,10 +193,27 @@ def solve(
             subproblem_size=None
             if subproblem_size is None
             else check_count("subproblem_size", subproblem_size, minimum=2),
+            rounds=None if rounds is None else check_count("rounds", rounds),
             time_limit=time_limit,
         )
         if method != "model":
-            call.refuse(f"The method {method}", "model", "backend", *backend_options)
+            call.refuse(
+                f"The method {method}", "model", "backend", *(() if method == "qubo" else backend_options)
+            )
+        if obstacle := problem.obstacle():
+            raise RunError(f"There is no allowed answer. {obstacle}")
         result = METHODS[method](call)
+    _check_allowed(result)
     result.seconds = time.monotonic() - started
     return result
+
+
+def _check_allowed(result: Result) -> None:
+    if not math.isfinite(result.objective):
+        kind = "road" if isinstance(result.problem, TSP) else "pair"
+        early = "" if result.stopped == "finished" else f" It was stopped: {result.stopped.rstrip('.')}."
+        raise RunError(
+            f"No allowed answer was found: the best from {result.method} uses a forbidden {kind}.{early} "
+            "There may be none. To look further, give more time or shots. For the answer with the fewest "
+            f"forbidden {kind}s, give a large number in place of inf."
+        )

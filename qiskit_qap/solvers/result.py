@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, Proposals, Proposer, write_solution
+from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
 from qiskit_qap.problems.files.answers import solution_fields
 from qiskit_qap.solvers.budget import Stopwatch
-from qiskit_qap.support import Indices, RunError
+from qiskit_qap.support import Bits, Indices, RunError
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,13 @@ class SolveCall:
     shots: int | None = None
     subproblems: int | None = None
     subproblem_size: int | None = None
+    rounds: int | None = None
     time_limit: float | None = None
+
+    def refuse_sampling_options(self, method: str, *, but: str = "") -> None:
+        """Raise if an option was given that concerns only proposers."""
+        options = ("shots", "subproblems", "subproblem_size", "rounds", "decode")
+        self.refuse(method, *(option for option in options if option != but))
 
     def refuse(self, method: str, *options: str) -> None:
         """Raise if any of ``options`` was given, rather than ignore it."""
@@ -71,9 +79,13 @@ class WorkDone:
         kept: The candidates that passed the model's error checks.
         subproblems: The sub-problems posed. It is 0 if the problem was not decomposed.
         subproblem_size: Their size.
+        rounds: The batches in which they were posed. On a device, each is a job.
         moves: The candidates that the search accepted.
-        starts: The random assignments from which a search began.
+        starts: The different assignments from which a search began.
+        start_objective: The best objective among them, if a search by sub-problems ran.
         seconds: The wall time.
+        qpu_seconds: The estimated QPU time, if the backend is or imitates a device.
+        measured: Each batch of problems that circuits got, with its bits ``[problem, shot, bit]``.
         stopped: ``"finished"``, ``"time limit"``, ``"interrupted"``, or the message of a backend's error.
     """
 
@@ -83,9 +95,13 @@ class WorkDone:
     kept: int = 0
     subproblems: int = 0
     subproblem_size: int | None = None
+    rounds: int = 0
     moves: int = 0
     starts: int = 0
+    start_objective: float | None = None
     seconds: float = 0.0
+    qpu_seconds: float | None = None
+    measured: list[tuple[ProblemBatch, Bits]] = field(default_factory=list, repr=False, compare=False)
     stopped: str = "finished"
 
     @property
@@ -99,6 +115,8 @@ class WorkDone:
         self.shots += int(proposals.shots)
         self.proposed += proposals.kept.size
         self.kept += int(np.count_nonzero(proposals.kept))
+        if proposals.qpu_seconds is not None:
+            self.qpu_seconds = (self.qpu_seconds or 0.0) + proposals.qpu_seconds
 
     @contextmanager
     def keeping_best(self, *, has_answer: Callable[[], bool]) -> Iterator[None]:
@@ -123,11 +141,14 @@ class Result(WorkDone):
         problem: The problem that was solved.
         assignment: The place of each item, from 0.
         method: What produced it.
+        controls: On a backend, the objectives that the methods ``"hungarian"`` and ``"uniform"`` reached with
+            the same work and no circuit.
     """
 
     problem: QAP
     assignment: Indices
     method: str
+    controls: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.assignment = self.problem.trim(self.assignment)
@@ -149,11 +170,29 @@ class Result(WorkDone):
         """The cities of the tour, or each item's place, by name. It is None if the problem has no names."""
         return solution_fields(self.problem, self.assignment)["names"]
 
+    @cached_property
+    def counts(self) -> list[dict[str, int]]:
+        """Each circuit's raw counts, with bit 0 last as in Qiskit. Discarded shots are among them.
+
+        They are kept for every circuit on a backend, and on the built-in simulator for a whole problem.
+        """
+        from qiskit.primitives import BitArray
+
+        circuits = (shots for _, bits in self.measured for shots in bits)
+        return [BitArray.from_bool_array(shots, order="little").get_counts() for shots in circuits]
+
+    @property
+    def circuit_problems(self) -> list[QAP]:
+        """The problem behind each of ``counts``, for ``model.decode``: reordered, or a sub-problem."""
+        return [problem for batch, _ in self.measured for problem in batch]
+
     @property
     def details(self) -> dict[str, Any]:
         """The method and the work, as plain values for JSON."""
-        work = {name: getattr(self, name) for name in vars(WorkDone())}
-        return {"method": self.method, **work, "kept_share": self.kept_share}
+        work = {name: getattr(self, name) for name in vars(WorkDone()) if name != "measured"}
+        work["start_objective"] = _for_json(self.start_objective)
+        controls = {method: _for_json(objective) for method, objective in self.controls.items()}
+        return {"method": self.method, **work, "kept_share": self.kept_share, "controls": controls}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the answer as .json, .csv, .sln or .tour."""
@@ -164,3 +203,8 @@ class Result(WorkDone):
             f"Result(objective={self.objective:.12g}, method={self.method!r}, "
             f"circuits={self.circuits}, shots={self.shots})"
         )
+
+
+def _for_json(objective: float | None) -> float | None:
+    """JSON has no infinity for a forbidden answer."""
+    return objective if objective is not None and math.isfinite(objective) else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, Traits, normalise
-from qiskit_qap.solvers.budget import SearchBudget
+from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, Traits, normalise, stack
+from qiskit_qap.solvers.planning import announce_simulation, plan_search
 from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
 from qiskit_qap.solvers.shots import ShotSource, distinct
 from qiskit_qap.support import Indices, RunError
@@ -14,9 +14,6 @@ from qiskit_qap.support import Indices, RunError
 _SUBPROBLEM_SIZE = 5
 _SHOTS_FOR_A_SUBPROBLEM = 16
 _SHOTS_FOR_A_WHOLE_PROBLEM, _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND = 4096, 256
-_FEWEST_SUBPROBLEMS, _MOST_SUBPROBLEMS, _SUBPROBLEMS_ON_A_BACKEND = 4_000, 250_000, 64
-# Ends a run with the default budget if the model is far slower than the pretrained one.
-_LONGEST_DEFAULT_RUN_SECONDS = 60
 
 
 def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
@@ -27,25 +24,29 @@ def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
         if not hasattr(proposer, "decode_marginals"):
             raise ValueError(f"decode='marginals' needs a circuit model, unlike {proposer.name}.")
         method += ", decoded from marginals"
-    traits = getattr(proposer, "traits", Traits())
-    work = WorkDone()
+    traits, work = getattr(proposer, "traits", Traits()), WorkDone()
     if size == problem.size:
-        shots = _SHOTS_FOR_A_WHOLE_PROBLEM if traits.fast else _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND
-        source = ShotSource(proposer, call, shots, work, traits)
-        assignment = _solve_whole(source, problem, work)
-        work.stopped = "time limit" if source.cut_short else "finished"
+        shots = call.shots or (
+            _SHOTS_FOR_A_WHOLE_PROBLEM if traits.fast else _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND
+        )
+        announce_simulation(proposer, call, size, 1, shots)
+        assignment = _solve_whole(ShotSource(proposer, call, shots, work, traits), problem, work)
     else:
-        from qiskit_qap.solvers.search.driver import decompose
+        from qiskit_qap.solvers.search.driver import Annealing
 
-        source = ShotSource(proposer, call, _SHOTS_FOR_A_SUBPROBLEM, work, traits)
-        assignment = decompose(source, call, size, _budget(call, traits), work)
+        work.subproblem_size, shots = size, call.shots or _SHOTS_FOR_A_SUBPROBLEM
+        budget, rounds = plan_search(proposer, traits, call, size, shots)
+        search = Annealing(ShotSource(proposer, call, shots, work, traits), call, size, budget, rounds)
+        assignment = search.run(work)
+        if call.subproblems is None and "qpu_seconds" in work.stopped:
+            work.stopped += f" Give subproblems={budget.steps} too, since its default depends on qpu_seconds."
+        if not work.moves:
+            method = f"{search.start_name}, on which {method} did not improve"
     if not work.kept:
         raise RunError(
             f"All {work.proposed:,} shots of {proposer.name} were discarded as errors, so there is no "
             "answer. Take more shots, or use a smaller size or a less noisy backend."
         )
-    if work.subproblems and not work.moves:
-        method = f"a random start, on which {method} did not improve"
     return Result(problem=problem, assignment=assignment, method=method, **vars(work))
 
 
@@ -73,24 +74,14 @@ def piece_size(proposer: Proposer, whole: int, wanted: int | None = None) -> int
     return size
 
 
-def _budget(call: SolveCall, traits: Traits) -> SearchBudget:
-    subproblems, seconds, n = call.subproblems, call.time_limit, call.problem.size
-    if subproblems is None and not traits.fast:
-        # A time limit alone must not run up a bill.
-        subproblems = _SUBPROBLEMS_ON_A_BACKEND
-    elif subproblems is None and seconds is None:
-        wanted = n**3 // 2 if isinstance(call.problem, TSP) else n**4 // 4
-        subproblems = min(max(wanted, _FEWEST_SUBPROBLEMS), _MOST_SUBPROBLEMS)
-        seconds = _LONGEST_DEFAULT_RUN_SECONDS
-    return SearchBudget(subproblems, seconds, call.clock)
-
-
 def _solve_whole(source: ShotSource, problem: QAP, work: WorkDone) -> Indices:
     n = problem.size
     items, places = _label_free_order(problem)
     vertices = (places[:, None] * n + items).ravel()
-    batch = ProblemBatch(problem.K[np.ix_(vertices, vertices)][None], [problem.sign])
+    whole, reordered = stack(problem), np.ix_([0], vertices, vertices)
+    batch = ProblemBatch(whole.K[reordered], whole.signs, whole.true_K[reordered])
     proposals = source.draw(batch)
+    work.stopped = "time limit" if source.cut_short else "finished"
     assignment = np.arange(n)
     if work.kept:
         candidates = distinct(proposals.assignments[proposals.kept])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from qiskit_qap.problems import ProblemBatch, Proposals, Proposer, Traits
@@ -22,30 +24,32 @@ class ShotSource:
 
     Attributes:
         shots: For each problem.
-        cut_short: Whether the time limit left a problem with fewer.
+        widest_batch: The most problems whose shots are worth holding at once.
+        cut_short: Whether the time limit left a problem with fewer shots.
     """
 
     def __init__(
-        self, proposer: Proposer, call: SolveCall, default_shots: int, work: WorkDone, traits: Traits
+        self, proposer: Proposer, call: SolveCall, shots: int, work: WorkDone, traits: Traits
     ) -> None:
-        self._proposer, self._call, self._work = proposer, call, work
-        self.shots, self.cut_short = call.shots or default_shots, False
+        self._proposer, self._call, self._work, self._traits = proposer, call, work, traits
+        self.shots, self.widest_batch, self.cut_short = shots, max(_MOST_SHOTS_AT_ONCE // shots, 1), False
         self._first_shots = _FIRST_SHOTS if traits.fast else _FIRST_SHOTS_ON_A_BACKEND
         # Each call to a device is a job that queues and is paid for, so it is never split.
-        self._splits = not traits.paid
+        self._timed = bool(call.time_limit) and not traits.paid
         self._largest_batch = 0
 
     def allow(self, problems: int) -> int:
         """As many of ``problems`` as the next batch may hold."""
-        if not self._splits:
-            return problems
-        return max(min(problems, _GROWTH * self._largest_batch, _MOST_SHOTS_AT_ONCE // self.shots), 1)
+        # Where that is free, batches grow without a limit too, so that an ample one changes no answer.
+        if self._timed or (self._traits.fast and self._call.rounds is None):
+            return max(min(problems, _GROWTH * self._largest_batch), 1)
+        return problems
 
     def draw(self, batch: ProblemBatch) -> Proposals:
         """Candidates for each problem of ``batch``."""
         self._largest_batch = max(self._largest_batch, len(batch))
         # A larger batch has been sized by the pace of the ones before it.
-        if self._call.time_limit and self._splits and len(batch) == 1 and self.shots > self._first_shots:
+        if self._timed and len(batch) == 1 and self.shots > self._first_shots:
             if self._call.decode == "shots":
                 return self._draw_in_portions(batch)
             if self._call.shots:
@@ -91,8 +95,12 @@ class ShotSource:
             raise ValueError(
                 f"{self._proposer.name} must propose permutations, as an array [problem, shot, item]."
             )
-        checked = Proposals(assignments, kept, proposals.circuits, proposals.shots)
+        checked = replace(proposals, assignments=assignments, kept=kept)
         self._work.add(checked)
+        # A search on the built-in simulator takes millions of shots, which are as easily taken again.
+        few = self._work.subproblem_size is None and self._work.proposed <= _MOST_SHOTS_AT_ONCE
+        if proposals.bits is not None and (few or not self._traits.fast):
+            self._work.measured.append((batch, proposals.bits))
         return checked
 
 

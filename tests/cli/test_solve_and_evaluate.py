@@ -121,3 +121,21 @@ def test_a_printed_file_is_utf_8_and_a_table_suits_the_terminal(cli, monkeypatch
         patch.setattr(sys, "stdout", terminal := io.TextIOWrapper(printed, "ascii", write_through=True))
         assert cli("solve", towns, "--format", form).code == 0
     assert expected in terminal.detach().getvalue()
+
+
+def test_a_noisy_answer_stands_beside_the_controls(cli):
+    arguments = [
+        "solve",
+        EXAMPLES / "clinic.dat",
+        "--noise",
+        0.02,
+        "--subproblem-size",
+        2,
+        "--subproblems",
+        8,
+    ]
+    answer = json.loads(cli(*arguments, "--json").out)
+    hungarian, uniform = answer["controls"]["hungarian"], answer["controls"]["uniform"]
+    out = cli(*arguments).out
+    assert f"No circuit, same shots: {hungarian:.0f} by noisy Hungarians, {uniform:.0f} by uniform" in out
+    assert f"Start: {answer['start_objective']:.0f}\n" in out

@@ -81,7 +81,7 @@ def test_a_rectangular_problem_is_maximised_and_answered_by_name(method):
 @pytest.mark.parametrize("family", ["tsp", "flow-distance"])
 def test_a_counted_budget_repeats_whatever_the_clock_does(clock, family):
     def tick(shots, call):
-        clock.now += 0.4
+        clock.now += 0.3
         return shots
 
     problem = problem_of(family, 30)

@@ -7,60 +7,75 @@ import numpy as np
 from qiskit_qap.problems import QAP, FlowDistanceQAP, ProblemBatch, Proposals
 from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.solvers.search import assignment_kernels as kernels
+from qiskit_qap.solvers.search.greedy import LARGEST_RANDOM_START, greedy_assignment
 from qiskit_qap.support import Floats, Indices
 
-_MOST_CANDIDATES = 24
 _MOST_FIELD_ENTRIES = 10_000_000
-# Differences below this share of a typical cost are rounding errors.
-_ROUNDING = 1e-11
+# A chain takes one sub-problem a round for so many items. More would overtake each other.
+_ITEMS_FOR_A_SUBPROBLEM = 40
+# Differences below this share of the largest cost are rounding errors.
+_ROUNDING = 1e-13
+# What a sub-problem's first item pays for staying, in typical steps.
+_PUSH = 0.9
 
 
 class AssignmentSearch:
     """The :class:`~qiskit_qap.solvers.search.driver.Search` for any problem but a tour."""
 
-    temperatures = (1.0, 0.2)
-
     def __init__(self, problem: QAP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng
-        self._costs = _costs(problem)
-        self.anneal_length = 20 * problem.size**2
-        self.most_chains = min(max(_MOST_FIELD_ENTRIES // problem.size**2, 1), 16)
+        self._costs = as_costs(problem)
+        self.greedy = problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
 
-    def restart(self, chains: int) -> None:
-        places = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
-        field = np.array([_field(self._costs, start) for start in places])
-        cost = np.array([-self._problem.sign * self._problem.objective(start) for start in places])
-        self._ties = _ROUNDING * float(np.median(np.abs(field[field != 0]))) if field.any() else 0.0
+    def chains_for(self, round_size: int) -> float:
+        n = self._problem.size
+        return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / n, _MOST_FIELD_ENTRIES / n**2)
+
+    def temperatures(self, subproblems: float) -> tuple[float, float]:
+        return 3.5, 0.55
+
+    def start(self, chains: int) -> None:
+        if self.greedy:
+            first = start_chains(self._costs, greedy_assignment(self._costs)[None])
+            self.chains = first._make(array.repeat(chains, axis=0) for array in first)
+        else:
+            starts = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
+            self.chains = start_chains(self._costs, starts)
+        self._ties, self._ceiling = rounding_error(self.chains), np.inf
+        if (softened := self._problem.softened()) is not self._problem:
+            # A step onto a penalty is no typical step, and no other one is so large.
+            self._ceiling = 2 * float(np.ptp(_field(as_costs(softened), self.chains.places[0])))
         self._step, self._step_measured_at = 0.0, np.inf
-        self.chains = kernels.Chains(places, field, places.copy(), cost)
 
-    def pose(self, count: int) -> ProblemBatch:
+    def pose(self, allowances: Floats) -> ProblemBatch:
+        self._measure_step()
+        count, self._allowances = len(allowances), self._step * allowances
         self.items = np.empty((count, self._size), dtype=np.intp)
-        draws = self._rng.random((count, self._size, 1 + _MOST_CANDIDATES))
-        kernels.choose_items(self._costs, self.chains, draws, self._ties, self.items)
+        bounds = (self._ties, self._ceiling)
+        kernels.choose_items(self._costs, self.chains, self._allowances, *bounds, self._rng, self.items)
         self.slots = self.chains.places[np.arange(count)[:, None] % len(self.chains.places), self.items]
-        K = np.zeros((count, self._size**2, self._size**2))
-        kernels.extract(self._costs, self.chains, self.items, self.slots, K)
+        K, self.push = np.zeros((count, self._size**2, self._size**2)), _PUSH * self._step
+        kernels.extract(self._costs, self.chains, self.items, self.slots, self.push, self._allowances, K)
         return ProblemBatch(K, np.full(count, -1.0))
 
-    def apply(self, proposals: Proposals, allowances: Floats) -> int:
-        shots = (proposals.assignments, proposals.kept)
-        moves = kernels.apply_shots(
-            self._costs, self.chains, self.items, self.slots, *shots, self._step * allowances
-        )
+    def apply(self, proposals: Proposals) -> int:
+        posed, shots = (self.items, self.slots), (proposals.assignments, proposals.kept)
+        return kernels.apply_shots(self._costs, self.chains, *posed, *shots, self.push, self._allowances)
+
+    def assignment(self, state: Indices) -> Indices:
+        return state
+
+    def _measure_step(self) -> None:
+        """At each new record, where it depends neither on the temperature nor on the proposer."""
         leader = self.chains.best_cost.argmin()
-        if self.chains.best_cost[leader] < self._step_measured_at:
-            # Measured at each new record, where it depends neither on the temperature nor on the proposer.
+        if self.chains.best_cost[leader] < self._step_measured_at - self._ties:
             self._step_measured_at = self.chains.best_cost[leader]
-            places, field = self.chains.places[leader], self.chains.field[leader]
-            self._step = kernels.typical_step(self._costs, places, field, self._ties)
-        return moves
-
-    def best_assignment(self, chain: int) -> Indices:
-        return self.chains.best_places[chain].copy()
+            state = (self.chains.places[leader], self.chains.field[leader])
+            self._step = kernels.typical_step(self._costs, *state, self._ties, self._ceiling) or self._step
 
 
-def _costs(problem: QAP) -> kernels.Costs:
+def as_costs(problem: QAP) -> kernels.Costs:
+    """A problem without infinite entries, in the form that the kernels take."""
     n, sign = problem.size, -problem.sign
     if isinstance(problem, FlowDistanceQAP):
         own = np.outer(problem.flow.diagonal(), problem.distance.diagonal())
@@ -79,7 +94,21 @@ def _costs(problem: QAP) -> kernels.Costs:
     return kernels.Costs(linear, unused, unused, unused, table)
 
 
+def start_chains(costs: kernels.Costs, starts: Indices) -> kernels.Chains:
+    """A chain at each row of ``starts``."""
+    field = np.array([_field(costs, places) for places in starts])
+    chains = kernels.Chains(starts, field, starts.copy(), np.full(len(starts), np.inf))
+    for chain in range(len(starts)):
+        kernels.note_cost(costs, chains, chain)
+    return chains
+
+
+def rounding_error(chains: kernels.Chains) -> float:
+    """The difference of two costs below which they tie."""
+    return _ROUNDING * float(np.abs(chains.field[0]).max())
+
+
 def _field(costs: kernels.Costs, places: Indices) -> Floats:
     if costs.table.size:
         return costs.linear + costs.table[np.arange(len(places)), places].sum(axis=0)
-    return costs.linear + costs.flow @ costs.distance[:, places].T + costs.flow.T @ costs.distance[places]
+    return costs.linear + costs.flow @ costs.distance_back[places] + costs.flow.T @ costs.distance[places]

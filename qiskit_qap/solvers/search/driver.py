@@ -1,11 +1,11 @@
-"""The loop of the decomposition: pose sub-problems, sample them, accept moves, cool down and start again.
+"""The loop of the decomposition: pose sub-problems, sample them, accept moves, and cool down.
 
-An anneal is a race. It starts several chains at random, and drops the worst as it cools, until one is left.
+Several chains anneal side by side. Now and then the worst gives way to a copy of one of the best.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,96 +18,129 @@ from qiskit_qap.solvers.search.tours import TourSearch
 from qiskit_qap.solvers.shots import ShotSource
 from qiskit_qap.support import Floats, Indices
 
-# The simulator runs 16 problems side by side. Larger rounds keep its threads busy, but the sub-problems of
-# one chain then go stale, as earlier moves of the round overtake them.
-_SMALL_ROUND, _LARGE_ROUND, _LARGE_BUDGET, _FEWEST_ROUNDS = 16, 64, 20_000, 8
-# The last part of an anneal, in which the temperature falls to zero.
+# The simulator runs 16 problems side by side, and larger rounds keep its threads busy.
+_SMALL_ROUND, _LARGE_ROUND, _LARGE_BUDGET, _FEWEST_ROUNDS = 16, 64, 20_000, 24
+# The last part of the search, in which the temperature falls to zero.
 _QUENCH = 0.1
+# How often a chain is replaced in a whole search, on average, and the share of chains that are copied.
+_REPLACEMENTS, _COPIED_SHARE = 1.5, 1 / 3
+_FIRST_REVIEW = 4
 
 
 class Search(Protocol):
     """Several chains, each an assignment that moves only to what a shot proposes.
 
     Attributes:
-        anneal_length: The fewest sub-problems that are worth an anneal of their own.
-        most_chains: The chains with which an anneal starts, if the budget allows.
-        temperatures: The first and the last temperature of an anneal, in units of a typical uphill step.
-        chains: A named tuple of arrays whose first axis is the chain. Its ``best_cost`` is each chain's best
-            objective, signed so that lower is better.
+        greedy: Whether the chains start from a greedy construction, and not at random.
+        chains: A named tuple of arrays whose first axis is the chain. Its ``best`` is each chain's best
+            state, and ``best_cost`` the objective there, signed so that lower is better.
     """
 
-    anneal_length: int
-    most_chains: int
-    temperatures: tuple[float, float]
+    greedy: bool
     chains: Any
 
-    def restart(self, chains: int) -> None:
-        """Begin at random assignments."""
+    def chains_for(self, round_size: int) -> float:
+        """The chains over which a round must be spread, so that its moves do not overtake each other."""
 
-    def pose(self, count: int) -> ProblemBatch:
-        """Sub-problems of the chains in turn."""
+    def temperatures(self, subproblems: float) -> tuple[float, float]:
+        """The first and the last, in typical uphill steps, for a chain that gets so many sub-problems."""
 
-    def apply(self, proposals: Proposals, allowances: Floats) -> int:
-        """Make each sub-problem's best move that costs at most so many typical steps. Count the moves."""
+    def start(self, chains: int) -> None:
+        """Make the chains."""
 
-    def best_assignment(self, chain: int) -> Indices:
-        """The best assignment that a chain has had."""
+    def pose(self, allowances: Floats) -> ProblemBatch:
+        """Sub-problems of the chains in turn, whose moves may cost so many typical steps."""
 
+    def apply(self, proposals: Proposals) -> int:
+        """Make each sub-problem's best move within its allowance. Count the moves."""
 
-def decompose(
-    source: ShotSource, call: SolveCall, size: int, budget: SearchBudget, work: WorkDone
-) -> Indices:
-    """The best assignment that annealing finds, with moves from sub-problems of ``size`` items."""
-    problem, rng = call.problem, call.rng
-    search: Search = (
-        TourSearch(problem, size, rng) if isinstance(problem, TSP) else AssignmentSearch(problem, size, rng)
-    )
-    work.subproblem_size = size
-    record = (np.inf, np.arange(problem.size))
-    with work.keeping_best(has_answer=lambda: work.kept > 0):
-        for count, temperature in _rounds(search, problem.size, budget, work):
-            count = source.allow(count)
-            proposals = source.draw(search.pose(count))
-            work.moves += search.apply(proposals, temperature * rng.standard_exponential(count))
-            leader = search.chains.best_cost.argmin()
-            if search.chains.best_cost[leader] < record[0]:
-                record = (float(search.chains.best_cost[leader]), search.best_assignment(leader))
-            work.subproblems += count
-            budget.spend(count)
-            call.report(Progress(budget.fraction, -problem.sign * record[0], budget.used))
-        work.stopped = "time limit" if source.cut_short else budget.ending
-    return record[1]
+    def assignment(self, state: Indices) -> Indices:
+        """The assignment that a chain's state stands for."""
 
 
-def _rounds(search: Search, n: int, budget: SearchBudget, work: WorkDone) -> Iterator[tuple[int, float]]:
-    """Start and thin the chains, and yield each round's number of sub-problems and its temperature."""
-    hot, cold = search.temperatures
-    while budget.fraction < 1:
-        used_before, fraction_before, phase = budget.used, budget.fraction, 0.0
-        chains = _affordable_chains(search, n, budget.expected_total() - used_before)
-        search.restart(chains)
-        work.starts += chains
-        while phase < 1:
-            yield _round_size(budget), hot * (cold / hot) ** phase * min(1, (1 - phase) / _QUENCH)
-            # What is left is shared among a whole number of anneals, so that the last one ends cold too.
-            available = budget.expected_total() - used_before
-            anneals = max(available // search.anneal_length, 1)
-            phase = min(anneals * (budget.fraction - fraction_before) / (1 - fraction_before), 1)
-            _keep_leaders(search, round(_affordable_chains(search, n, available) ** (1 - phase)))
+class Annealing:
+    """One search, with moves from sub-problems of ``size`` items.
 
+    Args:
+        rounds: The batches into which the budget is divided. By default there are many small ones.
+    """
 
-def _affordable_chains(search: Search, n: int, subproblems: int) -> int:
-    """A chain needs a first descent before its cost says anything about its prospects."""
-    return min(max(int(subproblems / (2 * n**1.5)), 1), search.most_chains)
+    def __init__(
+        self, source: ShotSource, call: SolveCall, size: int, budget: SearchBudget, rounds: int | None
+    ) -> None:
+        self._source, self._call, self._budget, self._rounds = source, call, budget, rounds
+        self._bounded = problem = call.problem.bounded()
+        self._search: Search = (
+            TourSearch(problem, size, call.rng)
+            if isinstance(problem, TSP)
+            else AssignmentSearch(problem, size, call.rng)
+        )
+        self._cost, self._replacements_due = np.inf, 0.0
 
+    @property
+    def start_name(self) -> str:
+        return "a greedy start" if self._search.greedy else "a random start"
 
-def _round_size(budget: SearchBudget) -> int:
-    if budget.steps is None or budget.steps > _LARGE_BUDGET:
-        return budget.allow(_LARGE_ROUND)
-    return budget.allow(min(max(budget.steps // _FEWEST_ROUNDS, 1), _SMALL_ROUND))
+    def run(self, work: WorkDone) -> Indices:
+        """The best assignment found."""
+        search, budget = self._search, self._budget
+        search.start(chains := self._chain_count(self._round_size(0)))
+        self._note_record()
+        work.starts, work.start_objective = 1 if search.greedy else chains, self._objective
+        with work.keeping_best(has_answer=lambda: work.kept > 0):
+            while (before := budget.fraction) < 1:
+                count = budget.allow(self._source.allow(self._round_size(work.rounds)))
+                allowances = self._temperature() * self._call.rng.standard_exponential(count)
+                work.moves += search.apply(self._source.draw(search.pose(allowances)))
+                self._note_record()
+                work.subproblems, work.rounds = work.subproblems + count, work.rounds + 1
+                budget.spend(count)
+                self._call.report(Progress(budget.fraction, self._objective, budget.used))
+                # A time limit shows only by and by how many chains it affords.
+                if work.rounds >= _FIRST_REVIEW and work.rounds.bit_count() == 1 and self._rounds is None:
+                    chains = self._chain_count(self._round_size(work.rounds))
+                self._select(budget.fraction - before, chains)
+            work.stopped = "time limit" if self._source.cut_short else budget.ending
+        return search.assignment(self._best)
 
+    def _round_size(self, rounds_done: int) -> int:
+        total = self._budget.expected_total()
+        if self._rounds and self._budget.steps:
+            return math.ceil((self._budget.steps - self._budget.used) / max(self._rounds - rounds_done, 1))
+        size = _LARGE_ROUND if total > _LARGE_BUDGET else min(max(total // _FEWEST_ROUNDS, 1), _SMALL_ROUND)
+        return min(size, self._source.widest_batch)
 
-def _keep_leaders(search: Search, count: int) -> None:
-    if count < len(search.chains.best_cost):
-        leaders = np.argsort(search.chains.best_cost, kind="stable")[:count]
-        search.chains = search.chains._make(array[leaders] for array in search.chains)
+    def _chain_count(self, round_size: int) -> int:
+        # Each chain needs at least a first descent.
+        affordable = self._budget.expected_total() / (self._bounded.size**1.5 / 4)
+        return max(round(min(self._search.chains_for(round_size), round_size, affordable)), 1)
+
+    def _temperature(self) -> float:
+        hot, cold = self._search.temperatures(self._budget.expected_total() / len(self._search.chains.best))
+        if self._budget.steps is None and not self._budget.fraction:
+            # The clock has not shown the pace yet.
+            return 0.0
+        phase = self._budget.fraction
+        return hot * (cold / hot) ** phase * min(1, (1 - phase) / _QUENCH)
+
+    def _note_record(self) -> None:
+        chains, problem = self._search.chains, self._call.problem
+        leader = chains.best_cost.argmin()
+        if (cost := float(chains.best_cost[leader])) < self._cost:
+            self._cost, self._best = cost, chains.best[leader].copy()
+            if self._bounded is problem:
+                self._objective = -problem.sign * cost
+            else:
+                self._objective = problem.objective(self._search.assignment(self._best))
+
+    def _select(self, progress: float, count: int) -> None:
+        """Leave ``count`` chains, and replace as many of the worst as are due."""
+        chains = self._search.chains
+        replaced, self._replacements_due = divmod(
+            self._replacements_due + _REPLACEMENTS * progress * count, 1
+        )
+        staying = max(min(count - int(replaced), len(chains.best)), 1)
+        if staying < max(count, len(chains.best)):
+            ranking = np.argsort(chains.best_cost, kind="stable")[:staying]
+            copied = self._call.rng.choice(ranking[: max(int(_COPIED_SHARE * count), 1)], count - staying)
+            self._search.chains = chains._make(array[np.concatenate([ranking, copied])] for array in chains)

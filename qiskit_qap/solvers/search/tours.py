@@ -6,64 +6,83 @@ import numpy as np
 
 from qiskit_qap.problems import TSP, ProblemBatch, Proposals
 from qiskit_qap.solvers.search import tour_kernels as kernels
+from qiskit_qap.solvers.search.greedy import LARGEST_RANDOM_START, greedy_tour
 from qiskit_qap.support import Floats, Indices
 
 _NEIGHBOURS, _NEIGHBOURS_FOR_A_STEP = 40, 9
+# A chain takes one sub-problem a round for so many cities. More would overtake each other.
+_CITIES_FOR_A_SUBPROBLEM = 6
+# What a sub-problem's first cut edge pays for staying, in typical steps.
+_PUSH = 2.5
+_ROWS_AT_ONCE = 128
 
 
 class TourSearch:
     """The :class:`~qiskit_qap.solvers.search.driver.Search` for a TSP."""
 
-    temperatures = (0.7, 0.12)
-    most_chains = 8
-
     def __init__(self, problem: TSP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng
         distances = problem.distances
-        self._symmetric = _is_symmetric(distances)
-        self._near = np.array([_nearest(row, city) for city, row in enumerate(distances)])
-        self._step = _typical_step(
-            np.take_along_axis(distances, self._near[:, :_NEIGHBOURS_FOR_A_STEP], axis=1)
-        )
-        self.anneal_length = 8 * problem.size**2
+        near = np.array([_nearest(row, city) for city, row in enumerate(distances)])
+        nearest = np.take_along_axis(distances, near, axis=1)
+        self._roads = kernels.Roads(distances, near, nearest, is_symmetric(distances))
+        ordinary = nearest == np.take_along_axis(problem.softened().distances, near, axis=1)
+        self._step = _typical_step(nearest[:, :_NEIGHBOURS_FOR_A_STEP], ordinary[:, :_NEIGHBOURS_FOR_A_STEP])
+        self.push = _PUSH * self._step
+        self.greedy = problem.size > LARGEST_RANDOM_START
 
-    def restart(self, chains: int) -> None:
-        cities = np.array([self._rng.permutation(self._problem.cities) for _ in range(chains)])
-        lengths = np.array([self._problem.length(tour) for tour in cities])
-        self.chains = kernels.Tours(cities, cities.argsort(axis=1), cities.copy(), lengths)
+    def chains_for(self, round_size: int) -> float:
+        return round_size * _CITIES_FOR_A_SUBPROBLEM / self._problem.cities
 
-    def pose(self, count: int) -> ProblemBatch:
-        cuts = self._size + 1
+    def temperatures(self, subproblems: float) -> tuple[float, float]:
+        # A short anneal must not melt what it has no time to repair.
+        hot = min(0.26 * (subproblems / self._problem.cities) ** 0.5, 2.5)
+        return hot, min(hot / 6, 0.2)
+
+    def start(self, chains: int) -> None:
+        distances, near, _, symmetric = self._roads
+        if self.greedy:
+            cities = np.tile(greedy_tour(distances, near, symmetric), (chains, 1))
+        else:
+            cities = np.array([self._rng.permutation(len(distances)) for _ in range(chains)])
+        lengths = distances[cities, np.roll(cities, -1, axis=1)].sum(axis=1)
+        self.chains = kernels.Tours(cities, cities.argsort(axis=1), lengths, cities.copy(), lengths.copy())
+
+    def pose(self, allowances: Floats) -> ProblemBatch:
+        count, cuts, self._allowances = len(allowances), self._size + 1, self._step * allowances
         self.pieces = kernels.Pieces(
             *(np.empty((count, width), dtype=np.intp) for width in (2 * cuts, cuts, cuts))
         )
-        kernels.cut(self.chains, self._near, self._symmetric, self._rng.random((count, cuts, 3)), self.pieces)
+        kernels.cut(self._roads, self.chains, self._allowances, self._rng, self.pieces)
         K = np.zeros((count, self._size**2, self._size**2))
-        kernels.extract(self._problem.distances, self.pieces, K)
+        kernels.extract(self._roads.distances, self.pieces, self.push, self._allowances, K)
         return ProblemBatch(K, np.full(count, -1.0))
 
-    def apply(self, proposals: Proposals, allowances: Floats) -> int:
-        state = (self._problem.distances, self.chains, self._symmetric, self.pieces)
-        return kernels.apply_shots(*state, proposals.assignments, proposals.kept, self._step * allowances)
+    def apply(self, proposals: Proposals) -> int:
+        shots = (proposals.assignments, proposals.kept)
+        return kernels.apply_shots(self._roads, self.chains, self.pieces, *shots, self.push, self._allowances)
 
-    def best_assignment(self, chain: int) -> Indices:
-        return self._problem.assignment(self.chains.best_cities[chain])
+    def assignment(self, state: Indices) -> Indices:
+        return self._problem.assignment(state)
 
 
-def _is_symmetric(distances: Floats) -> bool:
-    """Up to rounding errors, and row by row so that no second matrix is held."""
-    return all(np.allclose(row[:k], distances[:k, k], rtol=1e-9, atol=0) for k, row in enumerate(distances))
+def is_symmetric(distances: Floats) -> bool:
+    """Up to rounding errors, and in strips so that no second matrix is held."""
+    strips = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(distances), _ROWS_AT_ONCE))
+    pairs = ((distances[rows, : rows.stop], distances[: rows.stop, rows].T) for rows in strips)
+    return all(np.array_equal(*pair) or np.allclose(*pair, rtol=1e-9, atol=0) for pair in pairs)
 
 
 def _nearest(distances: Floats, city: int) -> Indices:
     """The other cities that are closest to ``city``, closest first."""
     reach = np.partition(distances, min(_NEIGHBOURS, len(distances) - 1))[: _NEIGHBOURS + 1].max()
     within = np.flatnonzero(distances <= reach)
-    within = within[within != city]
+    # Of cities at one distance, each lists those that follow it. Otherwise all would list the same few.
+    within = np.concatenate([within[within > city], within[within < city]])
     return within[np.argsort(distances[within], kind="stable")[:_NEIGHBOURS]]
 
 
-def _typical_step(nearest: Floats) -> float:
-    """What it usually costs to leave a city by another short edge than its shortest. No offset changes it."""
-    detours = nearest.mean(axis=1) - nearest[:, 0]
+def _typical_step(nearest: Floats, ordinary: np.ndarray) -> float:
+    """What it usually costs to leave a city by another short edge than its shortest, penalties aside."""
+    detours = (nearest - nearest[:, :1]).sum(axis=1, where=ordinary) / np.maximum(ordinary.sum(axis=1), 1)
     return float(np.median(detours[detours > 0])) if (detours > 0).any() else 0.0

@@ -1,0 +1,76 @@
+import json
+
+import numpy as np
+import pytest
+from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
+
+from qiskit_qap import CompactQNN, solve
+from qiskit_qap.problems import brute_force, random_problems
+from qiskit_qap.runtime import TrajectoryBackend
+from qiskit_qap.runtime.ibm import polling
+from tests.runtime.stand_in import Client, connect
+
+PROBLEM = random_problems("flow-distance", 7, 1, seed=0)[0]
+
+
+@pytest.fixture(scope="module")
+def device():
+    return TrajectoryBackend(FakeGuadalupeV2())
+
+
+@pytest.fixture
+def client(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(polling, "_FIRST_PAUSE_SECONDS", 1e-4)
+    return Client(tmp_path / "service", seconds=2)
+
+
+def test_few_wide_rounds_fill_the_default_budget(device):
+    seen = []
+    result = solve(PROBLEM, backend=device, subproblem_size=3, seed=0, callback=seen.append)
+    widths = np.diff([0, *(state.steps for state in seen)])
+    assert 57 < result.qpu_seconds <= 60
+    assert (result.rounds, result.stopped) == (len(widths), "finished")
+    assert 15 <= result.rounds <= 25
+    assert 100 < widths.min() >= widths.max() - 1
+    assert result.objective == pytest.approx(brute_force(PROBLEM)[1][0])
+    assert result.controls == pytest.approx({"hungarian": result.objective, "uniform": result.objective})
+
+
+@pytest.mark.parametrize("options", [{}, {"rounds": 3}, {"shots": 200}, {"time_limit": 1000}])
+def test_any_budget_is_filled_and_kept(device, options):
+    result = solve(PROBLEM, backend=device, subproblem_size=3, qpu_seconds=15, seed=0, **options)
+    assert 12 < result.qpu_seconds <= 15
+    assert result.rounds == options.get("rounds", result.rounds)
+
+
+def test_a_result_keeps_counts_that_decode_to_its_answer(device, tmp_path):
+    problem, model = random_problems("lawler", 3, 1, seed=0)[0], CompactQNN.pretrained()
+    result = solve(problem, backend=device, shots=50, seed=0)
+    (counts,), (posed,) = result.counts, result.circuit_problems
+    assert sum(counts.values()) == 50
+    decoded = model.decode(posed, counts).assignments[0]
+    assert max(map(posed.objective, decoded)) == pytest.approx(result.objective)
+    result.save(tmp_path / "answer.json")
+    assert 2 < json.loads((tmp_path / "answer.json").read_text())["qpu_seconds"] == result.qpu_seconds < 2.1
+
+
+def test_a_search_keeps_the_counts_of_every_circuit(device):
+    result = solve(PROBLEM, backend=device, subproblem_size=3, subproblems=10, seed=0)
+    assert [sum(counts.values()) for counts in result.counts] == [16] * 10
+    assert [posed.size for posed in result.circuit_problems] == [3] * 10
+
+
+def test_the_simulator_has_no_qpu_time_and_no_controls():
+    result = solve(PROBLEM, subproblem_size=3, subproblems=10, rounds=2, seed=0)
+    assert (result.qpu_seconds, result.controls, result.counts, result.rounds) == (None, {}, [], 2)
+
+
+def test_a_real_device_gets_one_job_a_round_and_resumes(client):
+    client.seconds = 3
+    options = {"subproblem_size": 2, "shots": 2, "seed": 0}
+    cut = solve(PROBLEM, backend=connect(client), qpu_seconds=7.1, **options)
+    assert (cut.rounds, len(client.jobs), client.charge) == (2, 2, 6)
+    planned = int(cut.stopped.split("subproblems=")[1].split()[0])
+    whole = solve(PROBLEM, backend=connect(client), qpu_seconds=20, subproblems=planned, **options)
+    assert (whole.rounds, len(client.jobs), whole.stopped) == (3, 3, "finished")
