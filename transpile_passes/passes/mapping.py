@@ -10,7 +10,7 @@ from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import CouplingMap, Layout, Target, TransformationPass
 
 from transpile_passes.routing.device import Device
-from transpile_passes.routing.program import Outline
+from transpile_passes.routing.outline import Outline
 from transpile_passes.synthesis.flags import VERTEX
 
 if TYPE_CHECKING:

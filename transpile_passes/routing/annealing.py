@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from transpile_passes.routing.moves import Patch, excess, inner_kernel, step_sites
-from transpile_passes.routing.program import Integers, Program
+from transpile_passes.routing.outline import Agenda, Integers
 
 Floats = NDArray[np.float64]
 
@@ -76,24 +76,24 @@ def anneal_patch(
 
 
 @inner_kernel
-def _start_cost(program: Program, patch: Patch, sites: Integers, weights: Floats) -> float:
+def _start_cost(agenda: Agenda, patch: Patch, sites: Integers, weights: Floats) -> float:
     total = 0.0
     for step in range(len(weights)):
-        a, b, c = step_sites(program, sites, step)
+        a, b, c = step_sites(agenda, sites, step)
         total += weights[step] * excess(patch, a, b, c)
     return total
 
 
 @inner_kernel
 def anneal_start(
-    program: Program, patch: Patch, sites: Integers, free: Integers, weights: Floats, draws: Floats
+    agenda: Agenda, patch: Patch, sites: Integers, free: Integers, weights: Floats, draws: Floats
 ) -> None:
     """Exchange the sites of ``free`` qubits, in place, to shorten the first steps. A turn takes 3 draws."""
-    cost = _start_cost(program, patch, sites, weights)
+    cost = _start_cost(agenda, patch, sites, weights)
     for turn in range(len(draws)):
         a, b = free[int(draws[turn, 0] * len(free))], free[int(draws[turn, 1] * len(free))]
         sites[a], sites[b] = sites[b], sites[a]
-        trial = _start_cost(program, patch, sites, weights)
+        trial = _start_cost(agenda, patch, sites, weights)
         if _accepts(trial - cost, 1.0, draws, turn):
             cost = trial
         else:

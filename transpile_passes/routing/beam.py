@@ -21,7 +21,7 @@ from transpile_passes.routing.moves import (
     Patch,
     State,
 )
-from transpile_passes.routing.program import Integers, Program
+from transpile_passes.routing.outline import Agenda, Integers
 from transpile_passes.routing.scoring import NO_BAR, RING
 
 _REACH = 2
@@ -40,8 +40,8 @@ class _Finish(NamedTuple):
 class BeamSearch:
     """One search. ``zeroed`` says that a qubit is at zero until its first gate."""
 
-    def __init__(self, program: Program, patch: Patch, *, width: int, zeroed: bool) -> None:
-        self._program, self._patch, self._width, self._zeroed = program, patch, width, zeroed
+    def __init__(self, agenda: Agenda, patch: Patch, *, width: int, zeroed: bool) -> None:
+        self._program, self._patch, self._width, self._zeroed = agenda, patch, width, zeroed
         sites = len(patch.degree)
         self._pool = np.zeros((RING * width, TOTALS + 1, max(sites, LOGGED + 1)), np.int64)
         self._queue = scoring.Queue(
@@ -50,7 +50,7 @@ class BeamSearch:
         self._outlook = scoring.Outlook.empty(len(patch.couplers))
         # It remembers earlier turns too, so that the beam climbs out of a hollow instead of circling in it.
         self._seen = np.zeros(256 * width + 1, np.int64)
-        self._woken = np.zeros(len(program.cost) + sites + 3, np.int64)
+        self._woken = np.zeros(len(agenda.cost) + sites + 3, np.int64)
         self._no_log = np.zeros((0, 2), np.int64)
         self._history = [np.zeros(0, np.int64)]
 

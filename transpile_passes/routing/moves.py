@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from transpile_passes.jit import jit
-from transpile_passes.routing.program import SWAP_COST, Integers, Program
+from transpile_passes.routing.outline import SWAP_COST, Agenda, Integers
 from transpile_passes.synthesis.flags import LINES
 
 State = Integers
@@ -47,43 +47,43 @@ class Patch(NamedTuple):
 
 
 @inner_kernel
-def open_slot(program: Program, state: State, qubit: int) -> int:
+def open_slot(agenda: Agenda, state: State, qubit: int) -> int:
     slot = state[SLOT, qubit]
-    return slot + (state[DONE, qubit] == program.full[slot])
+    return slot + (state[DONE, qubit] == agenda.full[slot])
 
 
 @inner_kernel
-def is_done(program: Program, state: State, step: int) -> bool:
-    qubit, slot = program.qubits[step, 0], program.slots[step, 0]
+def is_done(agenda: Agenda, state: State, step: int) -> bool:
+    qubit, slot = agenda.qubits[step, 0], agenda.slots[step, 0]
     reached = state[SLOT, qubit]
-    return reached > slot or (reached == slot and state[DONE, qubit] & program.bits[step, 0] != 0)
+    return reached > slot or (reached == slot and state[DONE, qubit] & agenda.bits[step, 0] != 0)
 
 
 @inner_kernel
-def is_ready(program: Program, state: State, step: int) -> bool:
+def is_ready(agenda: Agenda, state: State, step: int) -> bool:
     for operand in range(3):
-        qubit = program.qubits[step, operand]
-        if qubit >= 0 and open_slot(program, state, qubit) != program.slots[step, operand]:
+        qubit = agenda.qubits[step, operand]
+        if qubit >= 0 and open_slot(agenda, state, qubit) != agenda.slots[step, operand]:
             return False
-    return not is_done(program, state, step)
+    return not is_done(agenda, state, step)
 
 
 @inner_kernel
-def ready_gate(program: Program, state: State, qubit: int, other: int) -> int:
+def ready_gate(agenda: Agenda, state: State, qubit: int, other: int) -> int:
     """The two-qubit gate that could run now if these qubits were neighbours, or -1."""
-    step = program.partner[open_slot(program, state, qubit), other]
-    return step if step >= 0 and is_ready(program, state, step) else -1
+    step = agenda.partner[open_slot(agenda, state, qubit), other]
+    return step if step >= 0 and is_ready(agenda, state, step) else -1
 
 
 @inner_kernel
-def swap_kind(program: Program, state: State, first: int, second: int, zeroed: bool) -> tuple[int, int]:
+def swap_kind(agenda: Agenda, state: State, first: int, second: int, zeroed: bool) -> tuple[int, int]:
     """The cheapest way to swap two qubits, and its cost."""
     # A gate that has run can still be put off until now, if all that ran since commutes with it.
-    step = program.partner[state[SLOT, first], second]
-    if step >= 0 and step == program.partner[state[SLOT, second], first]:
-        unmerged = state[UNMERGED, program.qubits[step, 0]] & program.bits[step, 0]
-        if unmerged and program.swap_cost[step] < SWAP_COST:
-            return step, program.swap_cost[step]
+    step = agenda.partner[state[SLOT, first], second]
+    if step >= 0 and step == agenda.partner[state[SLOT, second], first]:
+        unmerged = state[UNMERGED, agenda.qubits[step, 0]] & agenda.bits[step, 0]
+        if unmerged and agenda.swap_cost[step] < SWAP_COST:
+            return step, agenda.swap_cost[step]
     first_zero, second_zero = zeroed and state[DONE, first] == 0, zeroed and state[DONE, second] == 0
     if first_zero and second_zero:
         # It takes no gate, but the search advances only by what is spent.
@@ -94,8 +94,8 @@ def swap_kind(program: Program, state: State, first: int, second: int, zeroed: b
 
 
 @inner_kernel
-def vertex_ends(program: Program, step: int, middle: int) -> tuple[int, int]:
-    a, b, c = program.qubits[step, 0], program.qubits[step, 1], program.qubits[step, 2]
+def vertex_ends(agenda: Agenda, step: int, middle: int) -> tuple[int, int]:
+    a, b, c = agenda.qubits[step, 0], agenda.qubits[step, 1], agenda.qubits[step, 2]
     return (b if a == middle else a), (b if c == middle else c)
 
 
@@ -115,8 +115,8 @@ def excess(patch: Patch, a: int, b: int, c: int) -> int:
 
 
 @inner_kernel
-def step_sites(program: Program, sites: Integers, step: int) -> tuple[int, int, int]:
-    a, b, c = program.qubits[step, 0], program.qubits[step, 1], program.qubits[step, 2]
+def step_sites(agenda: Agenda, sites: Integers, step: int) -> tuple[int, int, int]:
+    a, b, c = agenda.qubits[step, 0], agenda.qubits[step, 1], agenda.qubits[step, 2]
     return sites[a], sites[b], (sites[c] if c >= 0 else -1)
 
 
@@ -128,16 +128,16 @@ def _log(state: State, log: Integers, step: int, move: int) -> None:
 
 
 @inner_kernel
-def _complete(program: Program, state: State, step: int) -> None:
+def _complete(agenda: Agenda, state: State, step: int) -> None:
     for operand in range(3):
-        qubit = program.qubits[step, operand]
+        qubit = agenda.qubits[step, operand]
         if qubit >= 0:
-            if state[SLOT, qubit] != program.slots[step, operand]:
+            if state[SLOT, qubit] != agenda.slots[step, operand]:
                 state[SLOT, qubit] += 1
                 state[DONE, qubit] = state[UNMERGED, qubit] = 0
-            state[DONE, qubit] |= program.bits[step, operand]
-            state[UNMERGED, qubit] |= program.bits[step, operand]
-    state[TOTALS, PROGRESS] += program.cost[step]
+            state[DONE, qubit] |= agenda.bits[step, operand]
+            state[UNMERGED, qubit] |= agenda.bits[step, operand]
+    state[TOTALS, PROGRESS] += agenda.cost[step]
 
 
 @inner_kernel
@@ -152,58 +152,54 @@ def _put(state: State, qubit: int, site: int) -> None:
 
 
 @inner_kernel
-def _next_gate(program: Program, patch: Patch, state: State, qubit: int) -> int:
-    step = program.lone[open_slot(program, state, qubit)]
+def _next_gate(agenda: Agenda, patch: Patch, state: State, qubit: int) -> int:
+    step = agenda.lone[open_slot(agenda, state, qubit)]
     if step >= 0:
-        return step if program.cost[step] == 0 and is_ready(program, state, step) else -1
+        return step if agenda.cost[step] == 0 and is_ready(agenda, state, step) else -1
     site = state[SITE, qubit]
     for k in range(patch.degree[site]):
-        step = ready_gate(program, state, qubit, state[HOLDER, patch.neighbours[site, k]])
+        step = ready_gate(agenda, state, qubit, state[HOLDER, patch.neighbours[site, k]])
         if step >= 0:
             break
     return step
 
 
 @inner_kernel
-def run_gates(
-    program: Program, patch: Patch, state: State, woken: Integers, count: int, log: Integers
-) -> None:
+def run_gates(agenda: Agenda, patch: Patch, state: State, woken: Integers, count: int, log: Integers) -> None:
     """Run all two-qubit gates that can run, starting from the first ``count`` qubits in ``woken``."""
     while count:
         qubit = woken[count - 1]
-        step = _next_gate(program, patch, state, qubit)
+        step = _next_gate(agenda, patch, state, qubit)
         if step < 0:
             count -= 1
             continue
-        other = program.qubits[step, 0] + program.qubits[step, 1] - qubit
-        _complete(program, state, step)
-        _pay(state, program.cost[step], patch.price[state[SITE, qubit], state[SITE, other]])
+        other = agenda.qubits[step, 0] + agenda.qubits[step, 1] - qubit
+        _complete(agenda, state, step)
+        _pay(state, agenda.cost[step], patch.price[state[SITE, qubit], state[SITE, other]])
         _log(state, log, step, NO_MOVE)
         woken[count] = other
         count += 1
-    while state[TOTALS, HEAD] < len(program.cost) and is_done(program, state, state[TOTALS, HEAD]):
+    while state[TOTALS, HEAD] < len(agenda.cost) and is_done(agenda, state, state[TOTALS, HEAD]):
         state[TOTALS, HEAD] += 1
 
 
 @inner_kernel
-def _run_vertex(
-    program: Program, patch: Patch, state: State, move: int, line: Integers, log: Integers
-) -> None:
+def _run_vertex(agenda: Agenda, patch: Patch, state: State, move: int, line: Integers, log: Integers) -> None:
     middle, order = divmod(move - len(patch.couplers), len(ORDERS))
-    step = program.lone[open_slot(program, state, middle)]
-    left, right = vertex_ends(program, step, middle)
+    step = agenda.lone[open_slot(agenda, state, middle)]
+    left, right = vertex_ends(agenda, step, middle)
     line[0], line[1], line[2] = left, middle, right
     sites = (state[SITE, left], state[SITE, middle], state[SITE, right])
     for k in range(3):
         _put(state, line[ORDERS[order, k]], sites[k])
-    _complete(program, state, step)
-    _pay(state, program.cost[step] + (order > 0), line_price(patch, sites))
+    _complete(agenda, state, step)
+    _pay(state, agenda.cost[step] + (order > 0), line_price(patch, sites))
     _log(state, log, step, move)
 
 
 @inner_kernel
 def make_move(
-    program: Program,
+    agenda: Agenda,
     patch: Patch,
     state: State,
     move: int,
@@ -215,9 +211,9 @@ def make_move(
     if move < len(patch.couplers):
         here, there = patch.couplers[move, 0], patch.couplers[move, 1]
         first, second = state[HOLDER, here], state[HOLDER, there]
-        kind, cost = swap_kind(program, state, first, second, zeroed)
+        kind, cost = swap_kind(agenda, state, first, second, zeroed)
         if kind >= 0:
-            state[UNMERGED, program.qubits[kind, 0]] &= ~program.bits[kind, 0]
+            state[UNMERGED, agenda.qubits[kind, 0]] &= ~agenda.bits[kind, 0]
         _put(state, first, there)
         _put(state, second, here)
         _pay(state, cost, patch.price[here, there])
@@ -225,6 +221,6 @@ def make_move(
         woken[0], woken[1] = first, second
         count = 2
     else:
-        _run_vertex(program, patch, state, move, woken, log)
+        _run_vertex(agenda, patch, state, move, woken, log)
         count = 3
-    run_gates(program, patch, state, woken, count, log)
+    run_gates(agenda, patch, state, woken, count, log)

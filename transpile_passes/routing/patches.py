@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import shortest_path
 from transpile_passes.routing.annealing import Floats, Lattice, anneal_patch
 from transpile_passes.routing.device import Device
 from transpile_passes.routing.moves import UNIT, Patch
-from transpile_passes.routing.program import Integers
+from transpile_passes.routing.outline import Integers
 
 # Couplers this many times worse than the median are left out, unless the circuit needs them to fit.
 _CUT = 6.0

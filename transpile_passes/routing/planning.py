@@ -13,7 +13,7 @@ from transpile_passes.routing.annealing import anneal_start
 from transpile_passes.routing.beam import BeamSearch
 from transpile_passes.routing.device import Device
 from transpile_passes.routing.moves import Patch
-from transpile_passes.routing.program import Integers, Program, Step, pack
+from transpile_passes.routing.outline import Agenda, Integers, RoutingStep, pack
 
 # The beam's width at each optimisation level. It narrows in proportion once gates times qubits pass the
 # budget, which is about the size of the three-block model at n = 6.
@@ -41,7 +41,12 @@ class Route:
 
 @lru_cache(maxsize=32)
 def plan_route(
-    steps: tuple[Step, ...], device: Device, fixed: tuple[int, ...], zeroed: bool, level: int, seed: int
+    steps: tuple[RoutingStep, ...],
+    device: Device,
+    fixed: tuple[int, ...],
+    zeroed: bool,
+    level: int,
+    seed: int,
 ) -> Route:
     """The best route found. The circuit's first qubits start on the physical qubits in ``fixed``."""
     rng = np.random.default_rng(seed)
@@ -61,11 +66,11 @@ def plan_route(
     bystanders = sorted({qubit for step in steps for qubit in step.qubits}.difference(qubits))
     qubits += bystanders
     labels = {qubit: label for label, qubit in enumerate(qubits)}
-    program, patch = pack(steps, labels, len(qubits)), patches.build_patch(errors, members, len(bystanders))
+    agenda, patch = pack(steps, labels, len(qubits)), patches.build_patch(errors, members, len(bystanders))
 
-    starts = _starts(program, patch, [labels[qubit] for qubit in free], rng)
+    starts = _starts(agenda, patch, [labels[qubit] for qubit in free], rng)
     width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _BUDGET / (gates * len(qubits)))))
-    start, log = BeamSearch(program, patch, width=width, zeroed=zeroed).run(starts)
+    start, log = BeamSearch(agenda, patch, width=width, zeroed=zeroed).run(starts)
     for qubit in free:
         layout[qubit] = members[start[labels[qubit]]]
     couplers = tuple((members[a], members[b]) for a, b in patch.couplers)
@@ -84,11 +89,11 @@ def _first_layout(
     return [placed[qubit] if qubit in placed else next(spare) for qubit in range(device.size)]
 
 
-def _starts(program: Program, patch: Patch, free: Sequence[int], rng: np.random.Generator) -> list[Integers]:
+def _starts(agenda: Agenda, patch: Patch, free: Sequence[int], rng: np.random.Generator) -> list[Integers]:
     size = len(patch.degree)
     starts = [np.arange(size) for _ in range(_STARTS if free else 1)]
-    weights = np.exp(-np.arange(len(program.cost))[: 6 * size] / (2 * size)) * (program.cost[: 6 * size] > 0)
+    weights = np.exp(-np.arange(len(agenda.cost))[: 6 * size] / (2 * size)) * (agenda.cost[: 6 * size] > 0)
     for sites in starts if free else ():
         sites[free] = rng.permutation(free)
-        anneal_start(program, patch, sites, np.array(free), weights, rng.random((150 * len(free), 3)))
+        anneal_start(agenda, patch, sites, np.array(free), weights, rng.random((150 * len(free), 3)))
     return starts

@@ -7,8 +7,8 @@ from qiskit.circuit.library import CXGate, HGate, RZGate, SwapGate
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 
 from transpile_passes.routing import moves
+from transpile_passes.routing.outline import Outline
 from transpile_passes.routing.planning import Route
-from transpile_passes.routing.program import Outline
 from transpile_passes.synthesis.flags import LINES, append_vertex
 
 _VERTEX_RECIPES = list(LINES.items())

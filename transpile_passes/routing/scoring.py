@@ -28,7 +28,7 @@ from transpile_passes.routing.moves import (
     State,
     inner_kernel,
 )
-from transpile_passes.routing.program import Integers, Program
+from transpile_passes.routing.outline import Agenda, Integers
 
 # Children wait in a ring of buckets, one for each number of gates used. Their parents live as long.
 RING = 24
@@ -74,7 +74,7 @@ def unpack(child: int) -> tuple[int, int]:
 
 @inner_kernel
 def admit(
-    program: Program,
+    agenda: Agenda,
     patch: Patch,
     pool: Integers,
     places: Integers,
@@ -92,7 +92,7 @@ def admit(
         for row in range(state.shape[0]):
             for column in range(state.shape[1]):
                 state[row, column] = pool[parent, row, column]
-        moves.make_move(program, patch, state, move, zeroed, woken, no_log)
+        moves.make_move(agenda, patch, state, move, zeroed, woken, no_log)
         # A turn always keeps one state, so that the search cannot die out.
         if _is_new(state, len(patch.degree), seen) or (count == 0 and rank == len(children) - 1):
             children[count] = children[rank]
@@ -118,7 +118,7 @@ def _is_new(state: State, qubits: int, seen: Integers) -> bool:
 
 @inner_kernel
 def expand(
-    program: Program,
+    agenda: Agenda,
     patch: Patch,
     pool: Integers,
     first: int,
@@ -136,33 +136,33 @@ def expand(
     """
     for parent in range(first, first + count):
         state = pool[parent]
-        ahead = _look_ahead(program, patch, state, reach, outlook)
-        distance = _weighted_distance(program, patch, state, outlook, ahead)
+        ahead = _look_ahead(agenda, patch, state, reach, outlook)
+        distance = _weighted_distance(agenda, patch, state, outlook, ahead)
         gain, spent = state[TOTALS, PROGRESS] * UNIT - state[TOTALS, PAID], state[TOTALS, SPENT]
         for coupler in range(len(patch.couplers)):
             if outlook.helps[coupler]:
-                gates, change = _try_swap(program, patch, state, coupler, zeroed)
+                gates, change = _try_swap(agenda, patch, state, coupler, zeroed)
                 score = gain + change - distance - outlook.pulls[coupler]
                 _offer(queue, turn, spent + gates, score, parent, coupler)
         for middle in range(len(patch.degree)):
-            step = _lined_up_vertex(program, patch, state, middle)
+            step = _lined_up_vertex(agenda, patch, state, middle)
             for order in range(len(ORDERS) if step >= 0 else 0):
-                gates, value = _try_vertex(program, patch, state, step, middle, order, outlook, ahead)
+                gates, value = _try_vertex(agenda, patch, state, step, middle, order, outlook, ahead)
                 move = len(patch.couplers) + middle * len(ORDERS) + order
                 _offer(queue, turn, spent + gates, gain + value, parent, move)
 
 
 @inner_kernel
-def _look_ahead(program: Program, patch: Patch, state: State, reach: int, outlook: Outlook) -> int:
+def _look_ahead(agenda: Agenda, patch: Patch, state: State, reach: int, outlook: Outlook) -> int:
     """Fill in the outlook, and return the number of its steps."""
     for coupler in range(len(patch.couplers)):
         outlook.pulls[coupler], outlook.helps[coupler] = 0.0, False
     rank = 0
-    for step in range(state[TOTALS, HEAD], len(program.cost)):
-        if program.cost[step] == 0 or moves.is_done(program, state, step):
+    for step in range(state[TOTALS, HEAD], len(agenda.cost)):
+        if agenda.cost[step] == 0 or moves.is_done(agenda, state, step):
             continue
-        weight = _WEIGHTS[rank] * (1.0 if moves.is_ready(program, state, step) else _WAITING_WEIGHT)
-        a, b, c = moves.step_sites(program, state[SITE], step)
+        weight = _WEIGHTS[rank] * (1.0 if moves.is_ready(agenda, state, step) else _WAITING_WEIGHT)
+        a, b, c = moves.step_sites(agenda, state[SITE], step)
         now = moves.excess(patch, a, b, c)
         for _ in range(2 if c < 0 else 3):
             for k in range(patch.degree[a]):
@@ -180,46 +180,46 @@ def _look_ahead(program: Program, patch: Patch, state: State, reach: int, outloo
 
 
 @inner_kernel
-def _weighted_distance(program: Program, patch: Patch, state: State, outlook: Outlook, ahead: int) -> float:
+def _weighted_distance(agenda: Agenda, patch: Patch, state: State, outlook: Outlook, ahead: int) -> float:
     total = 0.0
     for rank in range(ahead):
-        a, b, c = moves.step_sites(program, state[SITE], outlook.steps[rank])
+        a, b, c = moves.step_sites(agenda, state[SITE], outlook.steps[rank])
         total += outlook.weights[rank] * moves.excess(patch, a, b, c)
     return total
 
 
 @inner_kernel
-def _try_swap(program: Program, patch: Patch, state: State, coupler: int, zeroed: bool) -> tuple[int, int]:
+def _try_swap(agenda: Agenda, patch: Patch, state: State, coupler: int, zeroed: bool) -> tuple[int, int]:
     """The gates that a SWAP uses with those that it lets run at once, and their work less their price."""
     here, there = patch.couplers[coupler, 0], patch.couplers[coupler, 1]
-    gates = moves.swap_kind(program, state, state[HOLDER, here], state[HOLDER, there], zeroed)[1]
+    gates = moves.swap_kind(agenda, state, state[HOLDER, here], state[HOLDER, there], zeroed)[1]
     change = -gates * patch.price[here, there]
     for _ in range(2):
         for k in range(patch.degree[there]):
             site = patch.neighbours[there, k]
-            step = moves.ready_gate(program, state, state[HOLDER, here], state[HOLDER, site])
+            step = moves.ready_gate(agenda, state, state[HOLDER, here], state[HOLDER, site])
             if step >= 0:
-                gates += program.cost[step]
-                change += program.cost[step] * (UNIT - patch.price[there, site])
+                gates += agenda.cost[step]
+                change += agenda.cost[step] * (UNIT - patch.price[there, site])
         here, there = there, here
     return gates, change
 
 
 @inner_kernel
-def _lined_up_vertex(program: Program, patch: Patch, state: State, middle: int) -> int:
+def _lined_up_vertex(agenda: Agenda, patch: Patch, state: State, middle: int) -> int:
     """The vertex that can run now with this qubit in the middle, or -1."""
-    step = program.lone[moves.open_slot(program, state, middle)]
-    if step < 0 or program.cost[step] == 0:
+    step = agenda.lone[moves.open_slot(agenda, state, middle)]
+    if step < 0 or agenda.cost[step] == 0:
         return -1
-    left, right = moves.vertex_ends(program, step, middle)
+    left, right = moves.vertex_ends(agenda, step, middle)
     hops = patch.distance[state[SITE, middle]]
     lined_up = hops[state[SITE, left]] == 1 and hops[state[SITE, right]] == 1
-    return step if lined_up and moves.is_ready(program, state, step) else -1
+    return step if lined_up and moves.is_ready(agenda, state, step) else -1
 
 
 @inner_kernel
 def _try_vertex(
-    program: Program,
+    agenda: Agenda,
     patch: Patch,
     state: State,
     step: int,
@@ -229,16 +229,16 @@ def _try_vertex(
     ahead: int,
 ) -> tuple[int, float]:
     """The gates that a vertex uses, and its work less its price and the weighted distance that it leaves."""
-    left, right = moves.vertex_ends(program, step, middle)
+    left, right = moves.vertex_ends(agenda, step, middle)
     line = (left, middle, right)
     sites = (state[SITE, left], state[SITE, middle], state[SITE, right])
     for k in range(3):
         state[SITE, line[ORDERS[order, k]]] = sites[k]
-    distance = _weighted_distance(program, patch, state, outlook, ahead)
+    distance = _weighted_distance(agenda, patch, state, outlook, ahead)
     for k in range(3):
         state[SITE, line[k]] = sites[k]
-    gates = program.cost[step] + (order > 0)
-    return gates, program.cost[step] * UNIT - gates * moves.line_price(patch, sites) - distance
+    gates = agenda.cost[step] + (order > 0)
+    return gates, agenda.cost[step] * UNIT - gates * moves.line_price(patch, sites) - distance
 
 
 @inner_kernel

@@ -34,7 +34,7 @@ _COSTS = {"cx": (1, 1), "cz": (1, 1), "rzz": (2, 1), VERTEX: (7, SWAP_COST)}
 _OTHER_COSTS = (2, SWAP_COST)
 
 
-class Step(NamedTuple):
+class RoutingStep(NamedTuple):
     """One gate to route. A step of cost 0 is part of a barrier: it orders its qubits from any distance."""
 
     qubits: tuple[int, ...]
@@ -43,7 +43,7 @@ class Step(NamedTuple):
     swap_cost: int
 
 
-class Program(NamedTuple):
+class Agenda(NamedTuple):
     """The steps as arrays, in order of urgency, with the slots of all qubits numbered through."""
 
     qubits: Integers  # [step, operand], padded with -1
@@ -69,7 +69,7 @@ class Outline:
     """The steps of a circuit, without their angles, and the instructions that they stand for."""
 
     def __init__(self, dag: DAGCircuit, *, native_rzz: bool) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[RoutingStep] = []
         self.nodes: list[DAGOpNode | None] = []
         self.qubitless: list[DAGOpNode] = []
         self._wires = [_Wire() for _ in dag.qubits]
@@ -117,11 +117,11 @@ class Outline:
                 wire.before.append([])
             wire.partners.add(partner)
             slots.append(len(wire.before) - 2)
-        self.steps.append(Step(tuple(qubits), tuple(slots), *costs))
+        self.steps.append(RoutingStep(tuple(qubits), tuple(slots), *costs))
         self.nodes.append(node)
 
 
-def pack(steps: Sequence[Step], labels: dict[int, int], width: int) -> Program:
+def pack(steps: Sequence[RoutingStep], labels: dict[int, int], width: int) -> Agenda:
     """The arrays for these steps, on ``width`` qubits renamed by ``labels``."""
     qubits = np.full((len(steps), 3), -1, np.int64)
     slots = np.zeros((len(steps), 3), np.int64)
@@ -148,4 +148,4 @@ def pack(steps: Sequence[Step], labels: dict[int, int], width: int) -> Program:
     full[full == 0] = -1
     cost = np.array([step.cost for step in steps], np.int64)
     swap_cost = np.array([step.swap_cost for step in steps], np.int64)
-    return Program(qubits, slots, bits, cost, swap_cost, first_slot, full, lone, partner)
+    return Agenda(qubits, slots, bits, cost, swap_cost, first_slot, full, lone, partner)
