@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass
+from math import exp, inf
 
-from qiskit.circuit import Bit, QuantumCircuit
+from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import InstructionProperties, Target
 
@@ -20,8 +22,8 @@ class CircuitMetrics:
         two_qubit_depth: The longest chain of two-qubit gates.
         duration: Seconds for one shot, or ``None`` if the device gives no durations.
         two_qubit_error: The sum of the two-qubit gates' error rates, or ``None`` if the device gives none.
-        fidelity: The product of all gate and readout fidelities, or ``None`` likewise. It leaves out the
-            decay of idle qubits.
+        fidelity: The product of all gate and readout fidelities, and of the chance that no waiting qubit
+            decays, or ``None`` likewise. Gates run as late as possible, and a qubit waits from its first on.
     """
 
     qubits: int
@@ -36,6 +38,13 @@ class CircuitMetrics:
 def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None = None) -> CircuitMetrics:
     """Measure a circuit that was compiled for ``device``. Without a device, only the counts are filled in.
 
+    Args:
+        circuit: In the device's gates, on its qubits.
+        device: Its calibration gives the duration and the errors.
+
+    Returns:
+        The counts and the predictions.
+
     >>> circuit = QuantumCircuit(3)
     >>> _ = circuit.cx(0, 1)
     >>> metrics = circuit_metrics(circuit)
@@ -44,34 +53,55 @@ def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None =
     """
     target = device.target if isinstance(device, BackendV2) else device
     index = {qubit: position for position, qubit in enumerate(circuit.qubits)}
-    clocks: dict[Bit, float] = dict.fromkeys(circuit.qubits, 0.0)
-    used: set[int] = set()
+    # Times count back from the end. A qubit's waits are those between the instructions that use it.
+    clocks = [0.0] * circuit.num_qubits
+    needed_at: dict[int, float] = {}
+    waits: dict[int, float] = defaultdict(float)
     two_qubit_gates, two_qubit_error, fidelity, calibrated = 0, 0.0, 1.0, False
-    for instruction in circuit.data:
-        duration = 0.0
+    for instruction in reversed(circuit.data):
+        qubits = tuple(index[qubit] for qubit in instruction.qubits)
+        end, duration = max((clocks[qubit] for qubit in qubits), default=0.0), 0.0
         if instruction.name == "delay":
             duration = _delay_seconds(instruction.params[0], instruction.operation.unit, target)
         elif not instruction.is_directive():
-            qubits = tuple(index[qubit] for qubit in instruction.qubits)
             properties = _properties(target, instruction.name, qubits)
             duration, error = properties.duration or 0.0, properties.error or 0.0
             calibrated |= properties.error is not None
-            used.update(qubits)
             fidelity *= 1 - error
+            for qubit in qubits:
+                waits[qubit] += end - needed_at.get(qubit, end)
+                needed_at[qubit] = end + duration
             if len(qubits) == 2:
                 two_qubit_gates += 1
                 two_qubit_error += error
-        end = max((clocks[qubit] for qubit in instruction.qubits), default=0.0) + duration
-        clocks.update(dict.fromkeys(instruction.qubits, end))
+        for qubit in qubits:
+            clocks[qubit] = end + duration
+    if target is not None:
+        fidelity *= exp(-sum(seconds * decay_rate(target, qubit) for qubit, seconds in waits.items()))
     return CircuitMetrics(
-        qubits=len(used),
+        qubits=len(needed_at),
         two_qubit_gates=two_qubit_gates,
         depth=circuit.depth(),
         two_qubit_depth=circuit.depth(lambda gate: len(gate.qubits) == 2 and not gate.is_directive()),
-        duration=max(clocks.values(), default=0.0) or None,
+        duration=max(clocks, default=0.0) or None,
         two_qubit_error=two_qubit_error if calibrated else None,
         fidelity=fidelity if calibrated else None,
     )
+
+
+def decay_rate(target: Target, qubit: int) -> float:
+    """The rate of Pauli errors that stand for a waiting qubit's relaxation and dephasing.
+
+    Args:
+        target: The device.
+        qubit: Its index.
+
+    Returns:
+        Errors for each second, or 0 if the device gives neither T1 nor T2.
+    """
+    known = (target.qubit_properties or [])[qubit : qubit + 1] or [None]
+    t1, t2 = (getattr(known[0], name, None) or inf for name in ("t1", "t2"))
+    return float(1 / (4 * t1) + 1 / (2 * min(t2, 2 * t1)))
 
 
 _UNKNOWN = InstructionProperties()

@@ -8,7 +8,13 @@ from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Parameter
 from qiskit.circuit.random import random_circuit
 from qiskit.quantum_info import Statevector
-from qiskit.transpiler import CouplingMap, StagedPassManager, Target, generate_preset_pass_manager
+from qiskit.transpiler import (
+    CouplingMap,
+    QubitProperties,
+    StagedPassManager,
+    Target,
+    generate_preset_pass_manager,
+)
 from qiskit.transpiler.exceptions import CircuitTooWideForTarget
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
@@ -171,3 +177,20 @@ def test_metrics_of_a_small_circuit():
     assert metrics.duration == pytest.approx(2e-7)
     assert metrics.two_qubit_error == pytest.approx(sum(errors[:2]))
     assert metrics.fidelity == pytest.approx(np.prod(1 - np.array(errors)))
+
+
+@pytest.mark.parametrize("scheduled", [False, True])
+def test_fidelity_counts_the_waits_after_a_qubits_first_gate(scheduled):
+    target, circuit = line(3), QuantumCircuit(3)
+    circuit.cz(0, 1)
+    if scheduled:
+        circuit.delay(30, 2, unit="ns")
+        circuit.delay(100, 0, unit="ns")
+    circuit.sx(1)
+    circuit.cz(1, 2)
+    circuit.cz(0, 1)
+    without = circuit_metrics(circuit, target).fidelity
+    target.qubit_properties = [QubitProperties(t1=2e-5, t2=1e-5)] * 3
+    # Only qubit 0 waits between its gates, for 100 ns.
+    survival = (1 + np.exp(-1e-7 / 2e-5) + 2 * np.exp(-1e-7 / 1e-5)) / 4
+    assert circuit_metrics(circuit, target).fidelity == pytest.approx(without * survival, rel=1e-4)

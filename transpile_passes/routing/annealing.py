@@ -1,4 +1,7 @@
-"""Simulated annealing for where a circuit runs, and for where its qubits start. Callers draw the numbers."""
+"""Simulated annealing for where a circuit runs, and for where its qubits start.
+
+Callers draw the random numbers, so that the kernels need not allocate.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from transpile_passes.routing.agenda import Agenda, Integers
 from transpile_passes.routing.moves import Patch, excess, inner_kernel, step_sites
-from transpile_passes.routing.outline import Agenda, Integers
 
 Floats = NDArray[np.float64]
 
@@ -20,7 +23,7 @@ class Lattice(NamedTuple):
     degree: Integers  # [qubit]
     neighbours: Integers  # [qubit, k]
     prices: Floats  # [qubit, k]: of a gate with that neighbour
-    readout: Floats  # [qubit]: of its measurement, spread over all the circuit's gates
+    standing: Floats  # [qubit]: of its measurement and its decay, spread over all the circuit's gates
 
 
 @inner_kernel
@@ -32,9 +35,9 @@ def _accepts(rise: float, heat: float, draws: Floats, turn: int) -> bool:
 def _patch_cost(lattice: Lattice, members: Integers, inside: NDArray[np.bool_], scratch: Integers) -> float:
     """The log of the mean distance times the mean price, or infinity if the members are not connected."""
     depth, frontier = scratch[0], scratch[1]
-    hops, ends, price, readout = 0, 0, 0.0, 0.0
+    hops, ends, price, standing = 0, 0, 0.0, 0.0
     for source in members:
-        readout += lattice.readout[source]
+        standing += lattice.standing[source]
         for k in range(lattice.degree[source]):
             if inside[lattice.neighbours[source, k]]:
                 price += lattice.prices[source, k]
@@ -52,7 +55,7 @@ def _patch_cost(lattice: Lattice, members: Integers, inside: NDArray[np.bool_], 
                 if inside[other] and depth[other] < 0:
                     depth[other], frontier[reached] = depth[qubit] + 1, other
                     reached += 1
-    return math.log(hops * (price / ends + readout))
+    return math.log(hops * (price / ends + standing))
 
 
 @inner_kernel

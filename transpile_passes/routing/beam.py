@@ -1,4 +1,4 @@
-"""Beam search for a cheap sequence of moves. States compete with those that have used as many gates."""
+"""Beam search for cheap and quick moves. States compete with those that have used as many gates."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from transpile_passes.routing import moves, scoring
+from transpile_passes.routing.agenda import Agenda, Integers
 from transpile_passes.routing.moves import (
+    CLOCK,
     HEAD,
     HOLDER,
     LOGGED,
@@ -16,38 +18,48 @@ from transpile_passes.routing.moves import (
     PROGRESS,
     SITE,
     SLOT,
-    SPENT,
     TOTALS,
     Patch,
     State,
 )
-from transpile_passes.routing.outline import Agenda, Integers
 from transpile_passes.routing.scoring import NO_BAR, RING
 
-_REACH = 2
+_REACH = 3
 # After this many turns without progress only the oldest gate may ask for SWAPs, and so it must soon run.
 _PATIENCE = 50
+# A route with a few more gates than the first to finish may still be quicker.
+_OVERTIME = 15
+# The end of an unfinished route is a guess, so its time weighs less than that of a finished one.
+_TIME_SHARE = 0.42
 
 
 class _Finish(NamedTuple):
-    paid: int
-    spent: int
+    price: float
     logged: int
     turn: int
     rank: int
 
 
 class BeamSearch:
-    """One search. ``zeroed`` says that a qubit is at zero until its first gate."""
+    """One search.
 
-    def __init__(self, agenda: Agenda, patch: Patch, *, width: int, zeroed: bool) -> None:
-        self._program, self._patch, self._width, self._zeroed = agenda, patch, width, zeroed
+    Args:
+        agenda: The circuit.
+        patch: The sites.
+        width: How many states each turn keeps.
+        zeroed: Whether a qubit is at zero until its first gate.
+        tick_price: Of the time for which all qubits decay.
+    """
+
+    def __init__(self, agenda: Agenda, patch: Patch, *, width: int, zeroed: bool, tick_price: float) -> None:
+        self._agenda, self._patch, self._width, self._zeroed = agenda, patch, width, zeroed
         sites = len(patch.degree)
         self._pool = np.zeros((RING * width, TOTALS + 1, max(sites, LOGGED + 1)), np.int64)
+        self._tick_price, self._child = tick_price, self._pool[0].copy()
         self._queue = scoring.Queue(
             np.zeros((RING, 4 * width), np.int64), np.zeros(RING, np.int64), np.full(RING, NO_BAR)
         )
-        self._outlook = scoring.Outlook.empty(len(patch.couplers))
+        self._outlook = scoring.Outlook.empty(patch)
         # It remembers earlier turns too, so that the beam climbs out of a hollow instead of circling in it.
         self._seen = np.zeros(256 * width + 1, np.int64)
         self._woken = np.zeros(len(agenda.cost) + sites + 3, np.int64)
@@ -61,7 +73,7 @@ class BeamSearch:
             self._begin(state, start, self._no_log)
         finishes: list[_Finish] = []
         turn, record, last_progress = 0, -1, 0
-        while not finishes or turn <= min(finishes).spent:
+        while not finishes or turn <= finishes[0].turn + _OVERTIME:
             first = turn % RING * self._width
             if turn:
                 count = self._admit(turn, first)
@@ -69,9 +81,9 @@ class BeamSearch:
                 totals = self._pool[first : first + count, TOTALS]
                 if (progress := totals[:, PROGRESS].max()) > record:
                     record, last_progress = progress, turn
-                for rank in np.flatnonzero(totals[:, HEAD] == len(self._program.cost)):
-                    paid, spent, logged = totals[rank, [PAID, SPENT, LOGGED]]
-                    finishes.append(_Finish(paid, spent, logged, turn, int(rank)))
+                for rank in np.flatnonzero(totals[:, HEAD] == len(self._agenda.cost)):
+                    price = totals[rank, PAID] + self._tick_price * self._pool[first + rank, CLOCK].max()
+                    finishes.append(_Finish(price, totals[rank, LOGGED], turn, int(rank)))
                 self._expand(turn, first, count, _REACH if turn - last_progress < _PATIENCE else 1)
             turn += 1
         return self._retrace(min(finishes), starts)
@@ -81,8 +93,10 @@ class BeamSearch:
         state[:] = 0
         state[SITE, :count] = sites
         state[HOLDER, sites] = self._woken[:count] = np.arange(count)
-        state[SLOT, :count] = self._program.first_slot
-        moves.run_gates(self._program, self._patch, state, self._woken, count, log)
+        state[SLOT, :count] = self._agenda.first_slot
+        for qubit in range(count):
+            moves.update_tail(self._agenda, state, qubit)
+        moves.run_gates(self._agenda, self._patch, state, self._woken, count, log)
 
     def _admit(self, turn: int, first: int) -> int:
         queue, bucket = self._queue, turn % RING
@@ -91,16 +105,16 @@ class BeamSearch:
         places = self._pool[first : first + self._width]
         scratch = self._seen, self._woken, self._no_log
         count: int = scoring.admit(
-            self._program, self._patch, self._pool, places, children, self._zeroed, *scratch
+            self._agenda, self._patch, self._pool, places, children, self._zeroed, *scratch
         )
         self._history.append(children[:count].copy())
         return count
 
     def _expand(self, turn: int, first: int, count: int, reach: int) -> None:
         states = self._pool, first, count
-        scoring.expand(
-            self._program, self._patch, *states, self._zeroed, reach, self._outlook, self._queue, turn
-        )
+        rules = self._zeroed, reach, _TIME_SHARE * self._tick_price
+        scratch = self._child, self._woken, self._no_log
+        scoring.expand(self._agenda, self._patch, *states, *rules, self._outlook, self._queue, turn, *scratch)
 
     def _retrace(self, finish: _Finish, starts: Sequence[Integers]) -> tuple[Integers, Integers]:
         turn, rank, path = finish.turn, finish.rank, []
@@ -112,5 +126,6 @@ class BeamSearch:
         state, log = self._pool[0], np.zeros((finish.logged, 2), np.int64)
         self._begin(state, starts[rank], log)
         for move in reversed(path):
-            moves.make_move(self._program, self._patch, state, move, self._zeroed, self._woken, log)
+            moves.make_move(self._agenda, self._patch, state, move, self._zeroed, self._woken, log)
+        log[:, 0] = np.where(log[:, 0] < 0, log[:, 0], self._agenda.source[log[:, 0].clip(0)])
         return starts[rank], log

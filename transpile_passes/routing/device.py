@@ -1,16 +1,21 @@
-"""A device's couplers and their error rates, as a value that can key a cache."""
+"""A device's couplers, error rates and times, as a value that can key a cache."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 import rustworkx
 from qiskit.transpiler import CouplingMap, Target
 
+from transpile_passes.metrics import decay_rate
+
 # Providers report a broken gate with an error of 1. From here on a gate leaves nothing of the state.
 _DEAD = 0.5
+_TILTS = {"sx", "u", "u3", "r", "rx"}
+# For a device that reports none: about what IBM's have, in proportion.
+_ERROR, _SECONDS, _DECAY = 1e-3, 1e-7, 1.5e3
 
 
 @dataclass(frozen=True)
@@ -19,11 +24,15 @@ class Device:
 
     Attributes:
         couplers: Each working pair of qubits, and the error of one gate there with its one-qubit gates.
+        seconds: The duration of that gate, with one one-qubit gate, for each of the couplers.
+        decay: The errors that each qubit gathers in a second of waiting.
         readout: The readout error of each qubit.
         native_rzz: Whether RZZ is a single gate.
     """
 
     couplers: tuple[tuple[int, int, float], ...]
+    seconds: tuple[float, ...]
+    decay: tuple[float, ...]
     readout: tuple[float, ...]
     native_rzz: bool
 
@@ -35,16 +44,23 @@ class Device:
         if coupling is None:
             return None
         size = max(coupling.size(), target.num_qubits or 0)
-        single = [_error(target, {"sx", "u", "u3", "r", "rx"}, (qubit,)) or 0.0 for qubit in range(size)]
-        measured = {}
-        for a, b in sorted({(min(edge), max(edge)) for edge in coupling.get_edges()}):
-            known = [_error(target, None, pair) for pair in ((a, b), (b, a))]
-            measured[a, b] = min((error for error in known if error is not None), default=None)
-        typical = median([error for error in measured.values() if error and error < _DEAD] or [1e-3])
-        errors = {(a, b): (error or typical) + single[a] + single[b] for (a, b), error in measured.items()}
+        pairs = sorted({(min(edge), max(edge)) for edge in coupling.get_edges()})
+        single = [_least(target, "error", _TILTS, (qubit,)) for qubit in range(size)]
+        tilt = [_least(target, "duration", _TILTS, (qubit,)) for qubit in range(size)]
+        errors = [_least(target, "error", None, (a, b), (b, a)) for a, b in pairs]
+        typical = median([error for error in errors if 0 < error < _DEAD] or [_ERROR])
+        couplers = [
+            (a, b, (e or typical) + single[a] + single[b]) for (a, b), e in zip(pairs, errors, strict=True)
+        ]
+        couplers = [coupler for coupler in couplers if coupler[2] < _DEAD]
+        gates = _filled([_least(target, "duration", None, (a, b), (b, a)) for a, b, _ in couplers], _SECONDS)
+        seconds = tuple(gate + max(tilt[a], tilt[b]) for gate, (a, b, _) in zip(gates, couplers, strict=True))
+        usual_decay = _DECAY * typical / _ERROR * _SECONDS / median(seconds or [_SECONDS])
         return cls(
-            tuple((a, b, error) for (a, b), error in errors.items() if error < _DEAD),
-            tuple(_error(target, {"measure"}, (qubit,)) or 0.0 for qubit in range(size)),
+            tuple(couplers),
+            seconds,
+            _filled([decay_rate(target, qubit) for qubit in range(size)], usual_decay),
+            tuple(_least(target, "error", {"measure"}, (qubit,)) for qubit in range(size)),
             "rzz" in target.operation_names,
         )
 
@@ -67,7 +83,14 @@ class Device:
         return max(islands, key=len, default=set())
 
 
-def _error(target: Target, names: Collection[str] | None, qubits: tuple[int, ...]) -> float | None:
-    """The lowest error that the target gives for these gates, or for any, on these qubits."""
-    known = (target[name].get(qubits) for name in target.operation_names if names is None or name in names)
-    return min((gate.error for gate in known if gate is not None and gate.error is not None), default=None)
+def _least(target: Target, figure: str, names: Collection[str] | None, *sites: tuple[int, ...]) -> float:
+    """The lowest error or duration that the target gives for these gates, or for any, there. 0 for none."""
+    gates = (target[name].get(site) for name in target if names is None or name in names for site in sites)
+    known = (getattr(gate, figure, None) for gate in gates)
+    return float(min((value for value in known if value is not None), default=0.0))
+
+
+def _filled(values: Sequence[float], fallback: float) -> tuple[float, ...]:
+    """With each missing value replaced by the median of the others."""
+    typical = median([value for value in values if value] or [fallback])
+    return tuple(value or typical for value in values)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from transpile_passes.jit import jit
-from transpile_passes.routing.outline import SWAP_COST, Agenda, Integers
+from transpile_passes.routing.agenda import Agenda, Integers
+from transpile_passes.routing.outline import SWAP_COST
 from transpile_passes.synthesis.flags import LINES
 
 State = Integers
@@ -20,8 +21,9 @@ State = Integers
 inner_kernel = jit(_nrt=False)
 
 # A state's rows. SITE is by qubit and HOLDER by site. SLOT is the slot in which a qubit last ran a gate, DONE
-# the gates run in it, and UNMERGED those among them that no SWAP has merged with. The last row holds totals.
-SITE, HOLDER, SLOT, DONE, UNMERGED, TOTALS = range(6)
+# the gates run in it, and UNMERGED those among them that no SWAP has merged with. CLOCK is when a site is
+# free again, and TAIL the time that a qubit is expected to need from then on. The last row holds totals.
+SITE, HOLDER, SLOT, DONE, UNMERGED, CLOCK, TAIL, TOTALS = range(8)
 # The first step not yet run, the two-qubit gates used, those of them that are not overhead, the summed price
 # of all, and the length of the log.
 HEAD, SPENT, PROGRESS, PAID, LOGGED = range(5)
@@ -31,6 +33,10 @@ PLAIN, FIRST_ZERO, SECOND_ZERO, BOTH_ZERO = -1, -2, -3, -4
 NO_MOVE = -1
 
 ORDERS = np.array(list(LINES))
+# For each order, the lower end of each of its gates along the line, and then -1.
+_GATES = np.array(
+    [([int(w[2]) for w in recipe.split() if w[:2] == "cz"] + [-1])[:8] for recipe in LINES.values()]
+)
 # The price of a gate on an average coupler.
 UNIT = 256
 
@@ -44,6 +50,7 @@ class Patch(NamedTuple):
     links: Integers  # [site, k]: the coupler to that neighbour
     distance: Integers  # [site, site]
     price: Integers  # [site, site]: of one gate on that coupler
+    ticks: Integers  # [site, site]: the time of that gate
 
 
 @inner_kernel
@@ -100,11 +107,6 @@ def vertex_ends(agenda: Agenda, step: int, middle: int) -> tuple[int, int]:
 
 
 @inner_kernel
-def line_price(patch: Patch, sites: tuple[int, int, int]) -> int:
-    return (patch.price[sites[0], sites[1]] + patch.price[sites[1], sites[2]]) // 2
-
-
-@inner_kernel
 def excess(patch: Patch, a: int, b: int, c: int) -> int:
     """The SWAPs that would make neighbours of two sites, or a line of three. ``c`` is -1 for two."""
     ab = patch.distance[a, b]
@@ -128,6 +130,22 @@ def _log(state: State, log: Integers, step: int, move: int) -> None:
 
 
 @inner_kernel
+def update_tail(agenda: Agenda, state: State, qubit: int) -> None:
+    """At best, the qubit takes the gates left in its slot in order of urgency."""
+    slot = open_slot(agenda, state, qubit)
+    done = state[DONE, qubit] if slot == state[SLOT, qubit] else 0
+    busy = tail = 0
+    for bit in range(agenda.members.shape[1]):
+        step = agenda.members[slot, bit]
+        if step < 0:
+            break
+        if done >> bit & 1 == 0:
+            busy += agenda.span[step]
+            tail = max(tail, busy + agenda.after[step])
+    state[TAIL, qubit] = tail
+
+
+@inner_kernel
 def _complete(agenda: Agenda, state: State, step: int) -> None:
     for operand in range(3):
         qubit = agenda.qubits[step, operand]
@@ -137,13 +155,18 @@ def _complete(agenda: Agenda, state: State, step: int) -> None:
                 state[DONE, qubit] = state[UNMERGED, qubit] = 0
             state[DONE, qubit] |= agenda.bits[step, operand]
             state[UNMERGED, qubit] |= agenda.bits[step, operand]
+            update_tail(agenda, state, qubit)
     state[TOTALS, PROGRESS] += agenda.cost[step]
 
 
 @inner_kernel
-def _pay(state: State, gates: int, price: int) -> None:
+def _pay(patch: Patch, state: State, here: int, there: int, gates: int, timed: int) -> None:
+    """Count ``gates`` on a coupler, and the time of ``timed`` gates."""
     state[TOTALS, SPENT] += gates
-    state[TOTALS, PAID] += gates * price
+    state[TOTALS, PAID] += gates * patch.price[here, there]
+    if timed:
+        end = max(state[CLOCK, here], state[CLOCK, there]) + timed * patch.ticks[here, there]
+        state[CLOCK, here] = state[CLOCK, there] = end
 
 
 @inner_kernel
@@ -175,7 +198,7 @@ def run_gates(agenda: Agenda, patch: Patch, state: State, woken: Integers, count
             continue
         other = agenda.qubits[step, 0] + agenda.qubits[step, 1] - qubit
         _complete(agenda, state, step)
-        _pay(state, agenda.cost[step], patch.price[state[SITE, qubit], state[SITE, other]])
+        _pay(patch, state, state[SITE, qubit], state[SITE, other], agenda.cost[step], agenda.cost[step])
         _log(state, log, step, NO_MOVE)
         woken[count] = other
         count += 1
@@ -193,7 +216,10 @@ def _run_vertex(agenda: Agenda, patch: Patch, state: State, move: int, line: Int
     for k in range(3):
         _put(state, line[ORDERS[order, k]], sites[k])
     _complete(agenda, state, step)
-    _pay(state, agenda.cost[step] + (order > 0), line_price(patch, sites))
+    for k in range(_GATES.shape[1]):
+        end = _GATES[order, k]
+        if end >= 0:
+            _pay(patch, state, sites[end], sites[end + 1], 1, 1)
     _log(state, log, step, move)
 
 
@@ -212,11 +238,14 @@ def make_move(
         here, there = patch.couplers[move, 0], patch.couplers[move, 1]
         first, second = state[HOLDER, here], state[HOLDER, there]
         kind, cost = swap_kind(agenda, state, first, second, zeroed)
+        timed = 0 if kind == BOTH_ZERO else cost
         if kind >= 0:
             state[UNMERGED, agenda.qubits[kind, 0]] &= ~agenda.bits[kind, 0]
+            # The time that the gate took is lost if either qubit has done anything since.
+            timed += agenda.cost[kind] * (state[CLOCK, here] != state[CLOCK, there])
         _put(state, first, there)
         _put(state, second, here)
-        _pay(state, cost, patch.price[here, there])
+        _pay(patch, state, here, there, cost, timed)
         _log(state, log, kind, move)
         woken[0], woken[1] = first, second
         count = 2

@@ -10,13 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 
 from transpile_passes.synthesis.flags import VERTEX
-
-Integers = NDArray[np.int64]
 
 SWAP_COST = 3
 # The gates of a slot are the bits of one signed word.
@@ -43,20 +39,6 @@ class RoutingStep(NamedTuple):
     swap_cost: int
 
 
-class Agenda(NamedTuple):
-    """The steps as arrays, in order of urgency, with the slots of all qubits numbered through."""
-
-    qubits: Integers  # [step, operand], padded with -1
-    slots: Integers  # [step, operand]
-    bits: Integers  # [step, operand]: the step's bit in that slot
-    cost: Integers  # [step]
-    swap_cost: Integers  # [step]
-    first_slot: Integers  # [qubit]
-    full: Integers  # [slot]: all its bits, or -1 in the empty slot that ends each qubit
-    lone: Integers  # [slot]: its step, if that is a vertex or part of a barrier, or else -1
-    partner: Integers  # [slot, other qubit]: the two-qubit gate between them, or -1
-
-
 @dataclass
 class _Wire:
     axis: str | None = None
@@ -69,6 +51,7 @@ class Outline:
     """The steps of a circuit, without their angles, and the instructions that they stand for."""
 
     def __init__(self, dag: DAGCircuit, *, native_rzz: bool) -> None:
+        self.native_rzz = native_rzz
         self.steps: list[RoutingStep] = []
         self.nodes: list[DAGOpNode | None] = []
         self.qubitless: list[DAGOpNode] = []
@@ -119,33 +102,3 @@ class Outline:
             slots.append(len(wire.before) - 2)
         self.steps.append(RoutingStep(tuple(qubits), tuple(slots), *costs))
         self.nodes.append(node)
-
-
-def pack(steps: Sequence[RoutingStep], labels: dict[int, int], width: int) -> Agenda:
-    """The arrays for these steps, on ``width`` qubits renamed by ``labels``."""
-    qubits = np.full((len(steps), 3), -1, np.int64)
-    slots = np.zeros((len(steps), 3), np.int64)
-    for row, step in enumerate(steps):
-        qubits[row, : len(step.qubits)] = [labels[qubit] for qubit in step.qubits]
-        slots[row, : len(step.qubits)] = step.slots
-    counts = np.ones(width, np.int64)
-    np.maximum.at(counts, qubits[qubits >= 0], slots[qubits >= 0] + 2)
-    first_slot = np.cumsum(counts) - counts
-    slots += first_slot[qubits]
-
-    bits = np.zeros((len(steps), 3), np.int64)
-    full = np.zeros(counts.sum(), np.int64)
-    lone = np.full(counts.sum(), -1, np.int64)
-    partner = np.full((counts.sum(), width), -1, np.int64)
-    for row, step in enumerate(steps):
-        for operand, slot in enumerate(slots[row, : len(step.qubits)]):
-            bits[row, operand] = full[slot] + 1
-            full[slot] |= bits[row, operand]
-            if len(step.qubits) == 2 and step.cost:
-                partner[slot, qubits[row, 1 - operand]] = row
-            else:
-                lone[slot] = row
-    full[full == 0] = -1
-    cost = np.array([step.cost for step in steps], np.int64)
-    swap_cost = np.array([step.swap_cost for step in steps], np.int64)
-    return Agenda(qubits, slots, bits, cost, swap_cost, first_slot, full, lone, partner)

@@ -1,7 +1,7 @@
 """Choose the part of a device that a circuit runs on.
 
-A patch is compact, connected by good couplers, and no larger than the circuit. Spare qubits would save next
-to nothing, and each would double the memory of a simulation.
+A patch is compact, made of good couplers and long-lived qubits, and no larger than the circuit. Spare qubits
+would save next to nothing, and each would double the memory of a simulation.
 """
 
 from __future__ import annotations
@@ -12,16 +12,20 @@ from statistics import median
 import numpy as np
 from scipy.sparse.csgraph import shortest_path
 
+from transpile_passes.routing.agenda import TICKS, Integers
 from transpile_passes.routing.annealing import Floats, Lattice, anneal_patch
 from transpile_passes.routing.device import Device
 from transpile_passes.routing.moves import UNIT, Patch
-from transpile_passes.routing.outline import Integers
 
 # Couplers this many times worse than the median are left out, unless the circuit needs them to fit.
 _CUT = 6.0
 # The share of a gate's price that follows its coupler's error. In the search it must be small, or else idle
 # SWAPs on the best coupler look like a bargain.
 _PATCH_ERROR_SHARE, _SEARCH_ERROR_SHARE = 0.3, 0.08
+# For each gate of a routed circuit, about this many qubits wait as long as it takes.
+_WAITING_QUBITS = 4.0
+# Beyond this many gates' worth of decay for each qubit and gate time, more gates buy no more speed.
+_HIGHEST_WAITING_PRICE = 0.3
 
 
 def usable_errors(device: Device, anchors: Collection[int], taken: Collection[int], room: int) -> Floats:
@@ -46,10 +50,13 @@ def usable_errors(device: Device, anchors: Collection[int], taken: Collection[in
 def best_patch(device: Device, errors: Floats, size: int, gates: int, rng: np.random.Generator) -> list[int]:
     """Good qubits for a circuit of this size and about this many two-qubit gates."""
     degree, neighbours = _adjacency(errors)
-    prices = _prices(np.take_along_axis(errors, neighbours, axis=1), _PATCH_ERROR_SHARE)
     typical = median(error for _, _, error in device.couplers)
-    readout = _PATCH_ERROR_SHARE * np.array(device.readout) / (typical * gates)
-    lattice = Lattice(degree, neighbours, prices, readout)
+    waiting = _WAITING_QUBITS * _waiting_prices(device)
+    usual = np.median(waiting)
+    losses = (errors + usual * _relative_times(device)) / (1 + usual)
+    prices = _prices(np.take_along_axis(losses, neighbours, axis=1), _PATCH_ERROR_SHARE)
+    standing = np.array(device.readout) / (typical * gates) + (waiting - usual) / size
+    lattice = Lattice(degree, neighbours, prices, _PATCH_ERROR_SHARE * standing / (1 + usual))
     scratch = np.zeros((2, device.size), np.int64)
     found = []
     for centre in rng.choice(np.flatnonzero(degree), np.clip(500_000 // size**3, 3, 16)):
@@ -77,9 +84,10 @@ def patch_around(errors: Floats, anchors: Collection[int], taken: Collection[int
     return sorted(members)
 
 
-def build_patch(errors: Floats, members: Sequence[int], bystanders: int) -> Patch:
+def build_patch(device: Device, errors: Floats, members: Sequence[int], bystanders: int) -> Patch:
     """The arrays for ``members``, followed by isolated sites for qubits that meet others only in barriers."""
     errors = np.pad(errors[np.ix_(members, members)], (0, bystanders))
+    times = np.pad(_relative_times(device)[np.ix_(members, members)], (0, bystanders))
     degree, neighbours = _adjacency(errors)
     couplers = np.ascontiguousarray(np.argwhere(np.triu(errors)))
     numbers = np.zeros(errors.shape, np.int64)
@@ -87,7 +95,32 @@ def build_patch(errors: Floats, members: Sequence[int], bystanders: int) -> Patc
     links = np.take_along_axis(numbers + numbers.T, neighbours, axis=1)
     distance = np.minimum(shortest_path(errors, unweighted=True), len(errors)).astype(np.int64, order="C")
     price = np.rint(UNIT * _prices(errors / errors[errors > 0].mean(), _SEARCH_ERROR_SHARE))
-    return Patch(couplers, degree, neighbours, links, distance, price.astype(np.int64))
+    ticks = np.ceil(TICKS * times / np.median(times[errors > 0]))
+    return Patch(
+        couplers, degree, neighbours, links, distance, price.astype(np.int64), ticks.astype(np.int64)
+    )
+
+
+def tick_price(device: Device, members: Sequence[int]) -> float:
+    """The decay of all ``members`` in one tick, in the units of a gate's price."""
+    return (
+        UNIT
+        / TICKS
+        * len(members)
+        * min(float(_waiting_prices(device)[members].mean()), _HIGHEST_WAITING_PRICE)
+    )
+
+
+def _waiting_prices(device: Device) -> Floats:
+    """Each qubit's decay during a typical gate, in units of that gate's error."""
+    return np.array(device.decay) * median(device.seconds) / median(error for _, _, error in device.couplers)
+
+
+def _relative_times(device: Device) -> Floats:
+    times = np.zeros((device.size, device.size))
+    for (a, b, _), seconds in zip(device.couplers, device.seconds, strict=True):
+        times[a, b] = times[b, a] = seconds
+    return times / median(device.seconds)
 
 
 def _prices(relative_errors: Floats, share: float) -> Floats:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from transpile_passes.routing import patches
+from transpile_passes.routing.agenda import Agenda, Integers, pack
 from transpile_passes.routing.annealing import anneal_start
 from transpile_passes.routing.beam import BeamSearch
 from transpile_passes.routing.device import Device
 from transpile_passes.routing.moves import Patch
-from transpile_passes.routing.outline import Agenda, Integers, RoutingStep, pack
+from transpile_passes.routing.outline import RoutingStep
+from transpile_passes.routing.storage import remembered
 
 # The beam's width at each optimisation level. It narrows in proportion once gates times qubits pass the
 # budget, which is about the size of the three-block model at n = 6.
@@ -22,8 +24,7 @@ _BUDGET = 100_000
 _STARTS = 8
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """A layout, and the moves that run a circuit from it.
 
     Attributes:
@@ -33,10 +34,10 @@ class Route:
         log: The step and the move of each event.
     """
 
-    layout: tuple[int, ...]
-    qubits: tuple[int, ...]
-    couplers: tuple[tuple[int, int], ...]
-    log: tuple[tuple[int, int], ...]
+    layout: list[int]
+    qubits: list[int]
+    couplers: list[list[int]]
+    log: list[list[int]]
 
 
 @lru_cache(maxsize=32)
@@ -49,6 +50,18 @@ def plan_route(
     seed: int,
 ) -> Route:
     """The best route found. The circuit's first qubits start on the physical qubits in ``fixed``."""
+    question = steps, device, fixed, zeroed, level, seed
+    return Route(*remembered(question, lambda: _search(*question)))
+
+
+def _search(
+    steps: tuple[RoutingStep, ...],
+    device: Device,
+    fixed: tuple[int, ...],
+    zeroed: bool,
+    level: int,
+    seed: int,
+) -> Route:
     rng = np.random.default_rng(seed)
     active = sorted({qubit for step in steps if step.cost for qubit in step.qubits})
     anchors = [fixed[qubit] for qubit in active if qubit < len(fixed)]
@@ -66,15 +79,21 @@ def plan_route(
     bystanders = sorted({qubit for step in steps for qubit in step.qubits}.difference(qubits))
     qubits += bystanders
     labels = {qubit: label for label, qubit in enumerate(qubits)}
-    agenda, patch = pack(steps, labels, len(qubits)), patches.build_patch(errors, members, len(bystanders))
+    agenda, patch = (
+        pack(steps, labels, len(qubits)),
+        patches.build_patch(device, errors, members, len(bystanders)),
+    )
 
     starts = _starts(agenda, patch, [labels[qubit] for qubit in free], rng)
     width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _BUDGET / (gates * len(qubits)))))
-    start, log = BeamSearch(agenda, patch, width=width, zeroed=zeroed).run(starts)
+    search = BeamSearch(
+        agenda, patch, width=width, zeroed=zeroed, tick_price=patches.tick_price(device, members)
+    )
+    start, log = search.run(starts)
     for qubit in free:
         layout[qubit] = members[start[labels[qubit]]]
-    couplers = tuple((members[a], members[b]) for a, b in patch.couplers)
-    return Route(tuple(layout), tuple(qubits), couplers, tuple(map(tuple, log.tolist())))
+    couplers = [[members[a], members[b]] for a, b in patch.couplers]
+    return Route(layout, qubits, couplers, log.tolist())
 
 
 def _first_layout(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from qiskit.circuit import Operation, QuantumCircuit
-from qiskit.circuit.library import CXGate, HGate, RZGate, SwapGate
+from qiskit.circuit.library import CZGate, HGate, RZGate
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 
 from transpile_passes.routing import moves
@@ -18,6 +18,7 @@ class Replay:
     """Writes the instructions of ``source`` to ``physical`` along a route.
 
     A one-qubit instruction waits for the next gate that needs it, so final measurements follow all SWAPs.
+    The one-qubit gates that end a step wait too: a SWAP then needs none before its first CZ.
     """
 
     def __init__(self, source: DAGCircuit, outline: Outline, route: Route, physical: DAGCircuit) -> None:
@@ -27,6 +28,8 @@ class Replay:
         self._site = list(route.layout)
         self._holder = {site: qubit for qubit, site in enumerate(route.layout)}
         self._written = [0] * source.num_qubits()
+        # By site: one-qubit gates that are not written yet. They move with the qubit.
+        self._pending: list[list[Operation]] = [[] for _ in self._wires]
 
     def run(self) -> list[int]:
         """Write everything, and return the final physical qubit of each qubit."""
@@ -40,9 +43,10 @@ class Replay:
             elif move != moves.NO_MOVE:
                 self._swap(step, *couplers[move])
             elif step not in merged and (gate := self._prepare(step)) is not None:
-                self._copy(gate)
+                self._gate(gate)
         for qubit in range(len(self._written)):
             self._catch_up(qubit, len(self._outline.before(qubit)))
+        self._flush(*range(len(self._wires)))
         return self._site
 
     def _prepare(self, step: int) -> DAGOpNode | None:
@@ -58,15 +62,35 @@ class Replay:
                 self._copy(node)
         self._written[qubit] = slots
 
+    def _gate(self, gate: DAGOpNode) -> None:
+        name = gate.name if gate.is_standard_gate() else None
+        if name == "cx":
+            self._cx(*self._sites(gate))
+        elif name == "rzz" and not self._outline.native_rzz:
+            control, target = self._sites(gate)
+            self._cx(control, target)
+            self._pending[target].append(RZGate(gate.params[0]))
+            self._cx(control, target)
+        else:
+            self._copy(gate)
+
     def _swap(self, kind: int, here: int, there: int) -> None:
-        if kind == moves.PLAIN:
-            self._write(SwapGate(), here, there)
-        elif kind == moves.FIRST_ZERO:
-            self._two_cx(there, here)
-        elif kind == moves.SECOND_ZERO:
-            self._two_cx(here, there)
-        elif kind != moves.BOTH_ZERO:
+        if kind >= 0:
             self._gate_then_swap(self._prepare(kind))
+        elif kind == moves.PLAIN:
+            carried = self._take(here), self._take(there)
+            for _ in range(3):
+                self._cz(here, there)
+                self._pending[here], self._pending[there] = [HGate()], [HGate()]
+            self._pending[there] += carried[0]
+            self._pending[here] += carried[1]
+        elif kind == moves.BOTH_ZERO:
+            self._flush(here, there)
+        else:
+            source, zero = (there, here) if kind == moves.FIRST_ZERO else (here, there)
+            gates = self._take(source)
+            self._two_cx(source, zero)
+            self._pending[zero] += gates
         first, second = self._holder[here], self._holder[there]
         self._put(first, there)
         self._put(second, here)
@@ -75,13 +99,13 @@ class Replay:
         """Each of these gates ends in a CX, which cancels the first of a SWAP's three."""
         control, target = self._sites(gate)
         if gate.name == "rzz":
-            self._write(CXGate(), control, target)
-            self._write(RZGate(gate.params[0]), target)
+            self._cx(control, target)
+            self._pending[target].append(RZGate(gate.params[0]))
         elif gate.name == "cz":
-            self._write(HGate(), target)
+            self._pending[target].append(HGate())
         self._two_cx(target, control)
         if gate.name == "cz":
-            self._write(HGate(), control)
+            self._pending[control].append(HGate())
 
     def _vertex(self, step: int, middle_label: int, order: int) -> None:
         gate: DAGOpNode = self._prepare(step)
@@ -90,17 +114,30 @@ class Replay:
         line = (left, middle, right)
         sites = [self._site[qubit] for qubit in line]
         outputs, recipe = _VERTEX_RECIPES[order]
-        circuit = QuantumCircuit([self._wires[site] for site in sites])
+        circuit = QuantumCircuit(3)
         append_vertex(circuit, recipe, gate.params[0], range(3))
         for instruction in circuit.data:
-            self._physical.apply_operation_back(instruction.operation, instruction.qubits, check=False)
+            operands = [sites[circuit.find_bit(qubit).index] for qubit in instruction.qubits]
+            if len(operands) == 2:
+                self._cz(*operands)
+            else:
+                self._pending[operands[0]].append(instruction.operation)
         self._physical.global_phase += circuit.global_phase
         for output, site in zip(outputs, sites, strict=True):
             self._put(line[output], site)
 
     def _two_cx(self, first: int, second: int) -> None:
-        self._write(CXGate(), first, second)
-        self._write(CXGate(), second, first)
+        self._cx(first, second)
+        self._cx(second, first)
+
+    def _cx(self, control: int, target: int) -> None:
+        self._pending[target].append(HGate())
+        self._cz(control, target)
+        self._pending[target].append(HGate())
+
+    def _cz(self, here: int, there: int) -> None:
+        self._flush(here, there)
+        self._physical.apply_operation_back(CZGate(), (self._wires[here], self._wires[there]), check=False)
 
     def _put(self, qubit: int, site: int) -> None:
         self._site[qubit], self._holder[site] = site, qubit
@@ -109,8 +146,17 @@ class Replay:
         return [self._site[self._index[qubit]] for qubit in node.qargs]
 
     def _copy(self, node: DAGOpNode) -> None:
-        wires = [self._wires[site] for site in self._sites(node)]
-        self._physical.apply_operation_back(node.op, wires, node.cargs, check=False)
+        sites = self._sites(node)
+        self._flush(*sites)
+        self._physical.apply_operation_back(
+            node.op, [self._wires[site] for site in sites], node.cargs, check=False
+        )
 
-    def _write(self, gate: Operation, *sites: int) -> None:
-        self._physical.apply_operation_back(gate, [self._wires[site] for site in sites], check=False)
+    def _take(self, site: int) -> list[Operation]:
+        gates, self._pending[site] = self._pending[site], []
+        return gates
+
+    def _flush(self, *sites: int) -> None:
+        for site in sites:
+            for gate in self._take(site):
+                self._physical.apply_operation_back(gate, (self._wires[site],), check=False)

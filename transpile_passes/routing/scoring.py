@@ -1,46 +1,57 @@
 """One turn of the beam search: make the best children into states, and score the children of those.
 
-A state's score is the work it has done, less what it has paid, less a decaying sum of the distances that its
-next gates have to cover.
+A state's score is what it has paid less the work it has done, plus a decaying sum of the distances that its
+next gates have to cover, plus the price of the time at which the circuit is expected to end. Lower is better.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from transpile_passes.routing import moves
+from transpile_passes.routing.agenda import TICKS, Agenda, Integers
 from transpile_passes.routing.moves import (
+    CLOCK,
     DONE,
     HEAD,
-    HOLDER,
     ORDERS,
     PAID,
     PROGRESS,
     SITE,
     SLOT,
     SPENT,
+    TAIL,
     TOTALS,
     UNIT,
     Patch,
     State,
     inner_kernel,
 )
-from transpile_passes.routing.outline import Agenda, Integers
 
 # Children wait in a ring of buckets, one for each number of gates used. Their parents live as long.
 RING = 24
-# A child is one word that sorts best first: minus its score, then its parent, then its move.
+# A child is one word that sorts best first: its score, then its parent, then its move.
 MOVE_BITS, PARENT_BITS = 14, 17
 NO_BAR = np.iinfo(np.int64).max
 
-# The weight of a hop for each of the next gates. Chosen on heavy-hex and square lattices, where the optimum
-# is flat: the first few gates steer, and a long light tail breaks their ties.
-_RANKS = np.arange(40)
-_WEIGHTS = UNIT * (0.45 * np.exp(-_RANKS / 4) + 0.06 * (1 - _RANKS / len(_RANKS)))
-_WAITING_WEIGHT = 0.6
+# These were chosen on heavy-hex and square lattices, where the optimum is flat.
+# The weight of a hop for each of the next gates: the first few steer, and a light tail breaks their ties.
+_RANKS = np.arange(28)
+_WEIGHTS = UNIT * (0.9 * np.exp(-_RANKS / 4.5) + 0.18 * (1 - _RANKS / len(_RANKS)))
+_WAITING_WEIGHT = 0.85
+# Work that is done also saves the SWAPs that it would have taken.
+_WORK_WEIGHT = 1.6 * UNIT
+# Both ends of a gate can move at once, so a hop takes less than a SWAP's time.
+_HOP_TICKS = 52
+# A gate whose qubits are busy for this long loses one rank.
+_TICKS_PER_RANK = 2 * TICKS
+# The end of the circuit is a soft maximum, so that chains of gates count before they are the longest.
+_SOFTNESS = 7 * TICKS
+_FADING = np.exp(-np.arange(10 * _SOFTNESS) / _SOFTNESS)
 
 
 class Queue(NamedTuple):
@@ -55,15 +66,16 @@ class Outlook(NamedTuple):
     """Scratch space for what lies ahead of one state."""
 
     steps: Integers  # [rank]
+    keys: Integers  # [rank]: what the steps are sorted by
     weights: NDArray[np.float64]  # [rank]
-    pulls: NDArray[np.float64]  # [coupler]: how a SWAP there changes the weighted distance
-    helps: NDArray[np.bool_]  # [coupler]: whether it brings one of the first gates nearer
+    ends: Integers  # When each of those steps, and each qubit, would let the circuit end
+    helps: NDArray[np.bool_]  # [coupler]: whether a SWAP there brings one of the first gates nearer
 
     @classmethod
-    def empty(cls, couplers: int) -> Outlook:
-        return cls(
-            np.zeros_like(_RANKS), np.zeros_like(_WEIGHTS), np.zeros(couplers), np.zeros(couplers, bool)
-        )
+    def empty(cls, patch: Patch) -> Outlook:
+        steps, keys, weights = np.zeros_like(_RANKS), np.zeros_like(_RANKS), np.zeros_like(_WEIGHTS)
+        ends = np.zeros(len(_RANKS) + len(patch.degree), np.int64)
+        return cls(steps, keys, weights, ends, np.zeros(len(patch.couplers), bool))
 
 
 @inner_kernel
@@ -89,9 +101,7 @@ def admit(
     for rank in range(len(children)):
         parent, move = unpack(children[rank])
         state = places[count]
-        for row in range(state.shape[0]):
-            for column in range(state.shape[1]):
-                state[row, column] = pool[parent, row, column]
+        _copy(pool[parent], state)
         moves.make_move(agenda, patch, state, move, zeroed, woken, no_log)
         # A turn always keeps one state, so that the search cannot die out.
         if _is_new(state, len(patch.degree), seen) or (count == 0 and rank == len(children) - 1):
@@ -100,6 +110,13 @@ def admit(
             if count == len(places):
                 break
     return count
+
+
+@inner_kernel
+def _copy(source: State, state: State) -> None:
+    for row in range(state.shape[0]):
+        for column in range(state.shape[1]):
+            state[row, column] = source[row, column]
 
 
 @inner_kernel
@@ -125,126 +142,127 @@ def expand(
     count: int,
     zeroed: bool,
     reach: int,
+    tick_price: float,
     outlook: Outlook,
     queue: Queue,
     turn: int,
+    child: State,
+    woken: Integers,
+    no_log: Integers,
 ) -> None:
     """Queue the children of ``count`` states: each vertex that can run, and each SWAP that helps.
 
     A SWAP helps if it brings one of the next ``reach`` gates nearer. Any other would fill the beam with
     copies of the best state that differ only in far corners.
     """
+    couplers = len(patch.couplers)
     for parent in range(first, first + count):
         state = pool[parent]
-        ahead = _look_ahead(agenda, patch, state, reach, outlook)
-        distance = _weighted_distance(agenda, patch, state, outlook, ahead)
-        gain, spent = state[TOTALS, PROGRESS] * UNIT - state[TOTALS, PAID], state[TOTALS, SPENT]
-        for coupler in range(len(patch.couplers)):
-            if outlook.helps[coupler]:
-                gates, change = _try_swap(agenda, patch, state, coupler, zeroed)
-                score = gain + change - distance - outlook.pulls[coupler]
-                _offer(queue, turn, spent + gates, score, parent, coupler)
-        for middle in range(len(patch.degree)):
-            step = _lined_up_vertex(agenda, patch, state, middle)
-            for order in range(len(ORDERS) if step >= 0 else 0):
-                gates, value = _try_vertex(agenda, patch, state, step, middle, order, outlook, ahead)
-                move = len(patch.couplers) + middle * len(ORDERS) + order
-                _offer(queue, turn, spent + gates, gain + value, parent, move)
+        ahead = _look_ahead(agenda, state, reach > 1, outlook)
+        _find_helpful_swaps(agenda, patch, state, min(reach, ahead), outlook)
+        for choice in range(couplers + len(patch.degree)):
+            if choice < couplers:
+                first_move, ways = choice, 1 if outlook.helps[choice] else 0
+            else:
+                first_move = couplers + (choice - couplers) * len(ORDERS)
+                ways = len(ORDERS) if _is_lined_up(agenda, patch, state, choice - couplers) else 0
+            for move in range(first_move, first_move + ways):
+                _copy(state, child)
+                moves.make_move(agenda, patch, child, move, zeroed, woken, no_log)
+                score = _score(agenda, patch, child, outlook, ahead, tick_price)
+                _offer(queue, turn, child[TOTALS, SPENT], score, parent, move)
 
 
 @inner_kernel
-def _look_ahead(agenda: Agenda, patch: Patch, state: State, reach: int, outlook: Outlook) -> int:
-    """Fill in the outlook, and return the number of its steps."""
-    for coupler in range(len(patch.couplers)):
-        outlook.pulls[coupler], outlook.helps[coupler] = 0.0, False
-    rank = 0
+def _look_ahead(agenda: Agenda, state: State, by_clock: bool, outlook: Outlook) -> int:
+    """List the next steps with their weights, and return their number."""
+    count = 0
     for step in range(state[TOTALS, HEAD], len(agenda.cost)):
         if agenda.cost[step] == 0 or moves.is_done(agenda, state, step):
             continue
-        weight = _WEIGHTS[rank] * (1.0 if moves.is_ready(agenda, state, step) else _WAITING_WEIGHT)
+        key = count * _TICKS_PER_RANK
+        if by_clock:
+            a, b, c = moves.step_sites(agenda, state[SITE], step)
+            key += _free_at(state, a, b, c)
+        rank = count
+        while rank and outlook.keys[rank - 1] > key:
+            outlook.keys[rank], outlook.steps[rank] = outlook.keys[rank - 1], outlook.steps[rank - 1]
+            rank -= 1
+        outlook.keys[rank], outlook.steps[rank] = key, step
+        count += 1
+        if count == len(_WEIGHTS):
+            break
+    for rank in range(count):
+        is_ready = moves.is_ready(agenda, state, outlook.steps[rank])
+        outlook.weights[rank] = _WEIGHTS[rank] * (1.0 if is_ready else _WAITING_WEIGHT)
+    return count
+
+
+@inner_kernel
+def _find_helpful_swaps(agenda: Agenda, patch: Patch, state: State, reach: int, outlook: Outlook) -> None:
+    for coupler in range(len(patch.couplers)):
+        outlook.helps[coupler] = False
+    # The oldest gate is always among them, since it is sure to be ready.
+    for rank in range(-1 if reach else 0, reach):
+        step = outlook.steps[rank] if rank >= 0 else state[TOTALS, HEAD]
         a, b, c = moves.step_sites(agenda, state[SITE], step)
         now = moves.excess(patch, a, b, c)
         for _ in range(2 if c < 0 else 3):
             for k in range(patch.degree[a]):
-                site, coupler = patch.neighbours[a, k], patch.links[a, k]
-                if site != b and site != c:
-                    change = moves.excess(patch, site, b, c) - now
-                    outlook.pulls[coupler] += weight * change
-                    outlook.helps[coupler] |= change < 0 and rank < reach
+                site = patch.neighbours[a, k]
+                if site != b and site != c and moves.excess(patch, site, b, c) < now:
+                    outlook.helps[patch.links[a, k]] = True
             a, b, c = (b, a, c) if c < 0 else (b, c, a)
-        outlook.steps[rank], outlook.weights[rank] = step, weight
-        rank += 1
-        if rank == len(_WEIGHTS):
-            break
-    return rank
 
 
 @inner_kernel
-def _weighted_distance(agenda: Agenda, patch: Patch, state: State, outlook: Outlook, ahead: int) -> float:
-    total = 0.0
+def _score(
+    agenda: Agenda, patch: Patch, state: State, outlook: Outlook, ahead: int, tick_price: float
+) -> float:
+    score = state[TOTALS, PAID] - state[TOTALS, PROGRESS] * _WORK_WEIGHT
+    ends, count = outlook.ends, len(patch.degree)
+    for qubit in range(count):
+        ends[qubit] = state[CLOCK, state[SITE, qubit]] + state[TAIL, qubit]
     for rank in range(ahead):
-        a, b, c = moves.step_sites(agenda, state[SITE], outlook.steps[rank])
-        total += outlook.weights[rank] * moves.excess(patch, a, b, c)
-    return total
+        step = outlook.steps[rank]
+        if not moves.is_done(agenda, state, step):
+            a, b, c = moves.step_sites(agenda, state[SITE], step)
+            hops = moves.excess(patch, a, b, c)
+            score += outlook.weights[rank] * hops
+            ends[count] = (
+                _free_at(state, a, b, c) + hops * _HOP_TICKS + agenda.span[step] + agenda.after[step]
+            )
+            count += 1
+    latest, total = 0, 0.0
+    for k in range(count):
+        latest = max(latest, ends[k])
+    for k in range(count):
+        total += _FADING[min(latest - ends[k], len(_FADING) - 1)]
+    return score + tick_price * (latest + _SOFTNESS * math.log(total))
 
 
 @inner_kernel
-def _try_swap(agenda: Agenda, patch: Patch, state: State, coupler: int, zeroed: bool) -> tuple[int, int]:
-    """The gates that a SWAP uses with those that it lets run at once, and their work less their price."""
-    here, there = patch.couplers[coupler, 0], patch.couplers[coupler, 1]
-    gates = moves.swap_kind(agenda, state, state[HOLDER, here], state[HOLDER, there], zeroed)[1]
-    change = -gates * patch.price[here, there]
-    for _ in range(2):
-        for k in range(patch.degree[there]):
-            site = patch.neighbours[there, k]
-            step = moves.ready_gate(agenda, state, state[HOLDER, here], state[HOLDER, site])
-            if step >= 0:
-                gates += agenda.cost[step]
-                change += agenda.cost[step] * (UNIT - patch.price[there, site])
-        here, there = there, here
-    return gates, change
+def _free_at(state: State, a: int, b: int, c: int) -> int:
+    return max(state[CLOCK, a], state[CLOCK, b], state[CLOCK, c] if c >= 0 else 0)
 
 
 @inner_kernel
-def _lined_up_vertex(agenda: Agenda, patch: Patch, state: State, middle: int) -> int:
-    """The vertex that can run now with this qubit in the middle, or -1."""
+def _is_lined_up(agenda: Agenda, patch: Patch, state: State, middle: int) -> bool:
+    """Whether a vertex can run now with this qubit in the middle."""
     step = agenda.lone[moves.open_slot(agenda, state, middle)]
     if step < 0 or agenda.cost[step] == 0:
-        return -1
+        return False
     left, right = moves.vertex_ends(agenda, step, middle)
     hops = patch.distance[state[SITE, middle]]
-    lined_up = hops[state[SITE, left]] == 1 and hops[state[SITE, right]] == 1
-    return step if lined_up and moves.is_ready(agenda, state, step) else -1
-
-
-@inner_kernel
-def _try_vertex(
-    agenda: Agenda,
-    patch: Patch,
-    state: State,
-    step: int,
-    middle: int,
-    order: int,
-    outlook: Outlook,
-    ahead: int,
-) -> tuple[int, float]:
-    """The gates that a vertex uses, and its work less its price and the weighted distance that it leaves."""
-    left, right = moves.vertex_ends(agenda, step, middle)
-    line = (left, middle, right)
-    sites = (state[SITE, left], state[SITE, middle], state[SITE, right])
-    for k in range(3):
-        state[SITE, line[ORDERS[order, k]]] = sites[k]
-    distance = _weighted_distance(agenda, patch, state, outlook, ahead)
-    for k in range(3):
-        state[SITE, line[k]] = sites[k]
-    gates = agenda.cost[step] + (order > 0)
-    return gates, agenda.cost[step] * UNIT - gates * moves.line_price(patch, sites) - distance
+    return (
+        hops[state[SITE, left]] == 1 and hops[state[SITE, right]] == 1 and moves.is_ready(agenda, state, step)
+    )
 
 
 @inner_kernel
 def _offer(queue: Queue, turn: int, spent: int, score: float, parent: int, move: int) -> None:
     bucket = min(max(spent, turn + 1), turn + RING - 1) % RING
-    child = (int(-score) << PARENT_BITS | parent) << MOVE_BITS | move
+    child = (int(score) << PARENT_BITS | parent) << MOVE_BITS | move
     if child < queue.bars[bucket]:
         children = queue.children[bucket]
         children[queue.sizes[bucket]] = child

@@ -25,19 +25,19 @@ TRIANGLE = (
     "h0 cz01 h1 sx2 cz12 sx1 +1 h0 h1 cz01 h2 +2 h2 cz02 h2 +2 h1 +1 sx1 h2 cz12 sx0 h1 cz01 "
     "sxdg0 s1 z2 sxdg2"
 )
-# On the line 0 - 1 - 2. Qubit k ends with the state that qubit key[k] would have had.
+# On the line 0 - 1 - 2, the quickest of the shortest. Qubit k ends with the state of qubit key[k].
 LINES = {
-    (0, 1, 2): "h0 cz01 h1 sx2 cz12 h2 +2 sx1 +1 h2 cz12 h0 h1 cz01 h1 +1 cz12 h2 +2 sx1 h2 cz12 sx0 h1 cz01 "
-    "sxdg0 s1 z2 sxdg2",
-    (0, 2, 1): "h2 cz12 h0 sx1 cz01 sx0 +0 sx0 h1 cz01 +1 sx1 h2 cz12 sx1 cz01 sx0 +0 -1 sx0 h1 cz01 cz12 "
+    (0, 1, 2): "h0 cz01 h1 sx2 cz12 sx1 +1 h2 +2 h2 cz12 h0 h1 cz01 h1 +1 cz12 sx1 h2 +2 h2 cz12 sx0 h1 "
+    "cz01 sxdg0 s1 sx2 z2",
+    (0, 2, 1): "h2 cz12 h0 sx1 cz01 sx0 +0 sx0 h1 +1 cz01 sx1 h2 cz12 sx1 -1 cz01 h1 cz12 sx0 +0 sx0 cz01 "
     "sx1 sx2 cz12 z0 h0 sxdg2 s2",
-    (1, 0, 2): "h0 cz01 h0 h1 cz01 sx2 cz12 h2 +2 sx1 h2 cz12 +1 h1 cz01 h1 cz12 h2 +2 +1 sx1 h2 cz12 sx0 h1 "
-    "cz01 sxdg0 s1 z2 sxdg2",
-    (1, 2, 0): "h0 cz01 h1 sx2 cz12 sx1 cz01 h2 +2 h0 +0 +1 sx1 h2 cz12 sx1 cz01 sx1 sx2 cz12 h1 +1 h0 h1 "
-    "cz01 sx1 sx2 cz12 sxdg0 y1 sdg2 sxdg2",
-    (2, 0, 1): "h0 h1 cz01 sx1 h2 cz12 h0 sx1 cz01 h0 -0 h1 -1 h1 cz01 sx2 cz12 h0 h1 cz01 -1 -2 sx1 sx2 "
-    "cz12 sx0 h1 cz01 sdg0 sxdg0 h2",
-    (2, 1, 0): "h0 cz01 h1 sx2 cz12 sx1 cz01 h0 +0 +1 h1 cz01 sx1 h2 cz12 h1 +1 h0 cz01 +2 sx1 h2 cz12 sx0 "
+    (1, 0, 2): "h0 cz01 h1 sx2 cz12 h0 cz01 sx1 +1 h2 +2 h2 cz12 h1 cz01 h1 +1 cz12 sx1 h2 +2 h2 cz12 sx0 "
+    "h1 cz01 sxdg0 s1 sx2 z2",
+    (1, 2, 0): "h0 cz01 h1 sx2 cz12 sx0 sx1 +1 cz01 h0 +0 h1 cz01 h2 +2 cz12 h0 h1 +1 h1 cz01 sx1 h2 cz12 "
+    "h0 sx1 cz01 z0 h0 sdg1 sx1 sxdg2 z2",
+    (2, 0, 1): "h0 h1 cz01 sx1 h2 cz12 h0 sx1 cz01 h0 -0 h1 -1 h1 cz01 sx2 -2 cz12 h0 h1 -1 cz01 sx1 sx2 "
+    "cz12 sx0 h1 cz01 h0 s0 h2",
+    (2, 1, 0): "h0 cz01 h1 sx2 cz12 sx0 sx1 +1 cz01 h0 +0 h1 cz01 h2 +2 cz12 h0 h1 +1 cz01 sx1 h2 cz12 sx0 "
     "h1 cz01 h0 sx2",
 }
 
