@@ -1,8 +1,6 @@
 """What every folder needs: array types, argument checks, the run error, and versioned files."""
 
-from qiskit_qap.support.arguments import Seed, check_count
-from qiskit_qap.support.arrays import Bits, Floats, Indices
-from qiskit_qap.support.errors import RunError
+from qiskit_qap.support.conventions import Bits, Floats, Indices, RunError, Seed, check_count
 from qiskit_qap.support.storage import (
     check_format,
     check_writable,
