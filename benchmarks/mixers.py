@@ -1,17 +1,18 @@
 """Mixers that keep a constraint, on the states that they reach: 8 blocks, one instance, one thread.
 
-The control is Aer's statevector, at the largest size that it holds with ease. It takes half a minute.
+The control is Aer's statevector, at the largest size that it holds with ease. It takes ten seconds.
 """
 
 import timeit
 
 import numpy as np
 from measuring import show_time
-from qiskit import QuantumCircuit, transpile
+from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import XXPlusYYGate
 from qiskit_aer import AerSimulator
 
+from qiskit_qap import generate_qap_pass_manager
 from qiskit_qap.circuits import CostGate, ExchangeGate
 from qiskit_qap.simulator import Simulator
 from transpile_passes.layers import compatible_pairs
@@ -41,7 +42,7 @@ def ansatz(mixer, n):
 
 def aer_forward(circuit, values, expected):
     aer = AerSimulator(max_parallel_threads=1, precision="single")
-    bound = transpile(circuit.assign_parameters(values[0]), aer, optimization_level=0)
+    bound = generate_qap_pass_manager(aer).run(circuit.assign_parameters(values[0]))
     bound.save_probabilities([0])
     np.testing.assert_allclose(aer.run(bound).result().data()["probabilities"][1], expected, atol=1e-3)
     return show_time(min(timeit.repeat(lambda: aer.run(bound).result(), number=1, repeat=2)))

@@ -1,4 +1,4 @@
-"""Our primitives beside Qiskit's and Aer's, on one thread. It takes a minute.
+"""Our primitives beside Qiskit's and Aer's, on one thread. It takes ten seconds.
 
 Each cell is the first call on a new primitive, and then a later call with other angles, as in a SciPy loop.
 Aer and Qiskit get the circuit already broken down into their gates, and that is not timed.
@@ -14,9 +14,10 @@ from measuring import show_time
 from qiskit import transpile
 from qiskit.circuit.library import QAOAAnsatz
 from qiskit.primitives import StatevectorEstimator, StatevectorSampler
+from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 
-from qiskit_qap import MatchingQNN, QapEstimator, QapSampler
+from qiskit_qap import MatchingQNN, QapEstimator, QapSampler, generate_qap_pass_manager
 from qiskit_qap.problems import random_problems
 
 REPS = 3
@@ -54,7 +55,8 @@ def pretrained(n, report=print):
     circuit.measure_all()
     cells = [timed(QapSampler(threads=1), [circuit] * 4)[0]]
     if n <= 3:
-        cells += [timed(sampler, [plain(circuit)] * 2)[0] for sampler in (SamplerV2(), StatevectorSampler())]
+        compiled = generate_qap_pass_manager(AerSimulator()).run(circuit)
+        cells += [timed(SamplerV2(), [compiled] * 4)[0], timed(StatevectorSampler(), [plain(circuit)] * 2)[0]]
     report(f"| Sampler: the pretrained model, {n * n} qubits | {' | '.join(cells)} |")
 
 

@@ -4,8 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from qiskit_qap.learning import QapConnector, QapLayer, QapNetwork, fit
-    from qiskit_qap.learning.estimator_gradient import QapEstimatorGradient
+    from qiskit_qap.learning import QapConnector, QapEstimatorGradient, QapLayer, QapNetwork, fit
     from qiskit_qap.loading import load_model
     from qiskit_qap.models import CircuitModel, CompactQNN, MatchingQNN, QapQNN
     from qiskit_qap.problems import QAP, TSP, read_problem
@@ -29,7 +28,7 @@ _HOMES = {
     "fit": "qiskit_qap.learning",
     "bit_phase_flip": "qiskit_qap.runtime",
     "QapEstimator": "qiskit_qap.simulator",
-    "QapEstimatorGradient": "qiskit_qap.learning.estimator_gradient",
+    "QapEstimatorGradient": "qiskit_qap.learning",
     "QapSampler": "qiskit_qap.simulator",
     "solve": "qiskit_qap.solvers",
     "load_model": "qiskit_qap.loading",

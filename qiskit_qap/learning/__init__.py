@@ -1,6 +1,7 @@
 """Training circuit models with torch."""
 
 from qiskit_qap.learning.connector import QapConnector
+from qiskit_qap.learning.estimator_gradient import QapEstimatorGradient
 from qiskit_qap.learning.fit_run import FitResult, Validation
 from qiskit_qap.learning.fitting import fit
 from qiskit_qap.learning.layer import QapLayer
@@ -19,6 +20,7 @@ from qiskit_qap.learning.network import QapNetwork
 __all__ = [
     "FitResult",
     "QapConnector",
+    "QapEstimatorGradient",
     "QapLayer",
     "QapNetwork",
     "Validation",

@@ -11,6 +11,7 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_machine_learning.gradients import BaseEstimatorGradient, EstimatorGradientResult
 
 from qiskit_qap.simulator.primitives import QapEstimator
+from qiskit_qap.support import Floats
 
 
 class QapEstimatorGradient(BaseEstimatorGradient):
@@ -32,11 +33,12 @@ class QapEstimatorGradient(BaseEstimatorGradient):
         self,
         circuits: Sequence[QuantumCircuit],
         observables: Sequence[Any],
-        parameter_values: Sequence[Sequence[float]],
+        parameter_values: Any,
         parameters: Sequence[Sequence[Parameter]],
         **options: Any,
     ) -> EstimatorGradientResult:
-        prepared, alike, gradients = self._estimator.circuits.prepare(list(circuits)), defaultdict(list), {}
+        prepared, alike = self._estimator.circuits.prepare(list(circuits)), defaultdict(list)
+        gradients: dict[int, Floats] = {}
         for number, (circuit, observable) in enumerate(zip(prepared, observables, strict=True)):
             alike[circuit, id(observable), id(parameters[number])].append(number)
         for (circuit, _, _), numbers in alike.items():

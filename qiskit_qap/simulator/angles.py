@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,10 @@ class AngleCollector:
     def _operands(self, value: Angle) -> _Linear:
         if not isinstance(value, ParameterExpression):
             return ((0, float(value)),) if value else ()
+        if not isinstance(value, Parameter):
+            # It may be a mere number though it lists parameters, and Qiskit cannot hash a negative one.
+            with suppress(TypeError):
+                return self._operands(float(value.numeric(strict=False)))
         linear = self._linear.get(value)
         if linear is None:
             linear = self._linear[value] = self._split(value)
@@ -81,8 +86,6 @@ class AngleCollector:
 
     def _split(self, expression: ParameterExpression) -> _Linear:
         """A linear expression needs no function of its own, and QAOA has thousands of them."""
-        if not expression.parameters:
-            return self._operands(float(expression))
         terms = []
         try:
             for parameter in expression.parameters:

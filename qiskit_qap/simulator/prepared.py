@@ -91,11 +91,16 @@ def _content(circuit: QuantumCircuit) -> list[Any]:
     """What a change in place would alter. Comparing circuits is slower, and passes over small changes."""
     content: list[Any] = [circuit.qubits[:], circuit.clbits[:], circuit.global_phase]
     for instruction in circuit.data:
-        params = instruction.params
         content.append((instruction.name, instruction.qubits, instruction.clbits))
-        if instruction.is_standard_gate() or true_name(operation := instruction.operation):
-            content.append(params)
+        if instruction.is_standard_gate():
+            content.append(instruction.params)
             continue
+        operation = instruction.operation
+        if true_name(operation):
+            # These are the same objects each time, which makes comparing them quick.
+            content.append(operation.params[:])
+            continue
+        params = getattr(operation, "params", ())
         content.append([each.tobytes() if isinstance(each, np.ndarray) else each for each in params])
         if isinstance(operation, PauliEvolutionGate):
             operator = evolved_operator(operation)

@@ -173,7 +173,7 @@ def _estimate(
     alike = defaultdict(list)
     for number, (circuit, rows) in enumerate(zip(prepared, values, strict=True)):
         alike[id(circuit), len(rows), rows.tobytes()].append(number)
-    expectations = {}
+    expectations: dict[int, Floats] = {}
     for numbers in alike.values():
         found = _expectations([pubs[k] for k in numbers], prepared[numbers[0]], values[numbers[0]])
         expectations.update(zip(numbers, found, strict=True))
@@ -190,7 +190,8 @@ def _expectations(pubs: list[EstimatorPub], circuit: PreparedCircuit, values: Fl
     """Each PUB's values in its broadcast shape, from one state for each row of ``values``."""
     if not len(values):
         return [np.empty(pub.shape) for pub in pubs]
-    observables, chosen, orders = [], [], []
+    observables: list[Any] = []
+    chosen, orders = [], []
     for pub in pubs:
         rows = np.arange(len(values)).reshape(pub.parameter_values.shape)
         numbers = len(observables) + np.arange(pub.observables.size).reshape(pub.observables.shape)

@@ -10,6 +10,7 @@ from qiskit.quantum_info import Statevector, random_unitary
 
 from qiskit_qap.circuits import ConstraintGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
+from qiskit_qap.simulator.exact import basis, full, matchings
 from tests.oracles import central_differences, exact_marginals
 from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values
 
@@ -31,13 +32,13 @@ CIRCUITS = {
 
 @pytest.mark.parametrize("name", CIRCUITS)
 def test_marginals_equal_statevector(name):
-    build, basis = CIRCUITS[name]
+    build, kind = CIRCUITS[name]
     circuit = build()
     values = random_values(circuit, 19)
     expected = [exact_marginals(circuit.assign_parameters(values[row])) for row in (0, 18)]
     for precision, tolerance in (("single", 1e-5), ("double", 1e-11)):
         simulator = Simulator(circuit, precision=precision)
-        assert simulator.basis == basis
+        assert simulator.basis == kind
         np.testing.assert_allclose(simulator.marginals(values)[[0, 18]], expected, atol=tolerance, rtol=0)
 
 
@@ -152,10 +153,10 @@ def test_matchings_agree_with_the_full_basis_at_size_four():
     forced = circuit.copy()
     forced.ry(1e-9, range(16))
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, 16))
-    small, full = Simulator(circuit), Simulator(forced)
-    assert (small.amplitudes, full.amplitudes) == (209, 65536)
-    np.testing.assert_allclose(small.marginals(values), full.marginals(values), atol=1e-5)
-    np.testing.assert_allclose(small.gradient(values, upstream), full.gradient(values, upstream), atol=1e-4)
+    small, dense = Simulator(circuit), Simulator(forced)
+    assert (small.amplitudes, dense.amplitudes) == (209, 65536)
+    np.testing.assert_allclose(small.marginals(values), dense.marginals(values), atol=1e-5)
+    np.testing.assert_allclose(small.gradient(values, upstream), dense.gradient(values, upstream), atol=1e-4)
 
 
 def test_one_instance_agrees_with_the_same_in_a_batch():
@@ -167,9 +168,11 @@ def test_one_instance_agrees_with_the_same_in_a_batch():
     np.testing.assert_allclose(alone, simulator.gradient(values, upstream)[:1], atol=1e-5)
 
 
-@pytest.mark.parametrize("threshold", ["basis._UPDATES_PER_THREAD", "full._AMPLITUDES_PER_THREAD"])
-def test_threads_do_not_change_the_result(monkeypatch, threshold):
-    monkeypatch.setattr(f"qiskit_qap.simulator.exact.{threshold}", 1 << 13)
+@pytest.mark.parametrize(
+    ("module", "threshold"), [(basis, "_UPDATES_PER_THREAD"), (full, "_AMPLITUDES_PER_THREAD")]
+)
+def test_threads_do_not_change_the_result(monkeypatch, module, threshold):
+    monkeypatch.setattr(module, threshold, 1 << 13)
     circuit = mixed_gates()
     values, upstream = random_values(circuit, 4), np.random.default_rng(0).normal(size=(4, 15))
     one, three = Simulator(circuit, threads=1), Simulator(circuit, threads=3)
@@ -181,7 +184,7 @@ def test_chunks_of_matchings_do_not_change_the_result(monkeypatch):
     circuit = matching_layers(4, diagonal_gates=True)
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, 16))
     whole = Simulator(circuit).gradient(values, upstream)
-    monkeypatch.setattr("qiskit_qap.simulator.exact.matchings._CHUNK_AMPLITUDES", 16 * 7)
+    monkeypatch.setattr(matchings, "_CHUNK_AMPLITUDES", 16 * 7)
     np.testing.assert_allclose(Simulator(circuit).gradient(values, upstream), whole, atol=1e-5)
 
 
@@ -216,6 +219,12 @@ def test_names_what_it_cannot_run(add, message):
     add(circuit)
     with pytest.raises(ValueError, match=message):
         Simulator(circuit, [])
+
+
+def test_an_expression_that_is_a_negative_number_runs():
+    circuit = QuantumCircuit(1)
+    circuit.rx(0 * Parameter("a") - 1, 0)
+    assert Simulator(circuit).marginals([[5.0]])[0, 0] == pytest.approx(np.sin(0.5) ** 2, abs=1e-6)
 
 
 def test_bad_values_are_refused():

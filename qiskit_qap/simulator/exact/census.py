@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+from itertools import product
 from math import isqrt, prod, sqrt
 
 import numpy as np
@@ -18,6 +19,8 @@ from qiskit_qap.simulator.exact.program import (
 # A walker stays behind at a rotation if this many coins all fall so. Eager ones get further along a chain.
 _COINS = (1, 2, 3)
 _WALKERS_PER_ROOT = 16
+# A bound within this factor of deciding is sharpened, with as many times more walkers.
+_CLOSE = 8
 
 
 def least_reached(program: LoweredCircuit, enough: int) -> int:
@@ -28,10 +31,12 @@ def least_reached(program: LoweredCircuit, enough: int) -> int:
     qubits that no gate joins are counted apart, and multiplied.
     """
     steps = [step for step in without_partners(without_ry(program)) if isinstance(step, ControlledRX | Flip)]
-    walkers, rng = _WALKERS_PER_ROOT * (4 + isqrt(enough)), random.Random(0)
-    groups = _joined_groups(program.width, steps)
+    groups, rng = _joined_groups(program.width, steps), random.Random(0)
     counts = [1] * len(groups)
-    for coins in _COINS:
+    for crowd, coins in product((1, _CLOSE), _COINS):
+        if crowd > 1 and _CLOSE * prod(counts) < enough:
+            break
+        walkers = crowd * _WALKERS_PER_ROOT * (4 + isqrt(enough))
         bits = _walk(program, steps, walkers, coins, rng)
         for number, group in enumerate(groups):
             counts[number] = max(counts[number], _census([bits[qubit] for qubit in group], walkers, rng))

@@ -42,8 +42,8 @@ _PASS_LENGTH = 8
 class TooManyStatesError(Exception):
     """The circuit reaches at least ``count`` states, which is more than was allowed or fits in memory."""
 
-    def __init__(self, count: int, needed_bytes: int) -> None:
-        self.count, self.needed_bytes = count, needed_bytes
+    def __init__(self, count: int, needed_bytes: int, available_bytes: int) -> None:
+        self.count, self.needed_bytes, self.available_bytes = count, needed_bytes, available_bytes
 
 
 class Discovery:
@@ -162,14 +162,15 @@ class Discovery:
         per_row = _BYTES_PER_ROW + _BYTES_PER_WORD * self._states.words
         if rows > _SMALL and not self._estimated:
             self._estimated = True
-            room = min(self._most, memory.available_bytes() // per_row)
+            available = memory.available_bytes()
+            room = min(self._most, available // per_row)
             if (least := least_reached(self._program, room)) > room:
-                raise TooManyStatesError(least, least * per_row)
+                raise TooManyStatesError(least, least * per_row, available)
         # The lists are joined at the end, which doubles them for a moment.
         needed = rows * per_row + 8 * self._listed + extra
         if rows > self._most:
-            raise TooManyStatesError(rows, needed)
+            raise TooManyStatesError(rows, needed, memory.available_bytes())
         if needed > max(self._checked_bytes, _SMALL * per_row):
             self._checked_bytes = needed + needed // 16
-            if needed - 4 * self._listed > memory.available_bytes():
-                raise TooManyStatesError(rows, needed)
+            if needed > (available := memory.available_bytes() + 4 * self._listed):
+                raise TooManyStatesError(rows, needed, available)

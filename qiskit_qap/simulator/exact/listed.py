@@ -54,9 +54,9 @@ class ListedBasis(Basis):
         return _ListedWorkspace(self, plan)
 
     @cached_property
-    def coupled(self) -> list[bool]:
-        """Whether each table couples qubits."""
-        return [bool((np.triu(form, 1) != ZERO).any()) for form, _ in self.tables]
+    def fillings(self) -> list[tuple[Indices, bool, NDArray[Any]]]:
+        """Each table's form, whether that couples qubits, and its members."""
+        return [(form, bool((np.triu(form, 1) != ZERO).any()), members) for form, members in self.tables]
 
 
 class _ListedWorkspace(CpuWorkspace):
@@ -64,13 +64,13 @@ class _ListedWorkspace(CpuWorkspace):
         self._lanes = (LANES,) if plan.instances > 1 else ()
         super().__init__(basis.program, plan, basis.size, self._lanes)
         self._basis, self._plan = basis, plan
-        self._forms = list(zip(basis.tables, basis.coupled, strict=True))
+        self._forms = basis.fillings
 
     def evolve(self, angles: Floats) -> None:
         self._count = angles.shape[1]
         self._angles = self._spread(angles, len(angles))
-        for ((form, members), coupled), table in zip(self._forms, self._split(self.tables), strict=True):
-            matchings.fill_table(form, coupled, members, self._angles, table)
+        for filling, table in zip(self._forms, self._split(self.tables), strict=True):
+            matchings.fill_table(*filling, self._angles, table)
         self.state.fill(0)
         self.state[2 * self._basis.start] = 1
         self._basis.apply(self._plan.instances, self._angles, self.tables, self.state)
@@ -89,10 +89,8 @@ class _ListedWorkspace(CpuWorkspace):
         self.table_slopes.fill(0)
         arrays = self._angles, self.tables, self.state, self.adjoint, self.table_slopes
         self._basis.undo(self._plan.instances, *arrays, slopes)
-        for ((form, members), coupled), table in zip(
-            self._forms, self._split(self.table_slopes), strict=False
-        ):
-            matchings.unfill_table(form, coupled, members, table, slopes)
+        for filling, table in zip(self._forms, self._split(self.table_slopes), strict=False):
+            matchings.unfill_table(*filling, table, slopes)
         return self._gather(slopes)
 
     def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:

@@ -6,7 +6,6 @@ some basis states apart is read as a whole, and only the rest through their defi
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import pi
 
@@ -24,7 +23,6 @@ from qiskit_qap.simulator.exact.matrices import write_evolution, write_matrix_ga
 from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.exact.writer import Qubits, StepWriter
 from transpile_passes import layers
-from transpile_passes.layers import Pair
 from transpile_passes.meaning import controlled_base, exact_definition, true_name
 from transpile_passes.synthesis.rotations import MCRXGate
 
@@ -102,25 +100,13 @@ def _controls(operation: Operation) -> tuple[Operation, int] | None:
 
 
 def _part(out: StepWriter, part: layers.LayerPart, qubits: Qubits) -> None:
-    def pair(u: int, v: int) -> Pair:
-        return (qubits[u], qubits[v]) if qubits[u] < qubits[v] else (qubits[v], qubits[u])
-
     match part:
         case layers.Energy(terms):
             for factor, entries in terms:
-                form: dict[Pair, Sum] = defaultdict(tuple)
-                for (u, v), entry in entries.items():
-                    form[pair(u, v)] += out.product(1 + (u != v), entry)
-                out.diagonal(out.product(1, factor), form)
+                out.diagonal(out.product(1, factor), out.form(entries, qubits, field=1, spill=0))
         case layers.Ising(factor, entries):
             # Z_u Z_v / 2 = 2 x_u x_v - x_u - x_v + 1/2, and Z_u / 2 = 1/2 - x_u
-            form = defaultdict(tuple)
-            for (u, v), entry in entries.items():
-                if u != v:
-                    form[pair(u, v)] += out.product(2, entry)
-                for qubit in {qubits[u], qubits[v]}:
-                    form[qubit, qubit] += out.product(-1, entry)
-            out.diagonal(out.product(1, factor), form)
+            out.diagonal(out.product(1, factor), out.form(entries, qubits, field=-1, spill=-1))
         case layers.Tilt(factor, entries):
             for qubit, entry in zip(qubits, entries, strict=True):
                 out.ry(qubit, out.product(1, factor, entry))

@@ -125,7 +125,7 @@ def without_partners(steps: Iterable[Step]) -> Iterator[Step]:
     yield from ladder
 
 
-def without_ry(program: LoweredCircuit) -> Iterator[Step]:
+def without_ry(program: LoweredCircuit) -> Iterator[ControlledRX | Flip | Phase | Diagonal]:
     """The steps, with each RY as an RX between two phases."""
     before, after = program.quarter_turns
     for step in program.steps:

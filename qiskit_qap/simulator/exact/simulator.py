@@ -333,5 +333,5 @@ def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
             and full.workspace_bytes(Plan(1, np.float32, False, False)) > excess.needed_bytes
         ):
             what = f"the {excess.count:,} or more states that these {program.width} qubits reach"
-            raise memory.refusal(what, excess.needed_bytes, memory.available_bytes()) from None
+            raise memory.refusal(what, excess.needed_bytes, excess.available_bytes) from None
         return full

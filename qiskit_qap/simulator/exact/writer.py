@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import product
 from math import cos, pi, sin
+from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter
@@ -22,7 +23,7 @@ from qiskit_qap.simulator.exact.program import (
     RYLayer,
     Step,
 )
-from transpile_passes.layers import Pair
+from transpile_passes.layers import Angle, Pair
 
 Qubits = Sequence[int]
 # The qubits that must read 1, and those that must read 0.
@@ -34,6 +35,14 @@ MOST_SIGN_QUBITS = 6
 _PHASES_FOR_A_TABLE, _MOST_TABLES = 8, 6
 _TABLE_DIGITS = 13
 _ROUNDING = 1e-15
+
+
+class _Form(NamedTuple):
+    """A quadratic form of the bits. It keeps its ``source`` alive, since that is known by its ids."""
+
+    sums: dict[Pair, Sum]
+    numbered: tuple[tuple[Pair, int], ...]
+    source: Mapping[Pair, Angle]
 
 
 class StepWriter:
@@ -51,6 +60,7 @@ class StepWriter:
         self._moved: set[int] = set()
         self._global_phase: list[tuple[int, int, float]] = []
         self._tables: dict[tuple[tuple[Pair, int], ...], int] = {}
+        self._forms: dict[Hashable, _Form] = {}
         self._ones: tuple[int, ...] = ()
         self._zeros: tuple[int, ...] = ()
         self._before: dict[_Pattern, Sum] = defaultdict(tuple)
@@ -164,17 +174,31 @@ class StepWriter:
         self._moved.update(flipped)
         self._paulis.setdefault(key, defaultdict(tuple))[signs] += angle
 
-    def diagonal(self, factor: Sum, form: Mapping[Pair, Sum]) -> None:
-        """``exp(-i factor (E - mean E))``, where E is ``sum form[u, v] x_u x_v``. No term is a product."""
+    def form(self, entries: Mapping[Pair, Angle], qubits: Qubits, *, field: int, spill: int) -> _Form:
+        """The sum of each entry times ``2 x_u x_v + spill (x_u + x_v)``, or ``field x_u`` where u is v."""
+        # The blocks of a model hold the very same objects, and hashing those would cost more than the rest.
+        key = tuple(entries), tuple(map(id, entries.values())), tuple(qubits), field, spill
+        if key not in self._forms:
+            sums: dict[Pair, Sum] = defaultdict(tuple)
+            for (u, v), entry in entries.items():
+                low, high = sorted((qubits[u], qubits[v]))
+                sums[low, high] += self.product(field if u == v else 2, entry)
+                for qubit in (low, high) if spill and u != v else ():
+                    sums[qubit, qubit] += self.product(spill, entry)
+            self._forms[key] = _Form(sums, self._entries(sums), entries)
+        return self._forms[key]
+
+    def diagonal(self, factor: Sum, form: _Form) -> None:
+        """``exp(-i factor (form - its mean))``, where the factor holds no product of parameters."""
         if self._ones or self._zeros:
-            for (u, v), entry in form.items():
+            for (u, v), entry in form.sums.items():
                 angle = tuple((a, b, first * second) for a, _, first in factor for b, _, second in entry)
                 self.phase(scaled(angle, -1), list({u, v}))
                 self.phase(scaled(angle, 0.5 if u == v else 0.25))
             return
         self._close()
         if factor:
-            self._add_table_term(self._entries(form), factor)
+            self._add_table_term(form.numbered, factor)
 
     def _z_rotation(self, angle: Sum, qubits: Qubits) -> None:
         if len(qubits) > 2:

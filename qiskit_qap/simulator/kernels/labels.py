@@ -5,7 +5,6 @@ bits the other way round, so that a search reads only the qubits that it asks ab
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from qiskit_qap.simulator.kernels.vectors import Array, inline, intrinsic, kernel
 
@@ -15,6 +14,11 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 @intrinsic
 def count_ones(typing: Array, word: Array) -> Array:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@inline
+def _lowest_one(word: Array) -> Array:
+    return np.intp(count_ones(~word & word - np.uint64(1)))
 
 
 @kernel
@@ -28,14 +32,14 @@ def select(columns: Array, count: int, ones: Array, zeros: Array) -> Array:
     for qubit in zeros:
         for k in range(len(hits)):
             hits[k] &= ~columns[qubit, k]
-    total = 0
+    total = np.intp(0)
     for k in range(len(hits)):
         total += np.intp(count_ones(hits[k]))
     rows, found = np.empty(total, dtype=np.uint32), 0
     for k in range(len(hits)):
         rest = hits[k]
         while rest:
-            rows[found] = 64 * k + np.intp(trailing_zeros(rest))
+            rows[found] = 64 * k + _lowest_one(rest)
             found += 1
             rest &= rest - np.uint64(1)
     return rows
@@ -60,12 +64,12 @@ def transpose(labels: Array, columns: Array, start: int, stop: int) -> None:
         for word in range(labels.shape[1]):
             rest = labels[row, word]
             while rest:
-                _toggle(columns, 64 * word + np.intp(trailing_zeros(rest)), row)
+                _toggle(columns, 64 * word + _lowest_one(rest), row)
                 rest &= rest - np.uint64(1)
 
 
 @inline
-def _slot(table: Array, labels: Array, wanted: Array, row: int) -> int:
+def _slot(table: Array, labels: Array, wanted: Array, row: int) -> Array:
     """Where the hash table has the label ``wanted[row]``, or else the free slot for it."""
     mixed = np.uint64(0)
     for word in range(wanted.shape[1]):
@@ -112,6 +116,6 @@ def list_members(labels: Array, members: Array) -> None:
             rest = labels[row, word]
             while rest:
                 count += 1
-                members[row, count] = 64 * word + np.intp(trailing_zeros(rest))
+                members[row, count] = 64 * word + _lowest_one(rest)
                 rest &= rest - np.uint64(1)
         members[row, 0] = count
