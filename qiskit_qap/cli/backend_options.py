@@ -21,8 +21,9 @@ BackendOption = Annotated[
         "--backend",
         metavar="NAME",
         rich_help_panel=_PANEL,
-        help="aer; fake_boston or another snapshot of a device, on Aer; trajectory_boston, a faster "
-        "approximation of it; or ibm_NAME, a real device.",
+        help="Where circuits run. By default the built-in simulator, without noise. aer: Qiskit Aer. "
+        "fake_boston, or another device's name: its calibrated noise on Aer. trajectory_boston: a faster "
+        "approximation of that. ibm_NAME: a real device, through your saved account.",
     ),
 ]
 NoiseOption = Annotated[
@@ -47,6 +48,7 @@ QpuSecondsOption = Annotated[
     typer.Option(
         "--qpu-seconds",
         min=0,
+        metavar="SECONDS",
         rich_help_panel=_PANEL,
         help="The budget of QPU time on a real device (default 60). The run stops before it would exceed it.",
     ),
@@ -75,7 +77,7 @@ DecouplingOption = Annotated[
     typer.Option(
         "--dynamical-decoupling",
         rich_help_panel=_PANEL,
-        help="The pulses on a real device's waiting qubits (default XX).",
+        help="The pulses that protect a real device's waiting qubits (default XX).",
     ),
 ]
 TwirlingOption = Annotated[
@@ -97,7 +99,7 @@ LayoutOption = Annotated[
         "--initial-layout",
         metavar="Q,Q,...",
         rich_help_panel=_PANEL,
-        help="The device's qubits on which the circuit's start. By default the compiler picks them.",
+        help="The device's qubit for each qubit of the circuit. By default the compiler picks them.",
     ),
 ]
 FractionalOption = Annotated[

@@ -55,9 +55,12 @@ DeviceOption = Annotated[
     ),
 ]
 SizeOption = Annotated[
-    int | None, typer.Option(min=2, help="Compile the circuit for sub-problems of this many items.")
+    int | None,
+    typer.Option(min=2, metavar="N", help="Compile the circuit for sub-problems of this many items."),
 ]
-LevelOption = Annotated[int, typer.Option(min=0, max=3, help="How widely to search for a route.")]
+LevelOption = Annotated[
+    int, typer.Option(min=0, max=3, metavar="N", help="How widely to search for a route.")
+]
 StockOption = Annotated[bool, typer.Option(help="Also compile with stock Qiskit, which takes longer.")]
 OutOption = Annotated[
     Path | None,

@@ -22,8 +22,8 @@ class _EscapingConsole(Console):
 stdout = _EscapingConsole(markup=False, emoji=False, highlight=False)
 stderr = _EscapingConsole(stderr=True, markup=False, emoji=False, highlight=False)
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-SeedOption = Annotated[int, typer.Option(min=0, help="Seed for all random numbers.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of all random numbers.")]
 
 
 def print_json(fields: Mapping[str, Any]) -> None:

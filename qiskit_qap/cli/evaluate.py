@@ -20,7 +20,10 @@ from qiskit_qap.cli.problem_options import (
 )
 
 SolutionArgument = Annotated[
-    Path, typer.Argument(metavar="SOLUTION", help=".sln, .tour, .json or .csv.", show_default=False)
+    Path,
+    typer.Argument(
+        metavar="SOLUTION", help="The answer to check: .sln, .tour, .json or .csv.", show_default=False
+    ),
 ]
 
 

@@ -20,18 +20,29 @@ if TYPE_CHECKING:
 
 def run(
     name: Annotated[
-        str, typer.Argument(help="figure7, table1 to table5, bandwidth, matching-qnn or keypoints.")
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="The experiment: figure7, table1 to table5, bandwidth, matching-qnn or keypoints.",
+        ),
     ],
-    full: Annotated[bool, typer.Option("--full", help="The published setting, not a quick look.")] = False,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the figures, plots and models.")] = Path(
-        "results"
-    ),
-    seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 0,
+    full: Annotated[
+        bool, typer.Option("--full", help="Run the published setting instead of a quick look.")
+    ] = False,
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where to write the figures, plots and models.")
+    ] = Path("results"),
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The first seed.")] = 0,
     seeds: Annotated[
-        int | None, typer.Option(min=1, help="How many: by default 3 with --full, else 1.")
+        int | None,
+        typer.Option(min=1, metavar="N", help="How many seeds to run. By default 3 with --full, else 1."),
     ] = None,
-    house: Annotated[Path | None, typer.Option(metavar="DIR", help="The CMU house keypoints.")] = None,
-    willow: Annotated[Path | None, typer.Option(metavar="FILE", help="The Willow problems (.npz).")] = None,
+    house: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Your copy of the CMU house keypoints.")
+    ] = None,
+    willow: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your copy of the Willow problems (.npz).")
+    ] = None,
     plot: Annotated[bool, typer.Option(help="Draw the plot, which needs the extra 'plot'.")] = True,
     force: ForceOption = False,
     as_json: JsonOption = False,

@@ -11,7 +11,8 @@ ProblemArgument = Annotated[
     Path,
     typer.Argument(
         metavar="FILE",
-        help="QAPLIB, TSPLIB, .dd, a table (.csv, .tsv, .xlsx, .ods), .npy or .npz, also as .gz.",
+        help="The problem: a table of cities, distances or flows (.csv, .tsv, .xlsx, .ods), or a QAPLIB, "
+        "TSPLIB, .dd, .npy or .npz file. It may be gzipped.",
         show_default=False,
     ),
 ]
@@ -20,13 +21,14 @@ DistancesOption = Annotated[
     typer.Option(
         metavar="FILE",
         rich_help_panel=_PANEL,
-        help="The places' distances or points. FILE then holds the flows.",
+        help="A second file, with the places' distances or points. The first then holds the flows.",
     ),
 ]
 SenseOption = Annotated[
     Literal["max", "min"] | None,
     typer.Option(
-        rich_help_panel=_PANEL, help="Maximise or minimise. It marks a lone matrix without names as K."
+        rich_help_panel=_PANEL,
+        help="Read a single matrix without names as the pairwise scores K, to maximise or minimise.",
     ),
 ]
 DecimalOption = Annotated[
@@ -38,8 +40,8 @@ ColumnsOption = Annotated[
     typer.Option(
         metavar="ROLE=HEADING,...",
         rich_help_panel=_PANEL,
-        help="A table's columns under other headings, or by number. The roles are x, y, z, latitude, "
-        "longitude, name, from, to, distance and flow.",
+        help="Which column holds what, by heading or number, as in x=East,y=North. The roles are x, y, z, "
+        "latitude, longitude, name, from, to, distance and flow.",
     ),
 ]
 EncodingOption = Annotated[
@@ -47,5 +49,5 @@ EncodingOption = Annotated[
 ]
 NegativeOption = Annotated[
     Literal["forbidden", "number"] | None,
-    typer.Option(rich_help_panel=_PANEL, help="What a negative distance means."),
+    typer.Option(rich_help_panel=_PANEL, help="Whether a negative distance marks a closed road, or counts."),
 ]

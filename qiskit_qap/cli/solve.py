@@ -45,9 +45,9 @@ MethodOption = Annotated[
     str,
     _option(
         _SEARCH,
-        "model; the same search without a circuit, as uniform, hungarian or exact; the classical tabu, "
-        "fast-tsp, qubo, faq or 2-opt; or the paper's rrwm, ipfp, sm, ngm, nearest-, random- or "
-        "farthest-insertion, qaoa and c-qaoa.",
+        "model runs the trained circuit. Controls, the same search without a circuit: uniform, hungarian, "
+        "exact. Classical solvers: tabu, fast-tsp, qubo, faq, 2-opt. The QAP-QNN paper's baselines: rrwm, "
+        "ipfp, sm, ngm, nearest-insertion, random-insertion, farthest-insertion, qaoa, c-qaoa.",
         metavar="NAME",
     ),
 ]
@@ -56,22 +56,33 @@ ModelOption = Annotated[
 ]
 DecodeOption = Annotated[
     Literal["shots", "marginals"],
-    _option(_SEARCH, "Take the best shot, or one assignment from the marginals."),
+    _option(_SEARCH, "Take the best shot, or the one assignment that fits the qubits' probabilities best."),
 ]
-ShotsOption = Annotated[int | None, _option(_SEARCH, "Shots for each circuit.")]
+ShotsOption = Annotated[int | None, _option(_SEARCH, "Shots for each circuit.", metavar="N")]
 SubproblemsOption = Annotated[
     int | None,
     _option(
         _SEARCH,
-        "A budget that gives the same answer for the same seed. By default it grows with the problem, "
-        "and on a device it fills --qpu-seconds.",
+        "A large problem is improved a few items at a time. This is how many such sub-problems to try. "
+        "By default it grows with the problem, and on a device it fills --qpu-seconds.",
+        metavar="N",
     ),
 ]
-SizeOption = Annotated[int | None, _option(_SEARCH, "The items in each sub-problem (default 5).")]
-RoundsOption = Annotated[
-    int | None, _option(_SEARCH, "The batches of sub-problems. On a device each is a job, so they are few.")
+SizeOption = Annotated[
+    int | None, _option(_SEARCH, "The items in each sub-problem (default 5).", metavar="N")
 ]
-TimeLimitOption = Annotated[float | None, _option(_SEARCH, "Search for this long.", metavar="SECONDS")]
+RoundsOption = Annotated[
+    int | None,
+    _option(_SEARCH, "Run the sub-problems in this many batches. On a device each is a job.", metavar="N"),
+]
+TimeLimitOption = Annotated[
+    float | None,
+    _option(
+        _SEARCH,
+        "Search for this long. Unlike --subproblems, a seed may not repeat the answer.",
+        metavar="SECONDS",
+    ),
+]
 FormatOption = Annotated[
     Literal["table", "json", "csv", "sln", "tour"], _option(_OUTPUT, "What to print.", "--format")
 ]
@@ -124,7 +135,10 @@ def run(
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
-    """Solve a problem file. Ctrl-C ends a search with its best answer so far."""
+    """Find a short tour, a layout or a matching for the problem in a file.
+
+    It needs no training and no account. Ctrl-C ends a search with its best answer so far.
+    """
     from qiskit_qap.cli.answers import print_result
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem

@@ -42,51 +42,65 @@ _RATINGS = {
 
 
 def _count(help: str) -> Any:
-    return typer.Option(min=1, help=help, show_default=False)
+    return typer.Option(min=1, metavar="N", help=help, show_default=False)
 
 
 def run(
     context: typer.Context,
-    out: Annotated[Path, typer.Option("--out", "--output", "-o", help="The model file to write.")],
+    out: Annotated[
+        Path, typer.Option("--out", "--output", "-o", metavar="FILE", help="The model file to write.")
+    ],
     model: Annotated[
-        str, typer.Option(help="matching-qnn, compact-qnn, qap-qnn, or a model file to train further.")
+        str,
+        typer.Option(
+            metavar="NAME", help="matching-qnn, compact-qnn, qap-qnn, or a model file to train further."
+        ),
     ] = "matching-qnn",
     problem: Annotated[
         str | None,
         typer.Option(
-            help="tsp, flow-distance, matching, another family, or several with commas. By default "
-            "those three. paper-matching is the paper's graph matching, with true matchings."
+            metavar="FAMILY",
+            help="The random problems to train on: tsp, flow-distance, matching, another family, or several "
+            "with commas. By default those three. paper-matching is the QAP-QNN paper's graph matching, "
+            "with true matchings.",
         ),
     ] = None,
     size: Annotated[
         list[int] | None, _count("The cities of a tsp, or else the items (default 4). May be repeated.")
     ] = None,
     data: Annotated[
-        Path | None, typer.Option(help="A folder of your own small problem files, instead of a family.")
+        Path | None,
+        typer.Option(metavar="FOLDER", help="A folder of your own small problem files, instead of a family."),
     ] = None,
     decimal: DecimalOption = None,
     columns: ColumnsOption = None,
     encoding: EncodingOption = "utf-8",
     negative: NegativeOption = None,
     blocks: Annotated[
-        int | None, _count("By default 16 for matching-qnn, 2 for compact-qnn and 6 for qap-qnn.")
+        int | None,
+        _count("The circuit's depth. By default 16 for matching-qnn, 2 for compact-qnn and 6 for qap-qnn."),
     ] = None,
     m: Annotated[int | None, _count("qap-qnn's qubits for each vertex (default 1).")] = None,
     loss: Annotated[
         Literal["supervised", "label-free", "expected", "cvar", "miss"] | None,
-        typer.Option(help="By default the model's own."),
+        typer.Option(
+            metavar="NAME", help="supervised, label-free, expected, cvar or miss. By default the model's own."
+        ),
     ] = None,
     instances: Annotated[int | None, _count("Training problems of each family and size.")] = None,
-    steps: Annotated[int | None, _count("Batches in each restart.")] = None,
-    restarts: Annotated[int | None, _count("Runs, of which the best is kept.")] = None,
-    batch_size: Annotated[int, typer.Option(min=1, help="Problems in a batch.")] = 16,
-    learning_rate: Annotated[float | None, typer.Option(help="Adam's first rate.")] = None,
+    steps: Annotated[int | None, _count("Training steps in each run.")] = None,
+    restarts: Annotated[int | None, _count("Runs from different starts, of which the best is kept.")] = None,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="Problems in each step.")] = 16,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Adam's learning rate at the start.")
+    ] = None,
     shots: Annotated[int | None, _count("Shots for each circuit. By default exact where possible.")] = None,
     gradient: Annotated[
         Literal["adjoint", "shift", "central", "spsa"] | None,
         typer.Option(
+            metavar="NAME",
             help="adjoint runs the backward pass on the built-in simulator, and takes no more circuits. "
-            "By default the best for the backend."
+            "shift, central and spsa estimate it from more circuits. By default the best for the backend.",
         ),
     ] = None,
     backend: BackendOption = None,

@@ -1,0 +1,28 @@
+from importlib.metadata import version
+
+import pytest
+
+COMMANDS = [
+    "",
+    "solve",
+    "evaluate",
+    "train",
+    "compile",
+    "experiment",
+    "quant",
+    "quant train",
+    "quant predict",
+]
+
+
+def test_version(cli):
+    ran = cli("--version")
+    assert (ran.code, ran.out) == (0, f"qiskit-qap {version('qiskit-qap')}\n")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_no_value_after_a_flag(cli, command):
+    ran = cli(*command.split(), "--help")
+    assert ran.code == 0
+    assert "Usage:" in ran.out
+    assert "<bool>" not in ran.out
