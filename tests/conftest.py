@@ -1,18 +1,18 @@
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data files, which are not part of the project."""
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the public data files are not beside the checkout")
-    return SHARED_DATA
+    if not (folder := os.environ.get("QISKIT_QAP_DATA")):
+        pytest.skip("QISKIT_QAP_DATA does not name the folder of public data files")
+    assert Path(folder).is_dir(), f"QISKIT_QAP_DATA names {folder}, which is no folder"
+    return Path(folder).resolve()
 
 
 @pytest.fixture(scope="session", autouse=True)
