@@ -45,7 +45,8 @@ class EncodedProblems:
         return len(self.features)
 
     def __getitem__(self, rows: slice | NDArray[np.intp]) -> EncodedProblems:
-        placed, gaps = (None if array is None else array[rows] for array in (self.placed, self.gaps))
+        placed = None if self.placed is None else self.placed[rows]
+        gaps = None if self.gaps is None else self.gaps[rows]
         return EncodedProblems(self.size, self.features[rows], self.targets[rows], placed, gaps)
 
     @property

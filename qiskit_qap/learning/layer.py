@@ -113,7 +113,7 @@ class QapLayer(torch.nn.Module):
         features = _Encoding.apply(K, self.model, problems)
         marginals = network_outputs(self._networks[n, double], features, self.weight.cpu().double())
         # The circuit sees a forbidden pair only as a poor one.
-        allowed = np.isclose(*(each.diagonal(axis1=1, axis2=2) for each in (problems.K, problems.true_K)))
+        allowed = np.isclose(problems.K.diagonal(0, 1, 2), problems.true_K.diagonal(0, 1, 2))
         return sinkhorn((marginals * torch.from_numpy(allowed)).reshape(-1, n, n).mT)
 
 
