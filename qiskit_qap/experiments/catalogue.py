@@ -27,9 +27,9 @@ from qiskit_qap.experiments.methods import (
 )
 from qiskit_qap.experiments.table import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import OnTourLength, Supervised
+from qiskit_qap.models import ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.solvers import NoisyHungarian
 from qiskit_qap.solvers.matchers import import_pygmtools
-from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
 
 T = TypeVar("T")
 

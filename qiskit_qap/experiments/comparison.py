@@ -12,11 +12,10 @@ from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.experiments.methods import Sampled, Solved
 from qiskit_qap.experiments.trial import Method, Trial, score
 from qiskit_qap.learning.examples import list_problems
-from qiskit_qap.models import MatchingQNN
+from qiskit_qap.models import ConstrainedQAOA, MatchingQNN, PenalisedQAOA
 from qiskit_qap.problems import QAP, Problems, Proposer
 from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, Quality, UniformShots
 from qiskit_qap.solvers.matchers import Matcher
-from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.support import check_count
 
 #: The methods of ``solve`` that draw shots. A name and its proposer get the same treatment.

@@ -119,6 +119,10 @@ class CircuitModel:
         """Where a restart of training begins: here, near the present weights."""
         return self.weights + np.random.default_rng(seed).normal(0, 0.5, len(self.weights))
 
+    def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:
+        """The weights with which it answers ``problems``: its own, or ``[problem, weight]`` if it tunes."""
+        return self.weights
+
     def encode(self, problems: Problems) -> Floats:
         """The circuit's inputs, ``[problem, feature]``."""
         batch = self._in_own_sense(stack(problems))
@@ -290,14 +294,14 @@ class CircuitProposer:
 
     def marginals(self, problems: Problems) -> Floats:
         """``[problem, i, a]``: the probability that the vertex of item i at place a reads 1."""
-        n, features = self._encode(problems)
-        return self.executor(n).outputs(features, self.model.weights).reshape(-1, n, n).swapaxes(1, 2)
+        n, features, weights = self._prepare(problems, None)
+        return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
 
     def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
         """Assignments decoded from ``shots`` measurements of each problem's circuit."""
-        n, features = self._encode(problems)
-        executor, rng, count = self.executor(n), np.random.default_rng(seed), len(features)
-        bits = executor.sample(features, self.model.weights, shots=shots, seed=rng)
+        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
+        executor, count = self.executor(n), len(features)
+        bits = executor.sample(features, weights, shots=shots, seed=rng)
         decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
         return Proposals(*decoded, count, count * shots, bits, executor.usage(count, shots))
 
@@ -305,15 +309,15 @@ class CircuitProposer:
         self, problems: Problems, *, shots: int | None = None, seed: Seed = None
     ) -> Proposals:
         """One assignment for each problem, from its marginals: exact ones if possible, or from ``shots``."""
-        n, features = self._encode(problems)
+        n, features, weights = self._prepare(problems, seed)
         executor, count = self.executor(n), len(features)
-        marginals = executor.outputs(features, self.model.weights, shots=shots, seed=seed)
+        marginals = executor.outputs(features, weights, shots=shots, seed=seed)
         shots = shots or executor.cost(gradient=False)[1]
         # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
         kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL) | (n == 1)
         usage = executor.usage(count, shots) if shots else None
         return Proposals(decode_marginals(marginals)[:, None], kept, count, count * shots, None, usage)
 
-    def _encode(self, problems: Problems) -> tuple[int, Floats]:
+    def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
         batch = stack(problems)
-        return batch.size, self.model.encode(batch)
+        return batch.size, self.model.encode(batch), self.model.weights_for(batch, seed)

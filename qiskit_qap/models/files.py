@@ -7,11 +7,14 @@ import os
 from qiskit_qap.models.circuit_model import FORMAT, Build, CircuitModel, Encode
 from qiskit_qap.models.compact_qnn import CompactQNN
 from qiskit_qap.models.matching_qnn import MatchingQNN
+from qiskit_qap.models.qaoa import ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.models.qap_qnn import QapQNN
 from qiskit_qap.problems import Traits
 from qiskit_qap.support import check_count, holds_tensors, read_record
 
-_BUILT_IN = {family.family: family for family in (CompactQNN, MatchingQNN, QapQNN)}
+_BUILT_IN = {
+    family.family: family for family in (CompactQNN, MatchingQNN, QapQNN, ConstrainedQAOA, PenalisedQAOA)
+}
 
 
 def default_model(traits: Traits) -> CircuitModel:

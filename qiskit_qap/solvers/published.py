@@ -18,9 +18,10 @@ def _ngm(call: SolveCall) -> Result:
 
 
 def _qaoa(call: SolveCall, *, constrained: bool) -> Result:
-    from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
+    from qiskit_qap.models import ConstrainedQAOA, PenalisedQAOA
 
-    return solve_by_sampling(ConstrainedQAOA() if constrained else PenalisedQAOA(), call)
+    model = ConstrainedQAOA() if constrained else PenalisedQAOA()
+    return solve_by_sampling(model.on(call.backend, **call.backend_options), call)
 
 
 PUBLISHED_METHODS: dict[str, Callable[[SolveCall], Result]] = {

@@ -1,16 +1,16 @@
 import itertools
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
+import torch
 from qiskit.quantum_info import Statevector
+from qiskit_aer import AerSimulator
 from scipy.linalg import expm
 
-from qiskit_qap import solve
-from qiskit_qap.circuits.readout import one_hot
-from qiskit_qap.problems import brute_force, normalise, permutations, random_problems, stack
+from qiskit_qap import bit_phase_flip, fit, load_model, solve
+from qiskit_qap.problems import brute_force, normalise, random_problems, stack
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA, PenalisedQAOA
-from qiskit_qap.solvers.qaoa.tuning import encode, simulator
 from qiskit_qap.solvers.quality import assess
 
 
@@ -24,7 +24,7 @@ def energies(batch, bits):
 
 
 def probabilities(qaoa, batch, angles):
-    return Statevector(qaoa.build(batch.size, encode(batch)[0].tolist(), angles)).probabilities()
+    return Statevector(qaoa.build(batch.size, qaoa.encode(batch)[0].tolist(), angles)).probabilities()
 
 
 @pytest.mark.parametrize("n", [2, 3])
@@ -53,14 +53,39 @@ def test_constrained_circuit_mixes_the_permutations_and_nothing_else(n, ring):
     np.testing.assert_allclose(found, abs(state) ** 2, atol=1e-10)
 
 
-def test_constrained_tuning_follows_the_whole_circuit_at_16_qubits():
-    qaoa, batch, rng = ConstrainedQAOA(layers=2), lawler(4), np.random.default_rng(0)
-    angles, rewards, bits = rng.normal(size=(1, 4)), rng.random((1, 24)), one_hot(permutations(4))
-    value, gradient = qaoa._reward(4, encode(batch), energies(batch, bits * 1)[None], rewards)(angles)
-    values, circuit = np.hstack([encode(batch), angles]), simulator(qaoa, 4)
-    assert circuit.probabilities(values, bits).sum() == pytest.approx(1, abs=1e-4)
-    assert value == pytest.approx((rewards * circuit.probabilities(values, bits)).sum(), abs=1e-4)
-    np.testing.assert_allclose(gradient, circuit.gradient(values, rewards, outcomes=bits)[:, -4:], atol=1e-4)
+@pytest.mark.parametrize("kind", [PenalisedQAOA, ConstrainedQAOA])
+def test_tuning_takes_the_steps_of_fit(kind):
+    problems, adam = lawler(3, 2), partial(torch.optim.Adam, lr=0.08, betas=(0.8, 0.99))
+    tuned = kind(layers=2, steps=30, starts=1).tune(problems)
+    for problem, angles in zip(problems, tuned, strict=True):
+        result = fit(kind(layers=2), [problem], validation=0, steps=30, optimizer=adam, progress=False)
+        np.testing.assert_allclose(angles, result.weights, atol=0.02)
+
+
+@pytest.mark.parametrize("kind", [PenalisedQAOA, ConstrainedQAOA])
+def test_a_fitted_model_keeps_its_angles_in_a_file_and_on_a_backend(kind, tmp_path):
+    model, batch = kind(layers=2), lawler(3)
+    fit(model, batch, validation=0, loss="expected", steps=10, progress=False)
+    model.save(tmp_path / "qaoa.json")
+    loaded = load_model(tmp_path / "qaoa.json")
+    state = Statevector(model.build(3, model.encode(batch)[0].tolist(), model.weights.tolist()))
+    exact = np.reshape([state.probabilities([qubit])[1] for qubit in range(9)], (3, 3)).T
+    noisy = loaded.on(AerSimulator(noise_model=bit_phase_flip(0.1)))
+    np.testing.assert_allclose(noisy.marginals(batch)[0], 0.1 + 0.8 * exact, atol=1e-5)
+    assert noisy.propose(batch, shots=4).circuits == 1
+
+
+@pytest.mark.parametrize("method", ["qaoa", "c-qaoa"])
+def test_solve_takes_the_tuned_shots_from_a_backend(method):
+    problem = lawler(3)[0]
+    result = solve(problem, method=method, backend=AerSimulator(), shots=64, seed=0)
+    assert result.objective == pytest.approx(brute_force(problem)[1][0])
+    assert "on aer_simulator, tuned on the exact simulator" in result.method
+
+
+def test_constrained_shots_are_permutations_at_25_qubits():
+    bits = ConstrainedQAOA(steps=2, starts=1).propose(lawler(5), shots=50, seed=0).bits.reshape(50, 5, 5)
+    assert (bits.sum(axis=1) == 1).all() and (bits.sum(axis=2) == 1).all()
 
 
 @pytest.mark.parametrize(("kind", "least"), [(PenalisedQAOA, 0.35), (ConstrainedQAOA, 0.7)])
@@ -71,10 +96,9 @@ def test_tuning_raises_the_chance_of_the_optimum(kind, least):
 
 
 def test_a_bound_circuit_has_the_tuned_angles():
-    qaoa, batch, bits = ConstrainedQAOA(layers=3), lawler(3), one_hot(permutations(3))
-    chances = Statevector(qaoa.bind(batch[0], seed=0)).probabilities()[bits @ (1 << np.arange(9))]
-    values = np.hstack([encode(batch), qaoa.tune(batch, seed=0)])
-    np.testing.assert_allclose(chances, simulator(qaoa, 3).probabilities(values, bits)[0], atol=1e-4)
+    qaoa, batch = ConstrainedQAOA(layers=3), lawler(3)
+    expected = probabilities(qaoa, batch, qaoa.tune(batch, seed=1)[0].tolist())
+    np.testing.assert_allclose(Statevector(qaoa.bind(batch[0], seed=1)).probabilities(), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("method", ["qaoa", "c-qaoa"])
