@@ -196,9 +196,12 @@ def _table_5(setting: Setting) -> Experiment:
     source, recipe = setting.points(noise=0.15), setting.on_four_nodes()
     columns = [DataColumn(f"p = {error:g}", source, "bit-phase flip probability", error) for error in paper]
 
-    def flipped(shots: int, *, on_aer: bool) -> dict[str, FlippedReadout]:
+    def flipped(shots: int, *, on_aer: bool, in_training: bool = False) -> dict[str, FlippedReadout]:
         return {
-            c.label: FlippedReadout(recipe, p, shots, on_aer) for c, p in zip(columns, paper, strict=True)
+            column.label: FlippedReadout(
+                replace(recipe, readout_error=p if in_training else None), p, shots, on_aer
+            )
+            for column, p in zip(columns, paper, strict=True)
         }
 
     rows = [
@@ -207,6 +210,7 @@ def _table_5(setting: Setting) -> Experiment:
         ),
         MethodRow("Built-in simulator, as for Aer", flipped(_SHOTS, on_aer=False), setting.pick(5, 50)),
         MethodRow("Built-in simulator, 1,024 shots", flipped(_SHOTS, on_aer=False)),
+        MethodRow("The same, trained under the noise", flipped(_SHOTS, on_aer=False, in_training=True)),
         MethodRow("Built-in simulator, 16 shots", flipped(16, on_aer=False)),
         MethodRow("Exact marginals", {columns[0].label: OnePass(recipe)}),
         _DIAGONAL,

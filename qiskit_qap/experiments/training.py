@@ -6,7 +6,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import optimal_labels
 from qiskit_qap.models import CircuitModel, QapQNN
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutations, stack
+from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip
 from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import Indices
 from qiskit_qap.training.loop import TrainingLoop, cosine_decay
@@ -29,6 +30,7 @@ _HELD_OUT = 0.1
 _MONITORED_BATCHES = 4
 # The power of the marginals in the soft decoding.
 _DECISIVENESS = 20
+_SHOTS = 1024
 
 
 class ModelRecipe(Protocol):
@@ -49,7 +51,8 @@ def trained(recipe: ModelRecipe, trial: Trial) -> CircuitModel:
 class Supervised:
     """The paper's training: Sinkhorn, cross-entropy and Adam from a rate of 0.1.
 
-    The labels are the truth if the data have one and ``on_truth`` is set, and else the optima.
+    The labels are the truth if the data have one and ``on_truth`` is set, and else the optima. With a
+    ``readout_error``, the loss sees 1,024 shots under ``bit_phase_flip`` of that probability.
     """
 
     steps: int
@@ -61,6 +64,7 @@ class Supervised:
     repeat_encoding: bool = True
     constraint: bool = True
     input_scale: float = 1.0
+    readout_error: float | None = None
 
     def train(self, data: Dataset, rng: np.random.Generator) -> CircuitModel:
         truth = data.training_truth if self.on_truth else None
@@ -69,6 +73,9 @@ class Supervised:
         split = _split(len(problems))
         monitored = slice(split, split + _MONITORED_BATCHES * self.batch_size)
         models: list[CircuitModel] = [self._untrained(rng) for _ in range(self.restarts)]
+        noisy: dict[str, Any] = {}
+        if self.readout_error is not None:
+            noisy = {"backend": TrajectoryBackend(bit_phase_flip(self.readout_error)), "shots": _SHOTS}
         for model in models:
             fit(
                 model,
@@ -80,6 +87,7 @@ class Supervised:
                 batch_size=self.batch_size,
                 seed=rng,
                 progress=False,
+                **noisy,
             )
         return _best(models, problems[split:], None if truth is None else truth[split:])
 

@@ -109,7 +109,8 @@ class FitRun:
         # A few training problems cannot choose among the steps, as held-out ones do.
         self._keeps_last = self._settings.get("validation") == 0
         (self._weights,) = loop.module.parameters()
-        self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
+        if self._processes.count > 1:
+            self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
 
     @property
     def history(self) -> list[Validation]:
@@ -146,6 +147,8 @@ class FitRun:
     def loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
         """A batch's mean."""
         self._reseed(seeded[1])
+        if self._processes.count == 1:
+            return self._mean_loss(self._outputs(seeded[0]), seeded[0])
         mine = seeded[0][self._processes.share]
         loss = self._mean_loss(self._outputs(mine), mine) if len(mine) else self._weights.sum()
         share = loss * (len(mine) / len(seeded[0]))

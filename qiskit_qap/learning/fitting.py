@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import os
 import re
@@ -152,7 +153,7 @@ def fit(
         "model": [model.family, model.options, len(weights), gates],
         "starting weights": weights,
         "problems": digest(training + held_out),
-        "backend": _describe_backend(backend) if backend is not None and checkpoint else None,
+        **(_describe_backend(backend, options) if backend is not None and checkpoint else {"backend": None}),
         **{name: options.get(name) for name in ("shots", "gradient")},
         **{
             "loss": _name(loss),
@@ -168,6 +169,8 @@ def fit(
         state = processes.agree(Checkpoint(settings, notes=notes))
     elif weights in state.notes.get("finalists", ()):  # An interrupted run left them in the model.
         del settings["starting weights"]
+    if "noise" not in state.settings:  # Version 1 described it only roughly, in "backend".
+        settings.pop("noise", None)
     state.check(checkpoint, settings)
 
     options["gradient"], leads = state.notes["gradient"], processes.rank == 0
@@ -237,8 +240,16 @@ def _name(choice: Any) -> str | None:
     return re.sub(r""" at 0x\w+(, file ".*?", line \d+)?""", "", repr(parts))
 
 
-def _describe_backend(backend: BackendV2) -> list[Any]:
+def _describe_backend(backend: BackendV2, options: dict[str, Any]) -> dict[str, Any]:
     """Enough to tell the runs of a noise sweep apart."""
-    noise = getattr(backend.options, "noise_model", None)
-    errors = noise.to_dict()["errors"] if noise else []
-    return [backend.name, *sorted({round(float(np.max(error["probabilities"])), 9) for error in errors})]
+    on_aer = getattr(backend.options, "noise_model", None)
+    model = backend.noise_model() if callable(getattr(backend, "noise_model", None)) else on_aer
+    errors = model.to_dict()["errors"] if model else []
+    likeliest = {round(float(np.max(error["probabilities"])), 9) for error in errors if on_aer}
+    sites = [
+        (each["operations"], each.get("gate_qubits"), np.round(each["probabilities"], 9)) for each in errors
+    ]
+    text = repr(
+        [sorted(repr((*site[:2], site[2].tolist())) for site in sites), bool(options.get("correct_readout"))]
+    )
+    return {"backend": [backend.name, *sorted(likeliest)], "noise": hashlib.sha256(text.encode()).hexdigest()}

@@ -18,19 +18,19 @@ class Processes:
         if distributed.is_torchelastic_launched() and not distributed.is_initialized():
             distributed.init_process_group("gloo")
             atexit.register(distributed.destroy_process_group)
-        self._count = distributed.get_world_size() if distributed.is_initialized() else 1
+        self.count = distributed.get_world_size() if distributed.is_initialized() else 1
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
-        self.share = slice(self.rank, None, self._count)
+        self.share = slice(self.rank, None, self.count)
 
     def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
         """The sum over all processes, in place."""
-        if self._count > 1:
+        if self.count > 1:
             distributed.all_reduce(tensor)
         return tensor
 
     def agree(self, value: T) -> T:
         """The first process's ``value``."""
         values = [value]
-        if self._count > 1:
+        if self.count > 1:
             distributed.broadcast_object_list(values)
         return values[0]

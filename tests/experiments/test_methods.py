@@ -119,6 +119,12 @@ def test_training_beats_a_random_tour_by_far(recipe):
     assert score(OnePass(recipe), Trial(data, 0)).gap < 0.04  # A random tour has 10%.
 
 
+def test_training_under_inverted_readout_learns_to_undo_it():
+    data = DistortedPoints(nodes=2, noise=0.02, training=20, test=4).make(seed=0)
+    method = FlippedReadout(Supervised(steps=40, blocks=2, readout_error=1.0), 1.0, 256, on_aer=False)
+    assert score(method, Trial(data, 0)).accuracy > 0.9
+
+
 def test_a_stored_model_is_not_trained_again(tmp_path):
     recipe, data = Supervised(steps=2), RandomTours(training=20, test=1).make(seed=0)
     first = trained(recipe, Trial(data, 0, "tours", ModelFolder(tmp_path)))
