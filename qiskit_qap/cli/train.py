@@ -204,7 +204,9 @@ def _make_model(name: str, blocks: int | None, m: int | None, rng: Any) -> Circu
             raise ValueError("--m is for qap-qnn only.")
         return (MatchingQNN if name == MatchingQNN.family else CompactQNN)(**shape)
     if not Path(name).exists():
-        raise ValueError(f"--model takes matching-qnn, compact-qnn, qap-qnn or a file. There is no {name}.")
+        raise ValueError(
+            f"--model takes matching-qnn, compact-qnn, qap-qnn or a model file, and there is no file {name}."
+        )
     if shape:
         raise ValueError("A model file fixes --blocks and --m.")
     return load_circuit_model(name)

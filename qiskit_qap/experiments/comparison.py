@@ -18,7 +18,7 @@ from qiskit_qap.solvers import ExactSolutions, NoisyHungarian, Quality, UniformS
 from qiskit_qap.solvers.matchers import Matcher
 from qiskit_qap.support import check_count
 
-#: The methods of ``solve`` that draw shots. A name and its proposer get the same treatment.
+#: The methods of ``solve`` that are proposers. A name and its proposer get the same treatment.
 PROPOSERS: dict[str, Callable[[], Proposer]] = {
     "model": MatchingQNN.pretrained,
     "uniform": UniformShots,
@@ -63,7 +63,7 @@ def compare(
     shots, subproblems = check_count("shots", shots), check_count("subproblems", subproblems)
     entrants: dict[str, Any] = {}
     for given in [methods] if isinstance(methods, str) else methods:
-        label, entrant = _resolve(given)
+        label, entrant = _resolve(given, shots)
         entrants[label + f" ({len(entrants) + 1})" * (label in entrants)] = entrant
     parts = [data] if isinstance(data, Dataset) else _by_size(data)
     scores = [
@@ -77,7 +77,9 @@ def compare(
     return {label: _mean([each[label] for each in scores], counts) for label in entrants}
 
 
-def _resolve(given: Any) -> tuple[str, Proposer | Method]:
+def _resolve(given: Any, shots: int) -> tuple[str, Proposer | Method]:
+    if given == "qubo":  # Its shots are an annealer's reads of the whole problem.
+        return given, Solved(given, options={"shots": shots})
     if isinstance(given, str):
         return given, PROPOSERS[given]() if given in PROPOSERS else Solved(given)
     if isinstance(given, type):

@@ -196,7 +196,9 @@ def solve(
             rounds=None if rounds is None else check_count("rounds", rounds),
             time_limit=time_limit,
         )
-        if method != "model":
+        if method in ("qaoa", "c-qaoa"):
+            call.refuse(f"The method {method}", "model")
+        elif method != "model":
             call.refuse(
                 f"The method {method}", "model", "backend", *(() if method == "qubo" else backend_options)
             )

@@ -3,11 +3,12 @@ import pytest
 
 from qiskit_qap import QAP, MatchingQNN, solve
 from qiskit_qap.experiments import Dataset, DistortedPoints, RandomTours, Trial, compare
+from qiskit_qap.experiments.comparison import PROPOSERS
 from qiskit_qap.experiments.methods import DiagonalOnly, FlippedReadout, OnePass, Sampled, Solved
 from qiskit_qap.experiments.training import OnTourLength, Supervised, trained
 from qiskit_qap.experiments.trial import ModelFolder, score
 from qiskit_qap.problems import Proposals, random_problems
-from qiskit_qap.solvers import NoisyHungarian, UniformShots
+from qiskit_qap.solvers import METHODS, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA
 from qiskit_qap.support import RunError
 
@@ -69,6 +70,21 @@ def test_a_name_gets_the_shots_of_its_proposer(name, proposer, cities):
     named, given = compare(data, [name, proposer], shots=1, subproblems=20).values()
     assert named.objective == given.objective
     assert compare(data, [name], shots=64, subproblems=20)[name].objective <= named.objective
+
+
+@pytest.mark.parametrize("name", sorted(METHODS.keys() - PROPOSERS.keys()))
+def test_every_other_method_gets_the_shots_or_takes_none(name, monkeypatch):
+    problem, seen = random_problems("tsp", 3, 1, seed=0), []
+
+    def spy(problem, **options):
+        seen.append(options.get("shots"))
+        return solve(problem, method="exact")
+
+    monkeypatch.setattr("qiskit_qap.experiments.methods.solve", spy)
+    compare(problem, [name], shots=3)
+    if seen != [3]:
+        with pytest.raises(ValueError, match="does not take the option shots"):
+            solve(problem[0], method=name, shots=3)
 
 
 def test_one_uniform_shot_has_the_mean_gap_of_all_tours():
