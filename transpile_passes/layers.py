@@ -38,7 +38,15 @@ def layer_size(width: int) -> int:
 
 @cache
 def conflicts(n: int, vertex: int) -> tuple[int, ...]:
-    """The 2(n-1) vertices that share the item or the place of ``vertex``, in ascending order."""
+    """List the vertices that share the item or the place of one.
+
+    Args:
+        n: The problem size.
+        vertex: ``a*n + i`` for item i at place a.
+
+    Returns:
+        The 2(n-1) others, in ascending order.
+    """
     return tuple(u for u in range(n * n) if (u % n == vertex % n) != (u // n == vertex // n))
 
 
@@ -50,7 +58,14 @@ def vertex_pairs(n: int) -> tuple[Pair, ...]:
 
 @cache
 def compatible_pairs(n: int) -> tuple[Pair, ...]:
-    """The pairs u < v that do not conflict, in the order of the cost layer's params."""
+    """List the pairs of vertices that do not :term:`conflict`.
+
+    Args:
+        n: The problem size.
+
+    Returns:
+        The pairs u < v row by row, which is the order of a cost layer's couplings.
+    """
     return tuple((u, v) for u, v in vertex_pairs(n) if u % n != v % n and u // n != v // n)
 
 
@@ -74,6 +89,11 @@ class Energy:
     terms: Sequence[tuple[Angle, Mapping[Pair, Angle]]]
 
     def inverse(self) -> Energy:
+        """Undo the phase.
+
+        Returns:
+            The same terms with opposite factors.
+        """
         return Energy([(-factor, entries) for factor, entries in self.terms])
 
 
@@ -149,7 +169,11 @@ class Layer:
     parts: Callable[[int, Sequence[Angle]], Sequence[LayerPart]]
 
     def inverse(self) -> Layer:
-        """The layer that undoes this one, given the same params."""
+        """Undo the layer.
+
+        Returns:
+            The record of the layer that does so, given the same params.
+        """
         return replace(
             self,
             name=inverse_name(self.name),

@@ -34,10 +34,10 @@ def generate_qap_pass_manager(
 ) -> StagedPassManager:
     """Qiskit's preset pass manager, with the synthesis, layout and routing that suit QAP layers.
 
-    The result may use more qubits than the input: 2n flags where the state provably stays among the partial
-    matchings, or else work qubits on a device. They count as ancillas in its ``layout``, and end at zero
-    unless the layer's qubits are all measured. On an ``AerSimulator`` with no coupling map and no gate noise
-    it adds none, and emits Aer's native ``mcrx``.
+    The result may use more qubits than the input: 2n :term:`flags <flag>` where the state provably stays
+    among the :term:`partial matchings <partial matching>`, or else work qubits on a device. They count as
+    ancillas in its ``layout``, and end at zero unless the layer's qubits are all measured. On an
+    ``AerSimulator`` with no coupling map and no gate noise it adds none, and emits Aer's native ``mcrx``.
 
     Args:
         backend: The backend, or a bare target.
@@ -53,8 +53,12 @@ def generate_qap_pass_manager(
             named ``flags``. Bit i says that item i is placed, and bit n + a that place a is taken.
         **options: Any other option of ``generate_preset_pass_manager``.
 
+    Returns:
+        The pass manager.
+
     Raises:
         DeviceTooSmallError: From ``run``. It is a ``ValueError`` and a ``CircuitTooWideForTarget``.
+        ValueError: If ``backend`` is of another type, or the level is out of range.
 
     Example:
         >>> from qiskit import QuantumCircuit

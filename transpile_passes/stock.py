@@ -16,6 +16,9 @@ def transpile_as_stock(circuit: QuantumCircuit, *, seed: int = 0, **options: Any
         circuit: A circuit of layers and standard gates.
         seed: For the transpiler.
         **options: For ``transpile``, such as ``target`` or ``basis_gates``.
+
+    Returns:
+        The compiled circuit.
     """
     plain = circuit.decompose(list(layers.LAYERS))
     return transpile(plain, optimization_level=3, seed_transpiler=seed, **options)

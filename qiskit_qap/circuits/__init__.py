@@ -1,4 +1,8 @@
-"""The layer gates from which models are built."""
+"""The layer gates from which models are built.
+
+A layer acts on n*n qubits, one for each :term:`vertex`. In the formulas, :math:`x_v` is the bit of qubit v.
+Every angle, field and coupling may be a number or a parameter expression.
+"""
 
 from qiskit_qap.circuits.gates import (
     ConstraintGate,

@@ -37,18 +37,32 @@ class LayerGate(FormulaGate):
         self.definition = define_layer(self)
 
     def inverse(self, annotated: bool = False) -> LayerGate:
-        """The layer that undoes this one. It has the same params, and keeps every fast path."""
+        """Undo the layer.
+
+        Args:
+            annotated: Ignored, since the inverse is a layer too.
+
+        Returns:
+            A layer with the same params, which keeps every fast path.
+        """
         return LayerGate(layers.inverse_name(self.name), layers.layer_size(self.num_qubits), self.params)
 
 
 class EncodingGate(LayerGate):
-    r"""The paper's encoding layer, :math:`\prod_{u<v} R_{ZZ}(s K_{uv}) \prod_v R_Y(s K_{vv})`.
+    r"""The encoding layer of :term:`the paper`. The RY gates act first.
+
+    .. math:: \prod_{u<v} R_{ZZ}(s K_{uv}) \prod_v R_Y(s K_{vv})
+
+    Qubit ``a*n + i`` is item i at place a. The params are ``[scale, *entries]``.
 
     Args:
         n: The problem size.
-        entries: The diagonal of the symmetric K, then its entries u < v row by row.
+        entries: The diagonal of the symmetric :term:`K <Lawler matrix>`, then its entries u < v row by row.
         scale: The factor :math:`s`.
         label: For drawings.
+
+    Raises:
+        ValueError: If the entries do not fit the size, or are not finite.
     """
 
     def __init__(
@@ -58,10 +72,13 @@ class EncodingGate(LayerGate):
 
 
 class ConstraintGate(LayerGate):
-    r"""The paper's constraint layer.
+    r"""The constraint layer of :term:`the paper`, which takes a :term:`partial matching` only to others.
 
-    For each vertex v in ascending order it applies :math:`R_X(\beta + w h_v)` to v, controlled on all
-    2(n-1) vertices that share its item or its place being 0. Without ``w`` and ``h`` every angle is ``beta``.
+    .. math:: \prod_v \exp(-\frac{i}{2} (\beta + w h_v) X_v \prod_{u \sim v} (1 - x_u))
+
+    That is an RX on each vertex v in ascending order, controlled on all 2(n-1) vertices u that share its item
+    or its place being 0. Qubit ``a*n + i`` is item i at place a. The params are ``[beta, w, *h]``, or
+    ``[beta]`` without a field.
 
     Args:
         n: The problem size.
@@ -69,6 +86,10 @@ class ConstraintGate(LayerGate):
         w: The weight of the field.
         h: The field on each vertex.
         label: For drawings.
+
+    Raises:
+        ValueError: If only one of ``w`` and ``h`` is given, h does not fit the size, or an angle is not
+            finite.
 
     >>> ConstraintGate(3, 0.5).num_qubits
     9
@@ -89,13 +110,18 @@ class ConstraintGate(LayerGate):
 
 
 class PerceptronGate(LayerGate):
-    r"""The paper's perceptron layer, :math:`\prod_v R_Y(\theta) R_Z(\phi)`: RZ acts first.
+    r"""The perceptron layer of :term:`the paper`, :math:`\prod_v R_Y(\theta) R_Z(\phi)`: RZ acts first.
+
+    It treats all n*n qubits alike. The params are ``[phi, theta]``.
 
     Args:
         n: The problem size.
         phi: The angle of RZ.
         theta: The angle of RY.
         label: For drawings.
+
+    Raises:
+        ValueError: If an angle is not finite.
     """
 
     def __init__(self, n: int, phi: Angle, theta: Angle, *, label: str | None = None) -> None:
@@ -103,9 +129,11 @@ class PerceptronGate(LayerGate):
 
 
 class CostGate(LayerGate):
-    r"""MatchingQNN's phase, up to a global phase.
+    r"""A phase for the objective in its :term:`normal form`. Up to a global phase it is
 
     .. math:: \exp(-i [\gamma \sum_{u \ne v} W_{uv} x_u x_v + \eta \sum_v h_v x_v + \mu \sum_v x_v])
+
+    Qubit ``a*n + i`` is item i at place a. The params are ``[gamma, eta, mu, *h, *couplings]``.
 
     Args:
         n: The problem size.
@@ -113,8 +141,12 @@ class CostGate(LayerGate):
         eta: The weight of the field.
         mu: The weight of the number of vertices.
         h: The field on each vertex.
-        couplings: The symmetric W on the pairs u < v that do not conflict, row by row.
+        couplings: The symmetric W on the :func:`~transpile_passes.layers.compatible_pairs`. Elsewhere it is
+            0.
         label: For drawings.
+
+    Raises:
+        ValueError: If h or the couplings do not fit the size, or a number is not finite.
     """
 
     def __init__(
@@ -138,10 +170,16 @@ class ExchangeGate(LayerGate):
     :math:`R_X(\beta)` between "i at a and j at b" and "j at a and i at b". On the permutations that is
     :math:`\prod_{a, b} e^{-i \beta S_{ab} / 2}`, where :math:`S_{ab}` exchanges the items of the two places.
 
+    Qubit ``a*n + i`` is item i at place a. The places pair as (0, 1), (1, 2) and so on to (n - 1, 0), and two
+    places pair only once. The params are ``[beta]``.
+
     Args:
         n: The problem size.
         beta: The angle.
         label: For drawings.
+
+    Raises:
+        ValueError: If the angle is not finite.
     """
 
     def __init__(self, n: int, beta: Angle, *, label: str | None = None) -> None:

@@ -1,4 +1,4 @@
-"""The experiments of the QAP-QNN paper: their data, a runner that resumes, and comparisons of your own."""
+"""The experiments of :term:`the paper`: their data, a runner that resumes, and comparisons of your own."""
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS
 from qiskit_qap.experiments.comparison import compare

@@ -46,12 +46,18 @@ class Dataset:
     test_truth: Indices | None = None
 
     def with_first_tests(self, count: int | None) -> Dataset:
-        """The same data, with at most ``count`` test problems."""
+        """The same data, with at most ``count`` test problems.
+
+        :meta private:
+        """
         truth = None if self.test_truth is None else self.test_truth[:count]
         return Dataset(self.training, self.test[:count], self.training_truth, truth)
 
     def tilted(self) -> Dataset:
-        """The same data, with each TSP as a :class:`TiltedTSP`."""
+        """The same data, with each TSP as a :class:`TiltedTSP`.
+
+        :meta private:
+        """
         training, test = (
             [TiltedTSP(each.distances) if isinstance(each, TSP) else each for each in part]
             for part in (self.training, self.test)
@@ -104,7 +110,14 @@ class DistortedPoints:
             raise ValueError(f"scaling must be at least 0 and below 1, not {self.scaling!r}.")
 
     def make(self, seed: Seed = None) -> Dataset:
-        """The data. One seed gives the same originals at every level of distortion."""
+        """Draw the data.
+
+        Args:
+            seed: One seed gives the same originals at every level of distortion.
+
+        Returns:
+            The problems, with their true matchings.
+        """
         base_rng, training_rng, test_rng = np.random.default_rng(seed).spawn(3)
         originals = base_rng.random((self.base_sets, self.nodes, 2))
         training, training_truth = self._copies(originals, self.training, training_rng)
@@ -126,6 +139,11 @@ class DistortedPoints:
 class RandomTours:
     """The paper's TSP: cities drawn uniformly from the unit square. Their labels are the exact optima.
 
+    Attributes:
+        cities: The cities of a tour.
+        training: How many training problems.
+        test: How many test problems.
+
     >>> RandomTours(cities=5, training=8, test=2).make(seed=0).test
     [TSP(cities=5), TSP(cities=5)]
     """
@@ -135,7 +153,17 @@ class RandomTours:
     test: int = 1000
 
     def make(self, seed: Seed = None) -> Dataset:
-        """The data."""
+        """Draw the data.
+
+        Args:
+            seed: The same seed gives the same cities.
+
+        Returns:
+            The problems.
+
+        Raises:
+            ValueError: If there are fewer than 3 cities.
+        """
         size = check_count("cities", self.cities, minimum=3) - 1
         training_rng, test_rng = np.random.default_rng(seed).spawn(2)
         return Dataset(
@@ -149,6 +177,17 @@ def affinity_matrix(reference: Floats, target: Floats, *, bandwidth: float) -> F
 
     Each entry is ``exp(-(difference / bandwidth)^2)``: of two positions on the diagonal, and of two edge
     lengths elsewhere.
+
+    Args:
+        reference: ``[item, 2]``.
+        target: ``[place, 2]``, as many points.
+        bandwidth: The difference at which an entry falls to 1/e.
+
+    Returns:
+        The :term:`Lawler matrix`, to be maximised.
+
+    Raises:
+        ValueError: If the bandwidth is not positive.
     """
     edges = np.tile(delaunay_edges(reference), (len(target), len(target)))
     K = edges * edge_affinities(reference, target, bandwidth)

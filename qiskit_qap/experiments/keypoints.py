@@ -17,7 +17,18 @@ from qiskit_qap.support import Floats, Seed, check_count
 
 
 def read_house(folder: str | os.PathLike[str]) -> Floats:
-    """``[frame, keypoint, axis]`` from the files ``house1``, ``house2`` and so on, with rows of x and y."""
+    """Read the keypoints of the CMU house sequence.
+
+    Args:
+        folder: It holds the files ``house1``, ``house2`` and so on, with rows of x and y.
+
+    Returns:
+        ``[frame, keypoint, axis]``.
+
+    Raises:
+        ValueError: If a frame is missing, is there twice, or has another number of keypoints.
+        OSError: If a file cannot be read.
+    """
     paths: dict[int, Path] = {}
     for path in sorted(Path(folder).iterdir()):
         match = re.fullmatch(r"house(\d+)(\.txt|\.csv)?", path.name, re.IGNORECASE)
@@ -44,6 +55,9 @@ class HousePairs:
         points: The keypoints in a problem.
         separation: How many frames lie between the two, at least. The house turns as they go by.
         pairs: The problems.
+
+    Raises:
+        ValueError: If there are too few keypoints or frames.
     """
 
     frames: Floats = field(repr=False)
@@ -61,7 +75,14 @@ class HousePairs:
         object.__setattr__(self, "content", fingerprint(self.frames.tobytes()))
 
     def make(self, seed: Seed = None) -> Dataset:
-        """Test problems only."""
+        """Draw the data.
+
+        Args:
+            seed: For the frames, the keypoints and their order.
+
+        Returns:
+            Test problems only, with their true matchings.
+        """
         rng = np.random.default_rng(seed)
         frame_pairs = np.column_stack(np.triu_indices(len(self.frames), self.separation))
         problems, truth = [], []
@@ -76,7 +97,11 @@ class HousePairs:
 
 
 class WillowPairs:
-    """The labelled problems of a file that :func:`qiskit_qap.quant.files.read_willow` reads."""
+    """Labelled matchings of the Willow objects' keypoints.
+
+    Args:
+        path: A file that :func:`qiskit_qap.quant.read_willow` reads.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         examples = read_willow(path)
@@ -87,5 +112,12 @@ class WillowPairs:
         return f"WillowPairs(content={fingerprint(content)!r})"
 
     def make(self, seed: Seed = None) -> Dataset:
-        """Test problems only, the same for every seed."""
+        """Give the data.
+
+        Args:
+            seed: Ignored.
+
+        Returns:
+            Test problems only, with their true matchings.
+        """
         return Dataset([], self._problems, test_truth=self._truth)

@@ -66,6 +66,8 @@ class Cell:
     """One method on one data set.
 
     Attributes:
+        row: The method's heading.
+        column: The data set's heading.
         values: The experiment's metric for each seed.
         mean: Their mean.
         spread: Their standard deviation, or ``None`` for one seed.
@@ -83,9 +85,14 @@ class Cell:
 
 
 class Report:
-    """A run's result. ``report[row, column]`` is a :class:`Cell`, and ``print`` gives a Markdown table.
+    """What :func:`run_experiment` returns.
+
+    ``report[row, column]`` is the :class:`Cell` with these headings, a loop gives all cells, and ``print``
+    gives a Markdown table.
 
     Attributes:
+        experiment: Its ``title``, ``metric``, ``rows`` and ``columns``.
+        seeds: The seeds that were run.
         reused: How many of its measurements an earlier run of the same code made.
     """
 
@@ -94,7 +101,10 @@ class Report:
         self._measured: dict[tuple[str, str], list[Measurement]] = defaultdict(list)
 
     def add(self, row: MethodRow, column: DataColumn, measurement: Measurement) -> None:
-        """Take in one seed's result."""
+        """Take in one seed's result.
+
+        :meta private:
+        """
         if getattr(measurement, self.experiment.metric) is None:
             raise ValueError(f"The data of {column.label} give no {self.experiment.metric}.")
         self._measured[row.label, column.label].append(measurement)
@@ -107,13 +117,20 @@ class Report:
             yield from filter(None, self.cells(row))
 
     def cells(self, row: MethodRow) -> list[Cell | None]:
-        """A row's cell in each column, where it has one."""
+        """A row's cell in each column, where it has one.
+
+        :meta private:
+        """
         columns = self.experiment.columns
         papers = row.paper or [None] * len(columns)
         return [self._cell(row, column, paper) for column, paper in zip(columns, papers, strict=True)]
 
     def summary(self) -> dict[str, Any]:
-        """Plain values, for JSON."""
+        """Give the figures as plain values, for JSON.
+
+        Returns:
+            The ``title``, the ``metric``, the ``seeds`` and the ``cells``.
+        """
         heading = {"title": self.experiment.title, "metric": self.experiment.metric, "seeds": self.seeds}
         return {**heading, "cells": [asdict(cell) for cell in self]}
 
@@ -126,7 +143,11 @@ class Report:
         return f"{metric} in %, {seeds}." + (" The paper's values are in brackets." if published else "")
 
     def table(self) -> list[list[str]]:
-        """The headings, then each row, as text."""
+        """Give the figures as text.
+
+        Returns:
+            The headings, then each row.
+        """
         lines = [["Method", *(column.label for column in self.experiment.columns)]]
         for row in self.experiment.rows:
             cells = self.cells(row)

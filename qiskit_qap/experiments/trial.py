@@ -50,6 +50,7 @@ class Trial:
         seed: For the method's own random numbers.
         origin: Names the data, so that the models trained on them can be found again.
         models: The folder that keeps trained models, if any.
+        memory: What :meth:`once` has computed.
     """
 
     data: Dataset
@@ -59,11 +60,26 @@ class Trial:
     memory: dict[str, Any] = field(default_factory=dict)
 
     def rng(self, purpose: str) -> np.random.Generator:
-        """Random numbers that depend neither on the data's nor on what ran before."""
+        """Make random numbers that depend neither on the data's nor on what ran before.
+
+        Args:
+            purpose: Any name. Each gives a stream of its own.
+
+        Returns:
+            A new generator.
+        """
         return np.random.default_rng([self.seed, *purpose.encode()])
 
     def once(self, key: str, compute: Callable[[], T]) -> T:
-        """Work that several methods share."""
+        """Share work between the methods of a trial.
+
+        Args:
+            key: Names the work.
+            compute: Does it, the first time.
+
+        Returns:
+            Its result.
+        """
         if key not in self.memory:
             self.memory[key] = compute()
         return self.memory[key]

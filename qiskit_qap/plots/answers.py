@@ -32,6 +32,17 @@ def plot_solution(problem: QAP, assignment: ArrayLike, *, ax: Axes | None = None
     A TSP gets :func:`plot_tour`. A flow-distance problem whose places fit in a plane gets a floor plan, where
     a line's width is the flow between two items. Any other gets a grid of items and places.
 
+    Args:
+        problem: Any problem.
+        assignment: The place of each item, such as ``result.assignment``.
+        ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If it is no assignment of this problem.
+
     Example:
         >>> problem = QAP(np.diag([1.0, 5.0, 4.0, 2.0]))
         >>> plot_solution(problem, [1, 0]).axes[0].get_title()
@@ -57,6 +68,12 @@ def plot_tour(problem: TSP, tour: ArrayLike, *, ax: Axes | None = None) -> Figur
         problem: The cities.
         tour: The order of their visits, such as ``result.tour``.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the tour does not list each city once.
     """
     length, cities = problem.length(tour), np.asarray(tour, dtype=np.intp)
     points, (xlabel, ylabel), aspect = _map_of(problem)
@@ -88,6 +105,12 @@ def plot_matching(
         assignment: Each first point's partner, or -1 for none.
         truth: The right partners. Wrong lines are then red and dashed.
         images: Pictures to draw behind the points, which are then (column, row) in pixels.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the assignment or the truth does not fit the points.
     """
     sets = [_plane("first", first), _plane("second", second)]
     partners = _partners("assignment", assignment, *sets)

@@ -30,6 +30,12 @@ def plot_chip_layout(
         compiled: A circuit that was compiled for ``device``.
         device: A backend or target with a coupling map.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the device has no coupling map, or the circuit was not compiled for it.
     """
     couplers = _couplers(device)
     if compiled.layout is None or compiled.num_qubits != device.num_qubits:

@@ -27,6 +27,9 @@ def plot_circuit(circuit: QuantumCircuit, *, fold: int = 25, ax: Axes | None = N
         circuit: Any circuit.
         fold: The columns after which the drawing wraps, or -1 for never.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
     """
     colours = {name: (_COLOURS.get(name.removesuffix("_dg"), ORANGE), "#000000") for name in layers.LAYERS}
     style = {"name": "iqp", "displaycolor": colours}
@@ -40,6 +43,12 @@ def plot_gate_counts(compiled: Mapping[str, QuantumCircuit | CircuitMetrics]) ->
 
     Args:
         compiled: The circuits or their metrics, by name.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If there is no circuit.
     """
     if not compiled:
         raise ValueError("Expected at least one compiled circuit.")

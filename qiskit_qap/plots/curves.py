@@ -34,6 +34,12 @@ def plot_training(
             series by name. A series of more than 200 steps is drawn as the means of consecutive steps.
         controls: Losses to compare with, by name. Each is a level line.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If a series is no row of numbers.
     """
     figure, ax = figure_for(ax, 6.6, 3.4)
     if hasattr(run, "history"):
@@ -68,6 +74,12 @@ def plot_noise_sweep(
         xlabel: What the levels are.
         ylabel: What the results are.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If a model has not one result for each level.
     """
     strengths = _as_series("levels", levels)
     series = {name: _as_series(name, values) for name, values in results.items()}

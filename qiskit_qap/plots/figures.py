@@ -88,7 +88,16 @@ def check_figure_path(path: str | os.PathLike[str]) -> None:
 
 
 def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
-    """Write a .png, .pdf or .svg file, whole or not at all."""
+    """Write a figure, whole or not at all.
+
+    Args:
+        figure: Any matplotlib figure.
+        path: A .png, .pdf or .svg file.
+
+    Raises:
+        ValueError: If it has another suffix.
+        OSError: If it cannot be written.
+    """
     check_figure_path(path)
     content = io.BytesIO()
     figure.savefig(content, format=Path(path).suffix[1:].lower(), dpi=150, bbox_inches="tight")

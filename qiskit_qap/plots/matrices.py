@@ -35,6 +35,12 @@ def plot_marginals(
         problem: Gives the items and places their names.
         assignment: Cells to frame, such as those of the optimum.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the marginals are not square, or the problem or the assignment does not fit them.
     """
     values = as_matrix("marginals", marginals)
     n = len(values)
@@ -71,6 +77,12 @@ def plot_qubo(qubo: ArrayLike, *, state: ArrayLike | None = None, ax: Axes | Non
         qubo: One matrix, such as ``model.qubos(instances)[0]``.
         state: Bits, such as the minimum's. The entries that add up to its energy get a dot.
         ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the matrix is not square, or the state does not fit it.
     """
     values = as_matrix("qubo", qubo)
     if state is not None and np.shape(state) != (len(values),):

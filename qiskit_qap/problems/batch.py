@@ -16,13 +16,16 @@ from qiskit_qap.support import Floats, Indices
 class ProblemBatch(Sequence[QAP]):
     """A sequence of problems that makes no ``QAP`` until one is asked for. :func:`stack` builds one.
 
-    The entries are neither copied nor checked, since the decomposition makes a batch in each round.
+    The entries are neither copied nor checked, since the decomposition makes a batch in each round. The
+    arguments and ``size`` are its attributes.
 
-    Attributes:
+    Args:
         K: ``[problem, n*n, n*n]``, as models see it: :func:`stack` softens forbidden entries and penalties.
-        true_K: The same without softening, from which objectives come.
         signs: ``[problem]``, +1 to maximise and -1 to minimise.
-        size: n.
+        true_K: K without softening, from which objectives come. By default K itself.
+
+    Raises:
+        ValueError: If K and the signs have other shapes.
     """
 
     def __init__(self, K: ArrayLike, signs: ArrayLike, true_K: Floats | None = None) -> None:
@@ -56,7 +59,17 @@ class ProblemBatch(Sequence[QAP]):
         return f"ProblemBatch(count={len(self)}, size={self.size})"
 
     def objectives(self, assignments: ArrayLike) -> Floats:
-        """The objectives ``[problem, k]`` of the permutations ``assignments[problem, k, item]``."""
+        """Score k permutations for each problem.
+
+        Args:
+            assignments: ``[problem, k, item]``. That they are permutations is not checked.
+
+        Returns:
+            ``[problem, k]``.
+
+        Raises:
+            ValueError: If the shape is another.
+        """
         n = self.size
         vertices: Indices = np.asarray(assignments) * n + np.arange(n)
         if vertices.ndim != 3 or len(vertices) != len(self):
@@ -69,7 +82,17 @@ Problems = QAP | Iterable[QAP]
 
 
 def stack(problems: Problems) -> ProblemBatch:
-    """One problem, or several of one size, as a batch. A batch is returned as it is."""
+    """Hold problems as arrays.
+
+    Args:
+        problems: One problem, or several of one size.
+
+    Returns:
+        Their batch. A batch is returned as it is.
+
+    Raises:
+        ValueError: If there is none, one is no ``QAP``, or their sizes differ.
+    """
     if isinstance(problems, ProblemBatch):
         return problems
     listed = list(problems) if isinstance(problems, Iterable) else [problems]

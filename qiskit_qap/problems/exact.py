@@ -20,7 +20,17 @@ _ENTRIES_AT_ONCE = 2**20
 
 @cache
 def permutations(n: int) -> Indices:
-    """All permutations ``[n!, n]`` in lexicographic order. The array is shared and read-only."""
+    """List all permutations, in lexicographic order.
+
+    Args:
+        n: The size.
+
+    Returns:
+        ``[n!, n]``. The array is shared and read-only.
+
+    Raises:
+        ValueError: If n is not between 1 and 10.
+    """
     if check_count("n", n) > MAX_EXACT_SIZE:
         raise ValueError(f"Permutations are listed only up to size {MAX_EXACT_SIZE}, not for size {n}.")
     table = np.fromiter(itertools.permutations(range(n)), dtype=(np.intp, (n,)), count=factorial(n))
@@ -29,12 +39,31 @@ def permutations(n: int) -> Indices:
 
 
 def all_objectives(problems: Problems) -> Floats:
-    """The objectives ``[problem, n!]`` of all :func:`permutations`."""
+    """Score every permutation.
+
+    Args:
+        problems: Problems of one size.
+
+    Returns:
+        ``[problem, n!]``, in the order of :func:`permutations`.
+
+    Raises:
+        ValueError: If the size is above 10.
+    """
     return np.concatenate(list(_objectives_in_groups(stack(problems))))
 
 
 def brute_force(problems: Problems) -> tuple[Indices, Floats]:
-    """Optimal assignments ``[problem, n]`` and their objectives ``[problem]``. Of tied ones, the first.
+    """Find the optima by trying every permutation. Of tied ones, the first wins.
+
+    Args:
+        problems: Problems of one size.
+
+    Returns:
+        The permutations ``[problem, n]`` and their objectives ``[problem]``.
+
+    Raises:
+        ValueError: If the size is above 10.
 
     Example:
         >>> from qiskit_qap import QAP

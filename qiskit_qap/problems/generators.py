@@ -13,7 +13,20 @@ from qiskit_qap.support import Floats, Seed, check_count
 
 
 def random_problems(family: str, size: int, count: int, *, seed: Seed = None) -> list[QAP]:
-    """``count`` problems of one of the ``FAMILIES``. A tour of size n has n + 1 cities.
+    """Draw problems of one family.
+
+    Args:
+        family: ``"tsp"``, ``"asymmetric-tsp"``, ``"flow-distance"``, ``"sparse-flow"``, ``"matching"`` or
+            ``"lawler"``. ``FAMILIES`` lists them.
+        size: Their size n. A tour has n + 1 cities.
+        count: How many.
+        seed: The same seed gives the same problems.
+
+    Returns:
+        The problems.
+
+    Raises:
+        ValueError: If the family is unknown, or a number is not positive.
 
     Example:
         >>> random_problems("tsp", 4, 2, seed=0)

@@ -20,6 +20,9 @@ def normalise(problems: Problems) -> tuple[Floats, Floats]:
     on units nor on offsets. A constant objective gives zeros. Forbidden entries and large penalties are
     softened first, as by :meth:`QAP.softened`.
 
+    Args:
+        problems: Problems of one size.
+
     Returns:
         ``h[problem, n*n]`` and ``W[problem, n*n, n*n]``, with the index ``place * n + item``.
 

@@ -72,4 +72,13 @@ class Proposer(Protocol):
         """The problem sizes that it takes."""
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """Up to ``shots`` assignments for each of ``problems``, which all have one size."""
+        """Draw assignments.
+
+        Args:
+            problems: Problems of one size.
+            shots: The most to draw for each.
+            seed: For all random numbers.
+
+        Returns:
+            The assignments, and what they cost.
+        """

@@ -47,6 +47,13 @@ class QAP:
         item_names: Names that results use for the items.
         place_names: Names that results use for the places.
 
+    Attributes:
+        size: The larger of ``items`` and ``places``, or their sum if ``partial``.
+        places: The number of places. The other arguments are attributes too.
+
+    Raises:
+        ValueError: If K has the wrong shape or a NaN, or the names do not fit it.
+
     Example:
         >>> problem = QAP(np.diag([1.0, 5.0, 4.0, 2.0]), sense="max")
         >>> problem.size, problem.objective([0, 1]), problem.objective([1, 0])
@@ -99,6 +106,20 @@ class QAP:
         They may differ in size, which leaves places empty or items out. A distance of ``inf`` forbids any
         flow between two places, and ``inf`` in ``linear`` forbids an item a place.
 
+        Args:
+            flow: ``[item, item]``.
+            distance: ``[place, place]``.
+            linear: ``[item, place]``, the cost of each item at each place.
+            sense: ``"min"`` or ``"max"``.
+            item_names: Names that results use for the items.
+            place_names: Names that results use for the places.
+
+        Returns:
+            The problem.
+
+        Raises:
+            ValueError: If a matrix has the wrong shape or a NaN, or the names do not fit.
+
         Example:
             >>> problem = QAP.from_flow_distance([[0, 2], [0, 0]], [[0, 1, 5], [1, 0, 3], [5, 3, 0]])
             >>> problem.objective([2, 1])
@@ -113,7 +134,19 @@ class QAP:
         """Match each point of ``first`` to one of ``second``, so that their distances agree best.
 
         Two edges of lengths d and e score ``exp(-((d - e) / bandwidth)^2)``, so turning, mirroring or
-        shifting a set changes nothing. The bandwidth defaults to a fifth of the mean distance in ``first``.
+        shifting a set changes nothing.
+
+        Args:
+            first: ``[item, axis]``.
+            second: ``[place, axis]``.
+            bandwidth: By default a fifth of the mean distance in ``first``.
+
+        Returns:
+            The problem, which is maximised.
+
+        Raises:
+            ValueError: If a coordinate is not finite, or the bandwidth is not positive.
+            MemoryError: If a set has more than 80 points.
 
         Example:
             >>> problem = QAP.from_points([(0, 0), (1, 0), (0, 2)], [(5, 7), (5, 5), (9, 9), (6, 5)])
@@ -129,7 +162,18 @@ class QAP:
         """Match the nodes of one NetworkX graph to those of another, so that their edges overlap most.
 
         An edge that lands on an edge scores the product of their weights, once for each direction in which
-        both run. An edge without the attribute ``weight`` weighs 1. The nodes become the names.
+        both run.
+
+        Args:
+            first: Its nodes are the items, and become their names.
+            second: Its nodes are the places.
+            weight: The attribute that holds an edge's weight. An edge without it weighs 1.
+
+        Returns:
+            The problem, which is maximised.
+
+        Raises:
+            ValueError: If either is no graph.
         """
         flow, distance = adjacency(first, weight), adjacency(second, weight)
         return FlowDistanceQAP(flow, distance, sense="max", item_names=first.nodes, place_names=second.nodes)
@@ -217,11 +261,31 @@ class QAP:
         return self._K
 
     def objective(self, assignment: ArrayLike) -> float:
-        """The value of sending item ``i`` to the place ``assignment[i]``: infinite if that is forbidden."""
+        """Score an assignment.
+
+        Args:
+            assignment: The place of each item, or -1 for none.
+
+        Returns:
+            Its objective, which is infinite if it is forbidden.
+
+        Raises:
+            ValueError: If it is no assignment of this problem.
+        """
         return float(self._value(self.complete(assignment)))
 
     def complete(self, assignment: ArrayLike) -> Indices:
-        """Check ``assignment``, and extend it to a permutation of the padded problem."""
+        """Extend an assignment to a permutation of the padded problem.
+
+        Args:
+            assignment: The place of each item, or -1 for none.
+
+        Returns:
+            ``[size]``.
+
+        Raises:
+            ValueError: If it is no assignment of this problem.
+        """
         given = np.array(assignment)
         if self.places < self.size and given.ndim == 1 and (left_out := given == -1).any():
             spare = np.setdiff1d(np.arange(self.places, self.size), given)
@@ -233,7 +297,14 @@ class QAP:
         return np.concatenate([places, np.setdiff1d(np.arange(self.size), places, assume_unique=True)])
 
     def trim(self, permutation: ArrayLike) -> Indices:
-        """The inverse of :meth:`complete`: the place of each real item, or -1 if it has none."""
+        """The inverse of :meth:`complete`.
+
+        Args:
+            permutation: ``[size]``, as models and :func:`brute_force` give it.
+
+        Returns:
+            The place of each real item, or -1 if it has none.
+        """
         places = np.asarray(permutation, dtype=np.intp)[: self.items]
         return np.where(places < self.places, places, -1)
 
@@ -292,10 +363,18 @@ class QAP:
 class FlowDistanceQAP(QAP):
     """What :meth:`QAP.from_flow_distance` returns. It holds three matrices, and builds K only on demand.
 
-    Attributes:
-        flow: ``[item, item]``, padded with zeros to the size.
-        distance: ``[place, place]``, padded likewise.
-        linear: ``[item, place]``, padded likewise.
+    The first three arguments are also attributes, padded with zeros to the size.
+
+    Args:
+        flow: ``[item, item]``.
+        distance: ``[place, place]``.
+        linear: ``[item, place]``.
+        sense: ``"min"`` or ``"max"``.
+        item_names: Names that results use for the items.
+        place_names: Names that results use for the places.
+
+    Raises:
+        ValueError: If a matrix has the wrong shape or a NaN, or the names do not fit.
     """
 
     def __init__(

@@ -29,6 +29,12 @@ class TSP(QAP):
         coordinates: ``[city, axis]``, kept for drawing. They do not affect the distances.
         geographic: Whether those are latitude and longitude in degrees.
 
+    Attributes:
+        cities: Their number. The arguments are attributes too.
+
+    Raises:
+        ValueError: If there are too few or too many cities, or the arguments do not fit each other.
+
     Example:
         >>> problem = TSP.from_coordinates([(0, 0), (3, 4), (3, 0), (0, 4)])
         >>> problem.size, problem.tour([1, 0, 2]).tolist(), problem.objective([1, 0, 2])
@@ -59,14 +65,36 @@ class TSP(QAP):
 
     @classmethod
     def from_coordinates(cls, xy: ArrayLike, *, names: Iterable[object] | None = None) -> TSP:
-        """A tour through points, one a row, with unrounded Euclidean distances."""
+        """A tour through points, with unrounded Euclidean distances.
+
+        Args:
+            xy: ``[city, axis]``.
+            names: Names that results use for the cities.
+
+        Returns:
+            The problem.
+
+        Raises:
+            ValueError: If a coordinate is not finite, or there are too few or too many cities.
+        """
         return cls(
             pairwise(as_matrix("coordinates", xy, square=False), euclidean), names=names, coordinates=xy
         )
 
     @classmethod
     def from_latitude_longitude(cls, degrees: ArrayLike, *, names: Iterable[object] | None = None) -> TSP:
-        """A tour through rows of (latitude, longitude), with great-circle distances in kilometres."""
+        """A tour on the globe, with great-circle distances in kilometres.
+
+        Args:
+            degrees: Rows of (latitude, longitude).
+            names: Names that results use for the cities.
+
+        Returns:
+            The problem.
+
+        Raises:
+            ValueError: If the rows are no such pairs, or an angle is out of range.
+        """
         points = as_matrix("coordinates", degrees, square=False)
         if points.shape[1] != 2:
             raise ValueError(f"Expected rows of (latitude, longitude), but the shape is {points.shape}.")
@@ -103,16 +131,46 @@ class TSP(QAP):
         return K
 
     def tour(self, assignment: ArrayLike) -> Indices:
-        """The cities in the order of their visits, from city 0."""
+        """Read an assignment as a tour.
+
+        Args:
+            assignment: The place of each item.
+
+        Returns:
+            The cities in the order of their visits, from city 0.
+
+        Raises:
+            ValueError: If it is no assignment of this problem.
+        """
         return np.concatenate([[0], np.argsort(self.complete(assignment)) + 1])
 
     def assignment(self, tour: ArrayLike) -> Indices:
-        """The inverse of :meth:`tour`. The tour may start anywhere."""
+        """The inverse of :meth:`tour`.
+
+        Args:
+            tour: The cities in the order of their visits, from any start.
+
+        Returns:
+            The place of each item.
+
+        Raises:
+            ValueError: If the tour does not list each city once.
+        """
         cities = as_distinct_indices("tour", tour, length=self.cities, choices=self.cities)
         return np.argsort(np.roll(cities, -cities.argmin())[1:])
 
     def length(self, tour: ArrayLike) -> float:
-        """The length of a tour, with the way back to its start."""
+        """Measure a tour.
+
+        Args:
+            tour: The cities in the order of their visits, from any start.
+
+        Returns:
+            Its length, with the way back to its start.
+
+        Raises:
+            ValueError: If the tour does not list each city once.
+        """
         return self.objective(self.assignment(tour))
 
     def obstacle(self) -> str | None:

@@ -41,8 +41,10 @@ class ProvePartialMatchings(AnalysisPass):
 
     That holds if the qubits start at zero or in a partial matching that X gates prepare, and if from then on
     nothing but constraint and exchange layers, on the same qubits in the same order, can change their bits.
-    The result is a list of :class:`MatchingQubits`, in
-    ``property_set["qap_partial_matchings"]``.
+    The result, which :term:`construction D` needs, is in ``property_set["qap_partial_matchings"]``.
+
+    Args:
+        qubits_initially_zero: If false, nothing can be proved.
     """
 
     def __init__(self, *, qubits_initially_zero: bool = True) -> None:

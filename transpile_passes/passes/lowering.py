@@ -33,15 +33,16 @@ _Expansion = tuple[QuantumCircuit, list[Qubit]]
 
 
 class LowerLayers(TransformationPass):
-    """Expand the layers, with construction D on the qubits that :class:`ProvePartialMatchings` found.
+    """Expand the layers, with :term:`construction D` on the qubits that :class:`ProvePartialMatchings` found.
 
-    Added qubits follow the circuit's own: first 2n flags for each set of qubits, then any work qubits. A
-    constraint layer that gets neither stays whole, for the synthesis plugin. The flags that are not cleared
-    are listed in ``property_set["qap_kept_flags"]``.
+    Added qubits follow the circuit's own: first 2n :term:`flags <flag>` for each set of qubits, then any
+    work qubits. A constraint layer that gets neither stays whole, for the synthesis plugin. The flags that
+    are not cleared are listed in ``property_set["qap_kept_flags"]``.
 
     Args:
         max_qubits: The width up to which the circuit may grow, or ``None`` for no limit.
-        work_qubits: Whether constraint layers without flags get work qubits, for constructions B and C.
+        work_qubits: Whether constraint layers without flags get work qubits, for :term:`constructions B
+            and C <construction B>`.
         vertex: The form of each vertex of D: 6 CZ on a ``"triangle"`` of qubits, 7 on a ``"line"``, or one
             ``"whole"`` gate that only :class:`QapLayout` can expand.
     """

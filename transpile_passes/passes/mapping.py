@@ -140,7 +140,14 @@ class QapLayout(_Mapping):
 
 
 class QapSwap(_Mapping):
-    """Route a circuit that is already on physical qubits. The options are those of :class:`QapLayout`."""
+    """Route a circuit that is already on physical qubits.
+
+    Args:
+        device: The target or coupling map.
+        seed: For the search.
+        optimization_level: From 0 to 3. Higher levels search more widely.
+        qubits_initially_zero: Whether a SWAP may rely on an untouched qubit being zero.
+    """
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:
         is_physical = self._device is not None and dag.num_qubits() == self._device.size

@@ -24,7 +24,9 @@ _Rung = tuple[int, int, int, bool]
 
 
 class MCRXGate(FormulaGate):
-    """RX on the last qubit, controlled on all the others.
+    r"""RX on the last qubit, controlled on all the others.
+
+    For the controls' active state c, that is :math:`\exp(-i \theta X |c\rangle\langle c| / 2)`.
 
     Unlike ``QuantumCircuit.mcrx`` it stays whole until ``transpile``, which then picks the cheapest
     construction for the ancillas on offer.
@@ -34,6 +36,10 @@ class MCRXGate(FormulaGate):
         num_ctrl_qubits: The number of controls.
         ctrl_state: The controls' active state, as in Qiskit: an integer or a bit string whose lowest bit is
             the first control. All ones by default.
+        label: For drawings.
+
+    Raises:
+        ValueError: If there is no control, or ``ctrl_state`` does not fit the controls.
 
     >>> from qiskit import QuantumCircuit, transpile
     >>> circuit = QuantumCircuit(9)
@@ -74,7 +80,14 @@ class MCRXGate(FormulaGate):
         self.definition = circuit
 
     def inverse(self, annotated: bool = False) -> MCRXGate:
-        """The same gate with the opposite angle."""
+        """Undo the gate.
+
+        Args:
+            annotated: Ignored.
+
+        Returns:
+            The same gate with the opposite angle.
+        """
         return MCRXGate(-self.params[0], self.num_qubits - 1, ctrl_state=self.active_state)
 
 

@@ -27,7 +27,18 @@ def write_solution(
     *,
     details: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write a solution atomically, in the format of the path's suffix. Only JSON holds ``details``."""
+    """Write a solution file, whole or not at all.
+
+    Args:
+        path: Its suffix gives the format: .json, .csv, and .tour for a TSP or else .sln.
+        problem: The problem that was solved.
+        assignment: The place of each item.
+        details: Further fields, which only JSON holds.
+
+    Raises:
+        ValueError: If the format or the assignment does not fit the problem.
+        OSError: If the file cannot be written.
+    """
     text = format_solution(problem, assignment, Path(path).suffix.lower().lstrip("."), details=details)
     # Without a byte-order mark, Excel reads anything beyond ASCII in a legacy encoding.
     write_atomically(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
