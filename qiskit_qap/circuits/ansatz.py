@@ -17,6 +17,12 @@ class Ansatz:
     """A parameterised, unmeasured circuit for problems of one size, and how its qubits are read.
 
     The circuit need not use all its ``inputs`` and ``weights``.
+
+    Attributes:
+        circuit: The circuit.
+        inputs: The parameters that take a problem's features, in their order.
+        weights: The parameters that take the weights, in their order.
+        readout: Which qubits are measured, and how their bits become an assignment.
     """
 
     circuit: QuantumCircuit
@@ -35,7 +41,10 @@ class Ansatz:
         return self.inputs + self.weights
 
     def values(self, features: ArrayLike, weights: ArrayLike) -> Floats:
-        """``[row, parameter]``, from ``[row, input]`` and from ``[weight]`` or ``[row, weight]``."""
+        """``[row, parameter]``, from ``[row, input]`` and from ``[weight]`` or ``[row, weight]``.
+
+        :meta private:
+        """
         x, w = np.asarray(features, dtype=np.float64), np.asarray(weights, dtype=np.float64)
         inputs, count = len(self.inputs), len(self.weights)
         if x.ndim != 2 or x.shape[1] != inputs or not len(x):

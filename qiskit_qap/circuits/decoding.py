@@ -30,6 +30,9 @@ def decode_matchings(
         The assignments ``[problem, shot, item]`` and ``kept`` ``[problem, shot]``. A discarded shot's row is
         the identity, as a placeholder.
 
+    Raises:
+        ValueError: If the bits or the scores have another shape, or a score is not finite.
+
     >>> shots = [[[0, 1, 0, 0], [1, 1, 0, 0]]]  # item 1 at place 0; both items at place 0
     >>> assignments, kept = decode_matchings(shots, [[0, 0, 0, 0]])
     >>> assignments[kept].tolist(), kept.tolist()
@@ -89,6 +92,9 @@ def decode_marginals(marginals: ArrayLike, *, sweeps: int = 20) -> Indices:
 
     Returns:
         ``[problem, item]``.
+
+    Raises:
+        ValueError: If the marginals have another shape, or are not finite.
 
     >>> decode_marginals([[0.1, 0.6, 0.3, 0.2]]).tolist()
     [[1, 0]]

@@ -17,6 +17,10 @@ class QapConnector(TorchConnector):
 
     It starts from the model's weights, and its outputs have the type of its weights. To keep what it has
     learned, assign ``model.weights = connector.weight``.
+
+    Args:
+        neural_network: The network.
+        initial_weights: To start from, instead of the model's.
     """
 
     neural_network: QapNetwork

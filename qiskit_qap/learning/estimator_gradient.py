@@ -22,6 +22,9 @@ class QapEstimatorGradient(BaseEstimatorGradient):
 
     Args:
         estimator: Whose threads, device and prepared circuits to use. By default a new one.
+
+    Raises:
+        ValueError: If it is another kind of estimator.
     """
 
     def __init__(self, estimator: QapEstimator | None = None) -> None:

@@ -222,9 +222,18 @@ def cvar_loss(probabilities: torch.Tensor, scores: ArrayLike, *, alpha: float = 
 
 
 def permutation_scores(problems: Problems) -> NDArray[np.float64]:
-    """``[problem, n!]``: the normalised objective of each permutation. Higher is better.
+    """Score each permutation by the objective's :term:`normal form`.
 
     A permutation that uses a forbidden entry or a penalty scores lowest, unless all do.
+
+    Args:
+        problems: Problems of one size.
+
+    Returns:
+        ``[problem, n!]``, in the order of :func:`~qiskit_qap.problems.permutations`. Higher is better.
+
+    Raises:
+        ValueError: If the size is above 10.
     """
     batch = stack(problems)
     h, K = normalise(batch)
@@ -243,7 +252,18 @@ def permutation_scores(problems: Problems) -> NDArray[np.float64]:
 
 
 def optimal_labels(problems: Problems) -> NDArray[np.intp]:
-    """``[problem, item]``: the first optimum. Rounding must not pick among ties, or the labels are noise."""
+    """Label problems with their first optimum. Rounding does not pick among ties, which would make the labels
+    noise.
+
+    Args:
+        problems: Problems of one size.
+
+    Returns:
+        ``[problem, item]``.
+
+    Raises:
+        ValueError: If the size is above 10.
+    """
     batch = stack(problems)
     scores = permutation_scores(batch)
     return permutations(batch.size)[(scores >= scores.max(axis=1, keepdims=True) - _TIE).argmax(axis=1)]

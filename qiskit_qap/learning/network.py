@@ -106,7 +106,20 @@ class QapNetwork(NeuralNetwork):
         return {name: value for name, value in vars(self).items() if name != "executor"}
 
     def backward(self, input_data: Any, weights: Any) -> tuple[Any, Any]:
-        """The Jacobians over the inputs and the weights, as for any ``NeuralNetwork``."""
+        """Compute the Jacobians, as any ``NeuralNetwork`` does.
+
+        Args:
+            input_data: ``[problem, feature]``.
+            weights: ``[weight]``.
+
+        Returns:
+            ``[problem, output, feature]``, or ``None`` without ``input_gradients``, and ``[problem, output,
+            weight]``.
+
+        Raises:
+            ValueError: If a ``TorchConnector`` needs the input gradient of a batch with more than two axes,
+                which it would get wrong.
+        """
         if np.ndim(input_data) > 2 and _connector_needs_input_gradient() and self.input_gradients:
             raise ValueError(
                 "TorchConnector computes a wrong input gradient for a batch with more than two axes. "
@@ -117,7 +130,10 @@ class QapNetwork(NeuralNetwork):
     def weighted_gradient(
         self, input_data: Floats, weights: Floats, upstream: Floats, *, inputs: bool
     ) -> tuple[Floats | None, Floats]:
-        """The gradient of ``sum(upstream * outputs)`` for each row, over the inputs and over the weights."""
+        """The gradient of ``sum(upstream * outputs)`` for each row, over the inputs and over the weights.
+
+        :meta private:
+        """
         slopes = self.executor.gradient(input_data, weights, upstream, self.output, inputs=inputs)
         of_inputs, of_weights = np.split(slopes, [slopes.shape[-1] - self.num_weights], axis=-1)
         return of_inputs if of_inputs.size else None, of_weights

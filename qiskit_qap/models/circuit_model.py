@@ -116,15 +116,41 @@ class CircuitModel:
         return {}
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        """Where a restart of training begins: here, near the present weights."""
+        """Draw the weights at which a restart of training begins. A built-in model draws near its untrained
+        ones, and any other near its present ones.
+
+        Args:
+            seed: For the draw.
+
+        Returns:
+            ``[weight]``.
+        """
         return self.weights + np.random.default_rng(seed).normal(0, 0.5, len(self.weights))
 
     def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:
-        """The weights with which it answers ``problems``: its own, or ``[problem, weight]`` if it tunes."""
+        """Choose the weights with which the model answers.
+
+        Args:
+            problems: Problems of one size.
+            seed: For a model that tunes its weights for each problem.
+
+        Returns:
+            Its own weights, or ``[problem, weight]`` if it tunes.
+        """
         return self.weights
 
     def encode(self, problems: Problems) -> Floats:
-        """The circuit's inputs, ``[problem, feature]``."""
+        """Turn problems into the circuit's inputs.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, feature]``.
+
+        Raises:
+            ValueError: If the model does not take this size, or your ``encode`` returns another shape.
+        """
         batch = self._in_own_sense(stack(problems))
         features = np.asarray(self._encode(batch), dtype=np.float64)
         if features.ndim != 2 or len(features) != len(batch):
@@ -150,7 +176,17 @@ class CircuitModel:
         return slopes * np.isclose(batch.K, batch.true_K, rtol=1e-12, atol=0)
 
     def ansatz(self, n: int) -> Ansatz:
-        """The parameterised circuit for size n, with its inputs ``x``, its weights ``w`` and its readout."""
+        """Describe the circuit for an :class:`~qiskit_qap.runtime.Executor`.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            The circuit with its inputs and weights, in their order. It is shared, so do not change it.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         self._check_size(check_count("n", n))
         if n not in self._ansatzes:
             features = self.encode(random_problems("matching", n, 1, seed=0)).shape[1]
@@ -159,21 +195,51 @@ class CircuitModel:
         return self._ansatzes[n]
 
     def circuit(self, n: int) -> QuantumCircuit:
-        """The parameterised, unmeasured circuit for size n."""
+        """Build the parameterised circuit.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            An unmeasured circuit. Its parameters are the weights ``w[k]`` and the features ``x[k]``, in that
+            order, as far as it uses them.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         return self.ansatz(n).circuit.copy()
 
     def bind(self, problem: QAP) -> QuantumCircuit:
-        """The unmeasured circuit for one problem, with numbers for all its parameters."""
+        """Build the circuit for one problem.
+
+        Args:
+            problem: Of a size that the model takes.
+
+        Returns:
+            An unmeasured circuit with numbers for all its parameters. :meth:`decode` reads its shots.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         features = self.encode([problem])[0]
         # Building anew is far quicker than assigning thousands of parameters.
         return self._checked_circuit(problem.size, features.tolist(), self.weights.tolist())
 
     def on(self, backend: BackendV2 | None, **options: Any) -> CircuitProposer:
-        """This model on a backend, with the options of an :class:`qiskit_qap.runtime.Executor`."""
+        """Put the model on a backend.
+
+        Args:
+            backend: A Qiskit backend, or ``None`` for the built-in simulator.
+            **options: The :class:`~qiskit_qap.runtime.options.Options`, and a ``seed``.
+
+        Returns:
+            A :term:`proposer` that follows the model's weights.
+        """
         return CircuitProposer(self, backend, **options)
 
     @property
     def name(self) -> str:
+        """What a result reports as its method."""
         return self._exact.name
 
     @property
@@ -182,17 +248,51 @@ class CircuitModel:
         return self._exact.sizes
 
     def marginals(self, problems: Problems) -> Floats:
-        """``[problem, i, a]``: the exact probability that the vertex of item i at place a reads 1."""
+        """Compute the exact :term:`marginals` on the built-in simulator.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, item, place]``.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         return self._exact.marginals(problems)
 
     def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        """Assignments decoded from ``shots`` measurements on the built-in simulator."""
+        """Measure each problem's circuit on the built-in simulator, and decode the shots.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For the shots.
+
+        Returns:
+            An assignment for each shot, and whether it is kept.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         return self._exact.propose(problems, shots=shots, seed=seed)
 
     def decode_marginals(
         self, problems: Problems, *, shots: int | None = None, seed: Seed = None
     ) -> Proposals:
-        """One assignment for each problem, from Sinkhorn and the Hungarian method on the marginals."""
+        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
+
+        Args:
+            problems: Problems of one size.
+            shots: Estimate the marginals from so many. By default they are exact.
+            seed: For the shots.
+
+        Returns:
+            One assignment for each problem. It is not kept if all marginals are equal.
+
+        Raises:
+            ValueError: If the model does not take this size.
+        """
         return self._exact.decode_marginals(problems, shots=shots, seed=seed)
 
     def decode(self, problem: QAP, bits: BitArray | Mapping[str, int], *, seed: Seed = None) -> Proposals:
@@ -215,11 +315,25 @@ class CircuitModel:
         return Proposals(*decoded, circuits=1, shots=shots.shape[1], bits=shots)
 
     def largest_size(self, traits: Traits) -> int:
-        """The largest size worth running on a backend with these traits."""
+        """Advise ``solve`` on the size of its sub-problems.
+
+        Args:
+            traits: Those of the backend.
+
+        Returns:
+            The largest size that is worth running there.
+        """
         return min(math.isqrt(traits.qubits), 4)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a model file. It holds no code, so ``load_model`` needs an ansatz of your own again."""
+        """Write a model file. It holds no code, so ``load_model`` needs an ansatz of your own again.
+
+        Args:
+            path: The JSON file, which is written whole or not at all.
+
+        Raises:
+            OSError: If it cannot be written.
+        """
         fields = {"family": self.family, "options": self.options, "size": self.size, "sense": self.sense}
         write_record(path, *FORMAT, {**fields, "weights": self.weights.tolist()})
 
@@ -267,7 +381,13 @@ def _differences(encode: Callable[[ProblemBatch], Floats], batch: ProblemBatch, 
 
 
 class CircuitProposer:
-    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights."""
+    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights.
+
+    Args:
+        model: The circuit model.
+        backend: A Qiskit backend, or ``None`` for the built-in simulator.
+        **options: For each :class:`~qiskit_qap.runtime.Executor`.
+    """
 
     def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
         self.model, self.backend, self._options = model, backend, options
@@ -275,30 +395,67 @@ class CircuitProposer:
 
     @property
     def name(self) -> str:
+        """What a result reports as its method."""
         return f"{self.model!r} on {getattr(self.backend, 'name', 'the exact simulator')}"
 
     @property
     def traits(self) -> Traits:
+        """What the backend is good for."""
         return traits_of(self.backend)
 
     @property
     def sizes(self) -> range:
+        """The problem sizes that ``solve`` may give it."""
         size = self.model.size
         return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
 
     def executor(self, n: int) -> Executor:
-        """What runs the model's circuit for size n."""
+        """Compile the model's circuit, unless that is done.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            What runs it on the backend.
+
+        Raises:
+            ValueError: If the circuit does not fit the backend, or an option is unknown.
+        """
         if n not in self._executors:
             self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._options)
         return self._executors[n]
 
     def marginals(self, problems: Problems) -> Floats:
-        """``[problem, i, a]``: the probability that the vertex of item i at place a reads 1."""
+        """Find the :term:`marginals`: exact ones where the backend has them, or else from shots.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, item, place]``.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
         n, features, weights = self._prepare(problems, None)
         return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
 
     def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        """Assignments decoded from ``shots`` measurements of each problem's circuit."""
+        """Measure each problem's circuit, and decode the shots.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For simulated shots, and for ties in their repair.
+
+        Returns:
+            An assignment for each shot, and whether it is kept.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
         n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
         executor, count = self.executor(n), len(features)
         bits = executor.sample(features, weights, shots=shots, seed=rng)
@@ -308,7 +465,20 @@ class CircuitProposer:
     def decode_marginals(
         self, problems: Problems, *, shots: int | None = None, seed: Seed = None
     ) -> Proposals:
-        """One assignment for each problem, from its marginals: exact ones if possible, or from ``shots``."""
+        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
+
+        Args:
+            problems: Problems of one size.
+            shots: Estimate the marginals from so many. By default they are those of :meth:`marginals`.
+            seed: For simulated shots.
+
+        Returns:
+            One assignment for each problem. It is not kept if all marginals are equal.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
         n, features, weights = self._prepare(problems, seed)
         executor, count = self.executor(n), len(features)
         marginals = executor.outputs(features, weights, shots=shots, seed=seed)

@@ -25,12 +25,20 @@ _LARGEST = 8
 
 
 class CompactQNN(CircuitModel):
-    """A shallow circuit for noisy devices, on (n-1)^2 qubits. Every shot decodes to an assignment.
+    r"""A shallow circuit for noisy devices, on (n-1)^2 qubits. Every shot decodes to an assignment.
 
     A warm start numbers the items and places so that the Hungarian method's answer on the normalised h is the
     identity, with the least certain pairs last. The last pair gets no qubits, since the others fix it. The
     first block is a constraint layer on all qubits. Each later one is a cost layer, then a constraint layer
     that turns only the ``corner`` of the last items and places. So it needs only the couplings that touch it.
+
+    With M for the :class:`~qiskit_qap.circuits.ConstraintGate` by the angles :math:`\theta_v`, and C for the
+    :class:`~qiskit_qap.circuits.CostGate` with the fields :math:`\phi_v` and :math:`\gamma` times W's
+    objective, L blocks prepare
+
+    .. math:: M(\theta^L) C(\gamma^L, \phi^L) \cdots C(\gamma^2, \phi^2) M(\theta^1) |0\rangle
+
+    Qubit ``a*(n-1) + i`` is item i at place a in the new numbering, so read shots with ``decode``.
 
     The features are f, the coefficients of h's objective on the qubits; h itself on the qubits; the
     coefficients of W's objective on the corner's qubits and on their couplings, scaled to one strength; and
@@ -83,7 +91,6 @@ class CompactQNN(CircuitModel):
         return {"blocks": self.blocks, "corner": self.corner, "largest": self.largest}
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        """Near the untrained weights."""
         return np.random.default_rng(seed).normal(CompactQNN(**self.options).weights, 0.2)
 
     def largest_size(self, traits: Traits) -> int:

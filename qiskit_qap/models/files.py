@@ -25,7 +25,10 @@ def default_model(traits: Traits) -> CircuitModel:
 def load_circuit_model(
     path: str | os.PathLike[str], *, build: Build | None = None, encode: Encode | None = None
 ) -> CircuitModel:
-    """The model in a file. An ansatz of your own needs its ``build`` and ``encode`` again."""
+    """The model in a file. An ansatz of your own needs its ``build`` and ``encode`` again.
+
+    :meta private:
+    """
     if holds_tensors(path):
         raise ValueError(f"{path} holds a QuAnt model or other tensors, and no circuit.")
     record = read_record(path, *FORMAT)

@@ -21,11 +21,25 @@ _COST_WEIGHTS, _BLOCK_WEIGHTS = 3, 5
 
 
 class MatchingQNN(CircuitModel):
-    """Cost layers alternate with the paper's constraint layer. One set of weights serves every size.
+    r"""The default model, whose state stays among the partial matchings. Its weights serve every size.
 
-    The features are the normalised problem: h, then W on the pairs that do not conflict. Each block has the
-    weights gamma, eta and mu of its cost layer, then beta and w of its constraint layer. The first block has
-    no cost layer, which would only meet the all-zero state.
+    With M for the :class:`~qiskit_qap.circuits.ConstraintGate` and C for the
+    :class:`~qiskit_qap.circuits.CostGate`, L blocks prepare
+
+    .. math::
+
+        M(\beta_L, w_L) C(\gamma_L, \eta_L, \mu_L) \cdots
+        C(\gamma_2, \eta_2, \mu_2) M(\beta_1, w_1) |0\rangle
+
+    Qubit ``a*n + i`` is item i at place a. The features are the problem's :term:`normal form`: h, then W on
+    the :func:`~transpile_passes.layers.compatible_pairs`. The weights are the first block's beta and w, then
+    each later block's gamma, eta, mu, beta and w. A first cost layer would only meet the all-zero state.
+
+    Args:
+        blocks: L. The untrained weights follow an anneal over them.
+
+    Raises:
+        ValueError: If that is no positive whole number.
 
     >>> len(MatchingQNN(blocks=16).weights)
     77
@@ -42,7 +56,14 @@ class MatchingQNN(CircuitModel):
 
     @classmethod
     def pretrained(cls, *, shallow: bool = False) -> MatchingQNN:
-        """The shipped weights: deep ones for the simulator, or ``shallow`` ones for a slow simulator."""
+        """Load the shipped weights.
+
+        Args:
+            shallow: Four blocks for a slow simulator, instead of the deep model for the built-in one.
+
+        Returns:
+            A new model.
+        """
         return cls._shipped("device" if shallow else "simulator")
 
     @property
@@ -50,7 +71,7 @@ class MatchingQNN(CircuitModel):
         return {"blocks": self.blocks}
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        """The annealing schedule, disturbed more for fewer blocks, where it is a poorer guide."""
+        # With fewer blocks, the schedule is a poorer guide.
         return np.random.default_rng(seed).normal(_schedule(self.blocks), min(0.5, 2 / self.blocks))
 
     def largest_size(self, traits: Traits) -> int:

@@ -60,7 +60,16 @@ class TunedQAOA(CircuitModel, ABC):
 
     @abstractmethod
     def build(self, n: int, features: Sequence[Angle], angles: Sequence[Angle]) -> QuantumCircuit:
-        """The unmeasured circuit for size n."""
+        """Build the circuit.
+
+        Args:
+            n: The problem size.
+            features: As :meth:`~CircuitModel.encode` gives them for one problem.
+            angles: The weights.
+
+        Returns:
+            An unmeasured circuit on n*n qubits.
+        """
 
     @abstractmethod
     def _ramp(self) -> Floats:
@@ -76,7 +85,6 @@ class TunedQAOA(CircuitModel, ABC):
         return np.array_equal(self.weights, self._ramp())
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        """The ramp, with a random factor on each angle."""
         return self._ramp() * np.random.default_rng(seed).lognormal(0, _SPREAD_OF_STARTS, len(self.weights))
 
     def tune(self, problems: Problems, *, seed: Seed = 0) -> Floats:
@@ -129,7 +137,18 @@ class TunedQAOA(CircuitModel, ABC):
         return _TuningProposer(self, backend, **options)
 
     def bind(self, problem: QAP, *, seed: Seed = None) -> QuantumCircuit:
-        """The unmeasured circuit for one problem, with numbers for all angles. ``seed`` is the tuning's."""
+        """Build the circuit for one problem, with tuned angles if it :attr:`tunes`.
+
+        Args:
+            problem: Any of a size that it can tune.
+            seed: For the tuning.
+
+        Returns:
+            An unmeasured circuit with numbers for all angles.
+
+        Raises:
+            ValueError: If the problem is too large to tune.
+        """
         angles = self.weights_for(problem, seed).ravel()
         return self.build(problem.size, self.encode(problem)[0].tolist(), angles.tolist())
 
@@ -165,8 +184,18 @@ class PenalisedQAOA(TunedQAOA):
 
     Each layer applies :math:`e^{-i (\gamma E - \lambda C)}`, then :math:`R_Y(\beta)` on every qubit. C sums
     ``(1 - ones)^2`` over the items and the places. Each layer has its own lambda, so no penalty weight has to
-    be guessed. Y takes the usual role of X, in the first state too, which changes no shot. The arguments are
-    those of :class:`TunedQAOA`.
+    be guessed. Y takes the usual role of X, in the first state too, which changes no shot.
+
+    Qubit ``a*n + i`` is item i at place a, and E is the objective's :term:`normal form`. The features are
+    those of :class:`MatchingQNN`, and the weights are each layer's gamma, lambda and beta.
+
+    Args:
+        layers: The pairs of cost layer and mixer.
+        steps: The tuning's gradient steps from each start.
+        starts: The tuning's starts, by default 2.
+
+    Raises:
+        ValueError: If a count is no positive whole number.
 
     >>> circuit = PenalisedQAOA(layers=2).bind(QAP(np.diag([1.0, 5.0, 4.0, 2.0])), seed=0)
     >>> circuit.num_qubits, circuit.count_ops()["qap_cost"]
@@ -199,7 +228,18 @@ class ConstrainedQAOA(TunedQAOA):
     r"""C-QAOA, the alternating-operator ansatz of Hadfield et al. Without noise every shot is a permutation.
 
     It starts from the even superposition of all permutations. Each layer applies :math:`e^{-i \gamma E}`,
-    then an :class:`ExchangeGate`. The arguments are those of :class:`TunedQAOA`.
+    then an :class:`~qiskit_qap.circuits.ExchangeGate` by beta.
+
+    Qubit ``a*n + i`` is item i at place a, and E is the objective's :term:`normal form`. The features are
+    those of :class:`MatchingQNN`, and the weights are each layer's gamma and beta.
+
+    Args:
+        layers: The pairs of cost layer and mixer.
+        steps: The tuning's gradient steps from each start.
+        starts: The tuning's starts, by default 8.
+
+    Raises:
+        ValueError: If a count is no positive whole number.
 
     >>> proposals = ConstrainedQAOA().propose(QAP(np.diag([1.0, 5.0, 4.0, 2.0])), shots=2, seed=0)
     >>> proposals.assignments.tolist()

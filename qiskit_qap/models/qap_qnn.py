@@ -23,9 +23,20 @@ _USUAL = {"repeat_encoding": True, "constraint": True, "input_scale": 1.0, "norm
 
 
 class QapQNN(CircuitModel):
-    """The paper's QAP-QNN: blocks of encoding, constraint and perceptron layers, then pooling.
+    r"""The QAP-QNN of :term:`the paper`: blocks of encoding, constraint and perceptron layers, then pooling.
 
-    Qubit ``k*n*n + v`` is the k-th of vertex v, and the qubits with equal k form a slice. Slice k encodes
+    With E for the :class:`~qiskit_qap.circuits.EncodingGate`, M for the
+    :class:`~qiskit_qap.circuits.ConstraintGate` and P for the :class:`~qiskit_qap.circuits.PerceptronGate`,
+    L blocks at m = 1 prepare
+
+    .. math::
+
+        \prod_v R_Y(\alpha) P(\phi_L, \theta_L) M(\beta_L) E \cdots
+        P(\phi_1, \theta_1) M(\beta_1) E |0\rangle
+
+    The features are the diagonal of K, then the entries u < v of its symmetric part, row by row.
+
+    Qubit ``k*n*n + v`` is the k-th of :term:`vertex` v, and those with equal k form a slice. Slice k encodes
     ``(k + 1) * K``. The perceptron ends with a CX from each slice to the next. Pooling is an RY on every
     slice, then a controlled RY from each slice to the one before, so that slice 0 is read.
 
@@ -41,6 +52,9 @@ class QapQNN(CircuitModel):
         normalise: Encode the normalised problem, which the paper does not.
         size: The one problem size that the model takes. Training sets it.
         seed: For the starting weights.
+
+    Raises:
+        ValueError: If a count is not positive, or ``input_scale`` is 0 or not finite.
 
     >>> model = QapQNN(blocks=6, m=2)
     >>> len(model.weights), model.circuit(3).num_qubits
@@ -85,7 +99,7 @@ class QapQNN(CircuitModel):
         return {name: getattr(self, name) for name in ("blocks", "m", *_USUAL)}
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        """Small betas, since training from a strong constraint layer stalls, and wider other angles."""
+        # The betas are small, since training from a strong constraint layer stalls.
         block = [0.1] * (self.m * self.constraint) + [1.0] * (2 * self.m)
         return np.random.default_rng(seed).normal(0, block * self.blocks + [1.0] * (2 * self.m - 1))
 

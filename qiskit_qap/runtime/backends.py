@@ -79,6 +79,9 @@ def get_backend(
         fractional_gates: Use the device's RX and RZZ gates of any angle. Of the snapshots, only
             ``fractional`` has them.
 
+    Returns:
+        The backend.
+
     Raises:
         ValueError: If there is no such backend, or it has no fractional gates.
         RunError: If IBM cannot be reached.

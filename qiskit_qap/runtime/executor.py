@@ -26,8 +26,7 @@ if TYPE_CHECKING:
 class Executor:
     """Runs one ansatz for many problems. The circuit is compiled here, once.
 
-    Methods take ``features[row, input]``, and ``weights[weight]`` or ``weights[row, weight]``. An ``output``
-    is ``"marginals"`` or ``"permutations"``. All outputs come from the same shots, and none is discarded.
+    All outputs come from the same shots, and none is discarded.
 
     Args:
         ansatz: The circuit and its readout, from ``model.ansatz(n)``.
@@ -63,7 +62,22 @@ class Executor:
         shots: int | None = None,
         seed: Seed = None,
     ) -> Floats:
-        """``[row, output]``. ``shots`` and ``seed`` replace the executor's own for this call."""
+        """Run the circuit for each row.
+
+        Args:
+            features: ``[row, input]``.
+            weights: ``[weight]`` or ``[row, weight]``.
+            output: ``"marginals"`` in vertex order, or ``"permutations"`` for the probability of each.
+            shots: Replaces the executor's own for this call.
+            seed: Likewise.
+
+        Returns:
+            ``[row, output]``.
+
+        Raises:
+            ValueError: If the features or the weights have another shape, or are not finite.
+            RunError: If a device's job fails, or its budget is spent.
+        """
         runs = Runs(self._values(features, weights))
         self._announce_runs(len(runs), shots or self._shots)
         observed = self._observe(runs, self._outcomes_of(output), shots, seed)
@@ -78,10 +92,22 @@ class Executor:
         *,
         inputs: bool = False,
     ) -> Floats:
-        """The gradient of ``sum(upstream * outputs)`` for each row: over the weights, after any ``inputs``.
+        """Differentiate ``sum(upstream * outputs)`` for each row.
 
-        ``upstream[row, output]`` gives ``[row, parameter]``, and ``upstream[row, k, output]`` gives
-        ``[row, k, parameter]``. So identity matrices give the Jacobian.
+        Args:
+            features: ``[row, input]``.
+            weights: ``[weight]`` or ``[row, weight]``.
+            upstream: ``[row, output]``, or ``[row, k, output]`` for k sums. Identity matrices give the
+                Jacobian.
+            output: As in :meth:`outputs`.
+            inputs: Whether to differentiate over the inputs too.
+
+        Returns:
+            ``[row, parameter]`` or ``[row, k, parameter]``: the weights, after any inputs.
+
+        Raises:
+            ValueError: If the features or the weights have another shape, or are not finite.
+            RunError: If a device's job fails, or its budget is spent.
         """
         values, start = self._values(features, weights), self._first_wanted(inputs)
         sums = np.asarray(upstream, dtype=np.float64).reshape(len(values), -1, np.shape(upstream)[-1])
@@ -91,13 +117,37 @@ class Executor:
         return slopes.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
 
     def sample(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
-        """``[row, shot, bit]``: the readout's qubits, then the compiler's flags if there are any."""
+        """Measure the circuit for each row.
+
+        Args:
+            features: ``[row, input]``.
+            weights: ``[weight]`` or ``[row, weight]``.
+            shots: For each row.
+            seed: Replaces the executor's own for this call.
+
+        Returns:
+            ``[row, shot, bit]``: the readout's qubits, then the compiler's :term:`flags <flag>` if there are
+            any.
+
+        Raises:
+            ValueError: If the features or the weights have another shape, or are not finite.
+            RunError: If a device's job fails, or its budget is spent.
+        """
         runs = Runs(self._values(features, weights))
         self._announce_runs(len(runs), check_count("shots", shots))
         return self._sample(runs, shots, seed)
 
     def cost(self, *, gradient: bool, inputs: bool = False, output: Output = "marginals") -> tuple[int, int]:
-        """The circuits and shots that one row's outputs take, with its gradient if ``gradient``."""
+        """Count what one row takes.
+
+        Args:
+            gradient: Whether its gradient counts, besides its outputs.
+            inputs: Whether that is over the inputs too.
+            output: As in :meth:`outputs`.
+
+        Returns:
+            The circuits and the shots. Exact outputs take no shots.
+        """
         self._refresh()
         start = self._first_wanted(inputs)
         circuits = 1 + (self._method(output, start).circuits(start) if gradient else 0)
@@ -112,18 +162,40 @@ class Executor:
         output: Output = "marginals",
         shots: int | None = None,
     ) -> float:
-        """Roughly how long a simulator takes for the outputs of ``rows``, and for one ``gradient`` each."""
+        """Estimate how long a simulator takes.
+
+        Args:
+            rows: How many are run.
+            gradient: Whether each is also differentiated once.
+            inputs: Whether that is over the inputs too.
+            output: As in :meth:`outputs`.
+            shots: Replaces the executor's own.
+
+        Returns:
+            A rough number of seconds.
+        """
         self._refresh()
         backward = self._gradient_seconds(rows, 1, output, self._first_wanted(inputs)) if gradient else 0.0
         return self._driver.seconds(rows, shots or self._shots) + backward
 
     @property
     def faster_way(self) -> str:
-        """What to do instead of a long wait for this backend."""
+        """What to do instead of a long wait for this backend.
+
+        :meta private:
+        """
         return self._driver.faster_way
 
     def usage(self, circuits: int, shots: int) -> float | None:
-        """The seconds of QPU time that one request would take, if the backend is or imitates a device."""
+        """Estimate the QPU time of one request.
+
+        Args:
+            circuits: Its rows.
+            shots: For each.
+
+        Returns:
+            The seconds, or ``None`` unless the backend is or imitates a device.
+        """
         if getattr(self.backend, "dt", None) is None:
             return None
         return self._driver.usage(circuits, shots).qpu_seconds

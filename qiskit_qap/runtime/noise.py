@@ -9,13 +9,19 @@ if TYPE_CHECKING:
 
 
 def bit_phase_flip(p: float, *, at: Literal["readout", "gates"] = "readout") -> NoiseModel:
-    r"""The paper's noise: a Y error with probability ``p``.
+    r"""The noise of :term:`the paper`: a Y error with probability ``p``.
 
     Args:
         p: The probability of the error on each qubit.
         at: With ``"readout"`` it strikes once, before the measurement, and turns each marginal :math:`P`
             into :math:`p + (1 - 2p) P`. With ``"gates"`` it strikes each qubit of every SX, X and CZ gate
             of the compiled circuit. RZ is free of errors, as on a device.
+
+    Returns:
+        A model for ``AerSimulator`` or :class:`TrajectoryBackend`.
+
+    Raises:
+        ValueError: If ``p`` is no probability, or ``at`` is unknown.
 
     >>> bit_phase_flip(0.02).noise_instructions
     ['measure']
@@ -42,6 +48,12 @@ def depolarising(p: float, *, one_qubit: float | None = None) -> NoiseModel:
     Args:
         p: The probability that a CZ gate leaves its two qubits fully mixed.
         one_qubit: The same for SX and X. By default a tenth of ``p``.
+
+    Returns:
+        A model for ``AerSimulator`` or :class:`TrajectoryBackend`.
+
+    Raises:
+        ValueError: If either is no probability.
 
     >>> depolarising(0.002).noise_instructions
     ['cz', 'sx', 'x']

@@ -42,7 +42,7 @@ class Options:
         qpu_seconds: The budget of QPU time on a real device.
         job_record: The folder that records a real device's jobs and their results.
         timeout: The seconds to wait for a real device's job. By default there is no limit.
-        initial_layout: The device's qubits on which the circuit's start. A smaller circuit takes the first.
+        initial_layout: The device's qubit for each of the circuit's. A smaller circuit takes the first few.
         pass_manager: Compiles the measured circuit for a backend, in place of our compiler.
         dynamical_decoupling: Pulses on a real device's waiting qubits: ``"XX"`` by default, ``"XpXm"``,
             ``"XY4"``, or ``False`` for none. ``TrajectoryBackend`` adds them only if asked.
@@ -100,7 +100,10 @@ class Options:
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Options:
-        """The options with these names, or an error that lists the known ones."""
+        """The options with these names, or an error that lists the known ones.
+
+        :meta private:
+        """
         known = [field.name for field in fields(cls)]
         if unknown := sorted(keywords.keys() - known):
             raise ValueError(f"Unknown option {', '.join(unknown)}. The options are {', '.join(known)}.")

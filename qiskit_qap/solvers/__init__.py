@@ -3,7 +3,7 @@
 from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.methods import METHODS, solve
 from qiskit_qap.solvers.quality import Quality, assess
-from qiskit_qap.solvers.result import Progress, Result, SolveCall, WorkDone
+from qiskit_qap.solvers.result import Progress, Result, WorkDone
 
 __all__ = [
     "METHODS",
@@ -12,7 +12,6 @@ __all__ = [
     "Progress",
     "Quality",
     "Result",
-    "SolveCall",
     "UniformShots",
     "WorkDone",
     "assess",

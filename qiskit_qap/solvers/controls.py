@@ -21,7 +21,16 @@ class UniformShots:
     sizes = _SIZES
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """``shots`` uniform permutations for each problem."""
+        """Draw uniform permutations.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For the draws.
+
+        Returns:
+            The permutations, all kept.
+        """
         batch = stack(problems)
         return _all_kept(np.random.default_rng(seed).random((len(batch), shots, batch.size)).argsort())
 
@@ -39,7 +48,16 @@ class NoisyHungarian:
     sizes = _SIZES
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """The best linear assignment under each of ``shots`` draws of noise."""
+        """Find the best linear assignment under each draw of noise.
+
+        Args:
+            problems: Problems of one size.
+            shots: The draws for each problem.
+            seed: For the noise.
+
+        Returns:
+            The permutations, all kept.
+        """
         from qiskit_qap.circuits.decoding import best_assignments
 
         batch = stack(problems)
@@ -55,7 +73,16 @@ class ExactSolutions:
     sizes = _SIZES
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """The ``shots`` best permutations of each problem, best first."""
+        """Rank all permutations.
+
+        Args:
+            problems: Problems of one size.
+            shots: How many of the best to give for each problem.
+            seed: Ignored.
+
+        Returns:
+            The permutations, best first.
+        """
         batch = stack(problems)
         ranking = np.argsort(-batch.signs[:, None] * all_objectives(batch), kind="stable")
         return _all_kept(permutations(batch.size)[ranking[:, :shots]])

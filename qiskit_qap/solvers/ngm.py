@@ -28,6 +28,9 @@ _LEARNING_RATE = 0.005
 class NeuralMatcher(Matcher):
     """NGM, untrained. It needs the extra ``baselines``, and never downloads weights.
 
+    Args:
+        seed: For the starting weights.
+
     Attributes:
         network: pygmtools' torch module, which ``pygmtools.ngm(network=...)`` takes too.
     """
@@ -42,12 +45,26 @@ class NeuralMatcher(Matcher):
 
     @classmethod
     def pretrained(cls) -> NeuralMatcher:
-        """The shipped weights, which ``benchmarks/train_ngm.py`` makes."""
+        """Load the shipped weights, which ``benchmarks/train_ngm.py`` makes.
+
+        Returns:
+            A new matcher.
+        """
         return cls.load(_PRETRAINED)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> NeuralMatcher:
-        """Read what :meth:`save` wrote."""
+        """Read what :meth:`save` wrote.
+
+        Args:
+            path: The file.
+
+        Returns:
+            A new matcher.
+
+        Raises:
+            ValueError: If the file is of another kind, or damaged.
+        """
         record, matcher = read_record(path, *_FORMAT), cls(seed=0)
         try:
             matcher.network.load_state_dict({k: torch.tensor(v) for k, v in record["weights"].items()})
@@ -56,7 +73,14 @@ class NeuralMatcher(Matcher):
         return matcher
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the weights as JSON."""
+        """Write the weights.
+
+        Args:
+            path: The JSON file.
+
+        Raises:
+            OSError: If it cannot be written.
+        """
         weights = {name: tensor.tolist() for name, tensor in self.network.state_dict().items()}
         write_record(path, *_FORMAT, {"weights": weights})
 
@@ -68,7 +92,17 @@ class NeuralMatcher(Matcher):
         batch_size: int = 32,
         seed: Seed = None,
     ) -> None:
-        """Adam on the cross-entropy. ``examples`` are pairs of problems and labels, which take turns."""
+        """Train with Adam on the cross-entropy.
+
+        Args:
+            examples: Pairs of a batch of problems and its labels ``[problem, item]``. The pairs take turns.
+            steps: How many.
+            batch_size: The problems in each step.
+            seed: For drawing them.
+
+        Raises:
+            ValueError: If the labels do not fit the problems.
+        """
         rng = np.random.default_rng(seed)
         groups = [
             (

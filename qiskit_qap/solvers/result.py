@@ -110,7 +110,10 @@ class WorkDone:
         return self.kept / self.proposed if self.proposed else None
 
     def add(self, proposals: Proposals) -> None:
-        """Count one batch."""
+        """Count one batch.
+
+        :meta private:
+        """
         self.circuits += int(proposals.circuits)
         self.shots += int(proposals.shots)
         self.proposed += proposals.kept.size
@@ -120,7 +123,10 @@ class WorkDone:
 
     @contextmanager
     def keeping_best(self, *, has_answer: Callable[[], bool]) -> Iterator[None]:
-        """Turn Ctrl-C or a backend's failure into an early end, once there is an answer to return."""
+        """Turn Ctrl-C or a backend's failure into an early end, once there is an answer to return.
+
+        :meta private:
+        """
         try:
             yield
         except (KeyboardInterrupt, SystemError, RunError) as error:
@@ -195,7 +201,15 @@ class Result(WorkDone):
         return {"method": self.method, **work, "kept_share": self.kept_share, "controls": controls}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the answer as .json, .csv, .sln or .tour."""
+        """Write the answer, whole or not at all.
+
+        Args:
+            path: Its suffix gives the format: .json, .csv, and .tour for a TSP or else .sln.
+
+        Raises:
+            ValueError: If the format does not fit the problem.
+            OSError: If the file cannot be written.
+        """
         write_solution(path, self.problem, self.assignment, details=self.details)
 
     def __repr__(self) -> str:

@@ -53,10 +53,12 @@ class Usage:
 
     @property
     def jobs(self) -> int:
+        """How many jobs it is split into."""
         return len(self.parts)
 
     @property
     def qpu_seconds(self) -> float:
+        """The QPU time of them all."""
         return sum(part.seconds for part in self.parts)
 
 
@@ -68,10 +70,19 @@ def estimate_usage(
     shots: int,
     rep_delay: float | None = None,
 ) -> Usage:
-    """The jobs, QPU time and fidelity of running a compiled circuit for ``circuits`` rows of values.
+    """Estimate what a compiled circuit would take on a device. Nothing is submitted.
 
     A job takes 2 s, plus the device's delay between shots and the circuit's duration for each shot.
-    Nothing is submitted, and ``backend`` may be a fake device. ``rep_delay`` replaces its delay.
+
+    Args:
+        circuit: Compiled for the device.
+        backend: A real or a fake device.
+        circuits: The rows of parameter values.
+        shots: For each row.
+        rep_delay: Replaces the device's delay, in seconds.
+
+    Returns:
+        The jobs, the QPU time and the fidelity.
 
     Raises:
         ValueError: If a single circuit is beyond the limits of a job.

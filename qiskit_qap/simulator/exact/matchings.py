@@ -28,7 +28,14 @@ _CHUNK_AMPLITUDES = 1 << 15
 
 
 def count_matchings(n: int) -> int:
-    """The number of partial matchings between n items and n places."""
+    """Count the :term:`partial matchings <partial matching>`, which are the states of the basis "matchings".
+
+    Args:
+        n: The problem size.
+
+    Returns:
+        Their number, with the empty one.
+    """
     return sum(comb(n, k) ** 2 * factorial(k) for k in range(n + 1))
 
 

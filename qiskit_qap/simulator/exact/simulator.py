@@ -110,19 +110,44 @@ class Simulator:
         return pace * self._basis.updates
 
     def states(self) -> Bits:
-        """``[state, qubit]``: the basis states that are followed. All others have the amplitude 0."""
+        """List the basis states that are followed. All others have the amplitude 0.
+
+        Returns:
+            ``[state, qubit]``.
+
+        Raises:
+            MemoryError: If the list would not fit.
+        """
         self._fit_results(self.amplitudes * (8 + self._program.width), "the list of all states")
         return self._basis.bits(np.arange(self.amplitudes))
 
     def check_memory(self, *, gradient: bool = False) -> None:
-        """Raise ``MemoryError`` now if a single row, with its ``gradient``, would not fit."""
+        """Check now that a single row fits.
+
+        Args:
+            gradient: Whether it is to be differentiated too.
+
+        Raises:
+            MemoryError: If it does not.
+        """
         self._fit(
             Plan(self._basis.instances_at_once(1), _DTYPES[self._precision or "single"], gradient, gradient),
             1,
         )
 
     def marginals(self, values: ArrayLike) -> Floats:
-        """``[row, qubit]``: the probability of reading 1, for ``values[row, parameter]``."""
+        """Compute each qubit's probability of reading 1.
+
+        Args:
+            values: ``[row, parameter]``.
+
+        Returns:
+            ``[row, qubit]``.
+
+        Raises:
+            ValueError: If the values have another shape.
+            MemoryError: If a state does not fit.
+        """
         operands = self._program.angles.operands(self._check(values))
         marginals = np.empty((operands.shape[1], self._program.width))
 
@@ -133,7 +158,18 @@ class Simulator:
         return marginals.clip(max=1)
 
     def statevector(self, values: ArrayLike) -> NDArray[np.complex128]:
-        """``[row, state]``: the amplitudes of :meth:`states`, with the global phase of Qiskit's."""
+        """Compute the amplitudes of :meth:`states`, with the global phase of Qiskit's.
+
+        Args:
+            values: ``[row, parameter]``.
+
+        Returns:
+            ``[row, state]``.
+
+        Raises:
+            ValueError: If the values have another shape.
+            MemoryError: If the states do not fit.
+        """
         operands = self._program.angles.operands(self._check(values))
         amplitudes = self._read_states(operands, np.complex128, lambda states: states)
         amplitudes *= np.exp(1j * self._program.global_phases(self._program.angles.evaluate(operands)))[
@@ -144,12 +180,15 @@ class Simulator:
     def expectations(
         self, values: ArrayLike, observables: Sequence[Any], *, chosen: ArrayLike | None = None
     ) -> Floats:
-        """``[row, observable]``: exact expectation values.
+        """Compute exact expectation values.
 
         Args:
             values: ``[row, parameter]``.
             observables: Each a ``SparsePauliOp``, a ``SparseObservable``, a ``Pauli`` or its label.
-            chosen: ``[row, k]``, if each row needs only these observables. The result then has this shape.
+            chosen: ``[row, k]``, if each row needs only these observables.
+
+        Returns:
+            ``[row, observable]``, or ``[row, k]``.
 
         Raises:
             ValueError: If an observable is not Hermitian, or has another width than the circuit.
@@ -173,9 +212,18 @@ class Simulator:
         return expectations
 
     def probabilities(self, values: ArrayLike, outcomes: ArrayLike | None = None) -> Floats:
-        """``[row, outcome]``: the probability that the first qubits read ``outcomes[outcome, qubit]``.
+        """Compute the probability of some outcomes of the first qubits.
 
-        By default the outcomes are all of :meth:`states`.
+        Args:
+            values: ``[row, parameter]``.
+            outcomes: ``[outcome, qubit]``. By default all of :meth:`states`.
+
+        Returns:
+            ``[row, outcome]``.
+
+        Raises:
+            ValueError: If the values or the outcomes have another shape.
+            MemoryError: If a state does not fit.
         """
         operands = self._program.angles.operands(self._check(values))
         if outcomes is None:
@@ -191,7 +239,20 @@ class Simulator:
         return probabilities
 
     def sample(self, values: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
-        """``[row, shot, qubit]``: independent measurements of all qubits."""
+        """Measure all qubits.
+
+        Args:
+            values: ``[row, parameter]``.
+            shots: Independent measurements for each row.
+            seed: For the shots.
+
+        Returns:
+            ``[row, shot, qubit]``, with qubit 0 first.
+
+        Raises:
+            ValueError: If the values have another shape.
+            MemoryError: If a state does not fit.
+        """
         operands = self._program.angles.operands(self._check(values))
         rng = np.random.default_rng(seed)
         thresholds = np.sort(rng.random((operands.shape[1], check_count("shots", shots))), axis=1)
@@ -212,7 +273,7 @@ class Simulator:
         observables: Sequence[Any] | None = None,
         start: int = 0,
     ) -> Floats:
-        """``[row, parameter]``: the gradient of a weighted sum of outputs, from one adjoint sweep.
+        """Differentiate a weighted sum of outputs, in one adjoint sweep.
 
         Args:
             values: ``[row, parameter]``.
@@ -220,6 +281,13 @@ class Simulator:
             outcomes: Distinct bit strings, as for :meth:`probabilities`.
             observables: As for :meth:`expectations`.
             start: Leave out the parameters before this position, which can save work.
+
+        Returns:
+            ``[row, parameter]``, from ``start`` on.
+
+        Raises:
+            ValueError: If a shape does not fit, or both outcomes and observables are given.
+            MemoryError: If a state and its adjoint do not fit.
         """
         values, angles = self._check(values), self._program.angles
         operands = angles.operands(values)
