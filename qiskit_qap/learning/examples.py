@@ -73,7 +73,7 @@ def list_problems(problems: Iterable[QAP]) -> list[QAP]:
 
 
 def make_examples(
-    model: CircuitModel, problems: Iterable[QAP], labels: Labels | None, output: Output
+    model: CircuitModel, problems: Iterable[QAP], labels: Labels | None, output: Output, *, softened: bool
 ) -> list[EncodedProblems]:
     """One group for each size. Without labels, marginals are compared with the optima."""
     listed = list_problems(problems)
@@ -85,6 +85,7 @@ def make_examples(
         if labels is None:
             check_listable(len(rows), size)
         batch = stack([listed[row] for row in rows])
+        batch = batch if softened else ProblemBatch(batch.true_K, batch.signs)
         features = model.encode(batch)
         if labels is None and output == "permutations":
             groups.append(EncodedProblems(size, features, permutation_scores(batch)))

@@ -226,6 +226,7 @@ def upgrade_checkpoint(run: dict[str, Any]) -> Checkpoint:
     notes["history"] = [vars(Validation(**look)) for look in run["history"]]
     # The default on a backend was not yet the adjoint gradient.
     notes["gradient"] = settings["gradient"] or ("central" if settings["backend"] else None)
+    notes["softened"] = False  # Large penalties were encoded as they are.
     return Checkpoint(
         {**settings, "starting weights": run["starts"][0]},
         losses=[math.nan] * (run["restart"] * settings["steps"] + step - len(recent)) + recent,

@@ -126,6 +126,7 @@ def fit(
         raise ValueError("scheduler must be 'cosine', None, or a function from the optimiser to a scheduler.")
     counts = {"steps": steps, "batch_size": batch_size, "restarts": restarts}
     settings: dict[str, Any] = {name: check_count(name, value) for name, value in counts.items()}
+    steps, batch_size, restarts = settings.values()
 
     processes, rng = Processes(), np.random.default_rng(seed)
     state = processes.agree(Checkpoint.load(checkpoint, upgrade_checkpoint))
@@ -134,11 +135,14 @@ def fit(
     problems = list_problems(problems)
     if model.sense is None and not model.is_universal:
         model.sense = problems[0].sense
-    training = make_examples(model, problems, labels, output)
+    encode = partial(
+        make_examples, model, output=output, softened=not state or state.notes.get("softened", True)
+    )
+    training = encode(problems, labels)
     if isinstance(validation, Iterable):
         if (labels is None) != (validation_labels is None):
             raise ValueError("Give labels for both the training and the validation problems, or for neither.")
-        held_out = make_examples(model, validation, validation_labels, output)
+        held_out = encode(validation, validation_labels)
     elif validation_labels is not None:
         raise ValueError("validation_labels belong to a list of validation problems, not to a share.")
     elif validation == 0:

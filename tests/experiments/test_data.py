@@ -81,7 +81,7 @@ def test_a_shifted_house_is_matched_exactly(house):
         ("house54", "0 0\n", "lacks the frame house53"),
         ("house2.txt", "0 0\n", "one frame twice"),
         ("house9", "0 0\n", r"house9 has keypoints of the shape \(1, 2\)"),
-        ("house9", "0 x\n", "house9: Line 1"),
+        ("house9", "0 0\n0 x\n", "house9: Line 2"),
     ],
 )
 def test_a_faulty_house_is_named(house, name, text, message):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qiskit_qap import load_model
+from qiskit_qap import TSP, MatchingQNN, fit, load_model
 from qiskit_qap.experiments import run_experiment
 from qiskit_qap.problems import read_solution
 from qiskit_qap.solvers.ngm import NeuralMatcher
@@ -43,6 +43,14 @@ def test_a_training_checkpoint_resumes_to_the_same_weights(copy, name):
     assert [(each.restart, each.step) for each in seen] == [(1, 20)]
     np.testing.assert_allclose([each.loss for each in result.history], expected["losses"], atol=1e-3)
     np.testing.assert_allclose(result.weights, expected["weights"], atol=1e-3)
+
+
+def test_a_checkpoint_on_problems_with_large_penalties_resumes(copy):
+    distances = np.random.default_rng(0).integers(10, 20, (10, 5, 5))
+    distances[:, 1, 3] = 99999
+    options = {"steps": 20, "batch_size": 3, "seed": 0, "checkpoint": copy / "fit-penalties.checkpoint"}
+    result = fit(MatchingQNN(blocks=1), map(TSP, distances), **options)
+    assert result.history[-1].loss == pytest.approx(2.81505, abs=1e-4)
 
 
 def test_a_solution_opens():
