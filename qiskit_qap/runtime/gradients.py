@@ -24,7 +24,7 @@ _BALANCE = 4.0
 # An observation with a smaller error is exact. Its noisy adjoint is as careful as one for this many shots.
 _EXACT, _SHOTS_FOR_EXACT = 1e-6, 16384
 # For each shot the noisy adjoint spends this much time on sweeps, but takes between these numbers of them.
-_SWEEP_SECONDS_PER_SHOT, _FEWEST_SWEEPS, _MOST_SWEEPS = 2e-5, 1 / 128, 1 / 2
+_SWEEP_SECONDS_PER_SHOT, _FEWEST_SWEEPS, _MOST_SWEEPS = 6e-5, 1 / 128, 1 / 2
 # A circuit whose noisy adjoint takes longer for one problem is too large to simulate.
 _LONGEST_ROW_SECONDS = 20.0
 

@@ -17,10 +17,12 @@ from qiskit_aer.noise import (
 )
 from qiskit_machine_learning.connectors import TorchConnector
 
-from qiskit_qap import QapConnector, QapNetwork, QapQNN
+from qiskit_qap import QapConnector, QapNetwork, QapQNN, generate_qap_pass_manager
+from qiskit_qap.circuits import ConstraintGate
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip, depolarising, get_backend, gradients
 from qiskit_qap.runtime.gradients import ApproximateGradientWarning
+from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from tests.runtime import circuits
 from tests.runtime.test_gradients import relative_error
 
@@ -160,3 +162,25 @@ def test_other_noise_is_refused_with_the_reason():
     with pytest.raises(ValueError, match="needs a noise model"):
         get_backend("trajectory")
     assert get_backend("trajectory", noise_model=depolarising(0.01)).name == "trajectory"
+
+
+def test_under_readout_noise_alone_run_takes_uncompiled_layers():
+    model = NoiseModel()
+    model.add_all_qubit_readout_error(ReadoutError([[0.9, 0.1], [0.3, 0.7]]))
+    circuit = QuantumCircuit(5)
+    circuit.append(ConstraintGate(2, np.pi), range(1, 5))
+    result = (
+        TrajectoryBackend(model)
+        .run(circuit.measure_all(inplace=False), shots=4000, seed_simulator=0)
+        .result()
+    )
+    ones = np.array([list(word[::-1]) for word in result.get_memory()]).astype(int).mean(axis=0)
+    assert circuits.within_shot_error(ones, np.array([0.1, 0.7, 0.1, 0.1, 0.7]), 4000)
+
+
+def test_a_bound_circuit_with_large_angles_is_as_simple_as_its_template():
+    ansatz, backend = circuits.paper_ansatz(3), TrajectoryBackend(bit_phase_flip(1e-4, at="gates"))
+    compiled = generate_qap_pass_manager(backend, flags=False).run(ansatz.circuit.measure_all(inplace=False))
+    bound = compiled.assign_parameters(np.random.default_rng(0).normal(0, 2, compiled.num_parameters))
+    # One flip for each qubit, and none.
+    assert len(set(Trajectories(bound, backend.noise)._steps.x)) == bound.num_qubits + 1

@@ -98,6 +98,13 @@ def test_a_waiting_qubit_decays_by_its_t1_and_t2(wait, angle, time):
     assert decayed == pytest.approx((1 - np.exp(-WAIT / time)) / 2, abs=0.01)
 
 
+def test_an_edited_calibration_applies_to_the_next_run():
+    backend, circuit = TrajectoryBackend(slow_device(), idle=False), waiting_circuit(0, lambda c: c.x(0))
+    assert shares(backend, circuit, 1000)[1] == 1
+    backend.target["x"][(0,)].error = 0.5
+    assert shares(backend, circuit, 1000)[1] == pytest.approx(0.5, abs=0.07)
+
+
 def test_a_qubit_that_is_still_0_waits_for_free():
     circuit = waiting_circuit(0, lambda c: c.delay(10, 0, unit="us"))
     assert shares(TrajectoryBackend(slow_device()), circuit, 2000)[1] == 0

@@ -15,13 +15,18 @@ from qiskit.providers import BackendV2, JobStatus, JobV1, Options
 from qiskit.result import Result
 from qiskit.transpiler import Target
 
-from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise
+from qiskit_qap.circuits.instructions import operations
+from qiskit_qap.simulator.prepared import PreparedCircuit
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise, PauliNoise
 from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES
-from qiskit_qap.support import announce_wait, check_count
+from qiskit_qap.support import Bits, announce_wait, check_count
+from transpile_passes.meaning import STANDARD_NAMES
 
 if TYPE_CHECKING:
     from qiskit_aer.noise import NoiseModel
+
+_NO_ANGLES = np.empty((1, 0))
 
 
 class TrajectoryBackend(BackendV2):
@@ -118,7 +123,20 @@ class TrajectoryBackend(BackendV2):
         return model
 
     def run(self, run_input: QuantumCircuit | Sequence[QuantumCircuit], **options: Any) -> JobV1:
-        """Sample compiled, bound circuits. The options are ``shots`` and ``seed_simulator``."""
+        """Sample bound circuits.
+
+        Args:
+            run_input: Compiled for this backend, and scheduled if you like. Under readout errors alone, any
+                unitary gates will do.
+            options: ``shots`` and ``seed_simulator``.
+
+        Returns:
+            A finished job, with counts and memory.
+
+        Raises:
+            ValueError: If a circuit has an instruction that the backend lacks.
+            MemoryError: If a state is too large.
+        """
         circuits = [run_input] if isinstance(run_input, QuantumCircuit) else run_input
         shots = check_count("shots", options.get("shots", self.options.shots))
         rng = np.random.default_rng(options.get("seed_simulator", self.options.seed_simulator))
@@ -155,13 +173,19 @@ class TrajectoryBackend(BackendV2):
     ) -> dict[str, Any]:
         if circuit.num_parameters:
             raise ValueError(f"The circuit {circuit.name} has unbound parameters.")
-        trajectories = Trajectories(circuit, self.noise, independent=self.independent_shots)
-        if waiting:
-            seconds = waiting * trajectories.sampling_seconds(np.empty((1, 0)), shots)
-            announce_wait("Running these circuits", seconds, "take fewer shots or circuits")
-        bits = trajectories.sample(np.empty((1, 0)), shots, rng)[0]
-        words = np.packbits(bits, axis=1, bitorder="little")
-        memory = [hex(int.from_bytes(word, "little")) for word in map(bytes, words)]
+        noise = self.noise
+        ideal_gates = isinstance(noise, ModelNoise) and not noise.strikes_gates
+        if ideal_gates and not STANDARD_NAMES.issuperset(circuit.count_ops()):
+            bits = _sample_exactly(circuit, noise, shots, rng)
+        else:
+            trajectories = Trajectories(circuit, noise, independent=self.independent_shots)
+            if waiting:
+                seconds = waiting * trajectories.sampling_seconds(_NO_ANGLES, shots)
+                announce_wait("Running these circuits", seconds, "take fewer shots or circuits")
+            bits = trajectories.sample(_NO_ANGLES, shots, rng)[0]
+        places = range(circuit.num_clbits)
+        worths = np.array([1 << place for place in places], dtype=np.uint64 if len(places) <= 64 else object)
+        memory = list(map(hex, (bits @ worths).tolist()))
         header = {
             "name": circuit.name,
             "memory_slots": circuit.num_clbits,
@@ -170,6 +194,19 @@ class TrajectoryBackend(BackendV2):
         }
         data = {"counts": dict(Counter(memory)), "memory": memory}
         return {"shots": shots, "success": True, "header": header, "data": data}
+
+
+def _sample_exactly(circuit: QuantumCircuit, noise: PauliNoise, shots: int, rng: np.random.Generator) -> Bits:
+    """Under readout errors alone a circuit needs no compiling, and its layers stay whole."""
+    prepared = PreparedCircuit(circuit, {})
+    drawn = prepared.simulator.sample(_NO_ANGLES, shots=shots, seed=rng)[0]
+    bits = np.zeros((shots, circuit.num_clbits), dtype=np.bool_)
+    for instruction, qubits in operations(circuit):
+        if instruction.name == "measure":
+            position = prepared.measured.get(clbit := instruction.clbits[0])
+            chance = noise.confusion(qubits[0])[0 if position is None else drawn[:, position].astype(int), 1]
+            bits[:, circuit.find_bit(clbit).index] = rng.random(shots) < chance
+    return bits
 
 
 class _FinishedJob(JobV1):

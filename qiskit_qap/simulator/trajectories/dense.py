@@ -16,7 +16,7 @@ import numpy as np
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.trajectories import dense_kernels as kernels
 from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, vectors
-from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, Group, Span, members
+from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, RotationGroup, Span, members
 from qiskit_qap.simulator.trajectories.shots import Batch, Observable
 from qiskit_qap.support import Bits, Floats, Indices
 
@@ -46,23 +46,25 @@ class DenseStates:
 
     draws = 0
 
-    def __init__(self, groups: Sequence[Group], z: Sequence[int], read: Sequence[int], vary: Bits) -> None:
+    def __init__(
+        self, groups: Sequence[RotationGroup], z: Sequence[int], read: Sequence[int], vary: Bits
+    ) -> None:
         span = Span()
         x = [span.add(group.x) for group in groups]
-        self._rank, self._vary = len(span), vary
-        self._lane_bits = 0 if self._rank <= _NARROW else LANE_BITS
-        self._rows = 1 << self._rank - self._lane_bits
+        self.rank, self._vary = len(span), vary
+        self._lane_bits = 0 if self.rank <= _NARROW else LANE_BITS
+        self._rows = 1 << self.rank - self._lane_bits
         self.read = span.all_overlaps(read)
         self._groups: list[list[int]] = []
         self._members: list[tuple[int, int, int, bool]] = []
         blocks = [self._add(block) for block in self._blocks(groups, x, span.all_overlaps(z).tolist())]
-        width = kernels.STRIDES + max(self._rank, _TABLE_BITS + 1) + 1
-        tables = (
+        width = kernels.STRIDES + max(self.rank, _TABLE_BITS + 1) + 1
+        of_blocks, of_groups = (
             np.array([row + [0] * (width - len(row)) for row in rows], dtype=np.intp).reshape(-1, width)
             for rows in (blocks, self._groups)
         )
         rotations = np.array(self._members, dtype=np.intp).reshape(-1, 4)
-        self._plan = kernels.DensePlan(*tables, rotations, not self._lane_bits)  # type: ignore[call-arg]
+        self._plan = kernels.DensePlan(of_blocks, of_groups, rotations, not self._lane_bits)
 
     @cached_property
     def nanoseconds(self) -> float:
@@ -71,10 +73,10 @@ class DenseStates:
         rows = blocks[blocks[:, kernels.KIND] != kernels.DIRECT, kernels.ROWS].sum()
         vector_work = 1.4 * (rows + groups[:, kernels.ROWS].sum()) + 8 * groups[:, kernels.PLACES].sum()
         shared = vector_work / (LANES if self._plan.narrow else 1)
-        return float(shared + 2**self._rank + len(self._vary))
+        return float(shared + 2**self.rank + len(self._vary))
 
     def sample(self, batch: Batch, starts: Indices, draws: Floats, keys: Masks) -> None:
-        kernels.sample(self._plan, batch, starts, draws, self._space(), np.empty(1 << self._rank), keys)
+        kernels.sample(self._plan, batch, starts, draws, self._space(), np.empty(1 << self.rank), keys)
 
     def slopes(self, batch: Batch, observable: Observable, inverted: Indices, slopes: Singles) -> None:
         space = self._space()
@@ -85,7 +87,7 @@ class DenseStates:
     def _words(self) -> Indices:
         """The measured bits of each basis state."""
         words = np.zeros(1, dtype=np.uint64)
-        for bit in range(self._rank):
+        for bit in range(self.rank):
             word = sum((int(mask) >> bit & 1) << clbit for clbit, mask in enumerate(self.read[:64]))
             words = np.concatenate([words, words ^ np.uint64(word)])
         return words.view(np.intp)
@@ -96,9 +98,11 @@ class DenseStates:
         block, group = (vectors(4 * count) for count in places)
         return kernels.DenseSpace(vectors(2 * self._rows), block, group, vectors(len(self._vary)))
 
-    def _blocks(self, groups: Sequence[Group], x: Sequence[int], z: Sequence[int]) -> Iterator[_Block]:
+    def _blocks(
+        self, groups: Sequence[RotationGroup], x: Sequence[int], z: Sequence[int]
+    ) -> Iterator[_Block]:
         block, reached = _Block(), 0
-        limit = min(_TABLE_BITS, self._rank - self._lane_bits - 2)
+        limit = min(_TABLE_BITS, self.rank - self._lane_bits - 2)
         for index, group in enumerate(groups):
             # A diagonal group is there for the next one, and may share its block.
             flipped = x[index] or x[index + 1]
@@ -110,7 +114,7 @@ class DenseStates:
                     if block.groups:
                         yield block
                     block = _Block()
-                    block.span.extend(masks, self._rank)
+                    block.span.extend(masks, self.rank)
                 if group.kind == DIAGONAL and block.groups and block.groups[-1][0] == DIAGONAL:
                     block.groups[-1][1].extend(part)
                 else:

@@ -20,6 +20,8 @@ _X, _Y, _Z = 1, 2, 3
 _IDENTITY = 2 * MAX_WIRES
 _QUARTER = pi / 2
 _NEGLIGIBLE = 1e-9
+# Synthesis uses multiples of this.
+_FINEST = pi / 16
 
 
 class Steps(NamedTuple):
@@ -84,11 +86,23 @@ def _turn(table: Indices, row: int, axis: _Pauli, quarters: int) -> None:
 
 
 @inline
-def _split(angle: float) -> tuple[int, float]:
-    """The nearest number of quarter turns, an even one in a tie, and the rest."""
-    quarters = round(round(angle / _QUARTER * 2**30) / 2**30)
-    rest = angle - quarters * _QUARTER
-    return quarters, rest if abs(rest) > _NEGLIGIBLE else 0.0
+def _is_multiple(angle: float, unit: float) -> bool:
+    return abs(angle - unit * np.rint(angle / unit)) < _NEGLIGIBLE
+
+
+@inline
+def _split(angle: float, last_rest: float, halves: bool) -> tuple[int, float]:
+    """The quarter turns that count as a Clifford gate, and the rest. Any choice gives the same state."""
+    if _is_multiple(angle, _QUARTER):
+        return round(angle / _QUARTER), 0.0
+    if _is_multiple(angle + last_rest, _QUARTER):
+        quarters = round((angle + last_rest) / _QUARTER)
+    elif halves and not _is_multiple(angle, _FINEST):
+        quarters = 2 * round(angle / pi)
+    else:
+        # A tie goes to the even number, so that a gate and its inverse are treated alike.
+        quarters = round(round(angle / _QUARTER * 2**30) / 2**30)
+    return quarters, angle - quarters * _QUARTER
 
 
 @lean
@@ -105,18 +119,22 @@ def _follow_gates(
     resting: Floats,
     columns: Indices,
     frame: Indices,
-    waiting: Floats,
+    rests: Floats,
+    halves: bool,
     steps: Steps,
     sites: Sites,
 ) -> int:
     """A constant RZ keeps ``waiting`` while it commutes, since synthesis leaves many that then cancel."""
+    waiting, last = rests[0], rests[1]
     count = site = 0
     for event in range(len(events.pauli)):
         channel, slot, wires = events.channel[event], events.slot[event], events.wires[event]
         column = columns[slot] if slot >= 0 else -1
         angle = events.offset[event] + (events.factor[event] * resting[slot] if slot >= 0 else 0.0)
         defers = channel < 0 and column < 0 and events.pauli[event] == _Z
-        quarters, rest = _split(angle)
+        quarters, rest = _split(
+            angle, last[wires[0]] if defers and not _is_multiple(angle, _FINEST) else 0.0, halves
+        )
         axis = _get(frame, _IDENTITY)
         for position in range(WIDEST):
             wire = wires[position]
@@ -128,7 +146,11 @@ def _follow_gates(
             tilts = 0 < letter < _Z
             if tilts and column < 0 and rest == 0 and quarters & 1 == 0:
                 waiting[wire] *= 1 - (quarters & 2)
-            elif waiting[wire] and (tilts or (channel >= 0 and not events.turns_freely[channel, position])):
+                last[wire] *= 1 - (quarters & 2)
+                tilts = False
+            elif tilts:
+                last[wire] = 0.0
+            if waiting[wire] and (tilts or (channel >= 0 and not events.turns_freely[channel, position])):
                 count = _add(steps, count, _get(frame, 2 * wire + 1), np.intp(-1), waiting[wire], 0.0)
                 waiting[wire] = 0.0
             for bit in range(2 if channel >= 0 else 0):
@@ -138,6 +160,8 @@ def _follow_gates(
             sites.before[site] = count
             site += 1
         elif defers:
+            if rest:
+                last[wires[0]] = 0.0 if abs(rest + last[wires[0]]) < _NEGLIGIBLE else rest
             rest += waiting[wires[0]]
             waiting[wires[0]] = rest if abs(rest) > _NEGLIGIBLE else 0.0
         elif column >= 0:
@@ -176,13 +200,23 @@ def pull_back(events: Events, resting: Floats, columns: Indices) -> tuple[Steps,
             compiler may have merged quarter turns into it, which belong to the Clifford gates.
         columns: Each param's parameter, or -1.
     """
+    found = [_pull_back(events, resting, columns, halves=False)]
+    if (columns < 0).all():
+        # In a bound circuit a large angle looks like a Clifford gate and a small one. Taken so, it would
+        # scramble all later axes. The other guess is that the compiler has merged only half turns into it.
+        found.append(_pull_back(events, resting, columns, halves=True))
+    return min(found, key=lambda each: len(np.unique(each[0].x)))
+
+
+def _pull_back(events: Events, resting: Floats, columns: Indices, *, halves: bool) -> tuple[Steps, Sites]:
     frame = np.zeros((_IDENTITY + 1, 3), np.intp)
     frame[0:_IDENTITY:2, 0] = frame[1:_IDENTITY:2, 1] = 1 << np.arange(MAX_WIRES)
     room, channels = len(events.pauli) + 2 * len(events.measured), events.channel[events.channel >= 0]
-    steps = Steps(*(np.empty(room, kind) for kind in (np.uint64, np.uint64, np.intp, float, float)))
+    axes, angles = np.empty((2, room), np.uint64), np.empty((2, room))
+    steps = Steps(axes[0], axes[1], np.empty(room, np.intp), angles[0], angles[1])
     x, z = np.zeros((2, len(channels), 2 * int((events.wires >= 0).any(axis=0).sum())), np.uint64)
     sites = Sites(x, z, np.empty(len(channels), np.intp), channels)
-    count = _follow_gates(events, resting, columns, frame, np.zeros(MAX_WIRES), steps, sites)
+    count = _follow_gates(events, resting, columns, frame, np.zeros((2, MAX_WIRES)), halves, steps, sites)
     read = frame[np.where(events.measured < 0, _IDENTITY, 2 * events.measured + 1)]
     count = _add_measurements(read, steps, count)
     return Steps(*(array[:count].copy() for array in steps)), sites

@@ -70,6 +70,17 @@ def _flip(builder: Any, vector: Any, bit: int) -> Any:
     return builder.shuffle_vector(vector, vector, order)
 
 
+def _key_row(context: Any, builder: Any, kind: Any, keys: Any, row: Any) -> Any:
+    first = builder.gep(
+        context.make_array(kind)(context, builder, keys).data, [builder.mul(row, row.type(LANES))]
+    )
+    return builder.load(builder.bitcast(first, ir.VectorType(ir.IntType(64), LANES).as_pointer()), align=8)
+
+
+def _as_mask(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(LANES)), ir.IntType(64))
+
+
 def _negate_where_odd(builder: Any, vector: Any, masks: Any, mask: Any) -> Any:
     kind, name = masks.type, f"llvm.ctpop.v{LANES}i{mask.type.width}"
     count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
@@ -94,12 +105,22 @@ def signed_by_key(typing: Any, vector: Any, keys: Any, row: Any, mask: Any) -> A
     """Negate the lanes whose entries in that row of the flat ``keys`` have an odd overlap with ``mask``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(keys)(context, builder, values[1]).data
-        first = builder.gep(data, [builder.mul(values[2], values[2].type(LANES))])
-        pointer = builder.bitcast(first, ir.VectorType(ir.IntType(64), LANES).as_pointer())
-        return _negate_where_odd(builder, values[0], builder.load(pointer, align=8), values[3])
+        return _negate_where_odd(
+            builder, values[0], _key_row(context, builder, keys, *values[1:3]), values[3]
+        )
 
     return vector(vector, keys, types.intp, types.uint64), generate
+
+
+@intrinsic
+def lanes_with_key(typing: Any, keys: Any, row: Any, key: Any) -> Any:
+    """A mask of the lanes in that row of the flat ``keys`` that hold ``key``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        held = _key_row(context, builder, keys, *values[:2])
+        return _as_mask(builder, builder.icmp_unsigned("==", held, _spread(builder, values[2])))
+
+    return types.int64(keys, types.intp, types.uint64), generate
 
 
 @intrinsic
@@ -127,8 +148,7 @@ def lanes_above(typing: Any, vector: Any, bound: Any) -> Any:
     """A mask of the lanes that exceed ``bound``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        above = builder.fcmp_ordered(">", values[0], _spread(builder, values[1]))
-        return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
+        return _as_mask(builder, builder.fcmp_ordered(">", values[0], _spread(builder, values[1])))
 
     return types.int64(vector, types.float32), generate
 

@@ -25,7 +25,7 @@ DIAGONAL, ODD, EVEN = 1, 2, 3
 
 
 @dataclass
-class Group:
+class RotationGroup:
     """Rotations that commute and share ``x``, with the steps that they do not commute with."""
 
     x: int
@@ -83,7 +83,7 @@ def members(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
-def order_steps(x: Sequence[int], z: Sequence[int]) -> list[Group]:
+def order_steps(x: Sequence[int], z: Sequence[int]) -> list[RotationGroup]:
     """An equivalent sequence of groups. A diagonal step comes as late as it can, and not at all if last."""
     with_x: dict[int, int] = defaultdict(int)
     with_z: dict[int, int] = defaultdict(int)
@@ -95,16 +95,16 @@ def order_steps(x: Sequence[int], z: Sequence[int]) -> list[Group]:
     for step, (own_x, own_z) in enumerate(zip(x, z, strict=True)):
         clashes = [*(with_z[bit] for bit in members(own_x)), *(with_x[bit] for bit in members(own_z))]
         kind = DIAGONAL if not own_x else ODD if (own_x & own_z).bit_count() & 1 else EVEN
-        singles.append(Group(own_x, kind, 1 << step, reduce(xor, clashes, 0)))
+        singles.append(RotationGroup(own_x, kind, 1 << step, reduce(xor, clashes, 0)))
     return list(_defer_diagonals(_gather(singles)))
 
 
-def _gather(pending: list[Group]) -> list[Group]:
+def _gather(pending: list[RotationGroup]) -> list[RotationGroup]:
     """Join each rotation with the later ones of its X part that do not have to wait for it."""
     alike: dict[tuple[int, int], int] = defaultdict(int)
     for group in pending:
         alike[group.x, group.kind] |= group.steps
-    gathered: list[Group] = []
+    gathered: list[RotationGroup] = []
     pending.reverse()
     while pending:
         group = pending.pop()
@@ -130,7 +130,7 @@ def _gather(pending: list[Group]) -> list[Group]:
     return gathered
 
 
-def _defer_diagonals(groups: Sequence[Group]) -> Iterator[Group]:
+def _defer_diagonals(groups: Sequence[RotationGroup]) -> Iterator[RotationGroup]:
     """Put before each group just the diagonal steps that it needs, and keep to one X part while possible."""
     waits_for, seen, diagonal = {}, 0, 0
     for group in groups:
@@ -139,10 +139,10 @@ def _defer_diagonals(groups: Sequence[Group]) -> Iterator[Group]:
         diagonal |= 0 if group.x else group.steps
     pending, todo, x = [group for group in groups if group.x], seen, 0
 
-    def needs(group: Group) -> int:
+    def needs(group: RotationGroup) -> int:
         return waits_for[group.steps.bit_length() - 1] & todo
 
-    def is_ready(group: Group) -> bool:
+    def is_ready(group: RotationGroup) -> bool:
         steps = needs(group)
         return not steps & ~diagonal and not any(waits_for[step] & todo for step in members(steps))
 
@@ -150,6 +150,6 @@ def _defer_diagonals(groups: Sequence[Group]) -> Iterator[Group]:
         same = (at for at, group in enumerate(pending[:_LOOK_AHEAD]) if group.x == x and is_ready(group))
         group = pending.pop(next(same, 0))
         if steps := needs(group):
-            yield Group(0, DIAGONAL, steps, 0)
+            yield RotationGroup(0, DIAGONAL, steps, 0)
         yield group
         todo, x = todo & ~(steps | group.steps), group.x

@@ -6,7 +6,7 @@ qubit's lowest, and the digits 0 to 3 stand for I, X, Y and Z.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import exp, inf
 from typing import TYPE_CHECKING, Protocol
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Qubits = tuple[int, ...]
 
 
-class PauliNoise(Protocol):
+class PauliNoise(Hashable, Protocol):
     """What a trajectory needs to know of a backend."""
 
     def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
@@ -31,6 +31,9 @@ class PauliNoise(Protocol):
 
     def confusion(self, qubit: int) -> Floats:
         """The readout errors, as ``[true bit, bit read]``."""
+
+    def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
+        """Whatever may have been edited since, and would change the errors of these instructions."""
 
     def seconds(self, name: str, qubits: Qubits) -> float:
         """How long an instruction takes. For ``delay``, that is one unit of ``dt``."""
@@ -68,6 +71,10 @@ class DeviceNoise:
     def confusion(self, qubit: int) -> Floats:
         mixed = self.depolarisation("measure", (qubit,))
         return (1 - mixed) * np.eye(2) + mixed / 2
+
+    def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
+        times = tuple((each.t1, each.t2) for each in self.target.qubit_properties or () if each)
+        return times, tuple((error_rate(self.target, *each), self.seconds(*each)) for each in instructions)
 
     def seconds(self, name: str, qubits: Qubits) -> float:
         if name == "delay":
@@ -122,6 +129,9 @@ class ModelNoise:
         from qiskit_qap.simulator.noise_models import confusion_of
 
         return confusion_of(self._model, qubit)[0]
+
+    def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> None:
+        return None
 
     def seconds(self, name: str, qubits: Qubits) -> float:
         return 0.0

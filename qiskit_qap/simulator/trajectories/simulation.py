@@ -12,7 +12,7 @@ import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
 
 from qiskit_qap.simulator.kernels.vectors import LANES
-from qiskit_qap.simulator.memory import available_bytes
+from qiskit_qap.simulator.memory import available_bytes, workspaces_that_fit
 from qiskit_qap.simulator.threads import run_together
 from qiskit_qap.simulator.trajectories import shots as kernels
 from qiskit_qap.simulator.trajectories.dense import BYTES_PER_AMPLITUDE, DenseStates
@@ -30,6 +30,7 @@ _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 _NUMBERS_AT_ONCE = 1 << 23
 # A thread takes this much work at a time. In between, Python can answer Ctrl-C.
 _NANOSECONDS_AT_ONCE = 2e7
+_ALWAYS_FITS = 1 << 26
 _PROBES, _LONGEST_PROBE_NANOSECONDS = 6, 1e9
 # A dense trajectory that takes longer may serve several shots, if the bits' variance grows by no more than
 # this share. That is judged from a few trajectories that are drawn for the purpose.
@@ -41,7 +42,7 @@ _SWEEP = 3.0
 _States = SparseStates | DenseStates
 
 
-class _Layout:
+class _Arrangement:
     """All that depends on the steps' axes alone, which bound copies of one circuit share."""
 
     def __init__(self, x: bytes, z: bytes, vary: bytes) -> None:
@@ -61,7 +62,7 @@ class _Layout:
         return DenseStates(self._groups, self._z, self._read, self._vary)
 
 
-_layout = lru_cache(maxsize=8)(_Layout)
+_layout = lru_cache(maxsize=8)(_Arrangement)
 
 
 class Trajectories:
@@ -181,15 +182,19 @@ class Trajectories:
     def _choose(self, angles: Floats, *, sweeps: bool) -> tuple[_States, float]:
         """The faster kind of state, and the nanoseconds of a trajectory. It does not depend on a seed."""
         sparse, rng = self._layout.sparse_sweeps if sweeps else self._layout.sparse, np.random.default_rng(0)
-        needed = BYTES_PER_AMPLITUDE * 2**sparse.rank
-        fits = needed < 1 << 26 or needed < available_bytes()
         rows = np.arange(_PROBES)
         turns = self._turns(angles[rows * len(angles) // _PROBES])
         batch = Batch(turns, self._flips(rng.standard_exponential(_PROBES), rng), rows, rows)
         draws = rng.random((_PROBES, sparse.draws + 1))
-        limit = self._layout.dense.nanoseconds if fits else _LONGEST_PROBE_NANOSECONDS
-        cost = sparse.nanoseconds(batch, draws, limit)
-        return (self._layout.dense, limit) if fits and limit < cost else (sparse, cost)
+        # No dense trajectory takes less than a nanosecond for each amplitude.
+        cost = sparse.nanoseconds(batch, draws, least := min(2**sparse.rank, _LONGEST_PROBE_NANOSECONDS))
+        needed = BYTES_PER_AMPLITUDE * 2**sparse.rank
+        if cost < least or (needed > _ALWAYS_FITS and needed > available_bytes()):
+            return sparse, cost
+        dense = self._layout.dense
+        if cost == 2 * least:
+            cost = sparse.nanoseconds(batch, draws, dense.nanoseconds)
+        return (dense, dense.nanoseconds) if dense.nanoseconds < cost else (sparse, cost)
 
     def _may_share(self, states: _States, cost: float, rows: int, shots: int) -> bool:
         hit = -np.expm1(-self._hazard) * shots
@@ -249,7 +254,7 @@ class Trajectories:
             own = starts[part.start : part.stop + 1]
             states.sample(Batch(turns, flips, chosen[part], rows[part]), own, draws, keys)
 
-        self._share_out(run, len(chosen), cost)
+        self._share_out(run, len(chosen), states, cost)
         keys[order] = keys.copy()
         inverted = flips[slice(None) if own_flips else leaders, self._count :] ^ self._negated
         return kernels.read_bits(keys, states.read, inverted, self.confusion, rng)
@@ -264,10 +269,10 @@ class Trajectories:
             own = batch._replace(chosen=batch.chosen[part], rows=batch.rows[part])
             states.slopes(own, observable, inverted[part], slopes[part])
 
-        self._share_out(run, len(slopes), cost * (1 + _SWEEP * observable.shape[1]))
+        self._share_out(run, len(slopes), states, cost * (1 + _SWEEP * observable.shape[1]))
         return slopes
 
-    def _share_out(self, run: Callable[[slice], None], count: int, cost: float) -> None:
+    def _share_out(self, run: Callable[[slice], None], count: int, states: _States, cost: float) -> None:
         size = max(ceil(_NANOSECONDS_AT_ONCE / cost), 1)
         size += -size % LANES * (size > LANES)
         parts = [slice(first, first + size) for first in range(0, count, size)]
@@ -281,9 +286,10 @@ class Trajectories:
                 # After an error or Ctrl-C, the other threads find nothing left to do.
                 parts.clear()
 
-        # Each thread has a state of its own, which takes at most a few bytes for each nanosecond.
-        fitting = available_bytes() // cost if cost > _NANOSECONDS_AT_ONCE else self._threads
-        run_together(work, int(max(min(self._threads, len(parts), fitting), 1)))
+        # Sparse states check the memory as they grow.
+        each = BYTES_PER_AMPLITUDE * 2**states.rank if isinstance(states, DenseStates) else 0
+        wanted = max(min(self._threads, len(parts)), 1)
+        run_together(work, workspaces_that_fit(wanted, each, 0, available_bytes, "a dense trajectory"))
 
     @staticmethod
     def _chunks(rows: int, count: int, numbers: int) -> Iterator[tuple[slice, slice]]:

@@ -7,7 +7,7 @@ qubit a new wire. Paulis are numbered as in :mod:`rates`.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, lru_cache
 from math import pi
 from typing import Any, NamedTuple
@@ -83,7 +83,7 @@ def read_circuit(circuit: QuantumCircuit, noise: PauliNoise) -> tuple[Timeline, 
     shape: list[tuple[str, Qubits, Any]] = []
     params: list[Any] = []
     for instruction in circuit.data:
-        name, detail = instruction.name, instruction.label
+        name, detail, qubits = instruction.name, instruction.label, instruction.qubits
         if instruction.is_standard_gate() or _goes_by_name(instruction.operation):
             params += instruction.params
         elif name not in _NOT_GATES or true_name(instruction.operation) is None:
@@ -92,8 +92,9 @@ def read_circuit(circuit: QuantumCircuit, noise: PauliNoise) -> tuple[Timeline, 
             detail = locate(instruction.clbits[0])
         elif name == "delay":
             detail = _delay_seconds(instruction.operation, noise)
-        shape.append((name, tuple(map(locate, instruction.qubits)), detail))
-    return _timeline(tuple(shape), circuit.num_clbits, noise), params
+        shape.append((name, (locate(qubits[0]),) if len(qubits) == 1 else tuple(map(locate, qubits)), detail))
+    figures = noise.figures(entry[:2] for entry in dict.fromkeys(shape))
+    return _timeline(tuple(shape), circuit.num_clbits, noise, figures), params
 
 
 def _goes_by_name(operation: Any) -> bool:
@@ -111,7 +112,9 @@ def _delay_seconds(delay: Any, noise: PauliNoise) -> float:
 
 
 @lru_cache(maxsize=8)
-def _timeline(shape: Sequence[tuple[str, Qubits, Any]], clbits: int, noise: PauliNoise) -> Timeline:
+def _timeline(
+    shape: Sequence[tuple[str, Qubits, Any]], clbits: int, noise: PauliNoise, _: Hashable
+) -> Timeline:
     last_use = {
         q: at for at, (name, qubits, _) in enumerate(shape) for q in qubits if name not in _NOT_GATES[:2]
     }

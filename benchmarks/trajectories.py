@@ -1,0 +1,208 @@
+"""The trajectory simulator's speed and accuracy. Times are processor times on one thread.
+
+``speed`` times shots, ``step`` a training step and ``aer`` Aer's shots of the same circuits. ``agreement``
+compares shots with Aer's, ``gradients`` compares gradients with its density matrix, ``variance`` measures
+what few dense trajectories cost in accuracy, and ``decay`` what waiting and decoupling cost in shots.
+"""
+
+import argparse
+import os
+import time
+import warnings
+
+os.environ["NUMBA_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import numpy as np
+from measuring import show_time
+from qiskit.circuit.library import RXGate, RZZGate
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel, amplitude_damping_error, coherent_unitary_error
+
+from qiskit_qap import CompactQNN, MatchingQNN, QapQNN, bit_phase_flip
+from qiskit_qap.circuits.readout import one_hot
+from qiskit_qap.problems import brute_force, random_problems
+from qiskit_qap.runtime import (
+    ApproximateGradientWarning,
+    Executor,
+    TrajectoryBackend,
+    depolarising,
+    get_backend,
+)
+
+SHOTS, BATCH = 1024, 16
+PAPER_NOISE = bit_phase_flip(1e-4, at="gates")
+
+
+def table(*headings):
+    print("| " + " | ".join(headings) + " |\n" + "| --- " * len(headings) + "|")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def timed(work, *arguments, **options):
+    start = time.process_time()
+    work(*arguments, **options)
+    return time.process_time() - start
+
+
+def batch(model, n, count, family="lawler"):
+    """Features, weights, and the upstream gradient of the weight that marginals put on the optimum."""
+    problems = random_problems(family, n, count, seed=1)
+    return model.encode(problems), model.weights, one_hot(brute_force(problems)[0]) - 1 / n
+
+
+def circuits():
+    boston, paper = get_backend("trajectory_boston"), TrajectoryBackend(PAPER_NOISE)
+    for n in (4, 5, 6):
+        yield f"CompactQNN, n = {n}", CompactQNN.pretrained(), n, boston
+    yield "MatchingQNN, 2 blocks, n = 4", MatchingQNN(blocks=2), 4, boston
+    for n in (3, 4):
+        yield f"QapQNN, 6 blocks, n = {n}", QapQNN(blocks=6), n, paper
+
+
+def speed():
+    table("Circuit", "Qubits", "A shot, in rows of 16", "1,024 shots", "The same by `run`")
+    for name, model, n, backend in circuits():
+        executor, large = Executor(model.ansatz(n), backend, seed=0), isinstance(model, QapQNN) and n == 4
+        features, weights, _ = batch(model, n, 4 if large else 256)
+        angles = executor._driver.compiled.angles(executor.ansatz.values(features[:4], weights))
+        first, *bound = map(executor.circuit.assign_parameters, angles)
+        executor.sample(features[:1], weights, shots=16)
+        backend.run(first, shots=1)
+        each = timed(executor.sample, features, weights, shots=16) / (16 * len(features))
+        private = timed(executor.sample, features[1:4], weights, shots=SHOTS) / len(bound)
+        public = timed(backend.run, bound, shots=SHOTS, seed_simulator=0) / len(bound)
+        width = len({qubit for instruction in first.data for qubit in instruction.qubits})
+        row(name, width, *map(show_time, (each, private, public)))
+
+
+def aer():
+    table("Circuit", "A shot on Aer")
+    for name, model, n, backend in circuits():
+        if n > 5 or isinstance(model, MatchingQNN):
+            continue
+        noise = {"noise_model": backend.noise_model(), "max_parallel_threads": 1}
+        on_a_chip = backend.coupling_map is not None
+        simulator = (
+            AerSimulator.from_backend(get_backend("fake_boston"), **noise)
+            if on_a_chip
+            else AerSimulator(**noise)
+        )
+        executor, shots = Executor(model.ansatz(n), simulator, seed=0), 1 if n == 5 else 8 if n == 4 else 64
+        row(name, show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots))
+
+
+def step():
+    import torch
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    from qiskit_qap import QapConnector, QapNetwork
+
+    model = QapQNN(blocks=6)
+    features, weights, upstream = batch(model, 4, BATCH, "matching")
+    table("Connector", "Shots", "Forward", "Backward")
+    for kind, independent in ((QapConnector, False), (TorchConnector, False), (QapConnector, True)):
+        backend = TrajectoryBackend(PAPER_NOISE, independent_shots=independent)
+        network = QapNetwork(model, 4, backend, shots=SHOTS, seed=0)
+        network.weighted_gradient(features[:1], weights, upstream[:1], inputs=False)
+        network.executor.sample(features[:1], weights, shots=1)
+        start = time.process_time()
+        loss = (kind(network, weights)(torch.tensor(features).float()) * torch.tensor(upstream)).sum()
+        forward = time.process_time() - start
+        row(
+            kind.__name__,
+            "Independent" if independent else "Default",
+            *map(show_time, (forward, timed(loss.backward))),
+        )
+
+
+def agreement():
+    model, device = CompactQNN.pretrained(), get_backend("fake_boston")
+    trajectories = TrajectoryBackend(device, idle=False)
+    features, weights, _ = batch(model, 4, 1)
+    counts, columns = (1000, 200_000), []
+    for backend, count in zip((device, trajectories), counts, strict=True):
+        bits = Executor(model.ansatz(4), backend).sample(features, weights, shots=count, seed=0)
+        columns.append([model.readout(4).check_flags(bits)[1].mean(), *bits[0].mean(axis=0)])
+    on_aer, ours = np.array(columns)
+    apart = np.abs(on_aer - ours) / np.sqrt(ours * (1 - ours) * sum(1 / count for count in counts))
+    print(f"The flags agree in {on_aer[0]:.1%} of Aer's shots, and in {ours[0]:.1%} of trajectories.")
+    print(f"That share and the {len(apart) - 1} bits differ by at most {apart.max():.1f} standard errors.")
+
+
+def noises():
+    """The true noise, and the backend whose noise the adjoint knows, if that is another."""
+    yield "`depolarising(0.01)`", AerSimulator(noise_model=depolarising(0.01)), None
+    damping = NoiseModel(basis_gates=["rz", "sx", "x", "cz"])
+    damping.add_all_qubit_quantum_error(error := amplitude_damping_error(0.003), ["sx", "x"])
+    damping.add_all_qubit_quantum_error(error.tensor(error), "cz")
+    yield "Amplitude damping, 0.003 a gate", AerSimulator(noise_model=damping), None
+    yield "FakeBoston", (device := get_backend("fake_boston")), None
+    drifted = TrajectoryBackend(device, scale=2).noise_model()
+    for gate, name in ((RXGate(0.005), "sx"), (RZZGate(0.02), "cz")):
+        for qubits in device.target[name]:
+            drifted.add_quantum_error(coherent_unitary_error(gate.to_matrix()), name, qubits, warnings=False)
+    yield (
+        "A device unlike its calibration",
+        AerSimulator.from_backend(device, noise_model=drifted),
+        TrajectoryBackend(device),
+    )
+
+
+def gradients():
+    warnings.simplefilter("ignore", ApproximateGradientWarning)
+    model, n, rows = QapQNN(blocks=3), 2, BATCH
+    ansatz, values = model.ansatz(n), batch(model, n, rows)
+    table("Noise", "Noiseless", '`"adjoint"`', '`"central"`', "The same with as many shots in all")
+    for name, backend, believed in noises():
+        exact = Executor(ansatz, backend, gradient="central").gradient(*values).sum(axis=0)
+        adjoint = Executor(ansatz, believed or backend, gradient="adjoint", shots=SHOTS, seed=0)
+        central = Executor(ansatz, backend, gradient="central", shots=SHOTS, seed=0)
+        few = SHOTS // central.cost(gradient=True)[0]
+        frugal = Executor(ansatz, backend, gradient="central", shots=few, seed=0)
+        errors = [
+            np.mean([np.linalg.norm(each.gradient(*values).sum(axis=0) - exact) for _ in range(3)])
+            for each in (Executor(ansatz), adjoint, central, frugal)
+        ]
+        row(name, *(f"{error / np.linalg.norm(exact):.1%}" for error in errors))
+
+
+def variance():
+    model, backend, repeats = QapQNN(blocks=6), TrajectoryBackend(PAPER_NOISE), 12
+    features, weights, upstream = batch(model, 4, BATCH, "matching")
+    executor = Executor(model.ansatz(4), backend, shots=SHOTS, seed=0)
+    outputs = np.array([executor.outputs(features[:8], weights) for _ in range(repeats)])
+    independent = outputs.mean(axis=0) * (1 - outputs.mean(axis=0)) / SHOTS
+    ratio = outputs.var(axis=0, ddof=1).sum() / independent.sum()
+    print(f"The marginals' variance is {ratio:.2f} times that of independent shots.")
+    found = np.array([executor.gradient(features, weights, upstream).sum(axis=0) for _ in range(repeats)])
+    size, ideal = (
+        np.linalg.norm(found.mean(axis=0)),
+        Executor(model.ansatz(4)).gradient(features, weights, upstream),
+    )
+    print(f"The gradient's relative error is {np.sqrt(found.var(axis=0, ddof=1).sum()) / size:.1%}.")
+    print(f"The noiseless one is {np.linalg.norm(ideal.sum(axis=0) - found.mean(axis=0)) / size:.0%} away.")
+
+
+def decay():
+    model, device = CompactQNN.pretrained(), get_backend("fake_boston")
+    settings = [(False, False), (True, False), (True, "XX"), (True, "XY4")]
+    table("n", "`idle=False`", "Default", '`"XX"`', '`"XY4"`')
+    for n in (4, 5, 6):
+        shares = []
+        for idle, pulses in settings:
+            executor = Executor(
+                model.ansatz(n), TrajectoryBackend(device, idle=idle), dynamical_decoupling=pulses
+            )
+            bits = executor.sample(*batch(model, n, 100)[:2], shots=1000, seed=0)
+            shares.append(model.readout(n).check_flags(bits)[1].mean())
+        row(n, *(f"{share:.1%}" for share in shares))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, aer, step, agreement, gradients, variance, decay)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()

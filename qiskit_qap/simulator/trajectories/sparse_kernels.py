@@ -1,0 +1,357 @@
+"""Kernels over a list of basis states, 16 to a row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qap.simulator.kernels.amplitudes import chance, overlap, scale, shift_phase
+from qiskit_qap.simulator.kernels.vectors import (
+    LANE_BITS,
+    LANES,
+    Array,
+    Vec,
+    cos_sin,
+    inline,
+    load,
+    splat,
+    store,
+)
+from qiskit_qap.simulator.trajectories.lanes import (
+    Masks,
+    Singles,
+    first_above,
+    lanes_above,
+    lanes_with_key,
+    lean,
+    lowest_bit,
+    signed_by_key,
+    total,
+)
+from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, ODD
+from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of, word_of
+from qiskit_qap.support import Floats, Indices
+
+_NEGLIGIBLE_WEIGHT = 1e-12
+# Shots with the same errors share one whole state, if it has at most this many entries for each of them.
+_ENTRIES_PER_SHOT = 32
+_HASH = np.uint64(0x9E3779B97F4A7C15)
+# Fewer keys are faster to compare all at once.
+_HASH_FROM = 48
+_OUTGROWN = -1
+# A smaller state is as fast as it gets.
+_COLLAPSE_FROM = 8
+_FIRST_LANES = np.tri(LANES + 1, LANES, -1, dtype=np.float32)
+
+
+class SparsePlan(NamedTuple):
+    """Group g has the members from ``starts[g]``. Past it, only bits below ``live[g]`` change."""
+
+    x: Masks
+    kind: Indices
+    live: Indices
+    starts: Indices
+    step: Indices
+    z: Masks
+
+
+class SparseSpace(NamedTuple):
+    """The basis states and their amplitudes, which are 0 past the last. The rest is work space."""
+
+    keys: Masks
+    amplitudes: Singles
+    adjoint: Singles
+    turns: Singles
+    sines: Singles
+    active: Indices
+    partners: Indices
+    table: Indices
+    running: Floats
+
+
+@inline
+def _rows(size: int) -> int:
+    return (size + LANES - 1) >> LANE_BITS
+
+
+@inline
+def _at(array: Array, entry: int, part: int) -> tuple[np.uint64, np.uint64]:
+    return np.uint64(2 * (entry >> LANE_BITS) + part), np.uint64(entry & LANES - 1)
+
+
+@inline
+def _get(array: Array, entry: int) -> tuple[float, float]:
+    return array[_at(array, entry, 0)], array[_at(array, entry, 1)]
+
+
+@inline
+def _put(array: Array, entry: int, real: float, imaginary: float) -> None:
+    array[_at(array, entry, 0)], array[_at(array, entry, 1)] = real, imaginary
+
+
+@inline
+def _weight(array: Array, entry: int) -> float:
+    real, imaginary = _get(array, entry)
+    return real * real + imaginary * imaginary
+
+
+@inline
+def _half_turns(plan: SparsePlan, group: int, state: SparseSpace, row: int) -> tuple[Vec, Vec]:
+    turn = splat(state.turns, 0.0)
+    for member in range(np.uint64(plan.starts[group]), np.uint64(plan.starts[group + 1])):
+        angle = splat(state.turns, state.turns.flat[np.uint64(plan.step[member])])
+        turn = turn + signed_by_key(angle, state.keys, row, plan.z[member])
+    return cos_sin(turn)
+
+
+@inline
+def _start(batch: Batch, trajectory: int, state: SparseSpace, factor: float) -> None:
+    angles, flips = batch.angles[batch.rows[trajectory]], batch.flips[batch.chosen[trajectory]]
+    for step in range(np.uint64(len(angles))):
+        state.turns.flat[step] = angles[step] * np.float32(-factor if flips[step] else factor)
+
+
+@inline
+def _pair_up(state: SparseSpace, size: int, count: int, x: np.uint64) -> None:
+    """For each of the first ``count`` active entries, find the one with the key ``key ^ x``, or -1."""
+    keys, active, table, slots = state.keys, state.active, state.table, 2
+    if size < _HASH_FROM:
+        for position in range(np.uint64(count)):
+            entry, found = np.uint64(active[position]), 0
+            for row in range(_HASH_FROM // LANES):
+                found |= lanes_with_key(keys, row, keys[entry] ^ x) << row * LANES
+            found &= (1 << size) - 1
+            state.partners[entry] = lowest_bit(found) if found else -1
+        return
+    while slots < 4 * count:
+        slots *= 2
+    for slot in range(np.uint64(slots)):
+        table[slot] = -1
+    for position in range(np.uint64(count)):
+        entry = active[position]
+        key = keys[np.uint64(entry)]
+        slot = (min(key, key ^ x) * _HASH >> np.uint64(32)) & np.uint64(slots - 1)
+        while table[slot] >= 0 and keys[np.uint64(table[slot])] != key ^ x:
+            slot = (slot + np.uint64(1)) & np.uint64(slots - 1)
+        partner = state.partners[np.uint64(entry)] = table[slot]
+        if partner < 0:
+            table[slot] = entry
+        else:
+            state.partners[np.uint64(partner)] = entry
+
+
+@inline
+def _mix(array: Array, entry: int, partner: int, kind: int, cos: float, sin: float) -> bool:
+    """Rotate a pair. Whether either is left with next to nothing."""
+    (a, b), (c, d) = _get(array, entry), _get(array, partner)
+    if kind == ODD:
+        a, b, c, d = cos * a - sin * c, cos * b - sin * d, cos * c + sin * a, cos * d + sin * b
+    else:
+        a, b, c, d = cos * a + sin * d, cos * b - sin * c, cos * c + sin * b, cos * d - sin * a
+    _put(array, entry, a, b)
+    _put(array, partner, c, d)
+    return min(a * a + b * b, c * c + d * d) < _NEGLIGIBLE_WEIGHT
+
+
+@inline
+def _rotate(plan: SparsePlan, group: int, state: SparseSpace, size: int, both: bool) -> int:
+    """Apply a group to the amplitudes, and to the adjoint if ``both``. The new size."""
+    kind, x, count = plan.kind[group], plan.x[group], 0
+    amplitudes, adjoint, keys = state.amplitudes, state.adjoint, state.keys
+    for row in range(_rows(size)):
+        cos, sin = _half_turns(plan, group, state, row)
+        if kind == DIAGONAL:
+            shift_phase(amplitudes, row, cos, sin)
+            if both:
+                shift_phase(adjoint, row, cos, sin)
+            continue
+        store(state.sines, 2 * row, cos)
+        store(state.sines, 2 * row + 1, sin)
+        lanes = lanes_above(sin * sin - cos * 1e-12, 0.0) & (1 << min(size - row * LANES, LANES)) - 1
+        while lanes:
+            state.active[np.uint64(count)] = row * LANES + lowest_bit(lanes)
+            count, lanes = count + 1, lanes & lanes - 1
+    if not count:
+        return size
+    _pair_up(state, size, count, x)
+    emptied = False
+    for position in range(np.uint64(count)):
+        entry = state.active[position]
+        partner = state.partners[np.uint64(entry)]
+        if partner < 0:
+            partner, keys[np.uint64(size)] = size, keys[np.uint64(entry)] ^ x
+            size += 1
+        if partner > entry:
+            cosine, sine = _get(state.sines, entry)
+            emptied |= _mix(amplitudes, entry, partner, kind, cosine, sine)
+            if both:
+                _mix(adjoint, entry, partner, kind, cosine, sine)
+    if both and plan.live[group] < 64:
+        for entry in range(size):
+            if keys[entry] >> np.uint64(plan.live[group]):
+                _put(amplitudes, entry, 0.0, 0.0)
+                _put(adjoint, entry, 0.0, 0.0)
+                emptied = True
+    return _prune(state, size, both) if emptied else size
+
+
+@inline
+def _prune(state: SparseSpace, size: int, both: bool) -> int:
+    amplitudes, adjoint, entry = state.amplitudes, state.adjoint, 0
+    while entry < size:
+        if _weight(amplitudes, entry) + (_weight(adjoint, entry) if both else 0) >= _NEGLIGIBLE_WEIGHT:
+            entry += 1
+            continue
+        size -= 1
+        state.keys[entry] = state.keys[size]
+        for array in (amplitudes, adjoint):
+            _put(array, entry, *_get(array, size))
+            _put(array, size, 0.0, 0.0)
+    return size
+
+
+@inline
+def _add_up(state: SparseSpace, size: int) -> float:
+    running = 0.0
+    for entry in range(size):
+        running += _weight(state.amplitudes, entry)
+        state.running[np.uint64(entry)] = running
+    return running
+
+
+@inline
+def _collapse(state: SparseSpace, size: int, live: int, draw: float) -> int:
+    """Measure the bits from ``live`` up. The new size."""
+    keys, amplitudes, shift = state.keys, state.amplitudes, np.uint64(live)
+    seen = keys[first_above(state.running, size, draw * _add_up(state, size))] >> shift
+    kept = 0
+    for entry in range(size):
+        key, (real, imaginary) = keys[np.uint64(entry)], _get(amplitudes, entry)
+        keys[np.uint64(kept)] = key
+        _put(amplitudes, kept, real, imaginary)
+        kept += key >> shift == seen
+    weights = splat(amplitudes, 0.0)
+    for row in range(_rows(size)):
+        # Whole rows, since single numbers that were just stored are slow to load as one.
+        scale(amplitudes, row, load(_FIRST_LANES, min(max(kept - row * LANES, 0), LANES)), amplitudes)
+        weights += chance(amplitudes, row)
+    factor = splat(amplitudes, 1 / np.sqrt(total(weights)))
+    for row in range(_rows(kept)):
+        scale(amplitudes, row, factor, amplitudes)
+    return kept
+
+
+@inline
+def _clear(array: Array, size: int) -> None:
+    for row in range(2 * _rows(size)):
+        store(array, row, splat(array, 0.0))
+
+
+@lean
+def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> tuple[int, int]:
+    """The final size, or ``_OUTGROWN`` past ``limit``, and the work done. With ``draws`` it is one shot."""
+    state.keys[0], state.amplitudes[0, 0], size, work, live = 0, 1.0, 1, 0, len(draws)
+    for group in range(len(plan.x)):
+        if size > limit:
+            _clear(state.amplitudes, size)
+            return _OUTGROWN, work
+        size = _rotate(plan, group, state, size, False)
+        work += size
+        if plan.live[group] < live and size > _COLLAPSE_FROM:
+            live = plan.live[group]
+            size = _collapse(state, size, live, draws[live])
+    return size, work
+
+
+@lean
+def sample(
+    plan: SparsePlan, batch: Batch, starts: Indices, draws: Floats, state: SparseSpace, keys: Masks
+) -> bool:
+    room = len(state.keys) // 2
+    for trajectory in range(len(batch.chosen)):
+        _start(batch, trajectory, state, 0.5)
+        shot, stop = starts[trajectory], starts[trajectory + 1]
+        shared, limit = stop - shot > 1, _ENTRIES_PER_SHOT * (stop - shot)
+        while shot < stop:
+            own = draws[shot, : 0 if shared else -1]
+            size, _ = _evolve(plan, state, own, min(limit, room) if shared else room)
+            if size == _OUTGROWN:
+                if not shared or limit > room:
+                    return False
+                shared = False
+                continue
+            weight = _add_up(state, size)
+            for _ in range(stop - shot if shared else 1):
+                keys[shot] = state.keys[first_above(state.running, size, weight * draws[shot, -1])]
+                shot += 1
+            _clear(state.amplitudes, size)
+    return True
+
+
+@lean
+def probe(
+    plan: SparsePlan, batch: Batch, draws: Floats, whole: bool, state: SparseSpace, work: Floats
+) -> bool:
+    work[0] = 0
+    for trajectory in range(len(batch.chosen)):
+        _start(batch, trajectory, state, 0.5)
+        size, done = _evolve(plan, state, draws[trajectory, : 0 if whole else -1], len(state.keys) // 2)
+        if size == _OUTGROWN:
+            return False
+        _clear(state.amplitudes, size)
+        work[0] += done
+    return True
+
+
+@lean
+def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slopes: Singles) -> None:
+    amplitudes, adjoint, terms, kind = state.amplitudes, state.adjoint, state.sines, plan.kind[group]
+    for row in range(_rows(size)):
+        store(terms, 2 * row, overlap(adjoint, row, amplitudes, row))
+    if kind != DIAGONAL:
+        for entry in range(size):
+            state.active[entry] = entry
+        _pair_up(state, size, size, plan.x[group])
+        for entry in range(size):
+            term, partner = 0.0, state.partners[entry]
+            if partner >= 0:
+                (a, b), (c, d) = _get(adjoint, entry), _get(amplitudes, partner)
+                term = -a * c - b * d if kind == ODD else a * d - b * c
+            terms[_at(terms, entry, 0)] = term
+    for member in range(plan.starts[group], plan.starts[group + 1]):
+        slope = splat(terms, 0.0)
+        for row in range(_rows(size)):
+            slope += signed_by_key(load(terms, 2 * row), state.keys, row, plan.z[member])
+        slopes[plan.step[member]] = total(slope)
+
+
+@lean
+def find_slopes(
+    plan: SparsePlan,
+    batch: Batch,
+    observable: Observable,
+    read: Masks,
+    inverted: Indices,
+    state: SparseSpace,
+    slopes: Singles,
+) -> bool:
+    room = len(state.keys) // 2
+    for trajectory in range(len(batch.chosen)):
+        for which in range(slopes.shape[1]):
+            _start(batch, trajectory, state, 0.5)
+            size, _ = _evolve(plan, state, state.running[:0], room)
+            if size == _OUTGROWN:
+                return False
+            for entry in range(size):
+                word = word_of(state.keys[entry], read) ^ inverted[trajectory]
+                value = value_of(observable, batch.rows[trajectory], which, word)
+                real, imaginary = _get(state.amplitudes, entry)
+                _put(state.adjoint, entry, value * real, value * imaginary)
+            _start(batch, trajectory, state, -0.5)
+            for group in range(len(plan.x) - 1, -1, -1):
+                if size > room:
+                    return False
+                _add_slopes(plan, group, state, size, slopes[trajectory, which])
+                size = _rotate(plan, group, state, size, True)
+            _clear(state.amplitudes, size)
+            _clear(state.adjoint, size)
+    return True
