@@ -30,7 +30,7 @@ class CompactReadout(Readout):
     so the decoder knows nothing of the objective.
 
     Assignments and outputs are in the problem's own numbering. The outputs are those of the decoded shots,
-    except that a shot with a conflict, which only noise can cause, counts as a blind guess.
+    except that flags are ignored, and a shot with a conflict counts as a blind guess.
     """
 
     @property

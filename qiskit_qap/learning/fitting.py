@@ -40,6 +40,8 @@ _LOSSES: dict[str, Loss] = {
     "cvar": cvar_loss,
     "miss": miss_loss,
 }
+# Outputs under gate noise hold its toll already, and leave out the shots that a decoder would repair.
+_SHOTS_UNDER_GATE_NOISE = 32
 _LEARNING_RATES = {"marginals": 0.1, "permutations": 0.04}
 # With validation=0, so many batches of each size show how the training goes.
 _WATCHED_BATCHES = 4
@@ -118,6 +120,8 @@ def fit(
     """
     loss = ("supervised" if labels is not None else model.default_loss) if loss is None else loss
     function, output = _choose_loss(loss, output, labels)
+    if loss == "miss" and traits_of(backend).gate_noise:
+        function = partial(miss_loss, shots=_SHOTS_UNDER_GATE_NOISE)
     rate = _LEARNING_RATES[output] if learning_rate is None else learning_rate
     if not 0 < rate < math.inf:
         raise ValueError(f"learning_rate must be a positive number, not {rate!r}.")

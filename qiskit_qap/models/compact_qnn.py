@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
@@ -125,7 +125,7 @@ def _build(
     couplings = [next(features) if wanted else 0.0 for wanted in coupled]
     weights = iter(w)
 
-    def learned(qubits: Sequence[bool]) -> list[Angle]:
+    def learned(qubits: Iterable[bool]) -> list[Angle]:
         return [
             next(weights) + next(weights) * x[v] + next(weights) * x[m * m + v] if wanted else 0.0
             for v, wanted in enumerate(qubits)

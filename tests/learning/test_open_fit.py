@@ -80,7 +80,9 @@ def test_the_checkpoint_of_another_callable_is_refused(tmp_path):
         def loss(outputs, scores):
             return label_free_loss(outputs, scores, sharpness=sharpness)
 
-        return fit(MatchingQNN(1), PROBLEMS, loss=loss, steps=np.int64(1), checkpoint=tmp_path / "run", **QUIET)
+        return fit(
+            MatchingQNN(1), PROBLEMS, loss=loss, steps=np.int64(1), checkpoint=tmp_path / "run", **QUIET
+        )
 
     assert train(2).history == train(2).history
     with pytest.raises(ValueError, match="differs in: loss"):

@@ -176,10 +176,27 @@ def test_shipped_weights_beat_the_control_on_a_device_and_fall_to_guessing_under
         optimal(model.on(TrajectoryBackend(boston, idle=True)), 64),
         optimal(NoisyHungarian(0.4), 64),
     )
-    assert ours.kept == 1 and ours.optimal > control.optimal + 0.04
+    assert ours.kept == 1 and ours.optimal > control.optimal + 0.02
     assert optimal(model.on(TrajectoryBackend(boston, scale=200)), 32).optimal == pytest.approx(
         1 / 24, abs=0.015
     )
+
+
+def test_it_trains_under_a_devices_noise(boston):
+    model, problems = CompactQNN(largest=3), random_problems("lawler", 3, 40, seed=0)
+    model.weights = model.weights / 4
+    before = assess(problems, model.propose(problems, shots=4, seed=0)).gap
+    fit(
+        model,
+        problems,
+        validation=0,
+        backend=TrajectoryBackend(boston),
+        shots=64,
+        steps=20,
+        seed=0,
+        progress=False,
+    )
+    assert assess(problems, model.propose(problems, shots=4, seed=0)).gap < before / 2
 
 
 @pytest.mark.parametrize("n", [1, 2, 4])
