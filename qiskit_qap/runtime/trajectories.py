@@ -9,15 +9,13 @@ import numpy as np
 from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
-from qiskit_qap.runtime.driver import Driver, Runs
+from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs
 from qiskit_qap.runtime.exact import ExactDriver
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
 from qiskit_qap.support import Bits
 
-# The most qubits at which a dense trajectory takes milliseconds.
-_DENSE_QUBITS = 16
 _PULSES = {None: 0, False: 0, True: 2, "XX": 2, "XpXm": 2, "XY4": 4}
 
 
@@ -33,7 +31,7 @@ class TrajectoryDriver(Driver):
 
     @staticmethod
     def traits(backend: TrajectoryBackend) -> Traits:
-        return replace(Driver.traits(backend), qubits=_DENSE_QUBITS)
+        return replace(Driver.traits(backend), qubits=SHOT_BY_SHOT_QUBITS)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         return self.trajectories.sample(runs.angles(self.compiled), shots, rng)

@@ -170,7 +170,7 @@ def test_the_useful_size_depends_on_the_backend_and_the_model():
     assert (
         sizes(AerSimulator(noise_model=depolarising(0.01))) == sizes(get_backend("fake_boston")) == (3, 3, 2)
     )
-    assert sizes(get_backend("trajectory_boston")) == (4, 4, 2)
+    assert sizes(get_backend("trajectory_boston")) == (4, 3, 2)
     assert sizes(get_backend("fake_manila")) == (2, 2, 1)
 
 
