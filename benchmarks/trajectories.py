@@ -1,8 +1,8 @@
 """The trajectory simulator's speed and accuracy. Times are processor times on one thread.
 
-``speed`` times shots, ``step`` a training step and ``aer`` Aer's shots of the same circuits. ``agreement``
-compares shots with Aer's, ``gradients`` compares gradients with its density matrix, ``variance`` measures
-what few dense trajectories cost in accuracy, and ``decay`` what waiting and decoupling cost in shots.
+``speed`` times shots, and ``step`` a training step. ``agreement`` compares shots with Aer's, and
+``gradients`` compares gradients with its density matrix. ``variance`` measures what few dense trajectories
+cost in accuracy, and ``decay`` what waiting and decoupling cost in shots.
 """
 
 import argparse
@@ -63,7 +63,7 @@ def circuits():
 
 
 def speed():
-    table("Circuit", "Qubits", "A shot, in rows of 16", "1,024 shots", "The same by `run`")
+    table("Circuit", "Qubits", "A shot, in rows of 16", "1,024 shots", "The same by `run`", "A shot on Aer")
     for name, model, n, backend in circuits():
         executor, large = Executor(model.ansatz(n), backend, seed=0), isinstance(model, QapQNN) and n == 4
         features, weights, _ = batch(model, n, 4 if large else 256)
@@ -75,23 +75,22 @@ def speed():
         private = timed(executor.sample, features[1:4], weights, shots=SHOTS) / len(bound)
         public = timed(backend.run, bound, shots=SHOTS, seed_simulator=0) / len(bound)
         width = len({qubit for instruction in first.data for qubit in instruction.qubits})
-        row(name, width, *map(show_time, (each, private, public)))
-
-
-def aer():
-    table("Circuit", "A shot on Aer")
-    for name, model, n, backend in circuits():
-        if n > 5 or isinstance(model, MatchingQNN):
-            continue
-        noise = {"noise_model": backend.noise_model(), "max_parallel_threads": 1}
-        on_a_chip = backend.coupling_map is not None
-        simulator = (
-            AerSimulator.from_backend(get_backend("fake_boston"), **noise)
-            if on_a_chip
-            else AerSimulator(**noise)
+        row(
+            name,
+            width,
+            *map(show_time, (each, private, public)),
+            shot_on_aer(model, n, backend) if width <= 16 else "",
         )
-        executor, shots = Executor(model.ansatz(n), simulator, seed=0), 1 if n == 5 else 8 if n == 4 else 64
-        row(name, show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots))
+
+
+def shot_on_aer(model, n, backend):
+    noise = {"noise_model": backend.noise_model(), "max_parallel_threads": 1}
+    on_a_chip = backend.coupling_map is not None
+    simulator = (
+        AerSimulator.from_backend(get_backend("fake_boston"), **noise) if on_a_chip else AerSimulator(**noise)
+    )
+    executor, shots = Executor(model.ansatz(n), simulator, seed=0), 128 if n == 3 else 32 if on_a_chip else 4
+    return show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots)
 
 
 def step():
@@ -102,20 +101,15 @@ def step():
 
     model = QapQNN(blocks=6)
     features, weights, upstream = batch(model, 4, BATCH, "matching")
-    table("Connector", "Shots", "Forward", "Backward")
-    for kind, independent in ((QapConnector, False), (TorchConnector, False), (QapConnector, True)):
-        backend = TrajectoryBackend(PAPER_NOISE, independent_shots=independent)
-        network = QapNetwork(model, 4, backend, shots=SHOTS, seed=0)
+    table("Connector", "Forward", "Backward")
+    for kind in (QapConnector, TorchConnector):
+        network = QapNetwork(model, 4, TrajectoryBackend(PAPER_NOISE), shots=SHOTS, seed=0)
         network.weighted_gradient(features[:1], weights, upstream[:1], inputs=False)
         network.executor.sample(features[:1], weights, shots=1)
         start = time.process_time()
         loss = (kind(network, weights)(torch.tensor(features).float()) * torch.tensor(upstream)).sum()
         forward = time.process_time() - start
-        row(
-            kind.__name__,
-            "Independent" if independent else "Default",
-            *map(show_time, (forward, timed(loss.backward))),
-        )
+        row(kind.__name__, *map(show_time, (forward, timed(loss.backward))))
 
 
 def agreement():
@@ -202,7 +196,7 @@ def decay():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, aer, step, agreement, gradients, variance, decay)}
+    parts = {part.__name__: part for part in (speed, step, agreement, gradients, variance, decay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -23,7 +23,7 @@ from qiskit_qap.support import Bits, Floats, Indices
 # Up to this many bits one state is too little work for a call, so the lanes hold 16 trajectories.
 _NARROW = 10
 # A block's table has at most this many bits, and stays in the first-level cache.
-_TABLE_BITS = 6
+_TABLE_BITS = 7
 #: The state, its adjoint and a copy, and the bits that each basis state is read as.
 BYTES_PER_AMPLITUDE = 40
 
@@ -76,12 +76,29 @@ class DenseStates:
         return float(shared + 2**self.rank + len(self._vary))
 
     def sample(self, batch: Batch, starts: Indices, draws: Floats, keys: Masks) -> None:
-        kernels.sample(self._plan, batch, starts, draws, self._space(), np.empty(1 << self.rank), keys)
+        if self._plan.narrow:
+            visits = np.arange(0, len(batch.chosen), LANES)[:, None] * [1, 0]
+        else:
+            flips, never = batch.flips[batch.chosen, : len(self._vary)], len(self._plan.blocks)
+            struck = np.where(flips, self._block_of_step, never).min(axis=1)
+            order = np.lexsort((struck, batch.rows))
+            visits = np.stack([order, struck[order]], axis=1)
+        space = self._space()
+        arrays = space, vectors(len(space.state)), np.empty(1 << self.rank)
+        kernels.sample(self._plan, batch, visits, starts, draws, *arrays, keys)
 
     def slopes(self, batch: Batch, observable: Observable, inverted: Indices, slopes: Singles) -> None:
         space = self._space()
         arrays = space, self._space(), vectors(len(space.state))
         kernels.find_slopes(self._plan, batch, observable, self._words, inverted, *arrays, slopes)
+
+    @cached_property
+    def _block_of_step(self) -> Indices:
+        plan = self._plan
+        ends = plan.groups[plan.blocks[:, kernels.STOP] - 1, kernels.STOP]
+        blocks = np.full(len(self._vary), len(ends))
+        blocks[plan.members[:, 0]] = np.searchsorted(ends, np.arange(len(plan.members)), side="right")
+        return blocks
 
     @cached_property
     def _words(self) -> Indices:

@@ -197,8 +197,8 @@ def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Arra
 
 
 @lean
-def _evolve(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseSpace) -> None:
-    """Run ``count`` trajectories from ``first`` on."""
+def _take_turns(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseSpace) -> None:
+    """Fill in the angles of ``count`` trajectories from ``first`` on."""
     for lane in range(count):
         angles, flips = batch.angles[batch.rows[first + lane]], batch.flips[batch.chosen[first + lane]]
         for step in range(np.uint64(len(angles))):
@@ -207,13 +207,28 @@ def _evolve(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseS
                 space.turns[step, lane] = turn
             else:
                 store(space.turns, step, splat(space.turns, turn))
-    _fill(space.state, len(space.state), 0.0)
-    space.state[0, :count] = 1.0
-    for index in range(len(plan.blocks)):
+
+
+@inline
+def _start(state: Array, count: int) -> None:
+    _fill(state, len(state), 0.0)
+    state[0, :count] = 1.0
+
+
+@inline
+def _copy(source: Array, target: Array) -> None:
+    for row in range(len(source)):
+        store(target, row, load(source, row))
+
+
+@lean
+def _evolve(plan: DensePlan, first: int, stop: int, space: DenseSpace, state: Array) -> None:
+    """Apply the blocks from ``first`` to ``stop``."""
+    for index in range(first, stop):
         block = plan.blocks[index]
-        _apply_groups(plan, block, space, space.state if block[KIND] == DIRECT else space.block)
+        _apply_groups(plan, block, space, state if block[KIND] == DIRECT else space.block)
         if block[KIND] != DIRECT:
-            _apply(block, space.block, space.state)
+            _apply(block, space.block, state)
 
 
 @inline
@@ -228,16 +243,28 @@ def _cell(plan: DensePlan, key: int, lane: int) -> tuple[np.uint64, np.uint64]:
 def sample(
     plan: DensePlan,
     batch: Batch,
+    visits: Indices,
     starts: Indices,
     draws: Floats,
     space: DenseSpace,
+    intact: Singles,
     running: Floats,
     keys: Masks,
 ) -> None:
+    """Each visit is a trajectory and its first block with an error. A row's share the ``intact`` state."""
     state, at_once, two = space.state, LANES if plan.narrow else 1, np.uint64(2)
-    for first in range(0, len(batch.chosen), at_once):
+    intact_row = reached = -1
+    for visit in range(len(visits)):
+        first, struck = visits[visit, 0], visits[visit, 1]
         count = min(at_once, len(batch.chosen) - first)
-        _evolve(plan, batch, first, count, space)
+        _take_turns(plan, batch, first, count, space)
+        if plan.narrow or batch.rows[first] != intact_row:
+            _start(intact, count)
+            intact_row, reached = batch.rows[first], 0
+        _evolve(plan, reached, struck, space, intact)
+        reached = struck
+        _copy(intact, state)
+        _evolve(plan, struck, len(plan.blocks), space, state)
         for row in range(len(state) // 2):
             real, imaginary = _get(state, row)
             store(state, 2 * row, real * real + imaginary * imaginary)
@@ -302,17 +329,16 @@ def find_slopes(
     at_once, adjoint, two = LANES if plan.narrow else 1, work.state, np.uint64(2)
     for first in range(0, len(batch.chosen), at_once):
         count = min(at_once, len(batch.chosen) - first)
-        _evolve(plan, batch, first, count, space)
-        for row in range(len(final)):
-            store(final, row, load(space.state, row))
+        _take_turns(plan, batch, first, count, space)
+        _start(final, count)
+        _evolve(plan, np.intp(0), len(plan.blocks), space, final)
         for which in range(slopes.shape[1]):
             for own in range(count):
                 for key in range(len(words)):
                     row, lane = _cell(plan, key, own)
                     word = words[key] ^ inverted[first + own]
                     adjoint[two * row, lane] = value_of(observable, batch.rows[first + own], which, word)
-            for row in range(len(final) if which else 0):
-                store(space.state, row, load(final, row))
+            _copy(final, space.state)
             for row in range(len(adjoint) // 2):
                 scale(space.state, row, load(adjoint, 2 * row), adjoint)
             _unwind(plan, space, work)
