@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 FORMAT = ("model", 1)
+EXACT = "the exact simulator"
 _EQUAL = 1e-9
 
 Build = Callable[[int, Sequence[Angle], Sequence[Angle]], QuantumCircuit]
@@ -33,8 +33,126 @@ Encode = Callable[[ProblemBatch], ArrayLike]
 EncodeGradient = Callable[[ProblemBatch, Floats], Floats]
 
 
-class CircuitModel:
+class CircuitProposer:
+    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights.
+
+    Args:
+        model: The circuit model.
+        backend: A Qiskit backend, or ``None`` for the built-in simulator.
+        **options: For each :class:`~qiskit_qap.runtime.Executor`.
+    """
+
+    def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
+        self.model, self.backend, self._options = model, backend, options
+        self._executors: dict[int, Executor] = {}
+
+    @property
+    def name(self) -> str:
+        """What a result reports as its method."""
+        return self.model._named_on(getattr(self.backend, "name", EXACT))
+
+    @property
+    def traits(self) -> Traits:
+        """What the backend is good for."""
+        return traits_of(self.backend)
+
+    @property
+    def sizes(self) -> range:
+        """The problem sizes that ``solve`` may give it."""
+        size = self.model.size
+        return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
+
+    def executor(self, n: int) -> Executor:
+        """Compile the model's circuit, unless that is done.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            What runs it on the backend.
+
+        Raises:
+            ValueError: If the circuit does not fit the backend, or an option is unknown.
+        """
+        if n not in self._executors:
+            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._options)
+        return self._executors[n]
+
+    def marginals(self, problems: Problems) -> Floats:
+        """Find the :term:`marginals`: exact ones where the backend has them, or else from shots.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, item, place]``.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, None)
+        return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
+
+    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
+        """Measure each problem's circuit, and decode the shots.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For simulated shots, and for ties in their repair.
+
+        Returns:
+            An assignment for each shot, and whether it is kept.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
+        executor, count = self.executor(n), len(features)
+        bits = executor.sample(features, weights, shots=shots, seed=rng)
+        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
+        return Proposals(
+            *decoded, count * self.model._circuits_each, count * shots, bits, executor.usage(count, shots)
+        )
+
+    def decode_marginals(
+        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
+    ) -> Proposals:
+        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
+
+        Args:
+            problems: Problems of one size.
+            shots: Estimate the marginals from so many. By default they are those of :meth:`marginals`.
+            seed: For simulated shots.
+
+        Returns:
+            One assignment for each problem. It is not kept if all marginals are equal.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, seed)
+        executor, count = self.executor(n), len(features)
+        marginals = executor.outputs(features, weights, shots=shots, seed=seed)
+        shots = shots or executor.cost(gradient=False)[1]
+        # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
+        kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL) | (n == 1)
+        usage = executor.usage(count, shots) if shots else None
+        circuits = count * self.model._circuits_each
+        return Proposals(decode_marginals(marginals)[:, None], kept, circuits, count * shots, None, usage)
+
+    def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
+        batch = stack(problems)
+        return batch.size, self.model.encode(batch), self.model.weights_for(batch, seed)
+
+
+class CircuitModel(CircuitProposer):
     """An ansatz of your own, which trains, compiles and solves as the built-in models do.
+
+    A model is its own :term:`proposer` on the built-in simulator. :meth:`on` gives one for a backend.
 
     Args:
         build: ``build(n, x, w)`` returns an unmeasured circuit on at least n*n qubits. Qubit ``a*n + i``
@@ -78,6 +196,7 @@ class CircuitModel:
         size: int | None = None,
         encode_gradient: EncodeGradient | None = None,
     ) -> None:
+        super().__init__(self, None)
         self._build, self._encode, self._encode_gradient = build, encode, encode_gradient
         self._weights = np.zeros(np.size(weights))
         self.weights = weights
@@ -89,11 +208,7 @@ class CircuitModel:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_exact"} | {"_ansatzes": {}}
-
-    @cached_property
-    def _exact(self) -> CircuitProposer:
-        return self.on(None)
+        return vars(self) | {"_ansatzes": {}, "_executors": {}}
 
     @property
     def weights(self) -> Floats:
@@ -237,64 +352,6 @@ class CircuitModel:
         """
         return CircuitProposer(self, backend, **options)
 
-    @property
-    def name(self) -> str:
-        """What a result reports as its method."""
-        return self._exact.name
-
-    @property
-    def sizes(self) -> range:
-        """The problem sizes that ``solve`` may give it on the built-in simulator."""
-        return self._exact.sizes
-
-    def marginals(self, problems: Problems) -> Floats:
-        """Compute the exact :term:`marginals` on the built-in simulator.
-
-        Args:
-            problems: Problems of one size.
-
-        Returns:
-            ``[problem, item, place]``.
-
-        Raises:
-            ValueError: If the model does not take this size.
-        """
-        return self._exact.marginals(problems)
-
-    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        """Measure each problem's circuit on the built-in simulator, and decode the shots.
-
-        Args:
-            problems: Problems of one size.
-            shots: For each problem.
-            seed: For the shots.
-
-        Returns:
-            An assignment for each shot, and whether it is kept.
-
-        Raises:
-            ValueError: If the model does not take this size.
-        """
-        return self._exact.propose(problems, shots=shots, seed=seed)
-
-    def decode_marginals(
-        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
-    ) -> Proposals:
-        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
-
-        Args:
-            problems: Problems of one size.
-            shots: Estimate the marginals from so many. By default they are exact.
-            seed: For the shots.
-
-        Returns:
-            One assignment for each problem. It is not kept if all marginals are equal.
-
-        Raises:
-            ValueError: If the model does not take this size.
-        """
-        return self._exact.decode_marginals(problems, shots=shots, seed=seed)
-
     def decode(self, problem: QAP, bits: BitArray | Mapping[str, int], *, seed: Seed = None) -> Proposals:
         """Assignments from a job that you ran yourself, on the measured circuit ``model.bind(problem)``.
 
@@ -344,6 +401,14 @@ class CircuitModel:
         model.weights = record["weights"]
         return model
 
+    @property
+    def _circuits_each(self) -> int:
+        """The circuits that the answer to one problem takes."""
+        return 1
+
+    def _named_on(self, backend: str) -> str:
+        return f"{self!r} on {backend}"
+
     def _in_own_sense(self, batch: ProblemBatch) -> ProblemBatch:
         self._check_size(batch.size)
         sign = 1.0 if self.sense == "max" else -1.0
@@ -378,116 +443,3 @@ def _differences(encode: Callable[[ProblemBatch], Floats], batch: ProblemBatch, 
         ahead, behind = np.split(encode(ProblemBatch(probes, np.full(2 * side, batch.signs[problem]))), 2)
         slopes[problem, row] = (ahead - behind) @ upstream[problem] / (2 * step)
     return slopes
-
-
-class CircuitProposer:
-    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights.
-
-    Args:
-        model: The circuit model.
-        backend: A Qiskit backend, or ``None`` for the built-in simulator.
-        **options: For each :class:`~qiskit_qap.runtime.Executor`.
-    """
-
-    def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
-        self.model, self.backend, self._options = model, backend, options
-        self._executors: dict[int, Executor] = {}
-
-    @property
-    def name(self) -> str:
-        """What a result reports as its method."""
-        return f"{self.model!r} on {getattr(self.backend, 'name', 'the exact simulator')}"
-
-    @property
-    def traits(self) -> Traits:
-        """What the backend is good for."""
-        return traits_of(self.backend)
-
-    @property
-    def sizes(self) -> range:
-        """The problem sizes that ``solve`` may give it."""
-        size = self.model.size
-        return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
-
-    def executor(self, n: int) -> Executor:
-        """Compile the model's circuit, unless that is done.
-
-        Args:
-            n: The problem size.
-
-        Returns:
-            What runs it on the backend.
-
-        Raises:
-            ValueError: If the circuit does not fit the backend, or an option is unknown.
-        """
-        if n not in self._executors:
-            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._options)
-        return self._executors[n]
-
-    def marginals(self, problems: Problems) -> Floats:
-        """Find the :term:`marginals`: exact ones where the backend has them, or else from shots.
-
-        Args:
-            problems: Problems of one size.
-
-        Returns:
-            ``[problem, item, place]``.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, None)
-        return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
-
-    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        """Measure each problem's circuit, and decode the shots.
-
-        Args:
-            problems: Problems of one size.
-            shots: For each problem.
-            seed: For simulated shots, and for ties in their repair.
-
-        Returns:
-            An assignment for each shot, and whether it is kept.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
-        executor, count = self.executor(n), len(features)
-        bits = executor.sample(features, weights, shots=shots, seed=rng)
-        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
-        return Proposals(*decoded, count, count * shots, bits, executor.usage(count, shots))
-
-    def decode_marginals(
-        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
-    ) -> Proposals:
-        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
-
-        Args:
-            problems: Problems of one size.
-            shots: Estimate the marginals from so many. By default they are those of :meth:`marginals`.
-            seed: For simulated shots.
-
-        Returns:
-            One assignment for each problem. It is not kept if all marginals are equal.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, seed)
-        executor, count = self.executor(n), len(features)
-        marginals = executor.outputs(features, weights, shots=shots, seed=seed)
-        shots = shots or executor.cost(gradient=False)[1]
-        # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
-        kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL) | (n == 1)
-        usage = executor.usage(count, shots) if shots else None
-        return Proposals(decode_marginals(marginals)[:, None], kept, count, count * shots, None, usage)
-
-    def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
-        batch = stack(problems)
-        return batch.size, self.model.encode(batch), self.model.weights_for(batch, seed)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from math import asin, sqrt
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,15 +13,15 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import CostGate, EncodingGate, ExchangeGate
 from qiskit_qap.circuits.readout import one_hot
-from qiskit_qap.models.circuit_model import CircuitModel, CircuitProposer
+from qiskit_qap.models.circuit_model import EXACT, CircuitModel
 from qiskit_qap.models.matching_qnn import encode_normalised, normalised_gradient
-from qiskit_qap.problems import QAP, Problems, Proposals, permutations, stack
+from qiskit_qap.problems import QAP, Problems, permutations, stack
 from qiskit_qap.support import Floats, Seed, announce_wait, check_count
 from transpile_passes.layers import Angle, compatible_pairs, conflicts, vertex_pairs
 from transpile_passes.synthesis.rotations import MCRXGate
 
 if TYPE_CHECKING:
-    from qiskit.providers import BackendV2
+    pass
 
 # As in the label-free loss.
 _SHARPNESS = 4.0
@@ -107,7 +106,7 @@ class TunedQAOA(CircuitModel, ABC):
         batch, rng = stack(problems), np.random.default_rng(seed)
         if (n := batch.size) > self._largest_to_tune:
             raise ValueError(f"{self.label} tunes sizes up to {self._largest_to_tune}, not {n}. Use solve.")
-        features, executor = np.repeat(self.encode(batch), self.starts, axis=0), self._exact.executor(n)
+        features, executor = np.repeat(self.encode(batch), self.starts, axis=0), self.executor(n)
         seconds = self.steps * executor.seconds(len(features), gradient=True, output="permutations")
         announce_wait("Tuning", seconds, "take fewer starts or steps, or fit one set of angles for all")
         rewards, record = _rewards(n, features), np.full(len(features), -np.inf)
@@ -133,9 +132,6 @@ class TunedQAOA(CircuitModel, ABC):
     def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:
         return self.tune(problems, seed=0 if seed is None else seed) if self.tunes else self.weights
 
-    def on(self, backend: BackendV2 | None, **options: Any) -> CircuitProposer:
-        return _TuningProposer(self, backend, **options)
-
     def bind(self, problem: QAP, *, seed: Seed = None) -> QuantumCircuit:
         """Build the circuit for one problem, with tuned angles if it :attr:`tunes`.
 
@@ -152,31 +148,15 @@ class TunedQAOA(CircuitModel, ABC):
         angles = self.weights_for(problem, seed).ravel()
         return self.build(problem.size, self.encode(problem)[0].tolist(), angles.tolist())
 
-
-class _TuningProposer(CircuitProposer):
-    """Says that it tunes, and counts one circuit for each step of that."""
-
-    model: TunedQAOA
-
     @property
-    def name(self) -> str:
-        model, place = self.model, getattr(self.backend, "name", "the exact simulator")
-        tuning = ", tuned on the exact simulator" if self.backend and model.tunes else ""
+    def _circuits_each(self) -> int:
+        return 1 + self.tunes * self.starts * self.steps
+
+    def _named_on(self, backend: str) -> str:
+        tuning = f", tuned on {EXACT}" if self.tunes and backend != EXACT else ""
         return (
-            f"{'' if model.tunes else 'Trained '}{model.label} with {model.layers} layers on {place}{tuning}"
+            f"{'' if self.tunes else 'Trained '}{self.label} with {self.layers} layers on {backend}{tuning}"
         )
-
-    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        return self._with_tuning(super().propose(problems, shots=shots, seed=seed))
-
-    def decode_marginals(
-        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
-    ) -> Proposals:
-        return self._with_tuning(super().decode_marginals(problems, shots=shots, seed=seed))
-
-    def _with_tuning(self, proposals: Proposals) -> Proposals:
-        each = self.model.tunes * self.model.starts * self.model.steps
-        return replace(proposals, circuits=proposals.circuits + each * len(proposals.kept))
 
 
 class PenalisedQAOA(TunedQAOA):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from qiskit.circuit import (
     Gate,
     Instruction,
+    Parameter,
     ParameterExpression,
     ParameterVector,
     QuantumCircuit,
@@ -18,16 +21,50 @@ from qiskit.transpiler import Target, TranspilerError
 
 from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.circuits.instructions import operations
-from qiskit_qap.runtime.angles import Angles
 from qiskit_qap.runtime.options import Options
+from qiskit_qap.simulator.angles import AngleCollector
+from qiskit_qap.support import Floats
 from transpile_passes import layers
 from transpile_passes.meaning import flatten
 
 CONTROLLED_RX = "mcrx"
+# Small enough for any smooth expression, and exact up to rounding for the layers' products.
+_RELATIVE_STEP = 1e-6
 # Aer runs these as they are, and each of their angles has a two-term shift rule.
 _PLAIN = frozenset(
     {"rx", "ry", "rz", "rzz", "p", "u", "x", "y", "z", "h", "s", "sdg", "sx", "cx", "cz", "id", "reset"}
 )
+
+
+class Angles:
+    """Parameter expressions, compiled for NumPy. Qiskit and Aer would bind them one row at a time.
+
+    Attributes:
+        depends: ``[angle, parameter]``, true where the expression holds the parameter.
+    """
+
+    def __init__(self, expressions: Sequence[ParameterExpression], parameters: Sequence[Parameter]) -> None:
+        column = {parameter: index for index, parameter in enumerate(parameters)}
+        self.depends: NDArray[np.bool_] = np.zeros((len(expressions), len(parameters)), dtype=np.bool_)
+        for row, expression in enumerate(expressions):
+            self.depends[row, [column[parameter] for parameter in expression.parameters]] = True
+        collector = AngleCollector(parameters)
+        self._numbers = [collector.number(collector.product(1.0, expression)) for expression in expressions]
+        self._map = collector.finish()
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __call__(self, values: Floats) -> Floats:
+        """``[row, angle]`` for ``values`` of shape ``[row, parameter]``."""
+        return self._map.evaluate(self._map.operands(values))[self._numbers].T
+
+    def slopes(self, row: Floats, start: int) -> Floats:
+        """``[angle, parameter]``: the derivatives at one row of values, from parameter ``start`` on."""
+        steps = _RELATIVE_STEP * np.maximum(np.abs(row), 1.0)
+        moves = np.diag(steps)[start:]
+        ahead, behind = np.split(self(np.concatenate([row + moves, row - moves])), 2)
+        return (ahead - behind).T / (2 * steps[start:])
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from qiskit_qap.runtime.angles import Angles
-from qiskit_qap.runtime.compilation import CONTROLLED_RX, CompiledCircuit, separate_angles, unroll
+from qiskit_qap.runtime.compilation import CONTROLLED_RX, Angles, CompiledCircuit, separate_angles, unroll
 from qiskit_qap.runtime.driver import Driver, Runs
 from qiskit_qap.runtime.exact import ExactDriver
 from qiskit_qap.support import Bits, Floats
