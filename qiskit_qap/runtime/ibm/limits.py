@@ -45,7 +45,7 @@ class Usage:
 
     Attributes:
         parts: One for each job.
-        fidelity: The product of the fidelities of one circuit's gates and measurements.
+        fidelity: That of one circuit, from its gates, its measurements and its waiting qubits.
     """
 
     parts: tuple[Part, ...]
