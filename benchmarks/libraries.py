@@ -1,9 +1,10 @@
 """Gaps to the published optima of QAPLIB and TSPLIB, for any of solve's methods.
 
 DATA holds the folders qaplib and tsplib. Each has its problem files and an optima.csv with the columns name,
-size and published_optimum. Every finished run is added to the record at once, and is not run again.
+size and published_optimum. Every finished run is added to the record at once, and is not run again. A run
+ends as soon as it reaches the published value, since the rest of its budget would not change its gap.
 
-    python benchmarks/libraries.py DATA --record timed.jsonl --time-limit 20 --methods model faq 2-opt
+    python benchmarks/libraries.py DATA --record timed.jsonl --time-limit 20 --methods model tabu
     python benchmarks/libraries.py DATA --record counted.jsonl --subproblems 5000 --seeds 5 \\
         --methods model hungarian uniform exact
 """
@@ -21,25 +22,30 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
-FORMAT = {"format": "qiskit-qap/library-run", "version": 1}
+FORMAT = {"format": "qiskit-qap/library-run", "version": 2}
 THREAD_VARIABLES = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS")
 # The files on which the search's constants were chosen. All others are held out.
 DEVELOPMENT = {
     *("bur26a", "chr20a", "chr22a", "els19", "kra30a", "lipa30a", "nug25", "tai25a", "tai25b"),
     *("sko42", "sko100a", "ste36a", "tai40a", "tai60a"),
-    *("bays29", "dantzig42", "eil51", "p43", "ry48p", "gr96", "si175", "tsp225", "pcb442"),
+    *("bays29", "dantzig42", "eil51", "p43", "ry48p", "gr96", "si175", "tsp225", "pcb442", "gr666"),
 }
 GROUPS = {
     "qaplib": ("QAPLIB, n = 12-30", "qaplib", range(12, 31)),
-    "qaplib-large": ("QAPLIB, n > 30", "qaplib", range(31, sys.maxsize)),
+    "qaplib-large": ("QAPLIB, n = 31-100", "qaplib", range(31, 101)),
     "tsplib": ("TSPLIB, up to 52 cities", "tsplib", range(53)),
-    "tsplib-large": ("TSPLIB, over 52 cities", "tsplib", range(53, sys.maxsize)),
+    "tsplib-large": ("TSPLIB, 53 to 1,002 cities", "tsplib", range(53, 1003)),
 }
+# Its optimum is that of another problem, with a fixed edge.
+LEFT_OUT = {"linhp318"}
+# Random cities in the unit square. In place of the optimum stands the estimate 0.7124 sqrt(n).
+UNIFORM = {"path": None, "optimum": 71.24, "group": None, "size": 10_000}
+FIRST_TRY_SECONDS = 0.5
 
 
 def list_files(data):
     """Each problem's path, optimum and group, by name. A gap needs an optimum other than 0."""
-    files = {}
+    files = {"uniform10000": UNIFORM}
     for library in ("qaplib", "tsplib"):
         with (data / library / "optima.csv").open(newline="") as table:
             for row in csv.DictReader(table):
@@ -49,9 +55,13 @@ def list_files(data):
                     for key, (_, home, sizes) in GROUPS.items()
                     if home == library and int(row["size"]) in sizes
                 ]
-                if optimum := float(row["published_optimum"]):
-                    path = next(filter(Path.exists, paths))
-                    files[row["name"]] = {"path": path, "optimum": optimum, "group": next(iter(groups), None)}
+                if (optimum := float(row["published_optimum"])) and row["name"] not in LEFT_OUT:
+                    files[row["name"]] = {
+                        "path": next(filter(Path.exists, paths)),
+                        "optimum": optimum,
+                        "group": next(iter(groups), None),
+                        "size": int(row["size"]),
+                    }
     return files
 
 
@@ -62,22 +72,39 @@ def warm_up(methods):
 
     for family in ("tsp", "flow-distance"):
         for method in methods:
-            solve(random_problems(family, 9, 1, seed=0)[0], method=method, time_limit=0.01)
+            if family == "tsp" or method != "fast-tsp":
+                solve(random_problems(family, 9, 1, seed=0)[0], method=method, time_limit=0.01)
 
 
-def run(path, settings):
-    from qiskit_qap import read_problem, solve
+def run(file, settings):
+    import numpy as np
+
+    from qiskit_qap import TSP, read_problem, solve
+
+    def stop_at_the_optimum(progress):
+        if progress.objective <= file["optimum"]:
+            raise KeyboardInterrupt
 
     options = {key: value for key, value in settings.items() if key != "name"}
     started = time.monotonic()
+    if file["path"]:
+        problem = read_problem(file["path"])
+    else:
+        problem = TSP.from_coordinates(np.random.default_rng(0).random((file["size"], 2)))
     try:
-        result = solve(read_problem(path), **options)
+        # fast-tsp reports no progress, so a short run shows whether the long one is needed.
+        short = {"time_limit": FIRST_TRY_SECONDS} if settings["method"] == "fast-tsp" and file["path"] else {}
+        result = solve(problem, **options | short, callback=stop_at_the_optimum)
+        if short and result.objective > file["optimum"]:
+            started += result.seconds
+            result = solve(problem, **options)
     except ValueError as error:
         return {**FORMAT, "settings": settings, "refused": str(error)}
     return {
         **FORMAT,
         "settings": settings,
         "objective": result.objective,
+        "start": result.start_objective,
         "subproblems": result.subproblems,
         "seconds": time.monotonic() - started,
         "peak_megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
@@ -102,7 +129,7 @@ def run_missing(wanted, files, arguments):
     context = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(arguments.jobs, context, initializer=warm_up, initargs=(arguments.methods,))
     try:
-        futures = [pool.submit(run, files[settings["name"]]["path"], settings) for settings in missing]
+        futures = [pool.submit(run, files[settings["name"]], settings) for settings in missing]
         for count, future in enumerate(as_completed(futures), 1):
             with arguments.record.open("a") as record:
                 record.write("\n" + json.dumps(future.result()))
@@ -156,9 +183,14 @@ def report(runs, files, methods):
         if finished := [
             entry for entry in runs if entry["settings"]["method"] == method and "objective" in entry
         ]:
-            count = statistics.median(entry["subproblems"] for entry in finished)
-            seconds, memory = (max(entry[key] for entry in finished) for key in ("seconds", "peak_megabytes"))
-            print(f"{method}: median {count:,.0f} sub-problems, at most {seconds:.1f} s and {memory:.0f} MB")
+            reached = sum(
+                entry["objective"] <= files[entry["settings"]["name"]]["optimum"] for entry in finished
+            )
+            seconds, memory = ([entry[key] for entry in finished] for key in ("seconds", "peak_megabytes"))
+            print(
+                f"{method}: the published value in {reached} of {len(finished)} runs, a median of "
+                f"{statistics.median(seconds):.3f} s, at most {max(seconds):.1f} s and {max(memory):.0f} MB"
+            )
 
 
 def main():
@@ -177,19 +209,21 @@ def main():
     parser.add_argument("--time-limit", type=float, help="seconds for each run")
     parser.add_argument("--subproblems", type=int, help="sub-problems for each run")
     parser.add_argument("--seeds", type=int, default=1, help="run the seeds from 0 to SEEDS - 1")
+    parser.add_argument("--chr-seeds", type=int, help="for the chr files, which hold most of the variance")
+    parser.add_argument("--subproblem-size", type=int)
     parser.add_argument("--jobs", type=int, default=1, help="single-threaded runs at once")
     arguments = parser.parse_args()
 
     files = list_files(arguments.data)
     if unknown := set(arguments.files) - set(files) - set(GROUPS):
         parser.error(f"unknown files: {', '.join(sorted(unknown))}")
-    budget = {"time_limit": arguments.time_limit, "subproblems": arguments.subproblems}
+    budget = {key: getattr(arguments, key) for key in ("time_limit", "subproblems", "subproblem_size")}
     wanted = [
         {"name": name, "method": method, "seed": seed, **budget}
-        for seed in range(arguments.seeds)
         for method in arguments.methods
         for name, file in files.items()
         if name in arguments.files or file["group"] in arguments.files
+        for seed in range((name.startswith("chr") and arguments.chr_seeds) or arguments.seeds)
     ]
     run_missing(wanted, files, arguments)
     report(

@@ -40,7 +40,7 @@ class NoisyHungarian:
     """Linear assignment on the normalised h plus Gumbel noise. It sees what the circuit sees, except W.
 
     Attributes:
-        temperature: The scale of the noise. On the development files, 0.1 to 0.3 do equally well.
+        temperature: The scale of the noise. On the development files, 0.15 to 0.3 do equally well.
     """
 
     temperature: float = 0.2

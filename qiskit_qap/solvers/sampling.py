@@ -78,8 +78,8 @@ def _solve_whole(source: ShotSource, problem: QAP, work: WorkDone) -> Indices:
     n = problem.size
     items, places = _label_free_order(problem)
     vertices = (places[:, None] * n + items).ravel()
-    whole, reordered = stack(problem), np.ix_([0], vertices, vertices)
-    batch = ProblemBatch(whole.K[reordered], whole.signs, whole.true_K[reordered])
+    whole, reordered = stack(problem), np.ix_(vertices, vertices)
+    batch = ProblemBatch(whole.K[0][reordered][None], whole.signs, whole.true_K[0][reordered][None])
     proposals = source.draw(batch)
     work.stopped = "time limit" if source.cut_short else "finished"
     assignment = np.arange(n)

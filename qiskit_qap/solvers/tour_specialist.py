@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from qiskit_qap.problems import TSP
 from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.solvers.search.tours import is_symmetric
-from qiskit_qap.support import Indices
 
 _METHOD = "fast-tsp (no circuit)"
 _DEFAULT_SECONDS, _SHORTEST_SECONDS = 2.0, 0.01
@@ -38,13 +38,13 @@ def specialist_tour(call: SolveCall) -> Result:
     return Result(problem=problem, assignment=problem.assignment(tour), method=_METHOD, starts=1)
 
 
-def _symmetric_distances(problem: TSP) -> Indices:
+def _symmetric_distances(problem: TSP) -> NDArray[np.int32]:
     distances = _whole_numbers(problem, _LONGEST)
     # Rounding must not tell the two directions apart.
     return np.maximum(distances, distances.T)
 
 
-def _doubled_distances(problem: TSP) -> Indices:
+def _doubled_distances(problem: TSP) -> NDArray[np.int32]:
     """Each city is entered at one copy and left from another, as Jonker and Volgenant showed.
 
     The road between the copies is free. All others cost so much more that a good tour takes every free one.
@@ -56,12 +56,12 @@ def _doubled_distances(problem: TSP) -> Indices:
     return np.block([[barred, roads.T], [roads, barred]])
 
 
-def _whole_numbers(problem: TSP, longest: int) -> Indices:
+def _whole_numbers(problem: TSP, longest: int) -> NDArray[np.int32]:
     """The distances from 0 to ``longest``, which is for the penalties if there are any."""
     softened = problem.softened()
     low, span = softened.distances.min(), np.ptp(softened.distances)
     scale = (longest if softened is problem else longest // _ROOM) / (span or 1)
-    numbers = np.empty(problem.distances.shape, dtype=np.int32)
+    numbers = np.empty((problem.cities, problem.cities), dtype=np.int32)
     for first in range(0, len(numbers), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         numbers[rows] = np.minimum(np.rint((problem.distances[rows] - low) * scale), longest)

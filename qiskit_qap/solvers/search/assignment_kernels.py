@@ -17,7 +17,7 @@ from transpile_passes.jit import jit
 # The random pairs among which a sub-problem's first two items are sought, and the items for each further one.
 _FIRST_CANDIDATES, _FURTHER_CANDIDATES = 12, 24
 # How much an item's couplings to the chosen ones count against the cost of bringing it in.
-_COUPLING_WEIGHT = 0.3
+_COUPLING_WEIGHT = 0.8
 # A typical step is measured on at most about so many items.
 _MEASURED_ITEMS = 64
 

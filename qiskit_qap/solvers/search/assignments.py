@@ -16,7 +16,7 @@ _ITEMS_FOR_A_SUBPROBLEM = 40
 # Differences below this share of the largest cost are rounding errors.
 _ROUNDING = 1e-13
 # What a sub-problem's first item pays for staying, in typical steps.
-_PUSH = 0.9
+_PUSH = 1.4
 
 
 class AssignmentSearch:
@@ -32,12 +32,14 @@ class AssignmentSearch:
         return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / n, _MOST_FIELD_ENTRIES / n**2)
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
-        return 3.5, 0.55
+        # Among many items, the cheap exchanges are many enough to keep a cooler chain moving.
+        scale = min(max(25 / self._problem.size, 0.35), 1)
+        return 6.0 * scale, 0.9 * scale
 
     def start(self, chains: int) -> None:
         if self.greedy:
             first = start_chains(self._costs, greedy_assignment(self._costs)[None])
-            self.chains = first._make(array.repeat(chains, axis=0) for array in first)
+            self.chains = kernels.Chains(*(np.repeat(array, chains, axis=0) for array in first))
         else:
             starts = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
             self.chains = start_chains(self._costs, starts)

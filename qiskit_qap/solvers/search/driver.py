@@ -23,7 +23,7 @@ _SMALL_ROUND, _LARGE_ROUND, _LARGE_BUDGET, _FEWEST_ROUNDS = 16, 64, 20_000, 24
 # The last part of the search, in which the temperature falls to zero.
 _QUENCH = 0.1
 # How often a chain is replaced in a whole search, on average, and the share of chains that are copied.
-_REPLACEMENTS, _COPIED_SHARE = 1.5, 1 / 3
+_REPLACEMENTS, _COPIED_SHARE = 2, 1 / 3
 _FIRST_REVIEW = 4
 
 

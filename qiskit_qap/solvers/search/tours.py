@@ -36,8 +36,8 @@ class TourSearch:
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
         # A short anneal must not melt what it has no time to repair.
-        hot = min(0.26 * (subproblems / self._problem.cities) ** 0.5, 2.5)
-        return hot, min(hot / 6, 0.2)
+        hot = min(0.28 * (subproblems / self._problem.cities) ** 0.5, 4.0)
+        return hot, min(hot / 6, 0.25)
 
     def start(self, chains: int) -> None:
         distances, near, _, symmetric = self._roads
