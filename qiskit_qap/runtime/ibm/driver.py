@@ -13,9 +13,9 @@ import numpy as np
 from filelock import FileLock
 from qiskit.exceptions import QiskitError
 from qiskit.primitives.containers.sampler_pub import SamplerPub
-from qiskit_ibm_runtime import IBMBackend, SamplerV2
+from qiskit_ibm_runtime import IBMBackend, IBMInputValueError, SamplerV2
 from qiskit_ibm_runtime.transpiler.passes.basis.fold_rzz_angle import convert_to_rzz_valid_pub
-from qiskit_ibm_runtime.utils.utils import is_isa_circuit, is_valid_rzz_pub
+from qiskit_ibm_runtime.utils import validate_isa_circuits, validate_rzz_pubs
 
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.problems import Traits
@@ -115,8 +115,13 @@ class IBMDriver(Driver):
         )
         if "rzz" in self.compiled.gates:
             pub = convert_to_rzz_valid_pub(SamplerV2(mode=self.backend), pub)
-        if fault := is_isa_circuit(pub.circuit, self.backend.target) or is_valid_rzz_pub(pub):
-            raise ValueError(f"{self.backend.name} would reject the circuit, so nothing was sent. {fault}")
+        try:
+            validate_isa_circuits([pub.circuit], self.backend.target)
+            validate_rzz_pubs([pub])
+        except IBMInputValueError as error:
+            raise ValueError(
+                f"{self.backend.name} would reject the circuit, so nothing was sent. {error.message}"
+            ) from None
         return pub
 
     def _key(self, runs: Runs, shots: int) -> str:

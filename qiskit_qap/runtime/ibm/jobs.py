@@ -13,10 +13,10 @@ from math import inf
 
 from qiskit.exceptions import QiskitError
 from qiskit.primitives.containers.sampler_pub import SamplerPub
-from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, SamplerV2, Session
+from qiskit_ibm_runtime import Batch, IBMBackend, RuntimeJobV2, Session
 from qiskit_ibm_runtime.exceptions import RuntimeJobNotFound
+from qiskit_ibm_runtime.executor_sampler import SamplerV2
 from qiskit_ibm_runtime.options_models import SamplerOptions
-from qiskit_ibm_runtime.utils.default_session import get_cm_session
 
 from qiskit_qap.runtime.driver import read_bits
 from qiskit_qap.runtime.ibm.budget import QpuBudget
@@ -92,8 +92,9 @@ class Jobs:
 
     def _mode(self) -> AbstractContextManager[Session]:
         """The session or batch that the caller has open, which stays open, or else a batch of our own."""
-        session = get_cm_session()
-        if session is None:
+        try:
+            session = SamplerV2().mode
+        except ValueError:  # None is open.
             return closing(Batch(self._backend))
         if session.backend() != self._backend.name:
             raise ValueError(

@@ -6,11 +6,11 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from math import ceil
 from typing import Any
 
 from qiskit.circuit import Instruction
 from qiskit.transpiler import Layout, Target
-from qiskit_ibm_runtime.executor.calculate_twirling_shots import calculate_twirling_shots
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
 from qiskit_qap.runtime.options import Options
@@ -53,10 +53,10 @@ def shots_taken(shots: int, chosen: SamplerOptions) -> int:
     twirling = chosen.twirling
     if not (twirling.enable_gates or twirling.enable_measure):
         return shots
-    count, each = calculate_twirling_shots(
-        shots, twirling.num_randomizations, twirling.shots_per_randomization
-    )
-    return count * each
+    # The rule that IBM's TwirlingOptions document. At most one of the two numbers is given.
+    given = {twirling.num_randomizations, twirling.shots_per_randomization} - {"auto"}
+    step = given.pop() if given else max(64, ceil(shots / 32))
+    return step * ceil(shots / step)
 
 
 def shot_settings(options: Options, target: Target) -> dict[str, Any]:
