@@ -21,7 +21,12 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 nb_execution_mode = "off"
 
-autodoc_default_options = {"members": True, "member-order": "bysource", "show-inheritance": True}
+autodoc_default_options = {
+    "members": True,
+    "member-order": "bysource",
+    "show-inheritance": True,
+    "exclude-members": "readout",  # A model's readout is not for users to set.
+}
 autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 # Shown by name, since each expands to several lines.

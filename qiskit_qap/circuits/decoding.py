@@ -66,6 +66,9 @@ def decode_nearest(bits: ArrayLike, *, seed: Seed = None) -> Indices:
     Returns:
         ``[problem, shot, item]``.
 
+    Raises:
+        ValueError: If the bits have another shape.
+
     >>> decode_nearest([[[1, 1, 1, 0]]]).tolist()
     [[[1, 0]]]
     """

@@ -87,6 +87,9 @@ class DistortedPoints:
         training: The training copies of each original.
         test: Its test copies.
 
+    Raises:
+        ValueError: If a count, the noise or the scaling is out of range.
+
     >>> data = DistortedPoints(nodes=3, noise=0.1).make(seed=0)
     >>> len(data.training), len(data.test), data.test_truth.shape
     (3200, 1000, (1000, 3))

@@ -101,6 +101,9 @@ class WillowPairs:
 
     Args:
         path: A file that :func:`qiskit_qap.quant.read_willow` reads.
+
+    Raises:
+        ValueError: If the file is of another kind, or damaged.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:

@@ -36,7 +36,7 @@ class MatchingQNN(CircuitModel):
     each later block's gamma, eta, mu, beta and w. A first cost layer would only meet the all-zero state.
 
     Args:
-        blocks: L. The untrained weights follow an anneal over them.
+        blocks: How many. The untrained weights follow an anneal over them.
 
     Raises:
         ValueError: If that is no positive whole number.

@@ -26,6 +26,9 @@ def normalise(problems: Problems) -> tuple[Floats, Floats]:
     Returns:
         ``h[problem, n*n]`` and ``W[problem, n*n, n*n]``, with the index ``place * n + item``.
 
+    Raises:
+        ValueError: If there is no problem, or their sizes differ.
+
     Example:
         >>> from qiskit_qap import QAP
         >>> h, W = normalise(QAP(np.diag([1.0, 5.0, 4.0, 2.0]), sense="min"))

@@ -49,7 +49,10 @@ def traits_of(backend: BackendV2 | None) -> Traits:
         backend: ``None`` for the built-in simulator, or a Qiskit backend.
 
     Returns:
-        Its traits. Their sizes are advice: an executor takes any circuit that fits.
+        Its traits. Their sizes are advice, and an executor takes any circuit that fits.
+
+    Raises:
+        ValueError: If it is no backend.
 
     >>> traits_of(None).qubits, traits_of(get_backend("fake_manila")).qubits
     (25, 5)

@@ -103,7 +103,7 @@ class Executor:
             inputs: Whether to differentiate over the inputs too.
 
         Returns:
-            ``[row, parameter]`` or ``[row, k, parameter]``: the weights, after any inputs.
+            ``[row, parameter]`` or ``[row, k, parameter]``, over the weights, after any inputs.
 
         Raises:
             ValueError: If the features or the weights have another shape, or are not finite.
@@ -126,8 +126,7 @@ class Executor:
             seed: Replaces the executor's own for this call.
 
         Returns:
-            ``[row, shot, bit]``: the readout's qubits, then the compiler's :term:`flags <flag>` if there are
-            any.
+            ``[row, shot, bit]``, with the readout's qubits, then any :term:`flags <flag>` of the compiler.
 
         Raises:
             ValueError: If the features or the weights have another shape, or are not finite.

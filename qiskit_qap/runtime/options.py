@@ -48,6 +48,9 @@ class Options:
             ``"XY4"``, or ``False`` for none. ``TrajectoryBackend`` adds them only if asked.
         twirling: Whether a real device twirls its gates and measurements. By default it does not.
         sampler_options: Any other option of IBM's sampler, as a dict or as its ``SamplerOptions``.
+
+    Raises:
+        ValueError: If an option is out of range, or a ``pass_manager`` comes with options of our compiler.
     """
 
     shots: int | None = None

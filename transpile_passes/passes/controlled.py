@@ -23,7 +23,7 @@ _FRAMES = {"rx": (), "ry": ("sdg", "s"), "rz": ("h", "h")}
 
 
 class CollectControlledRotations(TransformationPass):
-    """Rewrite each controlled RX, RY or RZ around an :class:`MCRXGate`, for ``transpile`` to synthesise.
+    """Rewrite each controlled RX, RY or RZ around an :class:`~qiskit_qap.circuits.MCRXGate`.
 
     It finds controlled gates and annotated operations, with open controls too. It cannot find the result of
     ``QuantumCircuit.mcrx``, which is decomposed at once.

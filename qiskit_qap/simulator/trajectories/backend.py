@@ -89,7 +89,10 @@ class TrajectoryBackend(BackendV2):
 
     @property
     def noise(self) -> DeviceNoise | ModelNoise:
-        """The errors. It is a new object once the noise model has been edited."""
+        """The errors. It is a new object once the noise model has been edited.
+
+        :meta private:
+        """
         self._follow_model()
         return self._noise
 
@@ -107,7 +110,11 @@ class TrajectoryBackend(BackendV2):
         return Options(shots=1024, seed_simulator=None)
 
     def noise_model(self) -> NoiseModel:
-        """The gate and readout errors for Aer. The decay of waiting qubits is not among them."""
+        """Give the gate and readout errors to Aer. The decay of waiting qubits is not among them.
+
+        Returns:
+            A new model for a device, or else the one that was passed in.
+        """
         from qiskit_aer.noise import NoiseModel, ReadoutError, depolarizing_error
 
         if not isinstance(noise := self._noise, DeviceNoise):
