@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 
 from qiskit_qap import MatchingQNN, generate_qap_pass_manager
 from qiskit_qap.runtime import get_backend
 from transpile_passes.metrics import circuit_metrics
+from transpile_passes.routing.planning import plan_route
 
 # A new process times its first transpile, which loads the plugins, and a later one. Given an argument, it
 # first hides our entry points from Qiskit's plugin loader.
@@ -60,16 +63,18 @@ def time_models() -> None:
     for n in (3, 4, 5, 8):
         circuit, seconds = model.circuit(n).measure_all(inplace=False), []
         for _ in range(2):
+            plan_route.cache_clear()
             started = time.perf_counter()
             compiled = manager.run(circuit)
             seconds.append(time.perf_counter() - started)
         gates = circuit_metrics(compiled).two_qubit_gates
         print(
-            f"n = {n}: {gates} CZ in {seconds[0]:.1f} s, or {seconds[1]:.1f} s with the route cached",
+            f"n = {n}: {gates} CZ in {seconds[0]:.1f} s, or {seconds[1]:.1f} s with the route on disk",
             flush=True,
         )
 
 
 if __name__ == "__main__":
     time_unrelated_circuit()
-    time_models()
+    with tempfile.TemporaryDirectory() as os.environ["QISKIT_QAP_CACHE"]:
+        time_models()

@@ -1,11 +1,14 @@
-"""Two-qubit gates of compiled layers and models, beside stock Qiskit and Sabre. About 80 seconds."""
+"""Two-qubit gates and durations of compiled layers and models, beside stock Qiskit and Sabre. Two minutes."""
 
 from __future__ import annotations
 
 import argparse
+from itertools import permutations
+from statistics import median
 
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
+from qiskit.transpiler import InstructionProperties, Target
 
 from qiskit_qap import CircuitModel, MatchingQNN, QapQNN, generate_qap_pass_manager
 from qiskit_qap.circuits import ConstraintGate
@@ -64,10 +67,24 @@ def compare_model(model: CircuitModel, sizes: tuple[int, ...], seed: int) -> Non
                 cost = circuit_metrics(compiled, target)
                 print(
                     f"{name:11} {n:2}  {compiler:8} {cost.qubits:7} {cost.two_qubit_gates:6} "
-                    f"{cost.two_qubit_error:13.2f} {cost.depth:7} {1e6 * (cost.duration or 0):8.0f} "
+                    f"{cost.two_qubit_error:13.2f} {cost.depth:7} {1e6 * (cost.duration or 0):8.1f} "
                     f"{cost.fidelity:9.2g}",
                     flush=True,
                 )
+
+
+def time_without_swaps(model: CircuitModel, sizes: tuple[int, ...]) -> None:
+    """What no router can beat by much: FakeBoston's usual durations, with all qubits coupled."""
+    boston = get_backend("fake_boston").target
+    for n in sizes:
+        target = Target(num_qubits=n * n + 2 * n)
+        for name in ("rz", "sx", "x", "cz", "measure"):
+            gate = boston.operation_from_name(name)
+            usual = InstructionProperties(median(each.duration for each in boston[name].values()))
+            sites = permutations(range(target.num_qubits), gate.num_qubits)
+            target.add_instruction(gate, dict.fromkeys(sites, usual))
+        compiled = generate_qap_pass_manager(target).run(model.circuit(n).measure_all(inplace=False))
+        print(f"all coupled {n:2}: {1e6 * (circuit_metrics(compiled, target).duration or 0):.1f} us")
 
 
 def main() -> None:
@@ -79,6 +96,7 @@ def main() -> None:
         compare_layers()
     if arguments.only in (None, "matching"):
         compare_model(MatchingQNN(blocks=3), (3, 4, 5), arguments.seed)
+        time_without_swaps(MatchingQNN(blocks=3), (3, 4, 5))
     if arguments.only in (None, "paper"):
         compare_model(QapQNN(blocks=6), (3, 4), arguments.seed)
 

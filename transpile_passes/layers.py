@@ -193,7 +193,7 @@ def _encoding(n: int, params: Sequence[Angle]) -> list[LayerPart]:
 
 
 def _constraint(n: int, params: Sequence[Angle]) -> list[LayerPart]:
-    return [Turns(range(n * n), *params[:2], h=params[2:])]
+    return [Turns(range(n * n), params[0], params[1] if len(params) > 1 else 0.0, params[2:])]
 
 
 def _perceptron(n: int, params: Sequence[Angle]) -> list[LayerPart]:

@@ -29,8 +29,8 @@ _REACH = 3
 _PATIENCE = 50
 # A route with a few more gates than the first to finish may still be quicker.
 _OVERTIME = 15
-# The end of an unfinished route is a guess, so its time weighs less than that of a finished one.
-_TIME_SHARE = 0.42
+# The end of an unfinished route is a guess, so its time counts for no more than about this many qubits.
+_TIMED_QUBITS = 10
 
 
 class _Finish(NamedTuple):
@@ -112,7 +112,7 @@ class BeamSearch:
 
     def _expand(self, turn: int, first: int, count: int, reach: int) -> None:
         states = self._pool, first, count
-        rules = self._zeroed, reach, _TIME_SHARE * self._tick_price
+        rules = self._zeroed, reach, min(_TIMED_QUBITS / len(self._patch.degree), 0.7) * self._tick_price
         scratch = self._child, self._woken, self._no_log
         scoring.expand(self._agenda, self._patch, *states, *rules, self._outlook, self._queue, turn, *scratch)
 

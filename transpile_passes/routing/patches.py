@@ -21,7 +21,7 @@ from transpile_passes.routing.moves import UNIT, Patch
 _CUT = 6.0
 # The share of a gate's price that follows its coupler's error. In the search it must be small, or else idle
 # SWAPs on the best coupler look like a bargain.
-_PATCH_ERROR_SHARE, _SEARCH_ERROR_SHARE = 0.3, 0.08
+_PATCH_ERROR_SHARE, _SEARCH_ERROR_SHARE = 0.7, 0.1
 # For each gate of a routed circuit, about this many qubits wait as long as it takes.
 _WAITING_QUBITS = 4.0
 # Beyond this many gates' worth of decay for each qubit and gate time, more gates buy no more speed.

@@ -17,10 +17,10 @@ from transpile_passes.routing.moves import Patch
 from transpile_passes.routing.outline import RoutingStep
 from transpile_passes.routing.storage import remembered
 
-# The beam's width at each optimisation level. It narrows in proportion once gates times qubits pass the
-# budget, which is about the size of the three-block model at n = 6.
-_WIDTHS = (8, 60, 400, 2000)
-_BUDGET = 100_000
+# The beam's width at each optimisation level. It narrows once gates times qubits pass the budget, which is
+# a little more than CompactQNN has at n = 5.
+_WIDTHS = (8, 80, 1000, 3000)
+_BUDGET = 7000
 _STARTS = 8
 
 
@@ -85,7 +85,7 @@ def _search(
     )
 
     starts = _starts(agenda, patch, [labels[qubit] for qubit in free], rng)
-    width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _BUDGET / (gates * len(qubits)))))
+    width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _BUDGET / (gates * len(qubits))) ** 0.7))
     search = BeamSearch(
         agenda, patch, width=width, zeroed=zeroed, tick_price=patches.tick_price(device, members)
     )

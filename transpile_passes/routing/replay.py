@@ -67,7 +67,7 @@ class Replay:
         if name == "cx":
             self._cx(*self._sites(gate))
         elif name == "rzz" and not self._outline.native_rzz:
-            control, target = self._sites(gate)
+            control, target = self._operands(gate)
             self._cx(control, target)
             self._pending[target].append(RZGate(gate.params[0]))
             self._cx(control, target)
@@ -97,7 +97,7 @@ class Replay:
 
     def _gate_then_swap(self, gate: DAGOpNode) -> None:
         """Each of these gates ends in a CX, which cancels the first of a SWAP's three."""
-        control, target = self._sites(gate)
+        control, target = self._operands(gate)
         if gate.name == "rzz":
             self._cx(control, target)
             self._pending[target].append(RZGate(gate.params[0]))
@@ -106,6 +106,13 @@ class Replay:
         self._two_cx(target, control)
         if gate.name == "cz":
             self._pending[control].append(HGate())
+
+    def _operands(self, gate: DAGOpNode) -> list[int]:
+        """Control and target. Where either will do, the target is one whose pending H cancels its own."""
+        sites = self._sites(gate)
+        if gate.name == "rzz":
+            sites.sort(key=lambda site: sum(each.name == "h" for each in self._pending[site]) % 2)
+        return sites
 
     def _vertex(self, step: int, middle_label: int, order: int) -> None:
         gate: DAGOpNode = self._prepare(step)

@@ -38,7 +38,7 @@ RING = 24
 MOVE_BITS, PARENT_BITS = 14, 17
 NO_BAR = np.iinfo(np.int64).max
 
-# These were chosen on heavy-hex and square lattices, where the optimum is flat.
+# These weights were chosen on heavy-hex and square lattices, where the optimum is flat.
 # The weight of a hop for each of the next gates: the first few steer, and a light tail breaks their ties.
 _RANKS = np.arange(28)
 _WEIGHTS = UNIT * (0.9 * np.exp(-_RANKS / 4.5) + 0.18 * (1 - _RANKS / len(_RANKS)))
