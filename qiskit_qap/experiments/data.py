@@ -65,7 +65,7 @@ class Dataset:
         return Dataset(training, test, self.training_truth, self.test_truth)
 
 
-class Source(Protocol):
+class DataSource(Protocol):
     """A recipe for data. Its ``repr`` names everything on which the data depend, apart from the seed."""
 
     def __hash__(self) -> int: ...

@@ -10,7 +10,7 @@ from itertools import product
 from pathlib import Path
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
-from qiskit_qap.experiments.data import Dataset, Source
+from qiskit_qap.experiments.data import Dataset, DataSource
 from qiskit_qap.experiments.provenance import code_fingerprint
 from qiskit_qap.experiments.store import Measurement, Store
 from qiskit_qap.experiments.table import Experiment, Report
@@ -84,11 +84,11 @@ def _complete(
     experiment: Experiment, store: Store, seeds: Sequence[int], callback: Callable[[str], None] | None
 ) -> Report:
     @lru_cache(maxsize=1)
-    def dataset(source: Source, seed: int) -> Dataset:
+    def dataset(source: DataSource, seed: int) -> Dataset:
         return source.make(seed)
 
     @lru_cache(maxsize=4)
-    def trial(source: Source, seed: int, tests: int | None) -> Trial:
+    def trial(source: DataSource, seed: int, tests: int | None) -> Trial:
         data = dataset(source, seed).with_first_tests(tests)
         return Trial(data, seed, f"{source!r} by {code_fingerprint(source)}", models)
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from statistics import fmean, stdev
 from typing import Any, Literal
 
-from qiskit_qap.experiments.data import Source
+from qiskit_qap.experiments.data import DataSource
 from qiskit_qap.experiments.store import Measurement
 from qiskit_qap.experiments.trial import Method
 
@@ -25,7 +25,7 @@ class DataColumn:
     """
 
     label: str
-    source: Source
+    source: DataSource
     axis: str | None = None
     level: float | None = None
 

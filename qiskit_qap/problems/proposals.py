@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_qap.problems.qap import QAP
 from qiskit_qap.support import Seed
-
-if TYPE_CHECKING:
-    from qiskit_qap.problems import QAP
 
 
 @dataclass(frozen=True)
