@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,16 +41,8 @@ class Route(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def plan_route(
-    steps: tuple[RoutingStep, ...],
-    device: Device,
-    fixed: tuple[int, ...],
-    zeroed: bool,
-    level: int,
-    seed: int,
-) -> Route:
-    """The best route found. The circuit's first qubits start on the physical qubits in ``fixed``."""
-    question = steps, device, fixed, zeroed, level, seed
+def plan_route(*question: Any) -> Route:
+    """The result of :func:`_search` for these arguments, from memory or from the disk if it is there."""
     return Route(*remembered(question, lambda: _search(*question)))
 
 
@@ -62,6 +54,7 @@ def _search(
     level: int,
     seed: int,
 ) -> Route:
+    """The best route found. The circuit's first qubits start on the physical qubits in ``fixed``."""
     rng = np.random.default_rng(seed)
     active = sorted({qubit for step in steps if step.cost for qubit in step.qubits})
     anchors = [fixed[qubit] for qubit in active if qubit < len(fixed)]
