@@ -1,6 +1,6 @@
-"""QuAnt's accuracy beside its baselines: the default preset, or the poster's tables with the published one.
+"""QuAnt's accuracy beside its baselines: the default matchers, or the poster's tables with the published one.
 
-    python benchmarks/quant_accuracy.py default VISION_FOLDER WORK_FOLDER    # 54 trainings
+    python benchmarks/quant_accuracy.py default VISION_FOLDER WORK_FOLDER    # 36 trainings
     python benchmarks/quant_accuracy.py poster VISION_FOLDER WORK_FOLDER     # 27 trainings for each seed
 
 VISION_FOLDER holds shapes2d/ShapesJSON.zip, modelnet/*.off and willow/quant_willow_test4.npz. Each finished
@@ -45,17 +45,15 @@ def default_experiments(vision: Path) -> Iterator[Experiment]:
     yield Experiment("randgraph-5", partial(matching_data, k=5, noise=0))
     yield Experiment("randgraph-4-noisy", partial(matching_data, k=4, noise=0.2))
     yield Experiment("willow", partial(matching_data, vision / WILLOW))
-    shapes, meshes = partial(registration_data, vision / SHAPES), partial(rotation_data, vision / MESHES)
-    yield Experiment("2d", shapes, second_test=("1% jitter", partial(shapes, noise=0.01)))
-    yield Experiment("3d", meshes, second_test=("10% wrong", partial(meshes, wrong=0.1)))
 
 
 def poster_experiments(vision: Path) -> Iterator[Experiment]:
     def narrow_angles(seed: int) -> TaskData:
         """A sixth of the binned range, at which a constant guess is as good as on the poster's data."""
-        narrow = Rotation3D(np.divide(Rotation3D().limits, 6))
+        poster = Rotation3D(published=True)
+        narrow = Rotation3D(np.divide(poster.limits, 6))
         data = rotation_data(vision / MESHES, task=narrow, published=True, seed=seed)
-        return dataclasses.replace(data, task=Rotation3D())
+        return dataclasses.replace(data, task=poster)
 
     shapes = functools.partial(registration_data, vision / SHAPES, published=True)
     yield Experiment("willow", functools.partial(matching_data, vision / WILLOW, published=True))

@@ -3,10 +3,10 @@
     python benchmarks/quant_solvers.py speed                       # exhaustive search against dimod
     python benchmarks/quant_solvers.py batch                       # 141 QUBOs on the mock QPU
     python benchmarks/quant_solvers.py training                    # a short training through each solver
-    python benchmarks/quant_solvers.py rotation VISION_FOLDER WORK_FOLDER
+    python benchmarks/quant_solvers.py rotation WORK_FOLDER        # the 3D model on each solver
     python benchmarks/quant_solvers.py transfer WORK_FOLDER        # the matcher on other kinds of QAP
 
-WORK_FOLDER holds the models that quant_accuracy.py left there.
+WORK_FOLDER holds the models that quant_accuracy.py and quant_rotations.py left there.
 """
 
 from __future__ import annotations
@@ -22,7 +22,6 @@ import numpy as np
 
 from qiskit_qap.problems import all_objectives, random_problems, stack
 from qiskit_qap.quant import (
-    Examples,
     GraphMatching,
     QuAnt,
     as_solver,
@@ -33,7 +32,6 @@ from qiskit_qap.quant import (
 )
 from qiskit_qap.quant.annealing import Annealer, mock_qpu, to_bqm
 from qiskit_qap.quant.arrays import energies
-from qiskit_qap.quant.datasets import rotation_data
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -120,14 +118,13 @@ def training() -> Rows:
         )
 
 
-def rotation(vision: Path, work: Path) -> Rows:
-    """The three default 3D models, each on 500 of its test pairs, with 100 reads."""
+def rotation(work: Path) -> Rows:
+    """The three default 3D models, each on 100 new boxes, with 20 reads."""
     yield "Solver", "Error (degrees)", "Answers equal to the exact ones"
-    solvers, errors, equal = [as_solver(sampler) for sampler in SAMPLERS], [], []
+    solvers, errors, equal = [as_solver(sampler, reads=20) for sampler in SAMPLERS], [], []
     for seed in SEEDS:
-        model = load(work / f"default-3d-seed{seed}-5x78-qubo.safetensors")
-        whole = rotation_data(vision / "modelnet", count=1, seed=seed).test
-        test = Examples(whole.instances[:500], whole.answers[:500])
+        model = load(work / f"rotation-3d-seed{seed}-qubo.safetensors")
+        test = model.task.generate(100, seed=100 + seed)
         answers = [model.predict(test.instances, sampler=each, check=False, seed=seed) for each in solvers]
         errors.append([model.task.score(each, test.answers) for each in answers])
         equal.append([(each == answers[0]).all(axis=1).mean() for each in answers])

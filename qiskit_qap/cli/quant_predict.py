@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -31,6 +32,7 @@ from qiskit_qap.cli.quant_options import (
     make_solver,
     print_report,
 )
+from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
     from qiskit_qap.problems import QAP
@@ -48,6 +50,9 @@ _FILES_HELP = (
 def run(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from quant train.")],
     files: Annotated[list[Path], typer.Argument(metavar="FILE [FILE]", help=_FILES_HELP)],
+    answers: Annotated[
+        int, typer.Option(min=1, max=64, help="List up to so many distinct answers, the lowest state first.")
+    ] = 1,
     distances: DistancesOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
@@ -66,7 +71,6 @@ def run(
     """Answer your own files with a trained network, beside the classical method."""
     from qiskit_qap.problems import read_problem
     from qiskit_qap.quant import GraphMatching, load, read_points, read_willow
-    from qiskit_qap.quant.model import prediction_batches
 
     check_plot(plot, model_file, *files, distances, force=force)
     model = load(model_file, sampler=make_solver(sampler, reads, topology, seed))
@@ -84,8 +88,8 @@ def run(
 
     if labelled:
         examples = read_willow(files[0])
-        check_qpu_budget(sampler, model.qpu_calls(prediction_batches(len(examples))), max_qpu_calls)
-        fields, rows, draw = _rate_matchings(model, examples, seed)
+        check_qpu_budget(sampler, model.qpu_calls([len(examples)]), max_qpu_calls)
+        fields, rows, draw = _rate_matchings(model, examples, answers, seed)
     elif len(files) == 1:
         problem = read_problem(
             files[0],
@@ -96,15 +100,16 @@ def run(
             encoding=encoding,
             negative=negative,
         )
-        fields, rows, draw = _match(model, problem, max_qpu_calls, seed)
+        fields, rows, draw = _match(model, problem, answers, max_qpu_calls, seed)
     else:
         source, target = (
             read_points(file, decimal=decimal, columns=columns, encoding=encoding) for file in files
         )
         if matcher:
-            fields, rows, draw = _match_points(model, source, target, max_qpu_calls, seed)
+            fields, rows, draw = _match_points(model, source, target, answers, max_qpu_calls, seed)
         else:
-            fields, rows, draw = _align(model, (source, target), seed)
+            check_qpu_budget(sampler, model.qpu_calls([1], answers=answers), max_qpu_calls)
+            fields, rows, draw = _align(model, (source, target), answers, seed)
     if as_json:
         print_json({"task": model.task.name, **fields, **model.solver.usage})
     else:
@@ -120,29 +125,46 @@ def _is_labelled(file: Path) -> bool:
         return False
 
 
-def _align(model: QuAnt, pair: tuple[Any, Any], seed: int) -> Report:
+def _align(model: QuAnt, pair: tuple[Any, Any], count: int, seed: int) -> Report:
     import numpy as np
     from scipy.spatial.transform import Rotation
 
-    answer = model.predict([pair], seed=seed)[0]
+    answer, *others = found = _distinct(model.predict([pair], answers=count, seed=seed)[0])
     classical = np.asarray(model.task.classical([pair]))[0]
     if answer.ndim:
         matrix = Rotation.from_euler("xyz", answer, degrees=True).as_matrix()
         fields, label = {"angles_degrees": answer, "matrix": matrix}, "Angles about x, y, z"
     else:
         fields, label = {"angle_degrees": answer}, "Angle, anticlockwise"
-    named = ((label, answer), (CLASSICAL_METHODS[model.task.name], classical))
+    if count > 1:
+        fields["answers"] = found
+    named = (
+        (label, answer),
+        *(("Or", other) for other in others),
+        (CLASSICAL_METHODS[model.task.name], classical),
+    )
     rows = [
         (name, ", ".join(f"{a:.2f}" for a in np.atleast_1d(angles)) + " degrees") for name, angles in named
     ]
     return {**fields, "classical": classical}, rows, lambda plots: plots.plot_qubo(model.qubos([pair])[0])
 
 
-def _match(model: QuAnt, problem: QAP, max_qpu_calls: int, seed: int) -> Report:
+def _distinct(answers: Any) -> list[Any]:
+    """Without the repeats of the first answer that stand in for missing ones."""
+    return [answers[0], *(answer for answer in answers[1:] if (answer != answers[0]).any())]
+
+
+def _match(model: QuAnt, problem: QAP, count: int, max_qpu_calls: int, seed: int) -> Report:
     from qiskit_qap.problems import TSP
     from qiskit_qap.problems.files.text import format_number
     from qiskit_qap.solvers import solve
 
+    if count > 1:
+        if problem.size != model.sizes[-1]:
+            raise ValueError(
+                f"--answers needs a problem of the model's size {model.sizes[-1]}, not {problem.size}."
+            )
+        return _list_matchings(model, problem, count, seed)
     small = problem.size in model.sizes
     parts = None
     if not small and model.traits.paid:
@@ -158,17 +180,44 @@ def _match(model: QuAnt, problem: QAP, max_qpu_calls: int, seed: int) -> Report:
     return fields, rows, lambda plots: plots.plot_solution(problem, result.assignment)
 
 
-def _match_points(model: QuAnt, source: Any, target: Any, max_qpu_calls: int, seed: int) -> Report:
+def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report:
+    from qiskit_qap.problems import brute_force
+    from qiskit_qap.problems.files.text import format_number
+
+    found = _distinct(model.predict([problem], answers=count, seed=seed)[0])
+    answers: list[dict[str, Any]] = [
+        {"assignment": problem.trim(each), "objective": problem.objective(each)} for each in found
+    ]
+    answers = [answer for answer in answers if math.isfinite(answer["objective"])]
+    if not answers:
+        raise RunError("Each of the model's answers uses a forbidden entry.")
+    classical = brute_force(problem)[1][0]
+    rows = [
+        (
+            "Assignment",
+            f"{' '.join(map(str, each['assignment']))}, objective {format_number(each['objective'])}",
+        )
+        for each in answers
+    ]
+    fields = {**answers[0], "answers": answers, "method": model.name, "classical": classical}
+    rows.append(("Brute force", format_number(classical)))
+    return fields, rows, lambda plots: plots.plot_solution(problem, fields["assignment"])
+
+
+def _match_points(
+    model: QuAnt, source: Any, target: Any, count: int, max_qpu_calls: int, seed: int
+) -> Report:
     from qiskit_qap.quant.tasks.matching import keypoint_problem
 
-    fields, rows, _ = _match(model, keypoint_problem(source, target), max_qpu_calls, seed)
+    fields, rows, _ = _match(model, keypoint_problem(source, target), count, max_qpu_calls, seed)
     return fields, rows, lambda plots: plots.plot_matching(source, target, fields["assignment"])
 
 
-def _rate_matchings(model: QuAnt, examples: Examples, seed: int) -> Report:
+def _rate_matchings(model: QuAnt, examples: Examples, count: int, seed: int) -> Report:
     import numpy as np
 
-    assignments = model.predict(examples.instances, seed=seed)
+    found = model.predict(examples.instances, answers=count, seed=seed)
+    assignments = found[:, 0]
     accuracy, classical = (
         model.task.score(np.asarray(answers), examples.answers)
         for answers in (assignments, model.task.classical(examples.instances))
@@ -181,4 +230,7 @@ def _rate_matchings(model: QuAnt, examples: Examples, seed: int) -> Report:
         ("Brute force", f"{classical:.1%}"),
     ]
     fields = {"assignments": assignments, "accuracy": accuracy, "classical": classical}
+    if count > 1:
+        fields["answers"] = found
+        rows.append((f"Among {count} answers", f"{model.task.rate(found, examples, several=True):.1%}"))
     return fields, rows, lambda plots: plots.plot_qubo(model.qubos([examples.instances[0]])[0])

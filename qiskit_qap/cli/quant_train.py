@@ -27,14 +27,19 @@ if TYPE_CHECKING:
     from qiskit_qap.quant import QuAnt
     from qiskit_qap.quant.datasets import TaskData
     from qiskit_qap.support import Floats
+    from qiskit_qap.training.checkpoint import Checkpoint
 
 _DATA, _NETWORK, _TRAINING = "Data", "Network", "Training"
-_TASK_OF_OPTION = {
-    "k": "graph-matching",
-    "angles": "registration-2d",
-    "limits": "rotation-3d",
-    "wrong": "rotation-3d",
+_TASKS_OF_OPTION = {
+    "k": ["graph-matching"],
+    "symmetric": ["graph-matching", "registration-2d"],
+    "angles": ["registration-2d"],
+    "resample": ["registration-2d"],
+    "limits": ["rotation-3d"],
+    "wrong": ["rotation-3d"],
+    "one-stage": ["registration-2d", "rotation-3d"],
 }
+_SHARE_OF_SYMMETRIC_OUTLINES = 0.5
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -56,15 +61,23 @@ def run(
     encoding: EncodingOption = "utf-8",
     k: Annotated[int | None, _option(_DATA, "The nodes of a graph (default 4).", "--k", "-k")] = None,
     noise: Annotated[
-        float | None, _option(_DATA, "Gaussian noise: by default 0.2 on random graphs, and none on points.")
+        float | None,
+        _option(_DATA, "Gaussian noise: by default 0.2 on graphs, 0.05 on symmetric ones, and else none."),
     ] = None,
+    symmetric: Annotated[
+        bool,
+        _option(_DATA, "Graphs with two right matchings, or half of the outlines symmetric.", "--symmetric"),
+    ] = False,
+    resample: Annotated[
+        bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample")
+    ] = False,
     wrong: Annotated[float | None, _option(_DATA, "The share of wrong 3D correspondences.")] = None,
     angles: Annotated[
-        tuple[float, float] | None, _option(_DATA, "The 2D range (default 0 60).", metavar="LOW HIGH")
+        tuple[float, float] | None, _option(_DATA, "The 2D range (default -180 180).", metavar="LOW HIGH")
     ] = None,
     limits: Annotated[
         tuple[float, float, float] | None,
-        _option(_DATA, "The 3D angles' reach either way (default 20 10 20).", metavar="X Y Z"),
+        _option(_DATA, "The 3D angles' reach either way (default: any rotation).", metavar="X Y Z"),
     ] = None,
     instances: Annotated[int | None, _option(_DATA, "The size of the training set.", min=1)] = None,
     preset: Annotated[
@@ -74,6 +87,10 @@ def run(
         Literal["qubo", "diag", "pure"],
         _option(_NETWORK, "The baseline diag has no couplings, and pure has no QUBO."),
     ] = "qubo",
+    one_stage: Annotated[
+        bool,
+        _option(_NETWORK, "One QUBO for a rotation, by default on the poster's narrow range.", "--one-stage"),
+    ] = False,
     layers: Annotated[int, _option(_NETWORK, "The linear layers.", min=1)] = 5,
     width: Annotated[int, _option(_NETWORK, "Their width.", min=1, max=4096)] = 78,
     mask: Annotated[
@@ -84,6 +101,9 @@ def run(
     epochs: Annotated[int | None, _option(_TRAINING, "Passes over the examples instead.", min=1)] = None,
     batch_size: Annotated[int | None, _option(_TRAINING, "Examples in a batch.", min=1)] = None,
     learning_rate: Annotated[float | None, _option(_TRAINING, "Adam's rate.")] = None,
+    validation: Annotated[
+        float, _option(_TRAINING, "A share of the examples to hold out, which picks the best weights.", min=0)
+    ] = 0,
     sampler: SamplerOption = "exact",
     reads: ReadsOption = 16,
     topology: TopologyOption = None,
@@ -97,14 +117,23 @@ def run(
     checkpoint = claim_training_output(context, out, "QuAnt model", [data], force=force)
     check_plot(plot, data, out=out, force=force)
     from qiskit_qap.quant import QuAnt, train
-    from qiskit_qap.quant.model import prediction_batches
-    from qiskit_qap.quant.training import read_checkpoint
+    from qiskit_qap.quant.training import hold_out, qubos_ahead, read_checkpoint
 
     solver = make_solver(sampler, reads, topology, seed)
-    specific = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
+    saved = read_checkpoint(checkpoint)
+    specific: dict[str, Any] = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
+    specific |= {"symmetric": symmetric or None, "resample": resample or None, "one-stage": one_stage or None}
     reading = {"decimal": decimal, "columns": columns, "encoding": encoding}
     dataset = _dataset(
-        task, data, specific, noise, count=instances, published=preset == "published", seed=seed, **reading
+        task,
+        data,
+        specific,
+        noise,
+        saved,
+        count=instances,
+        published=preset == "published",
+        seed=seed,
+        **reading,
     )
     network: dict[str, Any] = {"variant": variant, "layers": layers, "width": width, "mask": mask}
     model = QuAnt(dataset.task, preset=preset, **network, sampler=solver, seed=seed)
@@ -114,16 +143,19 @@ def run(
         "batch_size": batch_size,
         "learning_rate": learning_rate,
     }
-    total, size = model.task.recipe.override(**schedule).schedule(len(dataset.training))
-    saved = read_checkpoint(checkpoint)
-    done = min(len(saved.losses), total) if saved else 0
-    if calls := model.qpu_calls([size] * (total - done) + prediction_batches(len(dataset.test))):
+    examples, held_out = hold_out(dataset.training, validation)
+    total, size = model.task.recipe.override(**schedule).schedule(len(examples))
+    answers = 2 if symmetric and task == "graph-matching" else 1
+    qubos = qubos_ahead(model, total, size, held_out, saved) + model.qubo_counts(len(dataset.test), answers)
+    if calls := model.calls_for(solver, qubos):
         check_qpu_budget(sampler, calls, max_qpu_calls)
         stderr.print(f"This run will make {calls:,} QPU calls in all, for training and the test.")
 
-    losses = train(model, dataset.training, **schedule, checkpoint=checkpoint, progress=True, seed=seed)
+    losses = train(
+        model, examples, validation=held_out or 0, **schedule, checkpoint=checkpoint, progress=True, seed=seed
+    )
     model.save(out)
-    figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, seed)}
+    figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, answers, seed)}
     # Only now, so that a sampler that fails in the test costs no training.
     checkpoint.unlink(missing_ok=True)
     if as_json:
@@ -134,23 +166,48 @@ def run(
 
 
 def _dataset(
-    task: str, data: Path | None, specific: dict[str, Any], noise: float | None, **shared: Any
+    task: str,
+    data: Path | None,
+    specific: dict[str, Any],
+    noise: float | None,
+    saved: Checkpoint | None,
+    **shared: Any,
 ) -> TaskData:
     from qiskit_qap.quant import Registration2D, Rotation3D, datasets
 
     for option, value in specific.items():
-        if value is not None and _TASK_OF_OPTION[option] != task:
-            raise ValueError(f"--{option} is for --task {_TASK_OF_OPTION[option]} only.")
+        if value is not None and task not in _TASKS_OF_OPTION[option]:
+            raise ValueError(f"--{option} is for --task {' or '.join(_TASKS_OF_OPTION[option])} only.")
+    symmetric = bool(specific["symmetric"])
     if task == "graph-matching":
-        return datasets.matching_data(data, k=specific["k"], noise=noise, **shared)
-    if task == "registration-2d":
-        plane = Registration2D(*specific["angles"] or ())
-        return datasets.registration_data(data, task=plane, noise=noise or 0, **shared)
-    space = Rotation3D(specific["limits"]) if specific["limits"] else Rotation3D()
-    return datasets.rotation_data(data, task=space, wrong=specific["wrong"] or 0, noise=noise or 0, **shared)
+        return datasets.matching_data(data, k=specific["k"], noise=noise, symmetric=symmetric, **shared)
+    # A run that began with one stage goes on with one. Its weights show it by the size of their input.
+    inputs = len(saved.weights.get("centre", ())) if saved else 0
+    kind = Registration2D if task == "registration-2d" else Rotation3D
+    staged = not specific["one-stage"] and inputs != kind(staged=False).input_size
+    shared["noise"] = noise or 0
+    if task == "rotation-3d":
+        space = Rotation3D(specific["limits"], staged=staged)
+        return datasets.rotation_data(data, task=space, wrong=specific["wrong"] or 0, **shared)
+    plane = Registration2D(*specific["angles"] or (), staged=staged)
+    share, resample = symmetric * _SHARE_OF_SYMMETRIC_OUTLINES, bool(specific["resample"])
+    return datasets.registration_data(data, task=plane, symmetric=share, resample=resample, **shared)
 
 
-def _rate(model: QuAnt, dataset: TaskData, losses: Floats, seed: int) -> dict[str, Any]:
+def _rate(model: QuAnt, dataset: TaskData, losses: Floats, answers: int, seed: int) -> dict[str, Any]:
+    from qiskit_qap.quant import GraphMatching
+
+    task, test = model.task, dataset.test
+    extras: dict[str, Any] = {}
+    found = model.predict(test.instances, answers=answers, check=False, seed=seed)
+    baselines = dataset.baselines()
+    if answers > 1 and isinstance(task, GraphMatching):
+        extras["both_answers"] = task.rate(found, test, several=True)
+        baselines["classical_both_answers"] = task.rate(
+            task.best_matchings(test.instances, 2), test, several=True
+        )
+    if model.validations:
+        extras["validations"] = model.validations
     window = max(1, len(losses) // 20)
     return {
         "data": dataset.source,
@@ -159,14 +216,15 @@ def _rate(model: QuAnt, dataset: TaskData, losses: Floats, seed: int) -> dict[st
         "steps": len(losses),
         "initial_loss": losses[:window].mean(),
         "final_loss": losses[-window:].mean(),
-        model.task.metric: model.evaluate(dataset.test, seed=seed),
-        "baselines": dataset.baselines(),
+        task.metric: task.rate(found[:, 0], test),
+        **extras,
+        "baselines": baselines,
     }
 
 
 def _rows(figures: dict[str, Any], metric: str) -> list[tuple[str, str]]:
     label, form = ("Accuracy", "{:.1%}") if metric == "accuracy" else ("Error", "{:.2f} degrees")
-    return [
+    rows = [
         ("Model", figures["out"]),
         ("Data", figures["data"]),
         (
@@ -177,3 +235,7 @@ def _rows(figures: dict[str, Any], metric: str) -> list[tuple[str, str]]:
         ("Constant guess", form.format(figures["baselines"]["constant"])),
         (CLASSICAL_METHODS[figures["task"]], form.format(figures["baselines"]["classical"])),
     ]
+    if "both_answers" in figures:
+        classical = figures["baselines"]["classical_both_answers"]
+        rows.append(("Both answers", f"{figures['both_answers']:.1%}, and by brute force {classical:.1%}"))
+    return rows

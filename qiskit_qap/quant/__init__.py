@@ -4,9 +4,11 @@ The Ocean side, which is imported only when a sampler is used, is :mod:`qiskit_q
 """
 
 from qiskit_qap.problems import read_points, read_shapes
+from qiskit_qap.quant.answers import AnswerRefused
 from qiskit_qap.quant.encodings import Bins, BitString, Encoding, Permutation
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.quant.files import read_willow, split_shapes
+from qiskit_qap.quant.layer import QuboLayer
 from qiskit_qap.quant.masks import hardware_mask
 from qiskit_qap.quant.model import QuAnt, as_solver, load
 from qiskit_qap.quant.recipes import Recipe
@@ -15,6 +17,7 @@ from qiskit_qap.quant.tasks import CustomTask, Examples, GraphMatching, Registra
 from qiskit_qap.quant.training import train
 
 __all__ = [
+    "AnswerRefused",
     "Bins",
     "BitString",
     "CustomTask",
@@ -24,6 +27,7 @@ __all__ = [
     "GraphMatching",
     "Permutation",
     "QuAnt",
+    "QuboLayer",
     "Recipe",
     "Registration2D",
     "Rotation3D",

@@ -42,3 +42,13 @@ def energies(qubos: Floats, states: States) -> Floats:
     """``x^T A x`` for ``qubos[batch, bits, bits]`` and ``states[batch, count, bits]``."""
     x = states.astype(np.float64)
     return np.einsum("bki,bki->bk", x @ qubos, x)
+
+
+def repeats(states: States) -> NDArray[np.bool_]:
+    """Which of ``states[batch, count, bits]`` have come earlier in their row."""
+    packed = np.ascontiguousarray(np.packbits(states, axis=2))
+    keys = packed.view(f"S{packed.shape[2]}")[..., 0]
+    rows, order = np.arange(len(keys))[:, None], keys.argsort(axis=1, kind="stable")
+    ranked, repeated = keys[rows, order], np.zeros(keys.shape, dtype=bool)
+    repeated[rows, order[:, 1:]] = ranked[:, 1:] == ranked[:, :-1]
+    return repeated

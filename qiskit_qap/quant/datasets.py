@@ -24,6 +24,8 @@ _WILLOW_TEST_SHARE = 1 / 3
 # The poster's recipes count epochs, so the size of their training set fixes the length of the training.
 _PUBLISHED_GRAPHS = 5640
 _PUBLISHED_PAIRS = 8000
+# Stages draw new angles in each epoch, so they need few pairs.
+_STAGED_PAIRS = 4000
 
 
 @dataclass(frozen=True)
@@ -41,12 +43,13 @@ class TaskData:
 
     def baselines(self) -> dict[str, float]:
         """The task's metric on the test set for a constant guess, and for the classical method if any."""
-        guess = self.task.constant_guess(self.training.answers)
-        answers = {
-            "constant": np.broadcast_to(guess, self.test.answers.shape),
+        answers = self.training.answers
+        guess = self.task.constant_guess(answers[:, 0] if self.training.several else answers)
+        found = {
+            "constant": np.broadcast_to(guess, (len(self.test), *np.shape(guess))),
             "classical": self.task.classical(self.test.instances),
         }
-        return {name: self.task.score(a, self.test.answers) for name, a in answers.items() if a is not None}
+        return {name: self.task.rate(each, self.test) for name, each in found.items() if each is not None}
 
 
 def matching_data(
@@ -54,6 +57,7 @@ def matching_data(
     *,
     k: int | None = None,
     noise: float | None = None,
+    symmetric: bool = False,
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
@@ -64,7 +68,8 @@ def matching_data(
     Args:
         data: The file, or a folder or zip file of keypoints. None means RandGraph.
         k: The number of nodes. The default is the file's, or 4.
-        noise: RandGraph's noise. The default is 0.2.
+        noise: RandGraph's noise. The default is 0.2, or on symmetric graphs 0.05.
+        symmetric: Make random graphs with two right matchings.
         count: The number of training examples to make.
         published: Size the training set for the published preset.
         seed: For the examples. The split of the files is fixed.
@@ -73,15 +78,18 @@ def matching_data(
     rngs = np.random.default_rng(seed).spawn(2)
     if data is not None and noise is not None:
         raise ValueError("Noise is added only to random graphs, not to data from files.")
+    if data is not None and symmetric:
+        raise ValueError("Only random graphs are made symmetric, not data from files.")
     count = _PUBLISHED_GRAPHS if published and count is None else count
     if data is not None and (file := _labelled_file(Path(data))):
         return _willow_data(file, k, count, rngs[0])
-    task = GraphMatching(4 if k is None else k)
+    task = GraphMatching(4 if k is None else k, symmetric=symmetric)
     counts = min(60_000, 20_000_000 // task.k**4) if count is None else count, TEST_EXAMPLES
     if data is None:
-        noise = 0.2 if noise is None else noise
+        noise = task.usual_noise if noise is None else noise
         sets = [task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)]
-        return TaskData(task, sets[0], sets[1], f"random graphs of {task.k} nodes with noise {noise:g}")
+        kind = "symmetric random" if symmetric else "random"
+        return TaskData(task, sets[0], sets[1], f"{kind} graphs of {task.k} nodes with noise {noise:g}")
     images, source = _split(data, None, "keypoint sets", reading)
     training = task.generate_from_keypoints(counts[0], images[0], seed=rngs[0])
     return TaskData(task, training, task.generate_from_keypoints(counts[1], images[1], seed=rngs[1]), source)
@@ -93,17 +101,21 @@ def registration_data(
     task: Registration2D | None = None,
     noise: float = 0.0,
     shuffle: bool = True,
+    symmetric: float = 0.0,
+    resample: bool = False,
     count: int | None = None,
     published: bool = False,
     seed: Seed = None,
     **reading: Any,
 ) -> TaskData:
     """Turned copies of the 2D shapes in ``data``, or of random outlines. See ``Registration2D.generate``."""
-    task, rngs = task or Registration2D(), np.random.default_rng(seed).spawn(2)
+    task, rngs = (task or Registration2D()).for_preset(published), np.random.default_rng(seed).spawn(2)
     shapes, source = ((None, None), "random outlines") if data is None else _split(data, 2, "shapes", reading)
-    counts = (_PUBLISHED_PAIRS if published else 20_000) if count is None else count, TEST_EXAMPLES
+    counts = _pairs(task, 20_000) if count is None else count, TEST_EXAMPLES
     training, test = (
-        task.generate(n, shapes=part, noise=noise, shuffle=shuffle, seed=rng)
+        task.generate(
+            n, shapes=part, noise=noise, shuffle=shuffle, symmetric=symmetric, resample=resample, seed=rng
+        )
         for n, part, rng in zip(counts, shapes, rngs, strict=True)
     )
     return TaskData(task, training, test, source)
@@ -124,14 +136,18 @@ def rotation_data(
 
     The training shapes are stretched and posed at random. The test shapes stay as their files have them.
     """
-    task, rngs = task or Rotation3D(), np.random.default_rng(seed).spawn(2)
+    task, rngs = (task or Rotation3D()).for_preset(published), np.random.default_rng(seed).spawn(2)
     shapes, source = ((None, None), "random boxes") if data is None else _split(data, 3, "shapes", reading)
-    counts = (_PUBLISHED_PAIRS if published else 50_000) if count is None else count, TEST_EXAMPLES
+    counts = _pairs(task, 50_000) if count is None else count, TEST_EXAMPLES
     training, test = (
         task.generate(n, shapes=part, wrong=wrong, noise=noise, vary=vary, seed=rng)
         for n, part, vary, rng in zip(counts, shapes, (True, False), rngs, strict=True)
     )
     return TaskData(task, training, test, source)
+
+
+def _pairs(task: Registration2D | Rotation3D, unstaged: int) -> int:
+    return _STAGED_PAIRS if task.staged else _PUBLISHED_PAIRS if task.published else unstaged
 
 
 def _labelled_file(path: Path) -> Path | None:

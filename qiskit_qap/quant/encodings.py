@@ -53,7 +53,7 @@ class BitString(Encoding):
         return self.length
 
     def encode(self, answers: ArrayLike) -> States:
-        rows = _as_answers(answers, (self.length,))
+        rows = as_answers(answers, (self.length,))
         if not np.isin(rows, (0, 1)).all():
             raise ValueError("The answers must consist of zeros and ones.")
         return rows.astype(np.uint8)
@@ -89,7 +89,7 @@ class Permutation(Encoding):
         return (self.size - 1).bit_length()
 
     def encode(self, answers: ArrayLike) -> States:
-        places = _as_answers(answers, (self.size,))
+        places = as_answers(answers, (self.size,))
         if not self._valid(places).all():
             raise ValueError(f"Each answer must be a permutation of 0 to {self.size - 1}.")
         return to_digits(places.astype(np.int64), self.field).reshape(len(places), self.bits)
@@ -150,7 +150,7 @@ class Bins(Encoding):
         return self.width
 
     def encode(self, answers: ArrayLike) -> States:
-        values = _as_answers(answers, np.shape(self.low))
+        values = as_answers(answers, np.shape(self.low))
         if (values < self.low).any() or (values > self.high).any():
             raise ValueError(f"The answers must lie between {self.low} and {self.high}.")
         index = np.minimum((values - self.low) // self._step, 2**self.width - 1).astype(np.int64)
@@ -167,8 +167,12 @@ class Bins(Encoding):
         return np.subtract(self.high, self.low) / 2**self.width
 
 
-def _as_answers(answers: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def as_answers(answers: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """``answers`` as a batch of finite arrays of this shape."""
     array = as_finite("The answers", answers)
     if array.ndim == 0 or array.shape[1:] != shape:
-        raise ValueError(f"Expected a batch of answers, each of shape {shape}, not the shape {array.shape}.")
+        hint = " Sets of answers need Examples(..., several=True)." if array.ndim == len(shape) + 2 else ""
+        raise ValueError(
+            f"Expected a batch of answers, each of shape {shape}, not the shape {array.shape}.{hint}"
+        )
     return array

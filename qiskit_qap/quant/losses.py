@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qiskit_qap.quant.arrays import States, energies, to_digits
+from qiskit_qap.quant.arrays import States, energies, repeats, to_digits
 
 
 def energy(qubos: Tensor, states: States) -> Tensor:
@@ -67,6 +67,28 @@ def margin_loss(qubos: Tensor, truth: States, found: States, sharpness: float) -
     rival = found[np.arange(len(found)), wrong.argmax(axis=1)]
     penalties = torch.nn.functional.softplus(sharpness * _gap(qubos, truth, rival))
     return (penalties[:, 0] * torch.from_numpy(wrong.any(axis=1))).mean()
+
+
+def set_loss(qubos: Tensor, truths: States, found: States, sharpness: float) -> Tensor:
+    """A cross-entropy that makes all right states, and no others, the lowest.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        truths: The right states ``[batch, answer, bits]``. A repeated state counts once.
+        found: A solver's lowest states ``[batch, count, bits]``.
+        sharpness: The inverse temperature.
+
+    Returns:
+        The mean, over the right states, of minus the logarithm of their share in a softmax over the right
+        states, the found ones, and those one flip from a right one.
+    """
+    batch, answers, bits = truths.shape
+    flipped = (truths[:, :, None] ^ np.eye(bits, dtype=np.uint8)).reshape(batch, -1, bits)
+    states = np.concatenate([truths, found, flipped], axis=1)
+    repeated = torch.from_numpy(repeats(states))
+    shares = (-sharpness * energy(qubos, states)).masked_fill(repeated, -torch.inf).log_softmax(dim=1)
+    counted = ~repeated[:, :answers]
+    return -(shares[:, :answers].where(counted, 0).sum(dim=1) / counted.sum(dim=1)).mean()
 
 
 def pure_loss(outputs: Tensor, truth: States, sharpness: float | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qiskit_qap.quant.arrays import Mask
 from qiskit_qap.support import check_count
@@ -30,3 +31,13 @@ def hardware_mask(name: str, bits: int, *, field: int = 1) -> Mask:
     from qiskit_qap.quant.annealing.lattices import native_couplings  # Ocean takes a second to import.
 
     return diagonal | native_couplings(name, bits)
+
+
+def as_mask(mask: str | ArrayLike, bits: int, field: int = 1) -> Mask:
+    """The mask of that name, or a user's matrix made symmetric and with its diagonal set."""
+    if isinstance(mask, str):
+        return hardware_mask(mask, bits, field=field)
+    allowed = np.asarray(mask, dtype=bool)
+    if allowed.shape != (bits, bits):
+        raise ValueError(f"The mask must have the shape ({bits}, {bits}), not {allowed.shape}.")
+    return allowed | allowed.T | np.eye(bits, dtype=bool)

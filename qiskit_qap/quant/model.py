@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
 
 from qiskit_qap.problems import QAP, Proposals, Traits, stack
-from qiskit_qap.quant.arrays import Mask, States, energies
-from qiskit_qap.quant.encodings import Encoding
-from qiskit_qap.quant.masks import hardware_mask
+from qiskit_qap.quant.answers import checked_answers, lowest_answers, ranks
+from qiskit_qap.quant.masks import as_mask
 from qiskit_qap.quant.solver import DEFAULT_READS, ExhaustiveSearch, Solver
 from qiskit_qap.quant.storage import MODEL, FilePath, describe, read_tensors, rebuild_task, write_tensors
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
@@ -32,7 +31,6 @@ PRESETS = ("default", "published")
 VARIANTS = ("qubo", "diag", "pure")
 
 _PREDICTION_BATCH = 1024
-_DECODED_STATES = 16
 
 
 class MLP(nn.Module):
@@ -68,6 +66,8 @@ class QuAnt(nn.Module):
             themselves and needs no solver.
         layers: The linear layers. The poster uses 3 and 5.
         width: Their width. The poster uses 32 and 78.
+        backbone: A torch module to use instead of the MLP. It maps the standardised inputs
+            ``[batch, task.input_size]`` to B, as ``bits * bits`` numbers each, or for Pure ``bits``.
         mask: A name that :func:`hardware_mask` knows, or a boolean matrix. The default is the recipe's.
         sampler: What minimises the QUBOs, unless a call names another: see :func:`as_solver`.
         seed: For the first weights.
@@ -91,6 +91,7 @@ class QuAnt(nn.Module):
         variant: str = "qubo",
         layers: int = 5,
         width: int = 78,
+        backbone: nn.Module | None = None,
         mask: str | ArrayLike | None = None,
         sampler: SamplerLike = "exact",
         seed: Seed = None,
@@ -100,17 +101,24 @@ class QuAnt(nn.Module):
             raise ValueError(f"task must be a Task, such as GraphMatching(4), not {task!r}.")
         self.preset, self.variant = _choice("preset", preset, PRESETS), _choice("variant", variant, VARIANTS)
         self.layers, self.width = check_count("layers", layers), check_count("width", width)
-        self.task = dataclasses.replace(task, published=preset == "published")
+        self.task = task.for_preset(preset == "published")
         self.solver = as_solver(sampler)
         bits, inputs = self.task.encoding.bits, self.task.input_size
-        allowed = _as_mask(self.task.recipe.mask if mask is None else mask, self.task.encoding)
+        allowed = as_mask(self.task.recipe.mask if mask is None else mask, bits, self.task.encoding.field)
         self.register_buffer("mask", torch.from_numpy(allowed if variant == "qubo" else np.eye(bits) > 0))
         self.register_buffer("centre", torch.zeros(inputs))
         self.register_buffer("spread", torch.ones(inputs))
         self.register_buffer("steps", torch.tensor(0))
+        self.backbone, self._written = backbone, bits if variant == "pure" else bits**2
+        #: The steps at which the last training was validated, with the task's metric at each.
+        self.validations: list[tuple[int, float]] = []
+        if backbone is not None:
+            if not isinstance(backbone, nn.Module):
+                raise ValueError(f"backbone must be a torch module, not {backbone!r}.")
+            return
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
-            self.mlp = MLP(inputs, bits if variant == "pure" else bits**2, layers=layers, width=width)
+            self.mlp = MLP(inputs, self._written, layers=layers, width=width)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From ``task.inputs(...)`` to QUBOs ``[batch, bits, bits]``, or for Pure to signed bits."""
@@ -118,7 +126,14 @@ class QuAnt(nn.Module):
 
     def with_layer_outputs(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """What :meth:`forward` returns, and the output of every layer for the MLP loss."""
-        *hidden, last = self.mlp((inputs - self.centre) / self.spread)
+        standard = (inputs - self.centre) / self.spread
+        *hidden, last = self.mlp(standard) if self.backbone is None else [self.backbone(standard)]
+        if last.shape[:1] != inputs.shape[:1] or last[0].numel() != self._written:
+            raise ValueError(
+                f"The backbone must give {self._written} numbers for each of {len(inputs)} instances, "
+                f"not the shape {tuple(last.shape)}."
+            )
+        last = last.reshape(len(last), -1)
         if self.variant != "pure":
             last = last.view(-1, *self.mask.shape)
             last = self.mask * (last + last.mT)
@@ -126,7 +141,7 @@ class QuAnt(nn.Module):
         return output, [*hidden, output]
 
     def qubos(self, instances: Instances) -> Floats:
-        """The matrix A of each instance."""
+        """The matrix A of each instance. With stages, it is that of the first."""
         if self.variant == "pure":
             raise ValueError("The variant pure writes no QUBO. It outputs the bits themselves.")
         return self._outputs(self.task.inputs(instances))
@@ -137,50 +152,103 @@ class QuAnt(nn.Module):
 
         return to_bqm(self.qubos([instance])[0])
 
+    def sample(
+        self, instances: Instances, *, sampler: SamplerLike | None = None, seed: Seed = None
+    ) -> list[dimod.SampleSet]:
+        """What the sampler reads from each of :meth:`qubos`.
+
+        Args:
+            instances: A batch of what the task takes.
+            sampler: What samples the QUBOs, instead of the model's own. QPU calls are announced first.
+            seed: For a sampler that takes one.
+
+        Returns:
+            For each instance a ``SampleSet`` over the QUBO's bits, with its energies, each read's count and
+            the sampler's ``info``. Exhaustive search gives the 16 lowest states once each.
+
+        Raises:
+            SamplerError: If the sampler fails.
+        """
+        solver, qubos = self.solver_for(sampler), self.qubos(instances)
+        self.announce(solver, [len(qubos)], "Sampling")
+        return solver.sample(qubos, mask=self.mask.numpy(), seed=seed)
+
     def predict(
         self,
         instances: Instances,
         *,
+        answers: int | None = None,
         sampler: SamplerLike | None = None,
         check: bool = True,
         seed: Seed = None,
     ) -> NDArray:
-        """A valid answer for each instance.
+        """A valid answer for each instance, or several.
 
-        The solver's lowest states are projected onto valid codes, and the one with the lowest energy wins.
-        The published preset projects only the lowest state.
+        The solver's lowest states are projected onto valid codes, which are ranked by their energy. For one
+        answer, the published preset projects only the lowest state.
 
         Args:
             instances: A batch of what the task takes.
+            answers: How many distinct answers to give for each instance, the lowest first. The first stands
+                in for any that were not found or that fail the check.
             sampler: What minimises the QUBOs, instead of the model's own. QPU calls are announced first.
-            check: Refuse an instance whose answer clearly lies outside the encoding's range.
+            check: Refuse an instance whose points the answer does not align, or that lies outside the range.
             seed: For a sampler that takes one.
-        """
-        solver, rng = self.solver_for(sampler), np.random.default_rng(seed)
-        inputs = self.task.inputs(instances)
-        for index in range(len(inputs) if check else 0):
-            self.task.check_answerable(instances[index])
-        self.announce(solver, prediction_batches(len(inputs)), "Prediction")
-        batches = np.split(inputs, range(_PREDICTION_BATCH, len(inputs), _PREDICTION_BATCH))
-        return np.concatenate([self._answers(self._outputs(batch), solver, rng) for batch in batches])
 
-    def evaluate(self, examples: Examples, *, sampler: SamplerLike | None = None, seed: Seed = None) -> float:
-        """The task's metric on ``examples``: an accuracy as a fraction, or a mean error."""
-        predicted = self.predict(examples.instances, sampler=sampler, check=False, seed=seed)
-        if predicted.shape != examples.answers.shape:
-            raise ValueError(
-                f"Expected answers of the shape {predicted.shape}, not {examples.answers.shape}."
-            )
-        return self.task.score(predicted, examples.answers)
+        Returns:
+            ``[instance, ...]``, or with ``answers`` ``[instance, answer, ...]``.
+
+        Raises:
+            AnswerRefused: If the check fails for any instance. It holds the other answers.
+            SamplerError: If the sampler fails.
+        """
+        solver, count = self.solver_for(sampler), 1 if answers is None else check_count("answers", answers)
+        prepared, columns = self.task.prepare(instances), 0 if answers is None else np.arange(count)
+
+        def find(rows: list[int]) -> NDArray:
+            self.announce(solver, self.qubo_counts(len(rows), count), "Prediction")
+            return self.answer(prepared[rows], count, solver, seed)
+
+        if check:
+            return checked_answers(self.task, instances, find, columns)
+        return ranks(find(list(range(len(prepared)))), columns)
+
+    def evaluate(
+        self,
+        examples: Examples,
+        *,
+        answers: int | None = None,
+        sampler: SamplerLike | None = None,
+        seed: Seed = None,
+    ) -> float:
+        """The task's metric on all ``examples``, unchecked: an accuracy as a fraction, or a mean error.
+
+        Where several answers are right, any of them will do. With ``answers``, all must be among so many.
+        """
+        found = self.predict(examples.instances, answers=answers, sampler=sampler, check=False, seed=seed)
+        return self.task.rate(found, examples, several=answers is not None)
+
+    def answer(self, prepared: NDArray, count: int, solver: Solver, seed: Seed) -> NDArray:
+        """The unchecked and unannounced answers ``[row, answer, ...]`` to the rows of ``task.prepare``."""
+        lowest = partial(self._lowest, solver, np.random.default_rng(seed))
+        batches = np.split(prepared, range(_PREDICTION_BATCH, len(prepared), _PREDICTION_BATCH))
+        return np.concatenate([self.task.answer(batch, lowest, count) for batch in batches])
 
     def save(self, path: FilePath) -> None:
         """Write the model as a safetensors file, which :func:`load` reads. The sampler is not stored."""
-        write_tensors(path, self.settings, self.state_dict())
+        # A backbone's tensors may be views, or shared between layers.
+        tensors = {
+            name: each.clone(memory_format=torch.contiguous_format)
+            for name, each in self.state_dict().items()
+        }
+        write_tensors(path, self.settings, tensors)
 
     @property
     def settings(self) -> dict[str, Any]:
         """All that defines the model, apart from its tensors."""
         settings = {name: getattr(self, name) for name in ("preset", "variant", "layers", "width")}
+        if self.backbone is not None:
+            settings["backbone"] = describe(self.backbone)
         return {**settings, "task": describe(self.task)}
 
     @property
@@ -211,13 +279,27 @@ class QuAnt(nn.Module):
         """The solver for ``sampler``, or without one the model's own."""
         return self.solver if sampler is None else as_solver(sampler)
 
-    def qpu_calls(self, batches: Iterable[int], *, sampler: SamplerLike | None = None) -> int:
-        """How many calls to a QPU, real or mock, batches of these sizes take."""
-        return 0 if self.variant == "pure" else self.solver_for(sampler).qpu_calls(self.mask.numpy(), batches)
+    def qpu_calls(
+        self, batches: Iterable[int], *, answers: int = 1, sampler: SamplerLike | None = None
+    ) -> int:
+        """How many calls to a QPU, real or mock, it takes to predict batches of these sizes."""
+        counts = [count for size in batches for count in self.qubo_counts(size, answers)]
+        return self.calls_for(self.solver_for(sampler), counts)
 
-    def announce(self, solver: Solver, batches: Iterable[int], activity: str) -> None:
+    def qubo_counts(self, instances: int, answers: int = 1) -> list[int]:
+        """The sizes of the batches of QUBOs that a prediction solves."""
+        sizes = (
+            min(_PREDICTION_BATCH, instances - start) for start in range(0, instances, _PREDICTION_BATCH)
+        )
+        return [count for size in sizes for count in self.task.qubo_counts(size, answers)]
+
+    def calls_for(self, solver: Solver, qubo_counts: Iterable[int]) -> int:
+        """How many QPU calls batches of so many of this model's QUBOs take."""
+        return 0 if self.variant == "pure" else solver.qpu_calls(self.mask.numpy(), qubo_counts)
+
+    def announce(self, solver: Solver, qubo_counts: Iterable[int], activity: str) -> None:
         """State on standard error how many QPU calls lie ahead, if any."""
-        if calls := self.qpu_calls(batches, sampler=solver):
+        if calls := self.calls_for(solver, qubo_counts):
             noun = "call" if calls == 1 else "calls"
             print(f"{activity} will make {calls:,} QPU {noun} ({solver.name}).", file=sys.stderr)
 
@@ -228,27 +310,40 @@ class QuAnt(nn.Module):
         return self.task
 
     def _outputs(self, inputs: Inputs) -> Floats:
-        with torch.no_grad():
-            return self(torch.from_numpy(inputs).to(self.centre.dtype)).double().numpy()
+        training = self.training
+        try:
+            with torch.no_grad():
+                return self.eval()(torch.from_numpy(inputs).to(self.centre.dtype)).double().numpy()
+        finally:
+            self.train(training)
 
-    def _answers(self, outputs: Floats, solver: Solver, rng: np.random.Generator) -> NDArray:
-        encoding = self.task.encoding
+    def _lowest(self, solver: Solver, rng: np.random.Generator, inputs: Inputs, count: int) -> NDArray:
+        encoding, outputs = self.task.encoding, self._outputs(inputs)
         if self.variant == "pure":
-            return encoding.decode((outputs > 0).astype(np.uint8))
-        count = 1 if self.task.published else _DECODED_STATES
-        states: States = solver.solve(outputs, count=count, mask=self.mask.numpy(), seed=rng)
-        answers = encoding.decode(states.reshape(-1, encoding.bits))
-        best = energies(outputs, encoding.encode(answers).reshape(states.shape)).argmin(axis=1)
-        return np.asarray(answers)[np.arange(len(states)) * count + best]
+            return np.asarray(encoding.decode((outputs > 0).astype(np.uint8)))[:, None].repeat(count, axis=1)
+        return lowest_answers(self.task, outputs, count, solver, self.mask.numpy(), rng)
 
 
-def load(path: FilePath, *, task: Task | None = None, sampler: SamplerLike = "exact") -> QuAnt:
+def load(
+    path: FilePath,
+    *,
+    task: Task | None = None,
+    backbone: nn.Module | None = None,
+    sampler: SamplerLike = "exact",
+) -> QuAnt:
     """Read a model that ``QuAnt.save`` wrote.
 
     Args:
         path: The file.
         task: Needed only if the task has code of the user's own, since a file holds no code.
+        backbone: Likewise a module of the form that the model was made with. It gets the stored weights.
         sampler: What minimises the model's QUBOs: see :func:`as_solver`.
+
+    Returns:
+        The model.
+
+    Raises:
+        ValueError: If the file is damaged or newer, or ``task`` or ``backbone`` is missing or another.
     """
     settings, tensors = read_tensors(path, MODEL)
     stored = settings.pop("task")
@@ -256,10 +351,20 @@ def load(path: FilePath, *, task: Task | None = None, sampler: SamplerLike = "ex
     mismatch = f"{path} was trained for another task than {task}."
     if task.encoding.bits != len(tensors["mask"]):
         raise ValueError(mismatch)
-    model = QuAnt(task, **settings, mask=tensors["mask"].numpy(), sampler=sampler, seed=0)
+    if bool(settings.pop("backbone", None)) != (backbone is not None):
+        wanted = (
+            "has its author's own backbone. Use load(path, backbone=...)"
+            if backbone is None
+            else "has no backbone"
+        )
+        raise ValueError(f"{path} {wanted}.")
+    model = QuAnt(task, **settings, backbone=backbone, mask=tensors["mask"].numpy(), sampler=sampler, seed=0)
     if describe(model.task) != stored or model.centre.shape != tensors["centre"].shape:
         raise ValueError(mismatch)
-    model.load_state_dict(tensors)
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise ValueError(f"{path} was trained with another backbone. {error}") from error
     return model
 
 
@@ -278,22 +383,7 @@ def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
     return wrap_sampler(sampler, reads)
 
 
-def prediction_batches(instances: int) -> list[int]:
-    """The sizes of the batches in which :meth:`QuAnt.predict` solves this many instances."""
-    return [min(_PREDICTION_BATCH, instances - start) for start in range(0, instances, _PREDICTION_BATCH)]
-
-
 def _choice(name: str, value: str, choices: Sequence[str]) -> str:
     if value not in choices:
         raise ValueError(f"Unknown {name} {value!r}. Choose from {', '.join(choices)}.")
     return value
-
-
-def _as_mask(mask: str | ArrayLike, encoding: Encoding) -> Mask:
-    bits = encoding.bits
-    if isinstance(mask, str):
-        return hardware_mask(mask, bits, field=encoding.field)
-    allowed = np.asarray(mask, dtype=bool)
-    if allowed.shape != (bits, bits):
-        raise ValueError(f"The mask must have the shape ({bits}, {bits}), not {allowed.shape}.")
-    return allowed | allowed.T | np.eye(bits, dtype=bool)

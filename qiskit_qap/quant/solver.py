@@ -4,16 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.quant.arrays import Mask, States, energies
+from qiskit_qap.quant.arrays import Mask, States, as_qubos, energies, repeats
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.support import Floats, RunError, Seed
 
+if TYPE_CHECKING:
+    import dimod
+
 DEFAULT_READS = 100
+#: How many low states are looked at for one answer.
+LOW_STATES = 16
 
 
 class SamplerError(RunError):
@@ -42,6 +47,17 @@ class Solver(ABC):
             seed: For a sampler that takes one.
         """
 
+    def sample(
+        self, qubos: ArrayLike, *, mask: Mask | None = None, seed: Seed = None
+    ) -> list[dimod.SampleSet]:
+        """A ``SampleSet`` over the bits of each QUBO: a sampler's reads, or else the 16 lowest states once.
+
+        The arguments are those of :meth:`solve`.
+        """
+        matrices = as_qubos(qubos)
+        states = self.solve(matrices, count=LOW_STATES, mask=mask, seed=seed)
+        return list(map(as_sample_set, matrices, (np.unique(each, axis=0) for each in states)))
+
     def qpu_calls(self, mask: Mask, batches: Iterable[int]) -> int:
         """How many calls to a QPU, real or mock, batches of these sizes take."""
         return 0
@@ -67,12 +83,17 @@ class ExhaustiveSearch(Solver):
 def lowest_distinct(qubos: Floats, reads: States, count: int) -> States:
     """What :meth:`Solver.solve` returns, from ``reads[batch, read, bits]`` in any order."""
     rows = np.arange(len(reads))[:, None]
-    packed = np.ascontiguousarray(np.packbits(reads, axis=2))
-    reads = reads[rows, packed.view(f"S{packed.shape[2]}")[..., 0].argsort(axis=1)]
-    values = energies(qubos, reads)
-    values[:, 1:][(reads[:, 1:] == reads[:, :-1]).all(axis=2)] = np.inf
+    values = np.where(repeats(reads), np.inf, energies(qubos, reads))
     order = values.argsort(axis=1, kind="stable")[:, :count]
     return _padded(reads[rows, np.where(np.isinf(values[rows, order]), order[:, :1], order)], count)
+
+
+def as_sample_set(qubo: Floats, reads: States, **details: Any) -> dimod.SampleSet:
+    """``reads[read, bits]`` with their energies. ``details`` are further arguments of ``from_samples``."""
+    import dimod  # Ocean takes a second to import.
+
+    values = energies(qubo[None], reads[None])[0]
+    return dimod.SampleSet.from_samples(reads.astype(np.int8), dimod.BINARY, values, **details)
 
 
 def _padded(states: States, count: int) -> States:

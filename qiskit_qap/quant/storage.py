@@ -21,7 +21,9 @@ from qiskit_qap.support import check_format, write_atomically
 FilePath = str | os.PathLike[str]
 
 MODEL, CHECKPOINT = "quant-model", "quant-checkpoint"
-_VERSION = 1
+_VERSIONS = {MODEL: 2, CHECKPOINT: 1}
+# Switches that version 1 lacks. They are written only when on, so a run keeps its checkpoint's identity.
+_SWITCHES = ("staged", "symmetric")
 
 _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitString, Permutation)
 
@@ -29,7 +31,7 @@ _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitStr
 def write_tensors(path: FilePath, settings: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:
     """Store ``tensors`` and ``settings`` atomically, as a model file."""
     text = json.dumps(settings)
-    header = {"format": f"qiskit-qap/{MODEL}", "version": str(_VERSION)}
+    header = {"format": f"qiskit-qap/{MODEL}", "version": str(_VERSIONS[MODEL])}
     metadata = {**header, "settings": text, "sha256": checksum(text, tensors)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
 
@@ -42,7 +44,7 @@ def read_tensors(path: FilePath, kind: str) -> tuple[dict[str, Any], dict[str, T
             metadata = file.metadata() or {}
             version = metadata.get("version", "")
             header = {**metadata, "version": int(version) if version.isdecimal() else None}
-            check_format(path, header, kind, _VERSION)
+            check_format(path, header, kind, _VERSIONS[kind])
             tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged or is not a qiskit-qap {kind} file: {error}") from error
@@ -55,6 +57,7 @@ def describe(value: Any) -> Any:
     """A task or an encoding as JSON. A user's own code cannot be stored, so it leaves only a marker."""
     if type(value) in _STORABLE:
         fields = {field.name: describe(getattr(value, field.name)) for field in dataclasses.fields(value)}
+        fields = {name: each for name, each in fields.items() if each or name not in _SWITCHES}
         return {"type": type(value).__name__, **fields}
     if isinstance(value, tuple):
         return list(value)
@@ -70,7 +73,9 @@ def rebuild_task(path: FilePath, description: Any) -> Task:
             return value
         if value["type"] not in types:
             raise ValueError(f"The task of {path} uses its author's own code. Use load(path, task=...).")
-        return types[value["type"]](**{key: rebuild(each) for key, each in value.items() if key != "type"})
+        kind = types[value["type"]]
+        off = {field.name: False for field in dataclasses.fields(kind) if field.name in _SWITCHES}
+        return kind(**off | {key: rebuild(each) for key, each in value.items() if key != "type"})
 
     return rebuild(description)
 

@@ -20,9 +20,9 @@ def small_and_offline(monkeypatch):
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    for task in (GraphMatching(4), Registration2D(), Rotation3D()):
+    for task in (GraphMatching(4), Registration2D(0, 60), Rotation3D()):
         model = QuAnt(task, seed=0)
-        train(model, task.generate(1500, seed=0), steps=400, batch_size=64, seed=0)
+        train(model, task.generate(1000, seed=0), steps=400, batch_size=64, seed=0)
         model.save(folder / task.name)
     return folder
 
@@ -63,6 +63,33 @@ def test_the_point_tasks_train_on_a_folder_and_report_degrees(cli, tmp_path, tas
     figures = json.loads(cli(*command, "--json").out)
     assert figures["data"].startswith("3 training and 1 test")
     assert f"{figures['error_degrees']:.2f} degrees" in cli(*command).out
+
+
+def test_symmetric_graphs_report_and_list_both_answers(cli, tmp_path):
+    options = "--symmetric", "--instances", 3000, "--steps", 400, "--validation", 0.02, "--json"
+    figures = json.loads(cli(*train_command("graph-matching", tmp_path / "m", *options)).out)
+    assert figures["data"] == "symmetric random graphs of 4 nodes with noise 0.05"
+    assert min(figures["both_answers"], figures["baselines"]["classical_both_answers"]) > 0.8
+    assert len(figures["validations"]) == 10
+    example = GraphMatching(4, symmetric=True).generate(1, noise=0, seed=0)
+    np.save(tmp_path / "K.npy", example.instances.K[0])
+    run = cli(
+        "quant", "predict", tmp_path / "m", tmp_path / "K.npy", "--sense", "min", "--answers", 2, "--json"
+    )
+    listed = sorted((each["assignment"], each["objective"]) for each in json.loads(run.out)["answers"])
+    assert listed == [(answer, 0) for answer in sorted(example.answers[0].tolist())]
+
+
+@pytest.mark.parametrize("task", ["registration-2d", "rotation-3d"])
+def test_a_run_that_began_with_one_stage_goes_on_with_one(cli, tmp_path, monkeypatch, task):
+    with monkeypatch.context() as patch:
+        patch.setattr(QuAnt, "save", lambda *_: (_ for _ in ()).throw(OSError("disk full")))
+        assert cli(*train_command(task, tmp_path / "m", *QUICK, "--one-stage")).code
+    assert "Resumed" in cli(*train_command(task, tmp_path / "m", *QUICK)).err
+    assert load(tmp_path / "m").task in (
+        Registration2D(0, 60, staged=False),
+        Rotation3D((20, 10, 20), staged=False),
+    )
 
 
 def test_the_mock_qpu_is_labelled_and_its_calls_are_stated_first(cli, tmp_path):
@@ -110,6 +137,9 @@ def test_the_same_command_resumes_after_a_qpu_failure(cli, tmp_path, qpu, monkey
     ("task", "options", "cause"),
     [
         ("rotation-3d", ["--k", 5], "--k is for --task graph-matching"),
+        ("rotation-3d", ["--symmetric"], "graph-matching or registration-2d only"),
+        ("graph-matching", ["--symmetric", "--preset", "published"], "learns one answer"),
+        ("graph-matching", ["--validation", 1], "between 0 and 1"),
         ("rotation-3d", ["--data", "absent"], "No such file"),
         ("rotation-3d", ["--data", "broken.off"], "truncated"),
         ("rotation-3d", ["--data", "flat.txt"], "no 3D shapes"),

@@ -94,9 +94,9 @@ def test_each_tile_fills_the_hardware_ranges_and_keeps_its_qubos_energies():
     for qubo, tile in zip(qubos, annealer.layout(mask).tiles, strict=False):
         part = chip.bqm.copy()
         part.remove_variables_from(set(part.variables) - {qubit for chain in tile for qubit in chain})
-        assert max(
-            *np.abs([*part.quadratic.values()]), *np.abs([*part.linear.values()]) / 4
-        ) == pytest.approx(1)
+        bit = {qubit: index for index, chain in enumerate(tile) for qubit in chain}
+        loads = [abs(value) / (2 if bit[p] == bit[q] else 1) for (p, q), value in part.quadratic.items()]
+        assert max(*loads, *np.abs([*part.linear.values()]) / 4) == pytest.approx(1)
         embedded = [
             part.energy({q: 2 * x[i] - 1 for i, chain in enumerate(tile) for q in chain}) for x in states
         ]

@@ -27,6 +27,8 @@ def rewrite(path, **changes):
         (GraphMatching(5), {"mask": "pegasus"}),
         (GraphMatching(4), {"preset": "published", "layers": 3}),
         (Registration2D(np.int64(-30), 30), {"variant": "pure"}),
+        (GraphMatching(3, symmetric=True), {}),
+        (Rotation3D(staged=False), {}),
         (Rotation3D([5, 6, 7]), {"variant": "diag", "width": 32}),
     ],
 )
@@ -37,7 +39,9 @@ def test_a_model_comes_back_with_the_same_task_and_answers(tmp_path, task, optio
     loaded = load_model(tmp_path / "model")
     assert loaded.task == model.task
     assert all(map(torch.equal, loaded.state_dict().values(), model.state_dict().values()))
-    np.testing.assert_array_equal(loaded.predict(examples.instances), model.predict(examples.instances))
+    np.testing.assert_array_equal(
+        *(each.predict(examples.instances, check=False) for each in (loaded, model))
+    )
 
 
 def test_a_custom_task_is_stored_unless_it_holds_code(tmp_path):
@@ -64,7 +68,7 @@ def test_a_custom_task_is_stored_unless_it_holds_code(tmp_path):
             "not a qiskit-qap quant-model",
         ),
         (lambda path: rewrite(path, format="qiskit-qap/quant-checkpoint"), "not a qiskit-qap quant-model"),
-        (lambda path: rewrite(path, version="2"), "version 2.*Upgrade"),
+        (lambda path: rewrite(path, version="3"), "version 3.*Upgrade"),
         (lambda path: rewrite(path, version="one"), "no format version"),
         (lambda path: rewrite(path, settings="{}"), "checksum"),
     ],

@@ -59,8 +59,9 @@ def test_the_2d_input_ignores_order_position_scale_pose_and_a_repeated_point():
     closed = np.vstack([source, source[:1]])
     inputs = task.inputs([(source, turned(source, 25)), (turned(closed, 70), 9 * turned(target, 70) + 4)])
     np.testing.assert_allclose(inputs[0], inputs[1], atol=1e-5)
-    phases = np.angle(inputs[0].view(np.complex64), deg=True)
-    np.testing.assert_allclose(phases, 25 * np.arange(1, 7), atol=1e-3)
+    np.testing.assert_allclose(
+        np.angle(inputs[0, :7] + 1j * inputs[0, 13:20], deg=True), 25 * np.arange(1, 8), atol=1e-3
+    )
 
 
 def test_2d_examples_are_shuffled_and_turned_by_their_answer():
@@ -72,8 +73,8 @@ def test_2d_examples_are_shuffled_and_turned_by_their_answer():
 
 def test_icp_and_the_error_in_two_dimensions():
     task, source = Registration2D(), CLOUD[:, :2]
-    assert task.classical([(source, turned(source, 36)[::-1])]) == pytest.approx([36])
-    assert task.score(np.array([1.0, 10.0]), np.array([359.0, 14.0])) == 3
+    assert task.classical([(source, turned(source, 36)[::-1])]) == pytest.approx([36], abs=0.01)
+    assert task.score(np.array([1.0, 10.0]), np.array([359.0, 14.0])) == pytest.approx(3)
 
 
 def test_3d_examples_follow_scipys_convention_and_svd_recovers_them():
@@ -93,7 +94,7 @@ def test_the_share_of_wrong_correspondences_is_exact():
 
 
 def test_an_angle_outside_the_range_is_refused_unless_symmetry_brings_it_back():
-    task, source = Registration2D(), CLOUD[:, :2]
+    task, source = Registration2D(0, 60), CLOUD[:, :2]
     for angle in (0, 3, 59.9):
         task.check_answerable((source, turned(source, angle) + 0.05 * CLOUD[::-1, 1:]))
     for angle in (-15, 100):
@@ -110,6 +111,8 @@ def test_an_angle_outside_the_range_is_refused_unless_symmetry_brings_it_back():
     [
         ((CLOUD, Rotation.from_euler("y", 40, degrees=True).apply(CLOUD)), r"about \[0, 40, 0\]"),
         ((CLOUD, CLOUD[::-1]), "row by row"),
+        ((CLOUD, CLOUD * [1, 1, -1]), "mirror image"),
+        ((CLOUD * [1, 0.01, 0.01], CLOUD * [1, 0.01, 0.01] + 0.02 * CLOUD[::-1]), "only to about"),
         ((CLOUD, CLOUD[:10]), "60 and 10 points"),
         ((CLOUD * [1, 0, 0],) * 2, "one line"),
         ((CLOUD, np.empty((0, 3))), "target is empty"),
@@ -121,7 +124,7 @@ def test_an_angle_outside_the_range_is_refused_unless_symmetry_brings_it_back():
 )
 def test_clouds_without_an_answer_are_refused(pair, cause):
     with pytest.raises(ValueError, match=cause):
-        Rotation3D().check_answerable(pair)
+        Rotation3D((20, 10, 20)).check_answerable(pair)
 
 
 @pytest.mark.parametrize(

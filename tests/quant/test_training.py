@@ -46,8 +46,10 @@ class Flaky(dimod.RandomSampler):
         return super().sample(bqm, **parameters)
 
 
-@pytest.mark.parametrize(("task", "limit"), [(Registration2D(), 1.0), (Rotation3D(), 4.0)])
-def test_the_point_tasks_learn_far_beyond_a_constant_guess(task, limit):
+@pytest.mark.parametrize(
+    ("task", "limit"), [(Registration2D(staged=False), 1), (Rotation3D(staged=False), 4)]
+)
+def test_one_stage_learns_far_beyond_a_constant_guess(task, limit):
     model, test = QuAnt(task, seed=0), task.generate(100, seed=1)
     train(model, task.generate(2000, seed=0), steps=500, batch_size=64, seed=0)
     assert (

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import dimod
 import numpy as np
-from numpy.typing import ArrayLike
+from dwave.system import ParallelEmbeddingComposite
 
+from qiskit_qap.quant.annealing.hardware import find_chip, has_chip, nested
 from qiskit_qap.quant.annealing.layout import Layout
-from qiskit_qap.quant.annealing.samplers import SamplerSolver
-from qiskit_qap.quant.annealing.tiling import find_tiles
-from qiskit_qap.quant.arrays import Mask, States, as_qubos
-from qiskit_qap.quant.solver import DEFAULT_READS, lowest_distinct
-from qiskit_qap.support import Floats, Seed, check_count
+from qiskit_qap.quant.annealing.samplers import CallReads, SamplerSolver
+from qiskit_qap.quant.annealing.tiling import find_tiles, given_tiles
+from qiskit_qap.quant.arrays import Mask
+from qiskit_qap.quant.solver import DEFAULT_READS
+from qiskit_qap.support import Floats
 
 
 class Annealer(SamplerSolver):
@@ -25,14 +27,15 @@ class Annealer(SamplerSolver):
     are read by majority vote.
 
     Args:
-        sampler: A structured sampler, such as ``DWaveSampler()`` or :func:`mock_qpu`.
+        sampler: A structured sampler, such as ``DWaveSampler()`` or :func:`mock_qpu`, bare or inside Ocean's
+            composites. A ``ParallelEmbeddingComposite`` supplies the tiles.
         reads: The anneals in each call.
         chain_strength: As a multiple of the root of a bit's summed squared couplings, averaged over the QUBO.
         parameters: Further arguments of the sampler's ``sample`` method, such as ``annealing_time``.
         name: What reports call it. The default is the chip's name.
 
     Attributes:
-        calls: How often the sampler has been called.
+        calls: How many problems the sampler has been sent. Each spin-reversal transform is one.
         chains: How many chains of two or more qubits have been read, counting each read.
         broken_chains: How many of them disagreed within themselves.
     """
@@ -46,13 +49,17 @@ class Annealer(SamplerSolver):
         parameters: Mapping[str, Any] | None = None,
         name: str | None = None,
     ) -> None:
-        if not isinstance(sampler, dimod.Structured):
+        self._embeddings = None
+        if isinstance(sampler, ParallelEmbeddingComposite):
+            # Its own sample_multiple would drop the QUBOs beyond its tiles, and scale all tiles alike.
+            self._embeddings, sampler = sampler.embeddings, sampler.child
+        if not has_chip(sampler):
             raise ValueError(f"{type(sampler).__name__} has no hardware graph. Use it without Annealer.")
         if not 0 < chain_strength < math.inf:
             raise ValueError(f"chain_strength must be a positive number, not {chain_strength!r}.")
-        name = name or sampler.properties.get("chip_id")
+        name = name or (nested(sampler)[-1].properties or {}).get("chip_id")
         super().__init__(sampler, reads=reads, parameters=parameters, name=name)
-        self._structure, self.chain_strength = sampler, chain_strength
+        self._chip, self.chain_strength = find_chip(sampler), chain_strength
         self.chains = self.broken_chains = 0
         self._layouts: dict[bytes, Layout] = {}
 
@@ -60,35 +67,37 @@ class Annealer(SamplerSolver):
         """Where QUBOs with these couplings go. Its ``tiles`` list each bit's qubits."""
         mask = mask | mask.T | np.eye(len(mask), dtype=bool)
         if (key := mask.tobytes()) not in self._layouts:
-            chip = self._structure.to_networkx_graph()
-            self._layouts[key] = Layout(find_tiles(mask, chip), mask, chip)
+            graph, given = self._chip.graph, self._embeddings
+            tiles = find_tiles(mask, graph) if given is None else given_tiles(given, mask, graph)
+            self._layouts[key] = Layout(tiles, mask, self._chip)
         return self._layouts[key]
 
     def qpu_calls(self, mask: Mask, batches: Iterable[int]) -> int:
         tiles = len(self.layout(mask).tiles)
-        return sum(math.ceil(size / tiles) for size in batches)
+        return sum(
+            times * self._submissions(mask, min(tiles, size - start))
+            for size, times in Counter(batches).items()
+            for start in range(0, size, tiles)
+        )
 
     @property
     def usage(self) -> dict[str, Any]:
         counts = {"qpu_calls": self.calls, "chains": self.chains, "broken_chains": self.broken_chains}
         return super().usage | counts
 
-    def solve(
-        self, qubos: ArrayLike, *, count: int = 1, mask: Mask | None = None, seed: Seed = None
-    ) -> States:
-        matrices, rng = as_qubos(qubos), np.random.default_rng(seed)
-        check_count("count", count)
-        layout = self.layout(_covering_mask(matrices, mask))
-        groups = np.split(matrices, range(len(layout.tiles), len(matrices), len(layout.tiles)))
-        return np.concatenate([lowest_distinct(g, self._anneal(g, layout, rng), count) for g in groups])
-
-    def _anneal(self, qubos: Floats, layout: Layout, rng: np.random.Generator) -> States:
-        ranges = (self.sampler.properties.get(key, (-1.0, 1.0)) for key in ("h_range", "j_range"))
-        reads, occurrences = self._sample(layout.embed(qubos, self.chain_strength, *ranges), rng)
-        states, broken = layout.unembed(reads, len(qubos))
-        self.chains += int(layout.chains[: len(qubos)].sum() * occurrences.sum())
-        self.broken_chains += int(broken @ occurrences)
-        return states
+    def _calls(self, qubos: Floats, mask: Mask | None, rng: np.random.Generator) -> Iterator[CallReads]:
+        mask = _covering_mask(qubos, mask)
+        layout = self.layout(mask)
+        # The values already fill the ranges, and some solvers open the extended one only without rescaling.
+        unscaled = {"auto_scale": False} if self._chip.faithful else {}
+        for group in np.split(qubos, range(len(layout.tiles), len(qubos), len(layout.tiles))):
+            reads = self._sample(layout.embed(group, self.chain_strength), rng, **unscaled)
+            states, broken = layout.unembed(reads, len(group))
+            occurrences, chains = self.sampleset.record.num_occurrences, layout.chains[: len(group)]
+            self.calls += self._submissions(mask, len(group))
+            self.chains += int(chains.sum() * occurrences.sum())
+            self.broken_chains += int(broken.sum(axis=0) @ occurrences)
+            yield CallReads(group, states, {"chain_break_fraction": broken / len(mask)})
 
 
 def _covering_mask(qubos: Floats, mask: Mask | None) -> Mask:

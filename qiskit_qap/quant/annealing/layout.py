@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import dimod
-import networkx as nx
 import numpy as np
+from scipy.sparse import csr_array
 
+from qiskit_qap.quant.annealing.hardware import Chip
 from qiskit_qap.quant.annealing.tiling import Tile
 from qiskit_qap.quant.arrays import Mask, States
 from qiskit_qap.support import Floats
 
-Range = tuple[float, float]
+# Keeps a sum of couplings within its limit, in whichever order the solver adds them.
+_ROUNDING = 1 + 1e-9
 
 
 def to_ising(qubos: Floats) -> tuple[Floats, Floats]:
@@ -30,8 +32,8 @@ class Layout:
         chains: How many bits of each tile take more than one qubit.
     """
 
-    def __init__(self, tiles: Sequence[Tile], mask: Mask, chip: nx.Graph) -> None:
-        self.tiles, self._bits = tiles, len(mask)
+    def __init__(self, tiles: Sequence[Tile], mask: Mask, chip: Chip) -> None:
+        self.tiles, self._bits, self._chip = tiles, len(mask), chip
         self._labels: list[Any] = [qubit for tile in tiles for chain in tile for qubit in chain]
         self._lengths = np.array([len(chain) for tile in tiles for chain in tile])
         self._starts = np.concatenate([[0], self._lengths.cumsum()])
@@ -39,7 +41,9 @@ class Layout:
         self._tile, self._bit = np.divmod(np.arange(len(self._lengths)).repeat(self._lengths), self._bits)
 
         index = {label: position for position, label in enumerate(self._labels)}
-        pairs = sorted((index[p], index[q]) for p in index for q in chip[p] if index.get(q, -1) > index[p])
+        pairs = sorted(
+            (index[p], index[q]) for p in index for q in chip.graph[p] if index.get(q, -1) > index[p]
+        )
         first, second = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         used = (self._tile[first] == self._tile[second]) & mask[self._bit[first], self._bit[second]]
         self._first, self._second = first[used], second[used]
@@ -47,9 +51,19 @@ class Layout:
         _, term, parallel = np.unique(self._terms, axis=1, return_inverse=True, return_counts=True)
         self._parallel = parallel[term]
 
-    def embed(
-        self, qubos: Floats, chain_strength: float, h_range: Range, j_range: Range
-    ) -> dimod.BinaryQuadraticModel:
+        position = {pair: at for at, pair in enumerate(zip(self._first, self._second, strict=True))}
+        members = [
+            (group, position[pair])
+            for group, (couplers, _) in enumerate(chip.groups)
+            for p, q in couplers
+            if (pair := tuple(sorted((index.get(p, -1), index.get(q, -1))))) in position
+        ]
+        self._members = np.array(members, dtype=np.intp).reshape(-1, 2).T
+        shape = len(chip.groups), len(self._first)
+        self._groups = csr_array((np.ones(len(members)), tuple(self._members)), shape=shape).tocsc()
+        self._group_ranges = np.array([limits for _, limits in chip.groups]).reshape(-1, 2).T
+
+    def embed(self, qubos: Floats, chain_strength: float) -> dimod.BinaryQuadraticModel:
         """One QUBO on each of the first tiles, each scaled on its own to fill the hardware's ranges."""
         h, J = to_ising(qubos)
         qubits = self._starts[len(qubos) * self._bits]
@@ -62,13 +76,19 @@ class Layout:
         couplings = np.where(
             row == column, -chain_strength * pull[owner], J[owner, row, column] / self._parallel[:couplers]
         )
+        h_range = self._chip.h_range
+        j_ranges = np.where(row == column, np.c_[[*self._chip.chain_range]], np.c_[[*self._chip.j_range]])
         load = np.full(len(qubos), np.finfo(float).tiny)
-        np.maximum.at(load, tile, np.maximum(fields / h_range[0], fields / h_range[1]))
-        np.maximum.at(load, owner, np.maximum(couplings / j_range[0], couplings / j_range[1]))
+        np.maximum.at(load, tile, _load(fields, h_range))
+        np.maximum.at(load, owner, _load(couplings, j_ranges))
+        # All couplers of a group meet at one qubit, and so belong to one tile.
+        sums = self._groups[:, :couplers] @ (couplings if self._chip.faithful else np.abs(couplings))
+        group, coupler = self._members[:, self._members[1] < couplers]
+        np.maximum.at(load, owner[coupler], _ROUNDING * _load(sums, self._group_ranges)[group])
         quadratic = (
             self._first[:couplers],
             self._second[:couplers],
-            np.clip(couplings / load[owner], *j_range),
+            np.clip(couplings / load[owner], *j_ranges),
         )
         return dimod.BinaryQuadraticModel.from_numpy_vectors(
             np.clip(fields / load[tile], *h_range),
@@ -79,10 +99,16 @@ class Layout:
         )
 
     def unembed(self, qubit_reads: States, count: int) -> tuple[States, np.ndarray]:
-        """The states ``[tile, read, bit]`` by majority vote, and how many chains broke in each read."""
+        """The states ``[tile, read, bit]`` by majority vote, and how many chains broke, ``[tile, read]``."""
         chains = count * self._bits
         starts, lengths = self._starts[:chains], self._lengths[:chains]
         ones = np.add.reduceat(qubit_reads.astype(np.int32), starts, axis=1)
         votes = np.where(2 * ones == lengths, qubit_reads[:, starts], 2 * ones > lengths).astype(np.uint8)
         states = votes.reshape(len(votes), count, self._bits).transpose(1, 0, 2)
-        return states, ((ones > 0) & (ones < lengths)).sum(axis=1)
+        broken = ((ones > 0) & (ones < lengths)).reshape(len(votes), count, self._bits)
+        return states, broken.sum(axis=2).T
+
+
+def _load(values: Floats, limits: Any) -> Floats:
+    """How many times over each value fills its range."""
+    return np.maximum(values / limits[0], values / limits[1])

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import dimod
 import numpy as np
 from dwave.samplers import SimulatedAnnealingSampler
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse.csgraph import connected_components
 
+from qiskit_qap.quant.annealing.hardware import check_call, nested, submissions
 from qiskit_qap.quant.arrays import Mask, States, as_finite, as_qubos
-from qiskit_qap.quant.solver import DEFAULT_READS, SamplerError, Solver, lowest_distinct
+from qiskit_qap.quant.solver import DEFAULT_READS, SamplerError, Solver, as_sample_set, lowest_distinct
 from qiskit_qap.support import Floats, Seed, check_count
 
 
@@ -34,6 +37,14 @@ def _side_by_side(qubos: Floats) -> dimod.BinaryQuadraticModel:
     return dimod.BinaryQuadraticModel.from_numpy_vectors(linear, quadratic, 0, dimod.BINARY)
 
 
+class CallReads(NamedTuple):
+    """What one call read: ``states[qubo, read, bit]``, and further figures ``[qubo, read]``."""
+
+    qubos: Floats
+    states: States
+    vectors: dict[str, NDArray]
+
+
 class SamplerSolver(Solver):
     """Gives a sampler one QUBO at a time. Simulated annealing gets the whole batch at once.
 
@@ -44,7 +55,8 @@ class SamplerSolver(Solver):
         name: What reports call it. The default is its class name.
 
     Attributes:
-        calls: How often the sampler has been called.
+        calls: How many problems the sampler has been sent. Each spin-reversal transform is one.
+        sampleset: The ``SampleSet`` of the latest call, just as the sampler gave it.
     """
 
     def __init__(
@@ -58,38 +70,53 @@ class SamplerSolver(Solver):
         self.sampler, self.name = sampler, name or type(sampler).__name__
         self.reads, self.parameters = check_count("reads", reads), dict(parameters or {})
         self.calls = 0
+        self.sampleset: Any = None
 
     def solve(
         self, qubos: ArrayLike, *, count: int = 1, mask: Mask | None = None, seed: Seed = None
     ) -> States:
-        matrices, rng = as_qubos(qubos), np.random.default_rng(seed)
-        # Independent QUBOs anneal side by side just as they do alone, for far less overhead.
-        together = len(matrices) if type(self.sampler) is SimulatedAnnealingSampler else 1
-        found = []
-        for start in range(0, len(matrices), together):
-            group = matrices[start : start + together]
-            scaled = group if together == 1 else _unit_scaled(group)
-            reads = self._sample(_side_by_side(scaled), rng)[0]
-            reads = reads.reshape(len(reads), len(group), -1).transpose(1, 0, 2)
-            found.append(lowest_distinct(group, reads, check_count("count", count)))
-        return np.concatenate(found)
+        check_count("count", count)
+        calls = self._calls(as_qubos(qubos), mask, np.random.default_rng(seed))
+        return np.concatenate([lowest_distinct(call.qubos, call.states, count) for call in calls])
+
+    def sample(
+        self, qubos: ArrayLike, *, mask: Mask | None = None, seed: Seed = None
+    ) -> list[dimod.SampleSet]:
+        sets = []
+        for call in self._calls(as_qubos(qubos), mask, np.random.default_rng(seed)):
+            shared = {"num_occurrences": self.sampleset.record.num_occurrences, "info": self.sampleset.info}
+            for index, (qubo, reads) in enumerate(zip(call.qubos, call.states, strict=True)):
+                own = {name: values[index] for name, values in call.vectors.items()}
+                sets.append(as_sample_set(qubo, reads, **shared, **own))
+        return sets
 
     def qpu_calls(self, mask: Mask, batches: Iterable[int]) -> int:
-        sampler: Any = self.sampler
-        while sampler is not None:
-            if (sampler.properties or {}).get("category") in ("qpu", "hybrid"):
-                return sum(batches)
-            sampler = getattr(sampler, "child", None)
+        if any((each.properties or {}).get("category") in ("qpu", "hybrid") for each in nested(self.sampler)):
+            return sum(batches) * self._submissions(mask, 1)
         return 0
 
-    def _sample(self, bqm: dimod.BinaryQuadraticModel, rng: np.random.Generator) -> tuple[States, NDArray]:
-        """The reads as bits in the order of the model's variables, and how often each occurred."""
-        offered = {"num_reads": self.reads, "seed": int(rng.integers(2**31))}
+    def _submissions(self, mask: Mask, qubos: int) -> int:
+        return submissions(self.sampler, self.parameters, qubos * connected_components(mask)[0])
+
+    def _calls(self, qubos: Floats, mask: Mask | None, rng: np.random.Generator) -> Iterator[CallReads]:
+        # Independent QUBOs anneal side by side just as they do alone, for far less overhead.
+        together = len(qubos) if type(self.sampler) is SimulatedAnnealingSampler else 1
+        for start in range(0, len(qubos), together):
+            group = qubos[start : start + together]
+            reads = self._sample(_side_by_side(group if together == 1 else _unit_scaled(group)), rng)
+            self.calls += self._submissions(np.abs(group).sum(axis=0) > 0, 1)
+            yield CallReads(group, reads.reshape(len(reads), len(group), -1).transpose(1, 0, 2), {})
+
+    def _sample(self, bqm: dimod.BinaryQuadraticModel, rng: np.random.Generator, **offered: Any) -> States:
+        """The reads as bits in the order of the variables. ``offered`` go to a sampler that has them."""
+        offered |= {"num_reads": self.reads, "seed": int(rng.integers(2**31))}
         arguments = {key: value for key, value in offered.items() if key in (self.sampler.parameters or {})}
-        self.calls += 1
+        check_call(self.sampler, bqm.num_variables, arguments | self.parameters)
         try:
-            samples = self.sampler.sample(bqm, **arguments | self.parameters)
-            record = samples.record  # A remote sampler's failure shows only when its result is read.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*'auto_scale'")  # Ocean's mock never scales, and says so.
+                self.sampleset = samples = self.sampler.sample(bqm, **arguments | self.parameters)
+                record = samples.record  # A remote sampler's failure shows only when its result is read.
         except Exception as error:
             raise SamplerError(
                 f"The sampler ({self.name}) failed with {type(error).__name__}: {error}"
@@ -98,7 +125,7 @@ class SamplerSolver(Solver):
         if not len(record) or not all(variable in position for variable in bqm.variables):
             raise SamplerError(f"The sampler ({self.name}) returned no complete sample.")
         reads = record.sample[:, [position[variable] for variable in bqm.variables]]
-        return (reads > 0).astype(np.uint8), record.num_occurrences
+        return (reads > 0).astype(np.uint8)
 
 
 def _unit_scaled(qubos: Floats) -> Floats:

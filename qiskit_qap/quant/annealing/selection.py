@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 import dimod
 from dwave.samplers import SimulatedAnnealingSampler
+from dwave.system import ParallelEmbeddingComposite
 
 from qiskit_qap.quant.annealing.annealer import Annealer
+from qiskit_qap.quant.annealing.hardware import has_chip
 from qiskit_qap.quant.annealing.samplers import SamplerSolver
 from qiskit_qap.support import RunError
 
@@ -20,7 +22,8 @@ _SCHEDULE = {"num_sweeps": 64, "beta_range": (0.3, 30.0)}
 def wrap_sampler(sampler: str | dimod.Sampler, reads: int) -> SamplerSolver:
     """The solver for a sampler, or for ``"simulated"``, ``"mock-qpu"`` or ``"qpu"``."""
     if isinstance(sampler, dimod.Sampler):
-        return (Annealer if isinstance(sampler, dimod.Structured) else SamplerSolver)(sampler, reads=reads)
+        tiled = has_chip(sampler) or isinstance(sampler, ParallelEmbeddingComposite)
+        return (Annealer if tiled else SamplerSolver)(sampler, reads=reads)
     if sampler == "simulated":
         annealing = SimulatedAnnealingSampler()
         return SamplerSolver(annealing, reads=reads, parameters=_SCHEDULE, name="simulated annealing")

@@ -7,7 +7,7 @@ missing qubit, a missing coupler or an earlier copy are skipped.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import minorminer
@@ -36,6 +36,18 @@ def find_tiles(mask: Mask, chip: nx.Graph) -> list[Tile]:
         raise ValueError(
             f"A QUBO of {len(source)} bits and {source.number_of_edges()} couplings does not fit on the "
             f"sampler's working qubits. Use fewer bits, a sparser mask or a larger chip."
+        )
+    return tiles
+
+
+def given_tiles(embeddings: Iterable[Mapping[Any, Any]], mask: Mask, chip: nx.Graph) -> list[Tile]:
+    """A user's embeddings, whose variables stand for the bits in sorted order."""
+    source = nx.from_numpy_array(np.triu(mask, 1), edge_attr=None)
+    tiles = [[list(chains[variable]) for variable in sorted(chains)[: len(mask)]] for chains in embeddings]
+    if not all(len(tile) == len(mask) and _is_intact(tile, source, chip) for tile in tiles):
+        raise ValueError(
+            f"The composite's embeddings do not hold a QUBO of {len(source)} bits with these "
+            f"{source.number_of_edges()} couplings. Pass the QPU itself, and the tiles are found for you."
         )
     return tiles
 

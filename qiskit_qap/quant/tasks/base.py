@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,8 @@ from qiskit_qap.support import Floats, Seed, check_count
 
 Inputs = NDArray[np.float32]
 Instances = Sequence[Any] | NDArray
+#: From the network's inputs and a count to so many answers of each QUBO, ``[row, count, ...]``, lowest first.
+Lowest = Callable[[Inputs, int], NDArray]
 
 _CHUNK = 256
 
@@ -27,13 +29,21 @@ class Examples:
 
     Attributes:
         instances: What the task takes: QAPs, pairs of point sets, or a user's own inputs.
-        answers: One for each instance.
+        answers: One for each instance, or with ``several`` a list of its equally right answers.
+        several: Whether ``answers`` holds such lists. Shorter ones are filled up with their first answer.
+
+    Example:
+        >>> Examples([[0.1], [0.5]], [[3], [1, 7]], several=True).answers.tolist()
+        [[3, 3], [1, 7]]
     """
 
     instances: Instances
     answers: NDArray
+    several: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.several:
+            object.__setattr__(self, "answers", _filled_up(self.answers))
         object.__setattr__(self, "answers", np.atleast_1d(self.answers))
         if len(self.instances) != len(self.answers) or not len(self.answers):
             raise ValueError(
@@ -47,16 +57,29 @@ class Examples:
     def split(self, test_share: float, *, seed: Seed = None) -> tuple[Examples, Examples]:
         """Divide the examples at random into a training set and a test set."""
         training, test = (
-            Examples([self.instances[index] for index in part], self.answers[part])
+            Examples([self.instances[index] for index in part], self.answers[part], several=self.several)
             for part in split_indices(len(self), test_share, seed)
         )
         return training, test
 
 
+def _filled_up(sets: Any) -> list[list[Any]]:
+    if not all(np.ndim(answers) and len(answers) for answers in sets):
+        raise ValueError("With several=True, each instance needs a list of at least one right answer.")
+    longest = max(map(len, sets), default=0)
+    return [[*answers, *[answers[0]] * (longest - len(answers))] for answers in sets]
+
+
+def first_distinct(answers: NDArray, dropped: NDArray[np.bool_]) -> NDArray:
+    """``answers[row, count, ...]`` without those that are ``dropped``, filled up with each row's first."""
+    rows, order = np.arange(len(answers))[:, None], dropped.argsort(axis=1, kind="stable")
+    return answers[rows, np.where(dropped[rows, order], order[:, :1], order)]
+
+
 def split_indices(count: int, test_share: float, seed: Seed) -> tuple[list[int], list[int]]:
     """Two random, non-empty parts of ``range(count)``."""
     if not 0 < test_share < 1:
-        raise ValueError(f"test_share must lie between 0 and 1, not {test_share!r}.")
+        raise ValueError(f"The share to hold out must lie between 0 and 1, not {test_share!r}.")
     if count < 2:
         raise ValueError(f"A split into training and test data needs at least two entries, not {count}.")
     order = np.random.default_rng(seed).permutation(count).tolist()
@@ -73,7 +96,7 @@ class Generated(Sequence[Any]):
     def __init__(self, count: int, make: Callable[[int, np.random.Generator], Any], seed: Seed) -> None:
         self._indices, self._make = range(count), make
         self._key = int(np.random.default_rng(seed).integers(2**63))
-        self.known_inputs: list[tuple[Task, Inputs]] = []
+        self.known: list[tuple[Task, str, NDArray]] = []
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -128,6 +151,40 @@ class Task(ABC):
             return float((predicted == answers).reshape(len(answers), -1).all(axis=1).mean())
         return float(np.abs(predicted - answers).mean())
 
+    def distances(self, first: NDArray, second: NDArray) -> Floats:
+        """How far each answer of one batch lies from its partner in the other."""
+        return np.abs(np.subtract(first, second, dtype=float)).reshape(len(first), -1).sum(axis=1)
+
+    def rate(self, predicted: NDArray, examples: Examples, *, several: bool = False) -> float:
+        """The :meth:`score` where answers may come in sets.
+
+        Args:
+            predicted: One answer for each instance. It is compared with the nearest right answer.
+            examples: The instances' right answers.
+            several: Whether ``predicted`` holds several answers for each instance. Then every right answer
+                is compared with the nearest of them, so an accuracy is the share with all answers found.
+
+        Returns:
+            The task's metric.
+
+        Raises:
+            ValueError: If the shapes of the answers differ.
+        """
+        found = predicted if several else predicted[:, None]
+        right = examples.answers if examples.several else examples.answers[:, None]
+        if (len(found), *found.shape[2:]) != (len(right), *right.shape[2:]):
+            raise ValueError(f"Expected answers of the shape {found[:, 0].shape}, not {right[:, 0].shape}.")
+        if not several:
+            return self.score(predicted, self._nearest(right, predicted))
+        nearest = np.stack([self._nearest(found, each) for each in right.swapaxes(0, 1)], axis=1)
+        return self.score(nearest, right) if examples.several else self.score(nearest[:, 0], right[:, 0])
+
+    def _nearest(self, sets: NDArray, answers: NDArray) -> NDArray:
+        if sets.shape[1] == 1:
+            return sets[:, 0]
+        distances = [self.distances(each, answers) for each in sets.swapaxes(0, 1)]
+        return sets[np.arange(len(sets)), np.argmin(distances, axis=0)]
+
     def constant_guess(self, answers: NDArray) -> NDArray:
         """The one answer that suits ``answers`` best: their median, or the most frequent."""
         if self.metric != "accuracy":
@@ -142,24 +199,48 @@ class Task(ABC):
     def check_answerable(self, instance: Any) -> None:  # noqa: B027
         """Raise a ``ValueError`` if the encoding cannot express the right answer to ``instance``."""
 
-    def augment(self, inputs: Inputs, answers: NDArray, rng: np.random.Generator) -> tuple[Inputs, NDArray]:
-        """An equally valid form of the training set. Each epoch of the default preset draws a new one."""
+    def check_answer(self, instance: Any, answer: NDArray) -> None:  # noqa: B027
+        """Raise a ``ValueError`` if ``answer`` can be seen to be wrong."""
+
+    def augment(self, inputs: NDArray, answers: NDArray, rng: np.random.Generator) -> tuple[Inputs, NDArray]:
+        """An equally valid form of the prepared training set. Each epoch of the default preset draws one."""
         return inputs, answers
+
+    def for_preset(self, published: bool) -> Self:
+        """The task as a model of that preset has it."""
+        return replace(self, published=published)
+
+    def prepare(self, instances: Instances) -> NDArray:
+        """A row for each instance, as :meth:`answer` and :meth:`augment` take it. By default the input."""
+        return self.inputs(instances)
+
+    def answer(self, prepared: NDArray, lowest: Lowest, count: int) -> NDArray:
+        """At least ``count`` answers for each row, the best first. By default those of one QUBO."""
+        return lowest(prepared, count)
+
+    def qubo_counts(self, instances: int, answers: int) -> list[int]:
+        """The sizes of the batches of QUBOs that :meth:`answer` solves."""
+        return [instances]
 
     def inputs(self, instances: Instances) -> Inputs:
         """The checked :meth:`features` of any number of instances."""
-        known = instances.known_inputs if isinstance(instances, Generated) else []
-        for task, inputs in known:
-            if task == self:
-                return inputs
+
+        def checked(part: Instances) -> Inputs:
+            return _checked(self.features(part), (len(part), self.input_size)).astype(np.float32)
+
+        return self._in_chunks("inputs", instances, checked)
+
+    def _in_chunks(self, name: str, instances: Instances, compute: Callable[[Instances], NDArray]) -> NDArray:
+        known = instances.known if isinstance(instances, Generated) else []
+        for task, kind, rows in known:
+            if (task, kind) == (self, name):
+                return rows
         if not isinstance(instances, Sized) or not len(instances):
             raise ValueError("Expected a list of at least one instance. Put a single one in brackets.")
-        inputs = np.empty((len(instances), self.input_size), dtype=np.float32)
-        for start in range(0, len(instances), _CHUNK):
-            rows = inputs[start : start + _CHUNK]
-            rows[:] = _checked(self.features(instances[start : start + _CHUNK]), rows.shape)
-        known.append((self, inputs))
-        return inputs
+        starts = range(0, len(instances), _CHUNK)
+        rows = np.concatenate([compute(instances[start : start + _CHUNK]) for start in starts])
+        known.append((self, name, rows))
+        return rows
 
 
 def _checked(features: ArrayLike, shape: tuple[int, ...]) -> Floats:

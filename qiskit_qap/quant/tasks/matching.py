@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from qiskit_qap.problems import QAP, ProblemBatch, Problems, brute_force, normalise, stack
+from qiskit_qap.problems import QAP, ProblemBatch, Problems, all_objectives, brute_force, normalise, stack
+from qiskit_qap.problems.exact import permutations
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Permutation
 from qiskit_qap.quant.recipes import Recipe
@@ -32,6 +33,10 @@ class GraphMatching(Task):
     The network reads the problem's normal form, so sense, units and offsets do not matter. The published
     preset reads the whole cost matrix instead.
 
+    Args:
+        k: The number of nodes.
+        symmetric: Whether the graphs have a symmetry, so that two matchings are right.
+
     Example:
         >>> examples = GraphMatching(4).generate(100, noise=0, seed=0)
         >>> examples.instances[0].objective(examples.answers[0])
@@ -40,11 +45,15 @@ class GraphMatching(Task):
 
     name = "graph-matching"
     k: int = 4
+    symmetric: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_count("k", self.k, minimum=2))
         if self.k > MAX_NODES:
             raise ValueError(f"k must be at most {MAX_NODES}, not {self.k}. solve() splits larger problems.")
+        object.__setattr__(self, "symmetric", bool(self.symmetric))
+        if self.symmetric and self.published:
+            raise ValueError("The published preset learns one answer. Symmetric graphs need the default.")
 
     @property
     def encoding(self) -> Permutation:
@@ -60,7 +69,14 @@ class GraphMatching(Task):
             return Recipe(
                 mask="chimera", learning_rate=1e-5, batch_size=141, epochs=150, uniqueness_weight=1e-2
             )
+        if self.symmetric:
+            return Recipe(steps=4000)
         return Recipe(steps=2000 if self.k <= 4 else 3000)
+
+    @property
+    def usual_noise(self) -> float:
+        """That of :meth:`generate`: 0.2, or on symmetric graphs 0.05."""
+        return 0.05 if self.symmetric else 0.2
 
     def features(self, instances: Instances) -> Floats:
         batch = self._stack(instances)
@@ -76,6 +92,11 @@ class GraphMatching(Task):
         """The poster's *Direct*: brute force on the QAP itself."""
         return brute_force(self._stack(instances))[0]
 
+    def best_matchings(self, instances: Instances, count: int) -> NDArray[np.intp]:
+        """Likewise the ``count`` best matchings of each QAP, ``[instance, answer, k]``."""
+        batch = self._stack(instances)
+        return permutations(self.k)[(-batch.signs[:, None] * all_objectives(batch)).argsort()[:, :count]]
+
     def augment(self, inputs: NDArray, answers: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
         """Number the nodes of both graphs anew."""
         count, k = len(inputs), self.k
@@ -83,24 +104,34 @@ class GraphMatching(Task):
         old_vertex = (places[:, :, None] * k + items[:, None, :]).reshape(count, k * k).astype(np.int16)
         first, second, position = _terms(k, whole=self.published)
         columns = position.take(old_vertex[:, first] * (k * k) + old_vertex[:, second])
-        partners = np.take_along_axis(answers.astype(np.intp), items, axis=1)
-        return np.take_along_axis(inputs, columns, 1), np.take_along_axis(places.argsort(), partners, 1)
+        partners = np.take_along_axis(answers.reshape(count, -1, k).astype(np.intp), items[:, None], axis=2)
+        renumbered = np.take_along_axis(places.argsort()[:, None], partners, axis=2)
+        return np.take_along_axis(inputs, columns, 1), renumbered.reshape(answers.shape)
 
-    def generate(self, count: int, *, noise: float = 0.2, seed: Seed = None) -> Examples:
+    def generate(self, count: int, *, noise: float | None = None, seed: Seed = None) -> Examples:
         """RandGraph: a random weighted graph D, and a renumbered copy D' with Gaussian ``noise`` added.
 
         Matching i with a and j with b costs ``|D[i, j] - D'[a, b]|``. The answer is the renumbering, which
-        under noise is not always the cheapest matching.
+        under noise is not always the cheapest matching. A symmetric D stays the same when some pairs of
+        nodes are exchanged, so two renumberings are right. ``noise`` defaults to :attr:`usual_noise`.
         """
         rng, k = np.random.default_rng(seed), self.k
         graphs = rng.random((check_count("count", count), k, k))
         answers = rng.random((count, k)).argsort(axis=1)
         origin = answers.argsort(axis=1)
-        copies = graphs[np.arange(count)[:, None, None], origin[:, :, None], origin[:, None, :]]
-        copies += check_noise(noise) * rng.standard_normal(copies.shape)
+        if self.symmetric:
+            exchange = _random_exchanges(count, k, rng)
+            # Each entry and its mirror image take the weight of whichever comes first.
+            mirrored = exchange[:, :, None] * k + exchange[:, None, :] < np.arange(k * k).reshape(k, k)
+            graphs = np.where(mirrored, _renumbered(graphs, exchange), graphs)
+            answers = np.stack([answers, np.take_along_axis(answers, exchange, axis=1)], axis=1)
+        copies = _renumbered(graphs, origin)
+        copies += check_noise(self.usual_noise if noise is None else noise) * rng.standard_normal(
+            copies.shape
+        )
         costs = graphs[:, None, :, None, :] - copies[:, :, None, :, None]
         costs = np.abs(costs, out=costs).reshape(count, k * k, k * k)
-        return Examples(ProblemBatch(costs, np.full(count, -1)), answers)
+        return Examples(ProblemBatch(costs, np.full(count, -1)), answers, several=self.symmetric)
 
     def generate_from_keypoints(
         self, count: int, keypoints: Mapping[str, ArrayLike], *, seed: Seed = None
@@ -146,7 +177,8 @@ class GraphMatching(Task):
         entries = batch.K.reshape(len(batch), -1)[rows]
         whole = GraphMatching(self.k, published=True)
         K, answers = whole.augment(entries, examples.answers[rows], np.random.default_rng(seed))
-        return Examples(ProblemBatch(K.reshape(count, *batch.K.shape[1:]), batch.signs[rows]), answers)
+        problems = ProblemBatch(K.reshape(count, *batch.K.shape[1:]), batch.signs[rows])
+        return Examples(problems, answers, several=examples.several)
 
     def pad(self, problems: Problems) -> ProblemBatch:
         """Problems of any size up to ``k``, filled up with nodes that are each drawn to their own place."""
@@ -177,6 +209,17 @@ def keypoint_problem(first: Floats, second: Floats) -> QAP:
             as_points("The target", second, dimensions),
         )
     return QAP.from_points(first, second)
+
+
+def _renumbered(graphs: Floats, origin: NDArray[np.intp]) -> Floats:
+    return graphs[np.arange(len(graphs))[:, None, None], origin[:, :, None], origin[:, None, :]]
+
+
+def _random_exchanges(count: int, k: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Permutations that exchange one pair of nodes, or up to as many pairs as there are."""
+    order, pairs = rng.random((count, k)).argsort(axis=1), rng.integers(1, k // 2 + 1, (count, 1))
+    swapped = np.where(np.arange(k) < 2 * pairs, np.arange(k) ^ 1, np.arange(k))
+    return np.take_along_axis(np.take_along_axis(order, swapped, axis=1), order.argsort(axis=1), axis=1)
 
 
 @cache

@@ -2,104 +2,131 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.tasks.base import Examples, Generated, Instances, Task
+from qiskit_qap.quant.tasks import outlines
+from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
+from qiskit_qap.quant.tasks.outlines import Outline, Plane, coordinates, distinct
 from qiskit_qap.quant.tasks.points import Shapes, as_pair, as_shapes, check_correspondence, check_noise
+from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
 from qiskit_qap.support import Floats, Seed, check_count
 
-Plane = NDArray[np.complex128]
-
-_ORDERS = 6
+# The stages read this many orders, and the clearest of the higher ones.
+_ORDERS = 12
+_UNSTAGED_ORDERS = 6
 # A moment this small is mostly noise, so its phase is damped.
 _MOMENT_FLOOR = 1e-2
-# A distance between matched points, as a share of the radius, that a turn by half a degree causes.
-_CLEAR_MISFIT = 0.01
-_NO_FIT = 0.2
 # The published basis: five weights times the identity, the quarter turn and their negatives.
 _BASIS = np.outer([0.5, 0.2, 0.1, 0.1, 0.05], [1, 1j, -1, -1j]).ravel()
+_SYMMETRIES = (2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 11, 12)
+
+# Misfits are root mean square distances, as shares of the radius.
+_EXACT_FIT, _CLOSE_FIT, _NO_FIT = 1e-3, 0.03, 0.1
+# Under noise, the fits of a symmetric shape differ by up to this factor.
+_AS_GOOD = 1.25
+# Between a close fit and none, a misfit must be small beside the points' spacing or a random angle's misfit.
+_SHARE_OF_SPACING, _SHARE_OF_TYPICAL = 0.5, 0.3
 
 
 @dataclass(frozen=True)
-class Registration2D(Task):
+class Registration2D(TurnTask):
     """Find the anticlockwise angle, in degrees, that turns one 2D point set into another.
 
-    An instance is a pair ``(source, target)`` of arrays ``[point, 2]``. Their order, number, position and
-    scale may differ. The network reads how the phases of six complex moments have moved. The published preset
+    An instance is a pair ``(source, target)`` of arrays ``[point, 2]``. Their order, number, spacing,
+    position and scale may differ. The network reads how the phases of complex moments have moved, and on a
+    symmetric shape it learns the right angle that is nearest to the middle of the range. The published preset
     reads the 21 x 21 Gram matrix of the target and 20 transforms of the source, which pairs the points by row
     and so works only on points in corresponding order.
 
     Args:
-        low: The smallest angle that the model can answer.
-        high: The largest.
+        low: The smallest angle that the model can answer. The default is -180, or without stages 0.
+        high: The largest. The default is 180, or without stages 60.
+        staged: Whether finer QUBOs follow the first.
     """
 
     name = "registration-2d"
-    low: float = 0.0
-    high: float = 60.0
+    _axes, _width, _finer_reaches, _range_fields = slice(2, 3), 5, (30.0, 5.0, 1.0), ("low", "high")
+
+    low: Any = None
+    high: Any = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "low", float(self.low))
-        object.__setattr__(self, "high", float(self.high))
+        super().__post_init__()
+        whole = self.staged and self.low is None and self.high is None
+        for name, default in zip(self._range_fields, (-180, 180) if whole else (0, 60), strict=True):
+            given = getattr(self, name)
+            object.__setattr__(self, name, float(default if given is None else given))
         if not self.low < self.high <= self.low + 360:
             raise ValueError(f"The angles must rise and span at most 360 degrees: {self.low} to {self.high}.")
 
     @property
     def encoding(self) -> Bins:
-        return Bins(self.low, self.high, width=9, gray=not self.published)
+        return self._stage_encoding if self.staged else Bins(self.low, self.high, 9, gray=not self.published)
 
     @property
     def input_size(self) -> int:
-        return (len(_BASIS) + 1) ** 2 if self.published else 2 * _ORDERS
+        if self.staged:
+            return 3 * (_ORDERS + 1) + 1
+        return (len(_BASIS) + 1) ** 2 if self.published else 2 * _UNSTAGED_ORDERS
 
     @property
     def recipe(self) -> Recipe:
-        return Recipe(learning_rate=1e-6, batch_size=32, epochs=20) if self.published else Recipe()
+        if self.published:
+            return Recipe(learning_rate=1e-6, batch_size=32, epochs=20)
+        return Recipe(batch_size=256, steps=4000) if self.staged else Recipe()
 
-    @property
-    def metric(self) -> str:
-        return "error_degrees"
-
-    def score(self, predicted: NDArray, answers: NDArray) -> float:
-        """The mean angle between prediction and truth."""
-        return float(np.abs((predicted - answers + 180) % 360 - 180).mean())
-
-    def features(self, instances: Instances) -> list[Floats]:
+    def features(self, instances: Instances) -> Any:
+        if self.staged:
+            return super().features(instances)
         return [_gram_matrix(each) if self.published else _moment_phases(each) for each in instances]
 
     def classical(self, instances: Instances) -> Floats:
-        """Iterative closest points, started in the middle of the range."""
-        return np.array([_icp(*_in_plane(each), (self.low + self.high) / 2)[0] for each in instances])
+        """Iterative closest points from several starts. Of equally good angles, the nearest to the middle."""
+        answers = []
+        for instance in instances:
+            angles, misfits, _ = outlines.best_fits(*_outlines(instance))
+            offsets = _wrapped(angles[misfits <= misfits.min() + _EXACT_FIT / 10] - self._middle)
+            answers.append(self._middle + offsets[np.abs(offsets).argmin()])
+        return np.array(answers)
 
     def check_answerable(self, instance: object) -> None:
-        """Raise if the point sets do not align, or clearly better outside the range of angles than inside."""
+        """Raise if the point sets align only outside the range of angles."""
         if self.published:
             check_correspondence(*as_pair(instance, 2, corresponding=True))
-        source, target = _in_plane(instance)
-        inside = self._best_fit(source, target, (self.low + self.high) / 2)
-        if inside < _CLEAR_MISFIT:
+        if self._reach >= 180:
             return
-        start, misfit = _sweep(source, target, self.low, self.high)
-        inside = min(inside, misfit, self._best_fit(source, target, start))
-        angle, outside = _icp(source, target, _sweep(source, target, self.high, self.low + 360)[0])
-        if min(inside, outside) > _NO_FIT:
-            raise ValueError("No rotation aligns the point sets. They must show the same shape.")
-        if inside > 1.5 * outside + _CLEAR_MISFIT:
-            raise ValueError(
-                f"The point sets align at about {(angle + 180) % 360 - 180:.0f} degrees, but the model knows "
-                f"only {self.low:g} to {self.high:g}. Train it on a wider range."
-            )
+        source, target = _outlines(instance)
+        angles, best = _right_angles(source, target)
+        if np.abs(_wrapped(angles - self._middle)).min() > self._reach + 0.5:
+            # A shape of high symmetry has more right angles than were tried.
+            inside, misfits = outlines.icp(source, target, np.linspace(self.low, self.high, 9))
+            if not (_as_good(misfits, best) & (np.abs(inside - self._middle) <= self._reach + 0.5)).any():
+                raise ValueError(
+                    f"The point sets align at about {_wrapped(angles[0]):.0f} degrees, but the model knows "
+                    f"only {self.low:g} to {self.high:g}. Train it on a wider range."
+                )
 
-    def _best_fit(self, source: Plane, target: Plane, start: float) -> float:
-        angle, misfit = _icp(source, target, start)
-        return misfit if self.low - 0.5 <= angle <= self.high + 0.5 else math.inf
+    def check_answer(self, instance: Any, answer: NDArray) -> None:
+        """Raise unless ``answer`` is within 5 degrees of an angle that fits about as well as the best."""
+        source, target = _outlines(instance)
+        (nearby,), (misfit,) = outlines.icp(source, target, np.array([answer]))
+        # A misfit leaves the best angle itself uncertain.
+        near = abs(nearby - answer) <= TOLERANCE - min(2, 100 * misfit)
+        if near and misfit < _EXACT_FIT:
+            return
+        angles, best = _right_angles(source, target)
+        if not (near and _as_good(misfit, best)):
+            raise ValueError(
+                f"The model's answer of {answer:.1f} degrees does not align the point sets. They align at "
+                f"about {_wrapped(angles[0]):.0f} degrees."
+            )
 
     def generate(
         self,
@@ -108,6 +135,8 @@ class Registration2D(Task):
         shapes: Shapes | None = None,
         noise: float = 0.0,
         shuffle: bool = True,
+        symmetric: float = 0.0,
+        resample: bool = False,
         seed: Seed = None,
     ) -> Examples:
         """Pairs of a randomly posed shape and a turned copy.
@@ -117,83 +146,144 @@ class Registration2D(Task):
             shapes: Point sets to draw from. Without them, each pair has a random outline of its own.
             noise: The standard deviation of the jitter on the copy, as a share of the shape's radius.
             shuffle: Put the copy's points in random order.
+            symmetric: The share of pairs that get a random outline of 2- to 12-fold symmetry instead.
+            resample: Give the copy new points along the outline. The shapes' points must be in its order.
             seed: For all random choices.
+
+        Returns:
+            The examples. With stages and any symmetric shape, each has the set of its right answers.
+
+        Raises:
+            ValueError: If a setting or a shape is invalid.
         """
+        if not 0 <= symmetric <= 1 or (symmetric and not self.staged):
+            raise ValueError(
+                f"symmetric must be a share from 0 to 1, and 0 without stages, not {symmetric!r}."
+            )
         rng = np.random.default_rng(seed)
-        outlines = None if shapes is None else [_distinct(points) for points in as_shapes(shapes, 2)]
+        given = [] if shapes is None else as_shapes(shapes, 2)
+        forms = [points @ np.array([1, 1j]) if resample else distinct(points) for points in given]
         angles = rng.uniform(self.low, self.high, check_count("count", count))
         turns = np.exp(1j * np.radians(angles))
         check_noise(noise)
+        orders, made, chosen = np.ones(count, dtype=int), np.full(count, not given), None
+        if given and self.staged:
+            chosen = rng.integers(len(given), size=count)
+            orders = np.array(list(map(outlines.symmetry_order, given)))[chosen]
+        if symmetric:
+            replaced = rng.random(count) < symmetric
+            orders[replaced], made[replaced] = rng.choice(_SYMMETRIES, replaced.sum()), True
 
         def make(index: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-            outline = _random_outline(rng) if outlines is None else outlines[rng.integers(len(outlines))]
+            if made[index]:
+                outline = outlines.random_outline(rng, orders[index])
+            else:
+                outline = forms[rng.integers(len(forms)) if chosen is None else chosen[index]]
             source = outline * np.exp(2j * np.pi * rng.random())
-            target = _coordinates((rng.permutation(source) if shuffle else source) * turns[index])
-            return _coordinates(source), target + noise * rng.standard_normal(target.shape)
+            copy = outlines.resampled(source, rng) if resample else source
+            target = coordinates((rng.permutation(copy) if shuffle else copy) * turns[index])
+            return coordinates(source), target + noise * rng.standard_normal(target.shape)
 
-        return Examples(Generated(count, make, rng), angles)
+        if orders.max() == 1:
+            return Examples(Generated(count, make, rng), angles)
+        sets = angles[:, None] + np.arange(orders.max()) % orders[:, None] * 360 / orders[:, None]
+        sets = (sets - self.low) % 360 + self.low
+        sets = np.where(sets <= self.high, sets, angles[:, None])
+        return Examples(Generated(count, make, rng), sets, several=True)
+
+    @property
+    def _middle(self) -> float:
+        return (self.low + self.high) / 2
+
+    @property
+    def _reach(self) -> float:
+        return (self.high - self.low) / 2
+
+    def _rotations(self, answers: NDArray) -> Rotation:
+        return self._about_axes(np.reshape(answers, (-1, 1)))
+
+    def _answers(self, rotations: Rotation) -> Floats:
+        angles = self._middle + _wrapped(rotations.as_rotvec(degrees=True)[:, 2] - self._middle)
+        return angles.clip(self.low, self.high)
+
+    def _summary(self, instance: Any) -> Plane:
+        """The orders that are read, and how their moments have turned."""
+        turned = outlines.turned_moments(*_outlines(instance))
+        # A shape without a lower moment has a symmetry of the lowest order that is about as clear as any.
+        higher = np.abs(turned[_ORDERS:])
+        columns = np.r_[:_ORDERS, _ORDERS + (higher >= 0.8 * higher.max()).argmax()]
+        return np.array([columns + 1, turned[columns]])
+
+    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+        orders, turned = summaries[:, 0], summaries[:, 1]
+        return np.stack([orders, turned * np.exp(-1j * orders * turns.as_rotvec()[:, 2:])], axis=1)
+
+    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+        """Each order's phase on the circle, and the turn that it stands for in units of the reach."""
+        orders, turned = summaries[:, 0].real, summaries[:, 1]
+        turned = turned / (np.abs(turned).max(axis=1, keepdims=True) + 1e-3)
+        shares = np.clip(np.angle(turned, deg=True) / (orders * reach), -2, 2)
+        level = np.broadcast_to(np.log(reach), (len(turned), 1))
+        return np.hstack([turned.real, turned.imag, np.abs(turned) * shares, level], dtype=np.float32)
+
+    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+        order = int(rng.choice(np.r_[_SYMMETRIES, rng.integers(13, 41)])) if rng.random() < 0.9 else 1
+        source = outlines.random_outline(rng, order)
+        if order <= 2 and rng.random() < 0.4:
+            source.imag *= 10 ** rng.uniform(-2, 0)
+        # Shapes that are only nearly symmetric are the hardest, and teach the network to heed faint orders.
+        if order > 1 and rng.random() < 0.8:
+            phases = np.outer(np.arange(len(source)) / len(source), np.r_[-4:0, 2:6]) + rng.random(8)
+            source, order = (
+                source + np.exp(2j * np.pi * phases) @ rng.random(8) * 10 ** rng.uniform(-3, -1.5),
+                1,
+            )
+        target = source
+        if rng.random() < 0.8:
+            target = outlines.resampled(source, rng) if rng.random() < 0.7 else source
+            target = target + 10 ** rng.uniform(-3, -1.5) * rng.standard_normal(2 * len(target)).view(complex)
+        return (coordinates(source), coordinates(target)), np.arange(40) % order * 360 / order
 
 
-def _in_plane(instance: object) -> tuple[Plane, Plane]:
+def _wrapped(degrees: Any) -> Any:
+    return (degrees + 180) % 360 - 180
+
+
+def _outlines(instance: object) -> tuple[Outline, Outline]:
     source, target = as_pair(instance, 2)
-    return _distinct(source), _distinct(target)
+    return Outline.of(source), Outline.of(target)
 
 
-def _distinct(points: Floats) -> Plane:
-    """Each point once, sorted. So neither the order nor an outline's repeated first point can matter."""
-    plane: Plane = np.unique(points @ np.array([1, 1j]))
-    plane -= plane.sum() / len(plane)
-    return plane / math.sqrt(np.vdot(plane, plane).real / len(plane))
+def _as_good(misfits: Any, best: float) -> Any:
+    return misfits <= _AS_GOOD * best + _EXACT_FIT
 
 
-def _coordinates(points: Plane) -> Floats:
-    return points[..., None].view(np.float64)
+def _right_angles(source: Outline, target: Outline) -> tuple[Floats, float]:
+    """The angles that fit about as well as the best, which comes first, and its misfit."""
+    angles, misfits, typical = outlines.best_fits(source, target)
+    best = misfits.min()
+    if best > _CLOSE_FIT:
+        if outlines.best_fits(Outline(source.points.conj(), source.weights), target)[1].min() < best / 2:
+            raise ValueError("No rotation aligns the point sets: one is a mirror image of the other.")
+        spacing = max(source.spacing, target.spacing)
+        if best > min(max(_SHARE_OF_SPACING * spacing, _SHARE_OF_TYPICAL * typical), _NO_FIT):
+            raise ValueError("No rotation aligns the point sets. They must show the same shape.")
+    return angles[misfits.argsort()[: _as_good(misfits, best).sum()]], best
 
 
 def _moment_phases(instance: object) -> Floats:
-    """Turning a shape by t turns its moment of order p by p t, whatever the order of the points."""
-    source, target = _in_plane(instance)
-    product = _moments(target) * _moments(source).conj()
+    source, target = (_plain_moments(distinct(points)) for points in as_pair(instance, 2))
+    product = target * source.conj()
     return (product / (np.abs(product) + _MOMENT_FLOOR**2)).view(np.float64)
 
 
-def _moments(points: Plane) -> Plane:
+def _plain_moments(points: Plane) -> Plane:
     radii = np.abs(points)
     directions = points / np.where(radii > 0, radii, 1)
-    return radii**2 @ np.vander(directions, _ORDERS + 1, increasing=True)[:, 1:] / len(points)
+    return radii**2 @ np.vander(directions, _UNSTAGED_ORDERS + 1, increasing=True)[:, 1:] / len(points)
 
 
 def _gram_matrix(instance: object) -> Floats:
     source, target = as_pair(instance, 2, corresponding=True)
     rows = np.vstack([target @ [1, 1j], -np.outer(_BASIS, source @ [1, 1j])]).view(np.float64)
     return rows @ rows.T
-
-
-def _icp(source: Plane, target: Plane, start: float) -> tuple[float, float]:
-    """The angle at which closest points stop changing, and their root mean square distance."""
-    tree, turn = KDTree(_coordinates(source)), np.exp(1j * np.radians(start))
-    for _ in range(100):
-        distances, nearest = tree.query(_coordinates(target / turn))
-        previous, turn = turn, np.exp(1j * np.angle(np.vdot(source[nearest], target)))
-        if turn == previous:
-            break
-    offset = np.angle(turn / np.exp(1j * np.radians(start)), deg=True)
-    return start + float(offset), float(np.sqrt((distances**2).mean()))
-
-
-def _sweep(source: Plane, target: Plane, low: float, high: float) -> tuple[float, float]:
-    """The best of about one angle a degree, and its misfit as in :func:`_icp`, on up to 128 points."""
-    angles = np.linspace(low, high, round(high - low) + 1)
-    turned = np.outer(np.exp(-1j * np.radians(angles)), target[:: math.ceil(len(target) / 128)])
-    misfits = np.sqrt((KDTree(_coordinates(source)).query(_coordinates(turned))[0] ** 2).mean(axis=1))
-    return angles[misfits.argmin()], misfits.min()
-
-
-def _random_outline(rng: np.random.Generator) -> Plane:
-    """A closed curve of 100 points whose Fourier coefficients differ widely in strength."""
-    orders = np.r_[-7:0, 2:9]
-    spectrum = np.zeros(100, dtype=np.complex128)
-    strengths = 10 ** rng.uniform(-2, 0, len(orders)) / np.sqrt(np.abs(orders))
-    spectrum[orders] = strengths * np.exp(2j * np.pi * rng.random(len(orders)))
-    spectrum[1] = 1
-    return np.fft.ifft(spectrum) * len(spectrum) / np.linalg.norm(spectrum)

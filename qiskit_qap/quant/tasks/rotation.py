@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,57 +14,67 @@ from scipy.spatial.transform import Rotation
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.tasks.base import Examples, Generated, Instances, Task
+from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
 from qiskit_qap.quant.tasks.points import Shapes, as_pair, as_shapes, check_correspondence, check_noise
+from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
 from qiskit_qap.support import Floats, Seed, check_count
 
 _RANDOM_CLOUD_POINTS = 2048
+_ALL_ROTATIONS, _POSTER_LIMITS = (180.0, 90.0, 180.0), (20.0, 10.0, 20.0)
+_ANCHORS = 16
+# A variance below this share of the whole is rounding, and no extent.
+_FLAT = 1e-10
+# The best fit is taken to lie within this many of its standard errors from the truth.
+_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True)
-class Rotation3D(Task):
+class Rotation3D(TurnTask):
     """Find the rotation that turns one 3D point cloud into another.
 
     An instance is a pair ``(source, target)`` of arrays ``[point, 3]``, whose position and scale may differ.
-    The network reads their 3 x 3 cross-covariance. An answer is three angles in degrees, about the fixed
-    axes x, y and z in that order, as in ``Rotation.from_euler("xyz", answer, degrees=True)``.
+    The network reads their 3 x 3 cross-covariance, which with stages is whitened and discounts wrong
+    correspondences. An answer is three angles in degrees, about the fixed axes x, y and z in that order, as
+    in ``Rotation.from_euler("xyz", answer, degrees=True)``. A stage's QUBO encodes a rotation vector.
 
     Args:
-        limits: How far each angle reaches on either side of 0.
+        limits: How far each angle reaches on either side of 0. The default is every rotation, or without
+            stages 20, 10 and 20.
+        staged: Whether finer QUBOs follow the first.
     """
 
     name = "rotation-3d"
-    limits: Sequence[float] = (20.0, 10.0, 20.0)
+    _axes, _width, _finer_reaches, _range_fields = slice(0, 3), 4, (45.0, 11.0, 2.8, 0.7), ("limits",)
+
+    limits: Any = None
 
     def __post_init__(self) -> None:
-        limits = as_finite("limits", self.limits)
-        if limits.shape != (3,) or (limits <= 0).any() or (limits > (180, 90, 180)).any():
+        super().__post_init__()
+        default = _ALL_ROTATIONS if self.staged else _POSTER_LIMITS
+        limits = as_finite("limits", default if self.limits is None else self.limits)
+        if limits.shape != (3,) or (limits <= 0).any() or (limits > _ALL_ROTATIONS).any():
             raise ValueError(f"limits must be three positive angles up to 180, 90 and 180: {self.limits}.")
         object.__setattr__(self, "limits", tuple(limits.tolist()))
 
     @property
     def encoding(self) -> Bins:
+        if self.staged:
+            return self._stage_encoding
         return Bins([-limit for limit in self.limits], self.limits, width=5, gray=not self.published)
 
     @property
     def input_size(self) -> int:
-        return 9
+        return 10 if self.staged else 9
 
     @property
     def recipe(self) -> Recipe:
         if self.published:
             return Recipe(learning_rate=1e-4, batch_size=32, epochs=20, mlp_weight=1e-2)
-        return Recipe(mask="fields", learning_rate=6e-3, batch_size=256, steps=8000)
-
-    @property
-    def metric(self) -> str:
-        return "error_degrees"
-
-    def score(self, predicted: NDArray, answers: NDArray) -> float:
-        """The mean angle of the rotation that leads from prediction to truth."""
-        return float(np.degrees((_rotations(predicted).inv() * _rotations(answers)).magnitude()).mean())
+        return Recipe(mask="fields", learning_rate=6e-3, batch_size=256, steps=4000 if self.staged else 8000)
 
     def features(self, instances: Instances) -> Floats:
+        if self.staged:
+            return super().features(instances)
         covariances = _cross_covariances(instances)
         if self.published:
             return covariances
@@ -72,20 +84,24 @@ class Rotation3D(Task):
 
     def classical(self, instances: Instances) -> Floats:
         """The least-squares rotation, from a singular value decomposition."""
-        left, _, right = np.linalg.svd(_cross_covariances(instances))
-        left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
-        return Rotation.from_matrix(left @ right).as_euler("xyz", degrees=True)
+        return self._answers(_nearest_rotation(_cross_covariances(instances)))
 
     def check_answerable(self, instance: object) -> None:
         """Raise if the clouds fix no rotation, or align at one that the model cannot answer."""
-        check_correspondence(*as_pair(instance, 3, corresponding=True))
-        if np.linalg.svd(_cross_covariance(instance), compute_uv=False)[1] < 1e-6:
-            raise ValueError("The points lie on one line, which leaves the rotation about it open.")
-        angles = self.classical([instance])[0]
+        angles = self._answers(_best_fit(instance)[0])
         if (np.abs(angles) > np.add(self.limits, 2)).any():
             raise ValueError(
-                f"The clouds align at about {angles.round().astype(int).tolist()} degrees, but the model "
+                f"The clouds align at about {_rounded(angles)} degrees, but the model "
                 f"knows only {list(self.limits)} either way. Train it on a wider range."
+            )
+
+    def check_answer(self, instance: Any, answer: NDArray) -> None:
+        """Raise unless ``answer`` is within 5 degrees of the best fit, less that fit's own uncertainty."""
+        best, uncertainty = _best_fit(instance)
+        if self.distances(answer, angles := self._answers(best))[0] + uncertainty > TOLERANCE:
+            raise ValueError(
+                f"The model's answer of {_rounded(answer)} degrees does not align the clouds. They align at "
+                f"about {_rounded(angles)} degrees."
             )
 
     def generate(
@@ -107,6 +123,12 @@ class Rotation3D(Task):
             noise: The standard deviation of the jitter on the copy, as a share of the cloud's radius.
             vary: Stretch and pose each shape at random first, so that a few shapes train for all.
             seed: For all random choices.
+
+        Returns:
+            The examples. Over all rotations they are uniform, and otherwise uniform in each angle.
+
+        Raises:
+            ValueError: If a setting or a shape is invalid.
         """
         if not 0 <= wrong < 1:
             raise ValueError(f"wrong must be a share of at least 0 and below 1, not {wrong!r}.")
@@ -114,24 +136,126 @@ class Rotation3D(Task):
         rng = np.random.default_rng(seed)
         clouds = [_random_box(rng)] if shapes is None else as_shapes(shapes, 3)
         angles = rng.uniform(-1, 1, (check_count("count", count), 3)) * self.limits
-        matrices = _rotations(angles).as_matrix()
+        if self.staged and self.limits == _ALL_ROTATIONS:
+            angles = self._answers(Rotation.random(count, rng=rng))
+        matrices = self._rotations(angles).as_matrix()
         forms = np.tile(np.eye(3), (count, 1, 1))
-        if vary or shapes is None:  # Boxes get up to 5 times as long as wide, like furniture.
-            forms = _random_forms(count, 0.8 if shapes is None else 0.7, rng)
+        if shapes is None:  # Up to 55 times as long as wide, or without stages 5 times, like furniture.
+            forms = _random_forms(count, 2.0 if self.staged else 0.8, rng)
+        elif vary:
+            forms = _random_forms(count, 0.7, rng)
 
         def make(index: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
             source = clouds[rng.integers(len(clouds))] @ forms[index]
-            target = source @ matrices[index].T
-            if wrong:
-                rows = rng.choice(len(target), round(wrong * len(target)), replace=False)
-                target[rows] = target[np.roll(rows, 1)]
-            return source, target + noise * rng.standard_normal(target.shape) if noise else target
+            return source, _spoiled(source @ matrices[index].T, wrong, noise, rng)
 
         return Examples(Generated(count, make, rng), angles)
 
+    @property
+    def _reach(self) -> float:
+        return min(180.0, sum(self.limits))
 
-def _rotations(angles: NDArray) -> Rotation:
-    return Rotation.from_euler("xyz", np.array(angles), degrees=True)
+    def _rotations(self, answers: NDArray) -> Rotation:
+        return Rotation.from_euler("xyz", np.array(answers).reshape(-1, 3), degrees=True)
+
+    def _answers(self, rotations: Rotation) -> Floats:
+        # In gimbal lock the angles are not unique, but they still give the right rotation.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return rotations.as_euler("xyz", degrees=True)
+
+    def _summary(self, instance: Any) -> Floats:
+        return _whitened_cross_covariance(*as_pair(instance, 3, corresponding=True))
+
+    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+        return turns.as_matrix().mT @ summaries
+
+    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+        """The symmetric part, and the antisymmetric part in units of the reach."""
+        rows, columns = np.triu_indices(3)
+        twist = (summaries - summaries.mT)[:, [2, 0, 1], [1, 2, 0]] / np.minimum(np.radians(reach), 1)
+        level = np.broadcast_to(np.log(reach), (len(twist), 1))
+        symmetric = (summaries + summaries.mT)[:, rows, columns]
+        return np.hstack([symmetric, twist.clip(-4, 4), level], dtype=np.float32)
+
+    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+        sides = np.array([1, 10 ** rng.uniform(-2, 0), 0])
+        sides[2] = sides[1] * 10 ** rng.uniform(-2, 0) * (rng.random() < 0.8)
+        cloud = rng.standard_normal((rng.integers(20, 200), 3)) * sides
+        cloud = cloud @ np.linalg.qr(rng.standard_normal((3, 3)))[0]
+        wrong, noise = rng.uniform(0, 0.3) * (rng.random() < 0.3), sides[1] * 10 ** rng.uniform(-4, -0.5)
+        source = _spoiled(cloud.copy(), 0, noise * (rng.random() < 0.5), rng)
+        return (source, _spoiled(cloud, wrong, noise, rng)), np.zeros(3)
+
+
+def _spoiled(points: Floats, wrong: float, noise: float, rng: np.random.Generator) -> Floats:
+    if wrong:
+        rows = rng.choice(len(points), round(wrong * len(points)), replace=False)
+        points[rows] = points[np.roll(rows, 1)]
+    return points + noise * rng.standard_normal(points.shape) if noise else points
+
+
+def _trusted(source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """Both clouds side by side ``[6, row]``, centred under weights for the rows, and those weights.
+
+    A rotation keeps the inner products between points. So a wrong row shows before any rotation is known.
+    """
+    both = np.vstack([source.T, target.T])
+    anchors = both[:, :: math.ceil(len(source) / _ANCHORS)].T * [1, 1, 1, -1, -1, -1]
+    changes = (anchors @ both) ** 2
+    doubts = changes[changes.sum(axis=1).argsort()[: (len(changes) + 1) // 2]].sum(axis=0)
+    usual = np.partition(doubts, len(doubts) // 2)[len(doubts) // 2]
+    weights = 1 / (1 + (doubts / (8 * usual + _FLAT)) ** 2)
+    weights /= weights.sum()
+    return both - (both @ weights)[:, None], weights
+
+
+def _whitened_cross_covariance(source: Floats, target: Floats) -> Floats:
+    """The cross-covariance after both clouds are made round, so that a thin side counts like a long one."""
+    both, weights = _trusted(source, target)
+    joint = both * weights @ both.T
+    variances, axes = np.linalg.eigh([joint[:3, :3], joint[3:, 3:]])
+    whiten = axes / np.sqrt(variances.clip(0) + _FLAT)[:, None] @ axes.mT
+    matrix = whiten[1] @ joint[3:, :3] @ whiten[0]
+    # The cofactors turn as the matrix does, and supply the direction that a flat cloud lacks.
+    after, before = matrix[[1, 2, 0]], matrix[[2, 0, 1]]
+    matrix = matrix + after[:, [1, 2, 0]] * before[:, [2, 0, 1]] - after[:, [2, 0, 1]] * before[:, [1, 2, 0]]
+    return matrix * math.sqrt(3 / (np.vdot(matrix, matrix) + _FLAT))
+
+
+def _best_fit(instance: object) -> tuple[Rotation, float]:
+    """The least-squares rotation over the trusted rows, and how many degrees the truth may lie from it."""
+    source, target = as_pair(instance, 3, corresponding=True)
+    check_correspondence(source, target)
+    both, weights = _trusted(source, target)
+    joint = both * weights @ both.T
+    if min(np.linalg.eigvalsh([joint[:3, :3], joint[3:, 3:]])[:, 1]) < 10 * _FLAT:
+        raise ValueError("The points lie on one line, which leaves the rotation about it open.")
+    best, strengths = _nearest_rotation(joint[3:, :3]), np.linalg.svd(joint[3:, :3], compute_uv=False)
+    turned, scale = best.as_matrix() @ both[:3], math.sqrt(joint[3:, 3:].trace() / joint[:3, :3].trace())
+    gaps = both[3:] - scale * turned
+    misfit = weights @ (gaps**2).sum(axis=0)
+    if np.linalg.det(joint[3:, :3]) < 0 and 4 * scale * strengths[2] > misfit / 2 + 0.01:
+        raise ValueError("No rotation aligns the clouds: one is a mirror image of the other.")
+    # Each row pulls with a torque. Their scatter, over the stiffness of the fit, is the fit's own scatter.
+    torques, agreement = np.cross(turned, gaps, axis=0) * weights, joint[3:, :3] @ best.as_matrix().T
+    shifts = np.linalg.solve((agreement.trace() + _FLAT / 10) * np.eye(3) - agreement, torques)
+    uncertainty = _STANDARD_ERRORS * math.degrees(np.linalg.norm(shifts))
+    if uncertainty > TOLERANCE:
+        raise ValueError(
+            f"The clouds fix the rotation only to about {min(uncertainty, 180):.0f} degrees. They are too "
+            "thin or too few for their noise and their wrong correspondences."
+        )
+    return best, uncertainty
+
+
+def _nearest_rotation(matrices: Floats) -> Rotation:
+    left, _, right = np.linalg.svd(matrices)
+    left[..., 2] *= np.linalg.det(left @ right)[..., None]
+    return Rotation.from_matrix(left @ right)
+
+
+def _rounded(angles: NDArray) -> list[int]:
+    return angles.round().astype(int).tolist()
 
 
 def _cross_covariances(instances: Instances) -> Floats:

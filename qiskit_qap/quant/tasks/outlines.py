@@ -1,0 +1,228 @@
+"""Point sets in the plane, as complex numbers: their moments, their best fits, and random ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+from scipy.spatial import KDTree
+
+from qiskit_qap.support import Floats
+from transpile_passes.jit import jit
+
+Plane = NDArray[np.complex128]
+
+HIGHEST_ORDER = 64
+
+_MOST_POINTS_IN_PAIRS = 1000
+_NEIGHBOURS = 12
+_CHUNK = 4096
+# Lengths are shares of the root mean square radius.
+_BANDWIDTH = 0.15
+_CELL, _GRID_REACH = 0.03, 8.0
+_RINGS = np.linspace(0.3, 1.8, 6)
+_RING_WIDTH = 0.35
+_LONGEST_EDGE = 0.5
+_SWEEP = np.arange(0.0, 360.0, 4.0)
+_STARTS = 8
+
+
+def distinct(points: Floats) -> Plane:
+    """Each point once, sorted. So neither the order nor an outline's repeated first point can matter."""
+    plane: Plane = np.unique(points @ np.array([1, 1j]))
+    plane -= plane.sum() / len(plane)
+    return plane / math.sqrt(np.vdot(plane, plane).real / len(plane))
+
+
+def coordinates(points: Plane) -> Floats:
+    """Complex points as ``[..., 2]``."""
+    return points[..., None].view(np.float64)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Points with weights that even out their density, centred and scaled under those weights."""
+
+    points: Plane
+    weights: Floats
+
+    @classmethod
+    def of(cls, points: Floats) -> Outline:
+        """From ``[point, 2]``."""
+        plane = distinct(points)
+        crowding = (_crowding if len(plane) <= _MOST_POINTS_IN_PAIRS else _crowding_on_a_grid)(
+            coordinates(plane)
+        )
+        weights = np.ones(len(plane))
+        for _ in range(8):
+            weights /= crowding(weights)
+        weights /= weights.sum()
+        plane = plane - weights @ plane
+        return cls(plane / math.sqrt(weights @ np.abs(plane) ** 2), weights)
+
+    @cached_property
+    def moments(self) -> Plane:
+        """``[ring, order]``. Turning a shape by t turns its moments of order p by p t."""
+        radii = np.abs(self.points)
+        rings = np.exp(-(((np.minimum(radii, _RINGS[-1]) - _RINGS[:, None]) / _RING_WIDTH) ** 2))
+        directions, rings = self.points / np.where(radii > 0, radii, 1), rings * (radii * self.weights)
+        parts = (slice(start, start + _CHUNK) for start in range(0, len(radii), _CHUNK))
+        return np.sum(
+            [rings[:, part] @ np.vander(directions[part], HIGHEST_ORDER + 1, True)[:, 1:] for part in parts],
+            axis=0,
+        )
+
+    @cached_property
+    def edges(self) -> NDArray[np.float32]:
+        """From each point to its nearest neighbour, and to the nearest on its other side: x, y, dx, dy."""
+        xy = coordinates(self.points)
+        neighbours = KDTree(xy).query(xy, min(_NEIGHBOURS + 1, len(xy)))[1][:, 1:]
+        steps = self.points[neighbours] - self.points[:, None]
+        nearest, behind = steps[:, 0], (steps * steps[:, :1].conj()).real < 0
+        opposite = steps[np.arange(len(steps)), behind.argmax(axis=1)] * behind.any(axis=1)
+        starts, spans = np.tile(self.points, 2), np.concatenate([nearest, opposite])
+        spans[len(steps) :][np.abs(opposite) > _LONGEST_EDGE] = 0
+        return np.array([starts.real, starts.imag, spans.real, spans.imag], dtype=np.float32)
+
+    @property
+    def spacing(self) -> float:
+        """The mean length of the edges."""
+        return float(np.hypot(*self.edges[2:]).mean())
+
+
+def _crowding(xy: Floats) -> Callable[[Floats], Floats]:
+    """From weights to their sum around each point, under a Gaussian."""
+    squares = (xy**2).sum(axis=1)
+    return np.exp(np.maximum((xy @ xy.T - (squares[:, None] + squares) / 2) / _BANDWIDTH**2, -40)).dot
+
+
+def _crowding_on_a_grid(xy: Floats) -> Callable[[Floats], Floats]:
+    """The same in linear time. Each point is shared among the four corners of its cell."""
+    cells = xy.clip(-_GRID_REACH, _GRID_REACH) / _CELL
+    whole, part = np.divmod(cells - cells.min(axis=0), 1)
+    shape, corners = whole.max(axis=0).astype(int) + 2, np.indices((2, 2)).reshape(2, 4).T
+    index = (whole[:, None].astype(int) + corners) @ [shape[1], 1]
+    shares = np.where(corners, part[:, None], 1 - part[:, None]).prod(axis=2)
+
+    def crowding(weights: Floats) -> Floats:
+        grid = np.bincount(index.ravel(), (shares * weights[:, None]).ravel(), shape.prod()).reshape(shape)
+        return (gaussian_filter(grid, _BANDWIDTH / _CELL, mode="constant").ravel()[index] * shares).sum(
+            axis=1
+        )
+
+    return crowding
+
+
+def turned_moments(source: Outline, target: Outline) -> Plane:
+    """For each order, how its phase has moved, with a length from 0 for mere noise to 1 for a clear signal.
+
+    The noise is what no turn of an order explains. So the faintest asymmetry counts in full in an exact copy.
+    """
+    product = (target.moments * source.moments.conj()).sum(axis=0)
+    unexplained = (np.abs(source.moments) ** 2 + np.abs(target.moments) ** 2).sum(axis=0) - 2 * abs(product)
+    noise = np.convolve(np.pad(unexplained.clip(0), 2, mode="reflect"), np.full(5, 0.2), mode="valid")
+    strength = np.abs(product) / (noise + 1e-12)
+    return np.exp(1j * np.angle(product)) * np.minimum(np.log1p(strength) / 8, 1)
+
+
+def icp(source: Outline, target: Outline, starts: Floats) -> tuple[Floats, Floats]:
+    """Iterative closest points from each start: the angles in degrees, and the distances that are left."""
+    angles, misfits = _descend(*_sides(source, target, 200), np.radians(starts), 30)
+    return np.degrees(angles), misfits
+
+
+def best_fits(source: Outline, target: Outline) -> tuple[Floats, Floats, float]:
+    """:func:`icp` from the best of 90 angles and from the moments' angle, and a random angle's misfit."""
+    misfits = _descend(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
+    dips = np.flatnonzero((misfits <= np.roll(misfits, 1)) & (misfits <= np.roll(misfits, -1)))
+    agreement = np.fft.fft(np.r_[0, turned_moments(source, target)], 1440).real
+    starts = np.r_[_SWEEP[dips[misfits[dips].argsort()[:_STARTS]]], agreement.argmax() / 4]
+    return *icp(source, target, starts), float(misfits.mean())
+
+
+def _sides(source: Outline, target: Outline, most: int) -> list[tuple[Plane, Floats, NDArray[np.float32]]]:
+    """Each side's points, at most so many, with their weights and the other side's edges."""
+    sides = []
+    for one, other in ((source, target), (target, source)):
+        every = math.ceil(len(one.points) / most)
+        weights = one.weights[::every]
+        sides.append((one.points[::every].copy(), weights / weights.sum(), other.edges))
+    return sides
+
+
+@jit()
+def _descend(forth: tuple, back: tuple, starts: Floats, rounds: int) -> tuple[Floats, Floats]:
+    """Gauss-Newton steps on the distances from each side's points to the other's edges, while they fall."""
+    angles, misfits = starts.copy(), np.full(len(starts), np.inf)
+    for index, angle in enumerate(starts):
+        for _ in range(rounds):
+            first, second = _gaps(*forth, np.exp(1j * angle)), _gaps(*back, np.exp(-1j * angle))
+            misfit = math.sqrt((first[0] + second[0]) / 2)
+            if misfit >= misfits[index]:
+                break
+            angles[index], misfits[index] = angle, misfit
+            step = (second[1] - first[1]) / (first[2] + second[2] + 1e-12)
+            if abs(step) < 1e-5:
+                break
+            angle += min(max(step, -0.2), 0.2)
+    return angles, misfits
+
+
+@jit(fastmath=True, error_model="numpy")
+def _gaps(points: Plane, weights: Floats, edges: NDArray[np.float32], turn: complex) -> tuple[float, ...]:
+    """The mean square distance from the turned points to the edges, and half its slope and curvature."""
+    x, y, dx, dy = edges[0], edges[1], edges[2], edges[3]
+    inverse = np.float32(1) / (dx * dx + dy * dy + np.float32(1e-20))
+    across, up, squares = np.empty_like(x), np.empty_like(x), np.empty_like(x)
+    # Floats that are not negative sort like their bits, and the minimum of integers is vectorised.
+    bits = squares.view(np.int32)
+    value = slope = curvature = 0.0
+    for index in range(len(points)):
+        point = points[index] * turn
+        px, py = np.float32(point.real), np.float32(point.imag)
+        for edge in range(len(x)):
+            u, v = px - x[edge], py - y[edge]
+            along = min(max((u * dx[edge] + v * dy[edge]) * inverse[edge], np.float32(0)), np.float32(1))
+            u, v = u - along * dx[edge], v - along * dy[edge]
+            across[edge], up[edge], squares[edge] = u, v, u * u + v * v
+        least = np.int64(2**63 - 1)
+        for edge in range(len(x)):
+            least = min(least, np.int64(bits[edge]) << 32 | edge)
+        near = least & 0xFFFFFFFF
+        torque = point.real * up[near] - point.imag * across[near]
+        value += weights[index] * squares[near]
+        slope += weights[index] * torque
+        curvature += weights[index] * torque**2 / (squares[near] + 1e-20)
+    return value, slope, curvature
+
+
+def random_outline(rng: np.random.Generator, symmetry: int = 1) -> Plane:
+    """A closed curve of that order of symmetry, whose Fourier coefficients differ widely in strength."""
+    waves = np.r_[-8:-1, 1:8] if symmetry == 1 else np.r_[-3:0, 1:4]
+    spectrum = np.zeros(100 if symmetry == 1 else symmetry * max(120 // symmetry, 8), dtype=np.complex128)
+    strengths = 10 ** rng.uniform(-2, 0, len(waves)) / np.sqrt(np.abs(1 + waves * symmetry))
+    spectrum[1 + waves * symmetry] = strengths * np.exp(2j * np.pi * rng.random(len(waves)))
+    spectrum[1] = 1
+    return np.fft.ifft(spectrum) * len(spectrum) / np.linalg.norm(spectrum)
+
+
+def resampled(outline: Plane, rng: np.random.Generator) -> Plane:
+    """70 to 200 new points on the closed polygon, up to four times as dense on one side as on the other."""
+    closed = np.r_[outline, outline[0]]
+    lengths = np.r_[0, np.abs(np.diff(closed)).cumsum()]
+    count = rng.integers(70, 201)
+    shares = (np.arange(count) + rng.random(count)) / count
+    shares += rng.uniform(0, 0.6) * np.sin(2 * np.pi * (shares + rng.random())) / (2 * np.pi)
+    return np.interp(shares % 1 * lengths[-1], lengths, closed)
+
+
+def symmetry_order(points: Floats) -> int:
+    """How many turns map the points onto themselves, up to rounding."""
+    plane = distinct(points)
+    strengths = np.abs(Outline(plane, np.full(len(plane), 1 / len(plane))).moments).max(axis=0)
+    return max(math.gcd(*(np.flatnonzero(strengths > 1e-5) + 1).tolist()), 1)

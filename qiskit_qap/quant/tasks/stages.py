@@ -1,0 +1,201 @@
+"""Rotations found in stages: apply each QUBO's answer, and solve a finer QUBO for what is left."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from qiskit_qap.quant.encodings import Bins, as_answers
+from qiskit_qap.quant.tasks.base import Inputs, Instances, Lowest, Task, first_distinct
+from qiskit_qap.support import Floats
+
+#: In degrees: no answer is returned that lies further from a rotation that aligns the points.
+TOLERANCE = 5.0
+
+# How many of the first stage's states are followed up for each answer that is asked for.
+_STARTS_PER_ANSWER, _MOST_STARTS = 8, 32
+# What is left in training, in units of a stage's reach. Some is out of reach, as it is after a poor answer.
+_SPREADS = (0.3, 1.0, 1.0, 1.0, 3.0)
+_FEWEST_PRACTICE_PAIRS, _MOST_PRACTICE_PAIRS = 1000, 6000
+
+
+@dataclass(frozen=True)
+class TurnTask(Task):
+    """What the 2D and the 3D task share. One network writes the QUBOs of all stages.
+
+    A pair of point sets is summarised once. A summary can be turned as the target would be, so a stage costs
+    no pass over the points, and each epoch of training gets new angles for free.
+
+    Attributes:
+        staged: If false, one QUBO gives the answer, on a narrow range. The published preset is never staged.
+    """
+
+    #: The axes about which a stage turns, its bits for each, and the stages that follow the first two.
+    _axes: ClassVar[slice]
+    _width: ClassVar[int]
+    _finer_reaches: ClassVar[tuple[float, ...]]
+    #: The fields that hold the range.
+    _range_fields: ClassVar[tuple[str, ...]]
+
+    staged: bool = field(default=True, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "staged", bool(self.staged) and not self.published)
+        defaults = {name: None for name in self._range_fields if getattr(self, name) is None}
+        object.__setattr__(self, "_left_open", defaults)
+
+    def for_preset(self, published: bool) -> Self:
+        """A range that was left open becomes the poster's under the published preset."""
+        return replace(self, published=published, **vars(self)["_left_open"])
+
+    @property
+    def reaches(self) -> tuple[float, ...]:
+        """How many degrees each stage can turn about an axis, either way. The second repairs the first."""
+        return self._reach, self._reach, *(reach for reach in self._finer_reaches if reach < self._reach)
+
+    @property
+    def metric(self) -> str:
+        return "error_degrees"
+
+    def score(self, predicted: NDArray, answers: NDArray) -> float:
+        """The mean angle of the rotation that leads from prediction to truth."""
+        return float(self.distances(predicted, answers).mean())
+
+    def distances(self, first: NDArray, second: NDArray) -> Floats:
+        """The angle between the rotations, in degrees."""
+        return np.degrees((self._rotations(first).inv() * self._rotations(second)).magnitude())
+
+    def checked(self, answers: NDArray, several: bool) -> Floats:
+        """``answers``, if they are finite angles of the right shape."""
+        return as_answers(answers.reshape(-1, *answers.shape[2:]) if several else answers, self._answer_shape)
+
+    def features(self, instances: Instances) -> Any:
+        """What the first stage reads."""
+        summaries = np.array([self._summary(instance) for instance in instances])
+        return self._view(self._undo(summaries, self._start(len(summaries))), self._reach)
+
+    def prepare(self, instances: Instances) -> NDArray:
+        if not self.staged:
+            return self.inputs(instances)
+        return self._in_chunks("summaries", instances, lambda part: np.array(list(map(self._summary, part))))
+
+    def qubo_counts(self, instances: int, answers: int) -> list[int]:
+        later = [instances * self._starts(answers)] * (len(self.reaches) - 1)
+        return [instances, *later] if self.staged else [instances]
+
+    def answer(self, prepared: NDArray, lowest: Lowest, count: int) -> NDArray:
+        if not self.staged:
+            return lowest(prepared, count)
+        turns, starts = self._start(len(prepared)), self._starts(count)
+        for stage, reach in enumerate(self.reaches):
+            values = lowest(self._view(self._undo(prepared, turns), reach), 1 if stage else starts)
+            if not stage:
+                rows = np.arange(len(prepared)).repeat(starts)
+                prepared, turns = prepared[rows], turns[rows]
+            shares = (values.reshape(len(prepared), -1) - self._middle) / self._reach
+            turns = turns * self._about_axes(shares * reach)
+        answers = self._answers(turns)
+        return self._distinct(answers.reshape(-1, starts, *answers.shape[1:]))
+
+    def augment(self, inputs: NDArray, answers: NDArray, rng: np.random.Generator) -> tuple[Inputs, NDArray]:
+        """Put each pair in a random stage. Half of them make way for generated pairs of the hardest kinds."""
+        if not self.staged:
+            return inputs, answers
+        own = rng.permutation(len(inputs))[len(inputs) // 2 :]
+        size = min(max(len(inputs), _FEWEST_PRACTICE_PAIRS), _MOST_PRACTICE_PAIRS)
+        summaries, truths = _practice(type(self), size)
+        drawn = rng.integers(size, size=len(inputs) // 2)
+        parts = [(inputs[own], self._quaternions(answers[own])), (summaries[drawn], truths[drawn])]
+        views, labels = zip(*(self._lessons(*part, rng) for part in parts if len(part[0])), strict=True)
+        return np.concatenate(views), np.concatenate(labels)
+
+    def _lessons(self, summaries: NDArray, right: NDArray, rng: np.random.Generator) -> tuple[Inputs, Floats]:
+        """Leave a random part of each rotation. The label is the shortest way from there to a right one."""
+        count = len(summaries)
+        reach = rng.choice(self.reaches, (count, 1))
+        left = rng.uniform(-1, 1, (count, 3))[:, self._axes] * reach * rng.choice(_SPREADS, (count, 1))
+        applied = Rotation.from_quat(right[:, 0]) * self._about_axes(left).inv()
+        nearest = np.abs(right @ applied.as_quat()[:, :, None]).argmax(axis=1)[:, 0]
+        way = applied.inv() * Rotation.from_quat(right[np.arange(count), nearest])
+        shortest = way.as_rotvec(degrees=True)[:, self._axes]
+        labels = self._middle + self._reach * np.clip(shortest / reach, -0.999, 0.999)
+        return self._view(self._undo(summaries, applied), reach), labels.reshape(count, *self._answer_shape)
+
+    def _quaternions(self, answers: NDArray) -> Floats:
+        """``[pair, right answer, 4]``."""
+        return self._rotations(answers).as_quat().reshape(len(answers), -1, 4)
+
+    def _distinct(self, answers: NDArray) -> NDArray:
+        """Starts that ended at the same rotation count once."""
+        repeated = np.zeros(answers.shape[:2], dtype=bool)
+        for shift in range(1, answers.shape[1]):
+            gaps = self.distances(answers[:, shift:], answers[:, :-shift]).reshape(len(answers), -1)
+            repeated[:, shift:] |= gaps < TOLERANCE
+        return first_distinct(answers, repeated)
+
+    def _starts(self, answers: int) -> int:
+        return 1 if answers == 1 else min(_STARTS_PER_ANSWER * answers, _MOST_STARTS)
+
+    def _start(self, count: int) -> Rotation:
+        return self._about_axes(np.full((count, 1), self._middle))
+
+    def _about_axes(self, degrees: Floats) -> Rotation:
+        vectors = np.zeros((len(degrees), 3))
+        vectors[:, self._axes] = degrees
+        return Rotation.from_rotvec(vectors, degrees=True)
+
+    @property
+    def _stage_encoding(self) -> Bins:
+        reach = np.full(3, self._reach)[self._axes].squeeze()
+        return Bins((self._middle - reach).tolist(), (self._middle + reach).tolist(), self._width)
+
+    @property
+    def _answer_shape(self) -> tuple[int, ...]:
+        return np.shape(self._stage_encoding.low)
+
+    @property
+    def _middle(self) -> float:
+        """The angle about each axis from which the first stage starts."""
+        return 0.0
+
+    @property
+    @abstractmethod
+    def _reach(self) -> float:
+        """That of the first stage."""
+
+    @abstractmethod
+    def _rotations(self, answers: NDArray) -> Rotation:
+        """Answers under any leading axes as one flat batch."""
+
+    @abstractmethod
+    def _answers(self, rotations: Rotation) -> Floats:
+        """The inverse of :meth:`_rotations`."""
+
+    @abstractmethod
+    def _summary(self, instance: Any) -> NDArray:
+        """All that the stages need of a pair."""
+
+    @abstractmethod
+    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+        """The summaries of the same pairs, with their targets turned back."""
+
+    @abstractmethod
+    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+        """What the network reads in a stage of this reach, or with a reach ``[pair, 1]`` for each pair."""
+
+    @abstractmethod
+    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+        """A pair that is thin, flat, symmetric or noisy, and its right answers, always equally many."""
+
+
+@lru_cache(maxsize=4)
+def _practice(kind: type[TurnTask], count: int) -> tuple[NDArray, NDArray]:
+    task, rng = kind(), np.random.default_rng(0)
+    pairs, answers = zip(*(task._practice_pair(rng) for _ in range(count)), strict=True)
+    return task.prepare(pairs), task._quaternions(np.array(answers))
