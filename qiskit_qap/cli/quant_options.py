@@ -23,7 +23,7 @@ SamplerOption = Annotated[
     ),
 ]
 ReadsOption = Annotated[
-    int, typer.Option(min=1, max=10_000, help="Samples of each QUBO.", rich_help_panel=_PANEL)
+    int, typer.Option(min=1, max=10_000, metavar="N", help="Samples of each QUBO.", rich_help_panel=_PANEL)
 ]
 TopologyOption = Annotated[
     Literal["chimera", "pegasus", "zephyr"] | None,
@@ -31,7 +31,9 @@ TopologyOption = Annotated[
 ]
 MaxCallsOption = Annotated[
     int,
-    typer.Option(min=1, help="Refuse a run that would call a real QPU more often.", rich_help_panel=_PANEL),
+    typer.Option(
+        min=1, metavar="N", help="Refuse a run that would call a real QPU more often.", rich_help_panel=_PANEL
+    ),
 ]
 
 MAX_QPU_CALLS = 1000

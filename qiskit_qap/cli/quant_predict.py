@@ -51,7 +51,10 @@ def run(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from quant train.")],
     files: Annotated[list[Path], typer.Argument(metavar="FILE [FILE]", help=_FILES_HELP)],
     answers: Annotated[
-        int, typer.Option(min=1, max=64, help="List up to so many distinct answers, the lowest state first.")
+        int,
+        typer.Option(
+            min=1, max=64, metavar="N", help="List up to so many distinct answers, the lowest state first."
+        ),
     ] = 1,
     distances: DistancesOption = None,
     sense: SenseOption = None,

@@ -43,6 +43,7 @@ _SHARE_OF_SYMMETRIC_OUTLINES = 0.5
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    settings.setdefault("metavar", "N" if settings.get("min") else None)
     return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
 
 
@@ -51,18 +52,28 @@ def run(
     task: Annotated[
         Literal["graph-matching", "registration-2d", "rotation-3d"], typer.Option(help="What to learn.")
     ],
-    out: Annotated[Path, typer.Option(help="The model file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
     data: Annotated[
         Path | None,
-        _option(_DATA, "A folder or zip file of shapes or keypoints, or a Willow .npz. Else random data."),
+        _option(
+            _DATA,
+            "A folder or zip file of shapes or keypoints, or a Willow .npz. Else random data.",
+            metavar="PATH",
+        ),
     ] = None,
     decimal: DecimalOption = None,
     columns: ColumnsOption = None,
     encoding: EncodingOption = "utf-8",
-    k: Annotated[int | None, _option(_DATA, "The nodes of a graph (default 4).", "--k", "-k")] = None,
+    k: Annotated[
+        int | None, _option(_DATA, "The nodes of a graph (default 4).", "--k", "-k", metavar="N")
+    ] = None,
     noise: Annotated[
         float | None,
-        _option(_DATA, "Gaussian noise: by default 0.2 on graphs, 0.05 on symmetric ones, and else none."),
+        _option(
+            _DATA,
+            "Gaussian noise: by default 0.2 on graphs, 0.05 on symmetric ones, and else none.",
+            metavar="SIGMA",
+        ),
     ] = None,
     symmetric: Annotated[
         bool,
@@ -71,7 +82,9 @@ def run(
     resample: Annotated[
         bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample")
     ] = False,
-    wrong: Annotated[float | None, _option(_DATA, "The share of wrong 3D correspondences.")] = None,
+    wrong: Annotated[
+        float | None, _option(_DATA, "The share of wrong 3D correspondences.", metavar="SHARE")
+    ] = None,
     angles: Annotated[
         tuple[float, float] | None, _option(_DATA, "The 2D range (default -180 180).", metavar="LOW HIGH")
     ] = None,
@@ -81,7 +94,8 @@ def run(
     ] = None,
     instances: Annotated[int | None, _option(_DATA, "The size of the training set.", min=1)] = None,
     preset: Annotated[
-        Literal["default", "published"], _option(_NETWORK, "published follows the poster.")
+        Literal["default", "published"],
+        _option(_NETWORK, "published follows the method as its authors present it (ICLR 2023)."),
     ] = "default",
     variant: Annotated[
         Literal["qubo", "diag", "pure"],
@@ -89,20 +103,32 @@ def run(
     ] = "qubo",
     one_stage: Annotated[
         bool,
-        _option(_NETWORK, "One QUBO for a rotation, by default on the poster's narrow range.", "--one-stage"),
+        _option(
+            _NETWORK, "One QUBO for a rotation, by default on the published narrow range.", "--one-stage"
+        ),
     ] = False,
     layers: Annotated[int, _option(_NETWORK, "The linear layers.", min=1)] = 5,
-    width: Annotated[int, _option(_NETWORK, "Their width.", min=1, max=4096)] = 78,
+    width: Annotated[int, _option(_NETWORK, "The width of each layer.", min=1, max=4096)] = 78,
     mask: Annotated[
         Literal["dense", "fields", "chimera", "pegasus", "zephyr"] | None,
-        _option(_NETWORK, "The couplings. A topology's mask needs no chains on that chip."),
+        _option(
+            _NETWORK, "The couplings that the QUBO may use. A topology's mask needs no chains on that chip."
+        ),
     ] = None,
     steps: Annotated[int | None, _option(_TRAINING, "Batches to train on.", min=1)] = None,
     epochs: Annotated[int | None, _option(_TRAINING, "Passes over the examples instead.", min=1)] = None,
     batch_size: Annotated[int | None, _option(_TRAINING, "Examples in a batch.", min=1)] = None,
-    learning_rate: Annotated[float | None, _option(_TRAINING, "Adam's rate.")] = None,
+    learning_rate: Annotated[
+        float | None, _option(_TRAINING, "Adam's learning rate.", metavar="RATE")
+    ] = None,
     validation: Annotated[
-        float, _option(_TRAINING, "A share of the examples to hold out, which picks the best weights.", min=0)
+        float,
+        _option(
+            _TRAINING,
+            "A share of the examples to hold out, which picks the best weights.",
+            min=0,
+            metavar="SHARE",
+        ),
     ] = 0,
     sampler: SamplerOption = "exact",
     reads: ReadsOption = 16,

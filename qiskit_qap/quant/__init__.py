@@ -1,4 +1,4 @@
-"""QuAnt: a network writes a QUBO whose minimum encodes the answer.
+"""QuAnt, the method of :term:`the poster`: a network writes a QUBO whose minimum encodes the answer.
 
 The Ocean side, which is imported only when a sampler is used, is :mod:`qiskit_qap.quant.annealing`.
 """

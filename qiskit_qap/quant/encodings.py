@@ -32,16 +32,40 @@ class Encoding(ABC):
 
     @abstractmethod
     def encode(self, answers: ArrayLike) -> States:
-        """The codes ``[batch, bits]`` of ``answers``."""
+        """Write answers as bits.
+
+        Args:
+            answers: ``[batch, ...]``.
+
+        Returns:
+            Their codes, ``[batch, bits]``.
+
+        Raises:
+            ValueError: If an answer has no code.
+        """
 
     @abstractmethod
     def decode(self, states: States) -> NDArray:
-        """The valid answer nearest to each row of ``states[batch, bits]``."""
+        """Read any bits as answers.
+
+        Args:
+            states: ``[batch, bits]``.
+
+        Returns:
+            The valid answer nearest to each row.
+        """
 
 
 @dataclass(frozen=True)
 class BitString(Encoding):
-    """The answer is itself a row of ``length`` zeros and ones."""
+    """The answer is itself a row of zeros and ones.
+
+    Args:
+        length: How many.
+
+    Raises:
+        ValueError: If that is not positive.
+    """
 
     length: int
 
@@ -67,6 +91,12 @@ class Permutation(Encoding):
     """Each item's place as a binary number, most significant bit first.
 
     An invalid code is read as the permutation that differs from it in the fewest bits.
+
+    Args:
+        size: The number of items.
+
+    Raises:
+        ValueError: If it is below 2.
 
     Example:
         >>> Permutation(3).encode([[2, 0, 1]]).tolist()
@@ -116,6 +146,9 @@ class Bins(Encoding):
         high: The upper end, likewise.
         width: The bits for each number.
         gray: Use the Gray code, in which neighbouring bins differ in one bit.
+
+    Raises:
+        ValueError: If a range is empty, or the width is not between 1 and 12.
 
     Example:
         >>> bins = Bins(0, 8, width=3)

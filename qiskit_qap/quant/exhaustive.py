@@ -21,6 +21,9 @@ def exhaustive_search(qubos: ArrayLike, *, count: int = 1) -> tuple[States, Floa
     Returns:
         The states ``[batch, count, bits]`` and their energies ``[batch, count]``, lowest first.
 
+    Raises:
+        ValueError: If the matrices have another shape, or too many bits.
+
     Example:
         >>> states, energies = exhaustive_search([[[-1, 3], [0, -2]]], count=2)
         >>> states.tolist(), energies.tolist()

@@ -41,7 +41,19 @@ def read_willow(path: str | os.PathLike[str]) -> Examples:
 def split_shapes(
     shapes: Mapping[str, ArrayLike], test_share: float, *, seed: Seed = None
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
-    """Training shapes and test shapes, at random. Copies of a shape are dropped, so none is on both sides."""
+    """Divide shapes at random. Copies of a shape are dropped, so that none is on both sides.
+
+    Args:
+        shapes: Points by name, as from :func:`read_shapes`.
+        test_share: The share to hold out.
+        seed: For the choice.
+
+    Returns:
+        The training shapes and the test shapes.
+
+    Raises:
+        ValueError: If fewer than two shapes differ, or the share is not between 0 and 1.
+    """
     distinct = _without_copies({name: np.asarray(points, dtype=float) for name, points in shapes.items()})
     if len(distinct) < 2:
         raise ValueError(f"Training and testing need at least two different shapes, not {len(distinct)}.")

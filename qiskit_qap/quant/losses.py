@@ -15,23 +15,56 @@ from qiskit_qap.quant.arrays import States, energies, repeats, to_digits
 
 
 def energy(qubos: Tensor, states: States) -> Tensor:
-    """``x^T A x`` for ``qubos[batch, bits, bits]`` and ``states[batch, count, bits]``."""
+    """Compute ``x^T A x``, with gradients to A.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        states: ``[batch, count, bits]``.
+
+    Returns:
+        ``[batch, count]``.
+    """
     x = torch.from_numpy(np.ascontiguousarray(states)).to(qubos.dtype)
     return (torch.bmm(x, qubos) * x).sum(dim=2)
 
 
 def accuracy_loss(qubos: Tensor, truth: States, best: States) -> Tensor:
-    """How far the true state's energy lies above the lowest, on average."""
+    """How far the true state's energy lies above the lowest.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        truth: ``[batch, bits]``.
+        best: ``[batch, bits]``, the lowest states that a solver found.
+
+    Returns:
+        The batch's mean.
+    """
     return _gap(qubos, truth, best).mean()
 
 
 def uniqueness_loss(qubos: Tensor, truth: States, second: States) -> Tensor:
-    """Minus the distance in energy between the true state and the second lowest, on average."""
+    """Minus the distance in energy between the true state and the second lowest.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        truth: ``[batch, bits]``.
+        second: ``[batch, bits]``, from :func:`second_lowest`.
+
+    Returns:
+        The batch's mean.
+    """
     return -_gap(qubos, truth, second).abs().mean()
 
 
 def mlp_loss(outputs: Sequence[Tensor]) -> Tensor:
-    """The mean absolute output of each layer, summed over the layers."""
+    """The mean absolute output of each layer.
+
+    Args:
+        outputs: From :meth:`~qiskit_qap.quant.QuAnt.with_layer_outputs`.
+
+    Returns:
+        The sum over the layers.
+    """
     return torch.stack([output.abs().mean() for output in outputs]).sum()
 
 
@@ -46,6 +79,9 @@ def softmax_loss(qubos: Tensor, truth: States, field: int, sharpness: float) -> 
         truth: ``[batch, bits]``.
         field: How many bits in a row make one field.
         sharpness: The inverse temperature.
+
+    Returns:
+        The sum over the fields, as the batch's mean.
     """
     batch, bits = truth.shape
     x = torch.from_numpy(truth).to(qubos.dtype)
@@ -59,9 +95,18 @@ def softmax_loss(qubos: Tensor, truth: States, field: int, sharpness: float) -> 
 
 
 def margin_loss(qubos: Tensor, truth: States, found: States, sharpness: float) -> Tensor:
-    """A smooth margin between the true state and the lowest wrong one of ``found[batch, count, bits]``.
+    """A smooth margin between the true state and the lowest wrong one that was found.
 
     Unlike the uniqueness loss it is bounded below: it stops pushing once the truth leads.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        truth: ``[batch, bits]``.
+        found: A solver's lowest states ``[batch, count, bits]``.
+        sharpness: The inverse temperature.
+
+    Returns:
+        The batch's mean.
     """
     wrong = (found != truth[:, None]).any(axis=2)
     rival = found[np.arange(len(found)), wrong.argmax(axis=1)]
@@ -92,7 +137,16 @@ def set_loss(qubos: Tensor, truths: States, found: States, sharpness: float) -> 
 
 
 def pure_loss(outputs: Tensor, truth: States, sharpness: float | None = None) -> Tensor:
-    """The poster's L1 loss of signed bits ``outputs[batch, bits]``, or with a sharpness a cross-entropy."""
+    """The loss of the variant pure, which outputs the bits themselves.
+
+    Args:
+        outputs: The signed bits ``[batch, bits]``.
+        truth: ``[batch, bits]``.
+        sharpness: If given, a cross-entropy replaces the L1 loss of :term:`the poster`.
+
+    Returns:
+        The batch's mean.
+    """
     signs = torch.from_numpy(truth).to(outputs.dtype) * 2 - 1
     if sharpness is None:
         return (outputs - signs).abs().mean()
@@ -100,7 +154,15 @@ def pure_loss(outputs: Tensor, truth: States, sharpness: float | None = None) ->
 
 
 def second_lowest(qubos: Tensor, found: States) -> States:
-    """The runner-up to ``found[:, 0]``. Samplers often miss it, so states one flip away compete too."""
+    """Find the runner-up to the lowest state. Samplers often miss it, so states one flip away compete too.
+
+    Args:
+        qubos: ``[batch, bits, bits]``.
+        found: A solver's lowest states ``[batch, count, bits]``.
+
+    Returns:
+        ``[batch, bits]``.
+    """
     best = found[:, :1]
     rivals = np.concatenate([found[:, 1:], best ^ np.eye(found.shape[2], dtype=np.uint8)], axis=1)
     values = np.where((rivals == best).all(axis=2), np.inf, energies(qubos.detach().numpy(), rivals))

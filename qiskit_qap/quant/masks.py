@@ -12,12 +12,23 @@ MASKS = ("dense", "fields", "diagonal", "chimera", "pegasus", "zephyr")
 
 
 def hardware_mask(name: str, bits: int, *, field: int = 1) -> Mask:
-    """A symmetric ``[bits, bits]`` mask whose diagonal is set.
+    """Choose which couplings a QUBO may use.
 
     ``"dense"`` allows every coupling, ``"fields"`` those within each run of ``field`` bits, and
-    ``"diagonal"`` none. ``"chimera"`` is the poster's mask: the first qubits of a Chimera graph.
-    ``"pegasus"`` and ``"zephyr"`` are well-connected pieces of those graphs. On its own topology, such a
-    mask needs one qubit for each bit and no chains.
+    ``"diagonal"`` none. ``"chimera"`` is the mask of :term:`the poster`, the first qubits of a Chimera graph.
+    ``"pegasus"`` and ``"zephyr"`` are well-connected pieces of those graphs. On its own topology, such a mask
+    needs one qubit for each bit and no chains.
+
+    Args:
+        name: One of those.
+        bits: The size of the QUBO.
+        field: For ``"fields"``.
+
+    Returns:
+        A symmetric ``[bits, bits]`` mask whose diagonal is set.
+
+    Raises:
+        ValueError: If the name is unknown.
 
     Example:
         >>> int(np.triu(hardware_mask("chimera", 8), 1).sum())  # K4,4

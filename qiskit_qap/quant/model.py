@@ -59,9 +59,13 @@ class QuAnt(nn.Module):
 
     Training makes the state with the lowest ``x^T A x`` the code of the answer.
 
+    Row and column j of A belong to bit j of the task's :class:`Encoding`. The network's inputs are the task's
+    :meth:`~Task.features`, and its weights are those of a torch module.
+
     Args:
         task: What to learn.
-        preset: ``"default"``, or ``"published"`` for the poster's input, encoding, losses and schedule.
+        preset: ``"default"``, or ``"published"`` for the input, encoding, losses and schedule of
+            :term:`the poster`.
         variant: ``"qubo"``, or a baseline: ``"diag"`` has no couplings, and ``"pure"`` outputs the bits
             themselves and needs no solver.
         layers: The linear layers. The poster uses 3 and 5.
@@ -71,6 +75,9 @@ class QuAnt(nn.Module):
         mask: A name that :func:`hardware_mask` knows, or a boolean matrix. The default is the recipe's.
         sampler: What minimises the QUBOs, unless a call names another: see :func:`as_solver`.
         seed: For the first weights.
+
+    Raises:
+        ValueError: If the task, the backbone or the mask does not fit, or a name is unknown.
 
     Example:
         >>> task = GraphMatching(4)
@@ -121,11 +128,28 @@ class QuAnt(nn.Module):
             self.mlp = MLP(inputs, self._written, layers=layers, width=width)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        """From ``task.inputs(...)`` to QUBOs ``[batch, bits, bits]``, or for Pure to signed bits."""
+        """Run the network, with gradients.
+
+        Args:
+            inputs: ``task.inputs(instances)``, as a tensor.
+
+        Returns:
+            The QUBOs ``[batch, bits, bits]``, or for the variant pure the signed bits ``[batch, bits]``.
+        """
         return self.with_layer_outputs(inputs)[0]
 
     def with_layer_outputs(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """What :meth:`forward` returns, and the output of every layer for the MLP loss."""
+        """Run the network, and keep what the MLP loss needs.
+
+        Args:
+            inputs: As for :meth:`forward`.
+
+        Returns:
+            What that returns, and the output of every layer.
+
+        Raises:
+            ValueError: If the backbone's output has another shape.
+        """
         standard = (inputs - self.centre) / self.spread
         *hidden, last = self.mlp(standard) if self.backbone is None else [self.backbone(standard)]
         if last.shape[:1] != inputs.shape[:1] or last[0].numel() != self._written:
@@ -141,13 +165,33 @@ class QuAnt(nn.Module):
         return output, [*hidden, output]
 
     def qubos(self, instances: Instances) -> Floats:
-        """The matrix A of each instance. With stages, it is that of the first."""
+        """Write each instance's matrix A. With stages, it is that of the first.
+
+        Args:
+            instances: A batch of what the task takes.
+
+        Returns:
+            ``[instance, bits, bits]``.
+
+        Raises:
+            ValueError: For the variant pure, which writes none.
+        """
         if self.variant == "pure":
             raise ValueError("The variant pure writes no QUBO. It outputs the bits themselves.")
         return self._outputs(self.task.inputs(instances))
 
     def to_bqm(self, instance: Any) -> dimod.BinaryQuadraticModel:
-        """One instance's QUBO, for any Ocean tool. ``task.encoding.decode`` reads its states."""
+        """Write one instance's QUBO for any Ocean tool.
+
+        Args:
+            instance: What the task takes.
+
+        Returns:
+            A model over the bits, whose states ``task.encoding.decode`` reads.
+
+        Raises:
+            ValueError: For the variant pure, which writes none.
+        """
         from qiskit_qap.quant.annealing import to_bqm
 
         return to_bqm(self.qubos([instance])[0])
@@ -221,21 +265,41 @@ class QuAnt(nn.Module):
         sampler: SamplerLike | None = None,
         seed: Seed = None,
     ) -> float:
-        """The task's metric on all ``examples``, unchecked: an accuracy as a fraction, or a mean error.
+        """Score the model's unchecked answers. Where several are right, any of them will do.
 
-        Where several answers are right, any of them will do. With ``answers``, all must be among so many.
+        Args:
+            examples: The instances, with their true answers.
+            answers: If given, all right answers must be among so many of the model's.
+            sampler: What minimises the QUBOs, instead of the model's own.
+            seed: For a sampler that takes one.
+
+        Returns:
+            The task's metric, which is an accuracy as a fraction, or a mean error.
+
+        Raises:
+            SamplerError: If the sampler fails.
         """
         found = self.predict(examples.instances, answers=answers, sampler=sampler, check=False, seed=seed)
         return self.task.rate(found, examples, several=answers is not None)
 
     def answer(self, prepared: NDArray, count: int, solver: Solver, seed: Seed) -> NDArray:
-        """The unchecked and unannounced answers ``[row, answer, ...]`` to the rows of ``task.prepare``."""
+        """The unchecked and unannounced answers ``[row, answer, ...]`` to the rows of ``task.prepare``.
+
+        :meta private:
+        """
         lowest = partial(self._lowest, solver, np.random.default_rng(seed))
         batches = np.split(prepared, range(_PREDICTION_BATCH, len(prepared), _PREDICTION_BATCH))
         return np.concatenate([self.task.answer(batch, lowest, count) for batch in batches])
 
     def save(self, path: FilePath) -> None:
-        """Write the model as a safetensors file, which :func:`load` reads. The sampler is not stored."""
+        """Write the model for :func:`load`. The sampler is not stored.
+
+        Args:
+            path: The safetensors file.
+
+        Raises:
+            OSError: If it cannot be written.
+        """
         # A backbone's tensors may be views, or shared between layers.
         tensors = {
             name: each.clone(memory_format=torch.contiguous_format)
@@ -269,36 +333,69 @@ class QuAnt(nn.Module):
         return Traits(fast=not paid, paid=paid)
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """One assignment for each problem, whatever ``shots`` allows: that of its QUBO's minimum."""
+        """Answer assignment problems by their QUBOs' minima, as a :term:`proposer`.
+
+        Args:
+            problems: Problems of one size, up to the task's k.
+            shots: Ignored.
+            seed: For a sampler that takes one.
+
+        Returns:
+            One assignment for each problem.
+
+        Raises:
+            ValueError: If the task is not graph matching, or the problems are too large.
+        """
         batch = stack(problems)
         places = self.predict(self._matching.pad(batch), check=False, seed=seed)[:, None, : batch.size]
         # Ranking the places keeps the answer valid even if an item went to the padding.
         return Proposals(places.argsort().argsort(), np.ones((len(batch), 1), dtype=bool))
 
     def solver_for(self, sampler: SamplerLike | None) -> Solver:
-        """The solver for ``sampler``, or without one the model's own."""
+        """The solver for ``sampler``, or without one the model's own.
+
+        :meta private:
+        """
         return self.solver if sampler is None else as_solver(sampler)
 
     def qpu_calls(
         self, batches: Iterable[int], *, answers: int = 1, sampler: SamplerLike | None = None
     ) -> int:
-        """How many calls to a QPU, real or mock, it takes to predict batches of these sizes."""
+        """Count the calls to a QPU, real or mock, that predictions would take.
+
+        Args:
+            batches: The number of instances in each prediction.
+            answers: The answers for each instance.
+            sampler: Instead of the model's own.
+
+        Returns:
+            The calls, which are 0 for any other sampler.
+        """
         counts = [count for size in batches for count in self.qubo_counts(size, answers)]
         return self.calls_for(self.solver_for(sampler), counts)
 
     def qubo_counts(self, instances: int, answers: int = 1) -> list[int]:
-        """The sizes of the batches of QUBOs that a prediction solves."""
+        """The sizes of the batches of QUBOs that a prediction solves.
+
+        :meta private:
+        """
         sizes = (
             min(_PREDICTION_BATCH, instances - start) for start in range(0, instances, _PREDICTION_BATCH)
         )
         return [count for size in sizes for count in self.task.qubo_counts(size, answers)]
 
     def calls_for(self, solver: Solver, qubo_counts: Iterable[int]) -> int:
-        """How many QPU calls batches of so many of this model's QUBOs take."""
+        """How many QPU calls batches of so many of this model's QUBOs take.
+
+        :meta private:
+        """
         return 0 if self.variant == "pure" else solver.qpu_calls(self.mask.numpy(), qubo_counts)
 
     def announce(self, solver: Solver, qubo_counts: Iterable[int], activity: str) -> None:
-        """State on standard error how many QPU calls lie ahead, if any."""
+        """State on standard error how many QPU calls lie ahead, if any.
+
+        :meta private:
+        """
         if calls := self.calls_for(solver, qubo_counts):
             noun = "call" if calls == 1 else "calls"
             print(f"{activity} will make {calls:,} QPU {noun} ({solver.name}).", file=sys.stderr)
@@ -369,10 +466,20 @@ def load(
 
 
 def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
-    """The solver for ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"`` or any ``dimod.Sampler``.
+    """Choose what minimises QUBOs.
 
-    A sampler with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled into each call.
-    ``reads`` is the number of samples that a sampler draws for each QUBO.
+    Args:
+        sampler: ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"``, a :class:`Solver` or any
+            ``dimod.Sampler``. One with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled
+            into each call.
+        reads: The samples that a sampler draws for each QUBO.
+
+    Returns:
+        The solver.
+
+    Raises:
+        ValueError: If the name is unknown, or ``"qpu"`` finds no credentials.
+        RunError: If the QPU cannot be reached.
     """
     if isinstance(sampler, Solver):
         return sampler

@@ -23,6 +23,9 @@ class Recipe:
         margin_weight: The weight of the default loss's margin to the solver's best wrong state.
         uniqueness_weight: The weight of the poster's uniqueness loss.
         mlp_weight: The weight of the poster's MLP loss.
+
+    Raises:
+        ValueError: If a count or the learning rate is not positive.
     """
 
     mask: str = "dense"
@@ -44,7 +47,10 @@ class Recipe:
             raise ValueError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
 
     def override(self, **settings: Any) -> Recipe:
-        """A copy with those of ``settings`` that are not None."""
+        """A copy with those of ``settings`` that are not None.
+
+        :meta private:
+        """
         given = {name: value for name, value in settings.items() if value is not None}
         if "steps" in given:
             if "epochs" in given:
@@ -53,6 +59,9 @@ class Recipe:
         return replace(self, **given)
 
     def schedule(self, examples: int) -> tuple[int, int]:
-        """The number of steps and the size of their batches. What fills no batch sits an epoch out."""
+        """The number of steps and the size of their batches. What fills no batch sits an epoch out.
+
+        :meta private:
+        """
         size = min(self.batch_size, examples)
         return self.steps if self.epochs is None else self.epochs * (examples // size), size

@@ -38,28 +38,52 @@ class Solver(ABC):
     def solve(
         self, qubos: ArrayLike, *, count: int = 1, mask: Mask | None = None, seed: Seed = None
     ) -> States:
-        """The lowest distinct states found, ``[batch, count, bits]``, lowest first.
+        """Find the lowest distinct states.
 
         Args:
             qubos: ``[batch, bits, bits]``, each with the energy ``x^T A x``.
             count: How many states to return. The lowest stands in for any that were not found.
             mask: The couplings that may be non-zero in this batch and in later ones.
             seed: For a sampler that takes one.
+
+        Returns:
+            ``[batch, count, bits]``, lowest first.
+
+        Raises:
+            SamplerError: If a sampler fails.
         """
 
     def sample(
         self, qubos: ArrayLike, *, mask: Mask | None = None, seed: Seed = None
     ) -> list[dimod.SampleSet]:
-        """A ``SampleSet`` over the bits of each QUBO: a sampler's reads, or else the 16 lowest states once.
+        """Give all that was read.
 
-        The arguments are those of :meth:`solve`.
+        Args:
+            qubos: As for :meth:`solve`, like the next two.
+            mask: The couplings that may be non-zero.
+            seed: For a sampler that takes one.
+
+        Returns:
+            For each QUBO a ``SampleSet`` over its bits, with a sampler's reads, or else the 16 lowest states
+            once.
+
+        Raises:
+            SamplerError: If a sampler fails.
         """
         matrices = as_qubos(qubos)
         states = self.solve(matrices, count=LOW_STATES, mask=mask, seed=seed)
         return list(map(as_sample_set, matrices, (np.unique(each, axis=0) for each in states)))
 
     def qpu_calls(self, mask: Mask, batches: Iterable[int]) -> int:
-        """How many calls to a QPU, real or mock, batches of these sizes take."""
+        """Count the calls to a QPU, real or mock, that some batches would take.
+
+        Args:
+            mask: The couplings that may be non-zero.
+            batches: The number of QUBOs in each.
+
+        Returns:
+            The calls.
+        """
         return 0
 
     @property

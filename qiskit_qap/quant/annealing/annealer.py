@@ -38,6 +38,9 @@ class Annealer(SamplerSolver):
         calls: How many problems the sampler has been sent. Each spin-reversal transform is one.
         chains: How many chains of two or more qubits have been read, counting each read.
         broken_chains: How many of them disagreed within themselves.
+
+    Raises:
+        ValueError: If the sampler has no hardware graph, or the chain strength is not positive.
     """
 
     def __init__(
@@ -64,7 +67,14 @@ class Annealer(SamplerSolver):
         self._layouts: dict[bytes, Layout] = {}
 
     def layout(self, mask: Mask) -> Layout:
-        """Where QUBOs with these couplings go. Its ``tiles`` list each bit's qubits."""
+        """Find where QUBOs go on the chip.
+
+        Args:
+            mask: ``[bits, bits]``, their couplings.
+
+        Returns:
+            The layout. Its ``tiles`` list each bit's qubits.
+        """
         mask = mask | mask.T | np.eye(len(mask), dtype=bool)
         if (key := mask.tobytes()) not in self._layouts:
             graph, given = self._chip.graph, self._embeddings

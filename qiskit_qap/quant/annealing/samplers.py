@@ -19,7 +19,16 @@ from qiskit_qap.support import Floats, Seed, check_count
 
 
 def to_bqm(qubo: ArrayLike) -> dimod.BinaryQuadraticModel:
-    """The model with the energy ``x^T A x`` on the variables ``0 .. bits - 1``, without zero couplings.
+    """Hand a QUBO to dimod.
+
+    Args:
+        qubo: The matrix A.
+
+    Returns:
+        The model with the energy ``x^T A x`` on the variables ``0 .. bits - 1``, without zero couplings.
+
+    Raises:
+        ValueError: If A is not square, or not finite.
 
     Example:
         >>> float(to_bqm([[1, 2], [3, -1]]).energy([1, 1]))

@@ -20,7 +20,10 @@ _SCHEDULE = {"num_sweeps": 64, "beta_range": (0.3, 30.0)}
 
 
 def wrap_sampler(sampler: str | dimod.Sampler, reads: int) -> SamplerSolver:
-    """The solver for a sampler, or for ``"simulated"``, ``"mock-qpu"`` or ``"qpu"``."""
+    """The solver for a sampler, or for ``"simulated"``, ``"mock-qpu"`` or ``"qpu"``.
+
+    :meta private:
+    """
     if isinstance(sampler, dimod.Sampler):
         tiled = has_chip(sampler) or isinstance(sampler, ParallelEmbeddingComposite)
         return (Annealer if tiled else SamplerSolver)(sampler, reads=reads)
@@ -45,6 +48,12 @@ def mock_qpu(topology: str = "pegasus", *, missing: Iterable[int] = (), seed: in
         topology: ``"chimera"``, ``"pegasus"`` or ``"zephyr"``.
         missing: Qubits that do not work.
         seed: Every call starts from it, so equal problems get equal samples.
+
+    Returns:
+        The sampler.
+
+    Raises:
+        ValueError: If the topology is unknown.
     """
     from dwave.system.testing import MockDWaveSampler
 
@@ -61,7 +70,15 @@ def mock_qpu(topology: str = "pegasus", *, missing: Iterable[int] = (), seed: in
 
 
 def connect_qpu() -> dimod.Sampler:
-    """The QPU that the user's Ocean configuration selects."""
+    """Connect to the QPU that your Ocean configuration selects.
+
+    Returns:
+        Its ``DWaveSampler``.
+
+    Raises:
+        ValueError: If the configuration cannot be read, or has no token.
+        RunError: If no QPU can be reached.
+    """
     from dwave.cloud.config import load_config
     from dwave.cloud.config.exceptions import ConfigFileError
     from dwave.system import DWaveSampler

@@ -32,6 +32,9 @@ class Examples:
         answers: One for each instance, or with ``several`` a list of its equally right answers.
         several: Whether ``answers`` holds such lists. Shorter ones are filled up with their first answer.
 
+    Raises:
+        ValueError: If there is no instance, or not an answer for each.
+
     Example:
         >>> Examples([[0.1], [0.5]], [[3], [1, 7]], several=True).answers.tolist()
         [[3, 3], [1, 7]]
@@ -55,7 +58,18 @@ class Examples:
         return len(self.answers)
 
     def split(self, test_share: float, *, seed: Seed = None) -> tuple[Examples, Examples]:
-        """Divide the examples at random into a training set and a test set."""
+        """Divide the examples at random.
+
+        Args:
+            test_share: The share to hold out.
+            seed: For the choice.
+
+        Returns:
+            The training set and the test set. Neither is empty.
+
+        Raises:
+            ValueError: If the share is not between 0 and 1, or there is only one example.
+        """
         training, test = (
             Examples([self.instances[index] for index in part], self.answers[part], several=self.several)
             for part in split_indices(len(self), test_share, seed)
@@ -131,7 +145,14 @@ class Task(ABC):
 
     @abstractmethod
     def features(self, instances: Instances) -> ArrayLike:
-        """Those numbers, ``[instance, input_size]``."""
+        """Compute what the network reads.
+
+        Args:
+            instances: A batch.
+
+        Returns:
+            ``[instance, input_size]``.
+        """
 
     @property
     def recipe(self) -> Recipe:
@@ -146,13 +167,29 @@ class Task(ABC):
         return "error" if isinstance(self.encoding, Bins) else "accuracy"
 
     def score(self, predicted: NDArray, answers: NDArray) -> float:
-        """The mean absolute error for binned numbers, and otherwise the share of wholly right answers."""
+        """Compare answers with the true ones.
+
+        Args:
+            predicted: ``[instance, ...]``.
+            answers: Of the same shape.
+
+        Returns:
+            The mean absolute error for binned numbers, and otherwise the share of wholly right answers.
+        """
         if self.metric == "accuracy":
             return float((predicted == answers).reshape(len(answers), -1).all(axis=1).mean())
         return float(np.abs(predicted - answers).mean())
 
     def distances(self, first: NDArray, second: NDArray) -> Floats:
-        """How far each answer of one batch lies from its partner in the other."""
+        """Measure how far answers lie apart.
+
+        Args:
+            first: ``[instance, ...]``.
+            second: Their partners.
+
+        Returns:
+            ``[instance]``.
+        """
         return np.abs(np.subtract(first, second, dtype=float)).reshape(len(first), -1).sum(axis=1)
 
     def rate(self, predicted: NDArray, examples: Examples, *, several: bool = False) -> float:
@@ -186,44 +223,108 @@ class Task(ABC):
         return sets[np.arange(len(sets)), np.argmin(distances, axis=0)]
 
     def constant_guess(self, answers: NDArray) -> NDArray:
-        """The one answer that suits ``answers`` best: their median, or the most frequent."""
+        """Find the baseline that ignores the instance.
+
+        Args:
+            answers: ``[instance, ...]``.
+
+        Returns:
+            The one answer that suits them best, which is their median or the most frequent.
+        """
         if self.metric != "accuracy":
             return np.median(answers, axis=0)
         distinct, counts = np.unique(answers, axis=0, return_counts=True)
         return distinct[counts.argmax()]
 
     def classical(self, instances: Instances) -> NDArray | None:
-        """The answers of the usual classical method, if there is one."""
+        """Answer by the usual classical method.
+
+        Args:
+            instances: A batch.
+
+        Returns:
+            ``[instance, ...]``, or ``None`` if the task has no such method.
+        """
         return None
 
     def check_answerable(self, instance: Any) -> None:  # noqa: B027
-        """Raise a ``ValueError`` if the encoding cannot express the right answer to ``instance``."""
+        """Check an instance before it is answered.
+
+        Args:
+            instance: One.
+
+        Raises:
+            ValueError: If the encoding cannot express its right answer.
+        """
 
     def check_answer(self, instance: Any, answer: NDArray) -> None:  # noqa: B027
-        """Raise a ``ValueError`` if ``answer`` can be seen to be wrong."""
+        """Check an answer before it is returned.
+
+        Args:
+            instance: One.
+            answer: The model's.
+
+        Raises:
+            ValueError: If it can be seen to be wrong.
+        """
 
     def augment(self, inputs: NDArray, answers: NDArray, rng: np.random.Generator) -> tuple[Inputs, NDArray]:
-        """An equally valid form of the prepared training set. Each epoch of the default preset draws one."""
+        """Draw an equally valid form of the training set, as each epoch of the default preset does.
+
+        Args:
+            inputs: The rows of :meth:`prepare`.
+            answers: Their true answers.
+            rng: For the draw.
+
+        Returns:
+            The network's inputs and their answers. By default the same ones.
+        """
         return inputs, answers
 
     def for_preset(self, published: bool) -> Self:
-        """The task as a model of that preset has it."""
+        """The task as a model of that preset has it.
+
+        :meta private:
+        """
         return replace(self, published=published)
 
     def prepare(self, instances: Instances) -> NDArray:
-        """A row for each instance, as :meth:`answer` and :meth:`augment` take it. By default the input."""
+        """Do the work on instances that all epochs share.
+
+        Args:
+            instances: A batch.
+
+        Returns:
+            A row for each, as :meth:`augment` takes it. By default :meth:`inputs`.
+        """
         return self.inputs(instances)
 
     def answer(self, prepared: NDArray, lowest: Lowest, count: int) -> NDArray:
-        """At least ``count`` answers for each row, the best first. By default those of one QUBO."""
+        """At least ``count`` answers for each row, the best first. By default those of one QUBO.
+
+        :meta private:
+        """
         return lowest(prepared, count)
 
     def qubo_counts(self, instances: int, answers: int) -> list[int]:
-        """The sizes of the batches of QUBOs that :meth:`answer` solves."""
+        """The sizes of the batches of QUBOs that :meth:`answer` solves.
+
+        :meta private:
+        """
         return [instances]
 
     def inputs(self, instances: Instances) -> Inputs:
-        """The checked :meth:`features` of any number of instances."""
+        """Compute and check the :meth:`features`.
+
+        Args:
+            instances: Any number of them.
+
+        Returns:
+            ``[instance, input_size]``, in single precision.
+
+        Raises:
+            ValueError: If there is none, or the features have another shape or are not finite.
+        """
 
         def checked(part: Instances) -> Inputs:
             return _checked(self.features(part), (len(part), self.input_size)).astype(np.float32)
@@ -260,6 +361,9 @@ class CustomTask(Task):
         size: How many numbers the network reads.
         code: How an answer is written as bits.
         to_input: Turns one instance into those numbers. Without it, an instance is the numbers.
+
+    Raises:
+        ValueError: If ``size`` is not positive, or ``code`` is no encoding.
 
     Example:
         >>> from qiskit_qap.quant import Permutation

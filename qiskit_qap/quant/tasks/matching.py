@@ -37,6 +37,9 @@ class GraphMatching(Task):
         k: The number of nodes.
         symmetric: Whether the graphs have a symmetry, so that two matchings are right.
 
+    Raises:
+        ValueError: If k is not between 2 and 8, or symmetric graphs meet the published preset.
+
     Example:
         >>> examples = GraphMatching(4).generate(100, noise=0, seed=0)
         >>> examples.instances[0].objective(examples.answers[0])
@@ -89,16 +92,34 @@ class GraphMatching(Task):
         return np.hstack([linear, couplings[:, first[self.k**2 :], second[self.k**2 :]]])
 
     def classical(self, instances: Instances) -> NDArray[np.intp]:
-        """The poster's *Direct*: brute force on the QAP itself."""
+        """Answer by brute force on the QAP itself, which :term:`the poster` calls *Direct*.
+
+        Args:
+            instances: QAPs of size k.
+
+        Returns:
+            ``[instance, k]``.
+        """
         return brute_force(self._stack(instances))[0]
 
     def best_matchings(self, instances: Instances, count: int) -> NDArray[np.intp]:
-        """Likewise the ``count`` best matchings of each QAP, ``[instance, answer, k]``."""
+        """Rank the matchings by brute force.
+
+        Args:
+            instances: QAPs of size k.
+            count: How many of the best to give.
+
+        Returns:
+            ``[instance, answer, k]``.
+        """
         batch = self._stack(instances)
         return permutations(self.k)[(-batch.signs[:, None] * all_objectives(batch)).argsort()[:, :count]]
 
     def augment(self, inputs: NDArray, answers: NDArray, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-        """Number the nodes of both graphs anew."""
+        """Number the nodes of both graphs anew.
+
+        :meta private:
+        """
         count, k = len(inputs), self.k
         items, places = rng.random((2, count, k)).argsort(axis=2)
         old_vertex = (places[:, :, None] * k + items[:, None, :]).reshape(count, k * k).astype(np.int16)
@@ -109,11 +130,22 @@ class GraphMatching(Task):
         return np.take_along_axis(inputs, columns, 1), renumbered.reshape(answers.shape)
 
     def generate(self, count: int, *, noise: float | None = None, seed: Seed = None) -> Examples:
-        """RandGraph: a random weighted graph D, and a renumbered copy D' with Gaussian ``noise`` added.
+        """Draw RandGraph problems, of a random weighted graph D and a renumbered, noisy copy D'.
 
         Matching i with a and j with b costs ``|D[i, j] - D'[a, b]|``. The answer is the renumbering, which
-        under noise is not always the cheapest matching. A symmetric D stays the same when some pairs of
-        nodes are exchanged, so two renumberings are right. ``noise`` defaults to :attr:`usual_noise`.
+        under noise is not always the cheapest matching. A symmetric D stays the same when some pairs of nodes
+        are exchanged, so two renumberings are right.
+
+        Args:
+            count: The number of problems.
+            noise: The standard deviation of the Gaussian noise on D'. By default :attr:`usual_noise`.
+            seed: For all random choices.
+
+        Returns:
+            The problems with their answers.
+
+        Raises:
+            ValueError: If the count or the noise is out of range.
         """
         rng, k = np.random.default_rng(seed), self.k
         graphs = rng.random((check_count("count", count), k, k))
@@ -143,6 +175,12 @@ class GraphMatching(Task):
             keypoints: Each image's keypoints in corresponding order, by file name, as from ``read_shapes``.
                 Images show the same object if their names agree but for the number at the end.
             seed: For all random choices.
+
+        Returns:
+            The problems with their answers.
+
+        Raises:
+            ValueError: If no two images show one object with k or more keypoints.
         """
         rng, objects = np.random.default_rng(seed), defaultdict(list)
         for name, points in keypoints.items():
@@ -164,14 +202,32 @@ class GraphMatching(Task):
         return Examples(stack(problems), answers)
 
     def label(self, problems: Problems) -> Examples:
-        """Any QAPs of size ``k`` as examples, with their optima as the answers."""
+        """Make examples of any problems.
+
+        Args:
+            problems: QAPs of size k.
+
+        Returns:
+            The problems, with their optima as the answers.
+
+        Raises:
+            ValueError: If their size is another.
+        """
         batch = self._stack(problems)
         return Examples(batch, brute_force(batch)[0])
 
     def renumber(self, examples: Examples, count: int, *, seed: Seed = None) -> Examples:
-        """``count`` copies of ``examples`` with their nodes numbered anew, as the published preset needs.
+        """Copy examples with their nodes numbered anew, as the published preset needs.
 
         The default preset does this by itself in every epoch.
+
+        Args:
+            examples: They take turns.
+            count: The copies in all.
+            seed: For the numbers.
+
+        Returns:
+            The copies with their answers.
         """
         batch, rows = self._stack(examples.instances), np.arange(check_count("count", count)) % len(examples)
         entries = batch.K.reshape(len(batch), -1)[rows]
@@ -181,7 +237,10 @@ class GraphMatching(Task):
         return Examples(problems, answers, several=examples.several)
 
     def pad(self, problems: Problems) -> ProblemBatch:
-        """Problems of any size up to ``k``, filled up with nodes that are each drawn to their own place."""
+        """Problems of any size up to ``k``, filled up with nodes that are each drawn to their own place.
+
+        :meta private:
+        """
         batch = stack(problems)
         n, k = batch.size, self.k
         if n >= k:

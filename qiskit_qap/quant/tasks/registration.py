@@ -88,7 +88,14 @@ class Registration2D(TurnTask):
         return [_gram_matrix(each) if self.published else _moment_phases(each) for each in instances]
 
     def classical(self, instances: Instances) -> Floats:
-        """Iterative closest points from several starts. Of equally good angles, the nearest to the middle."""
+        """Iterative closest points from several starts. Of equally good angles, the nearest to the middle.
+
+        Args:
+            instances: Pairs of point sets.
+
+        Returns:
+            ``[instance]``, in degrees.
+        """
         answers = []
         for instance in instances:
             angles, misfits, _ = outlines.best_fits(*_outlines(instance))
@@ -97,7 +104,14 @@ class Registration2D(TurnTask):
         return np.array(answers)
 
     def check_answerable(self, instance: object) -> None:
-        """Raise if the point sets align only outside the range of angles."""
+        """Check an instance before it is answered.
+
+        Args:
+            instance: A pair of point sets.
+
+        Raises:
+            ValueError: If they align only outside the range of angles.
+        """
         if self.published:
             check_correspondence(*as_pair(instance, 2, corresponding=True))
         if self._reach >= 180:
@@ -114,7 +128,15 @@ class Registration2D(TurnTask):
                 )
 
     def check_answer(self, instance: Any, answer: NDArray) -> None:
-        """Raise unless ``answer`` is within 5 degrees of an angle that fits about as well as the best."""
+        """Check an answer before it is returned.
+
+        Args:
+            instance: A pair of point sets.
+            answer: The model's angle.
+
+        Raises:
+            ValueError: Unless it is within 5 degrees of an angle that fits about as well as the best.
+        """
         source, target = _outlines(instance)
         (nearby,), (misfit,) = outlines.icp(source, target, np.array([answer]))
         # A misfit leaves the best angle itself uncertain.

@@ -83,11 +83,25 @@ class Rotation3D(TurnTask):
         return np.triu(covariances + covariances.mT) + np.tril(covariances - covariances.mT)
 
     def classical(self, instances: Instances) -> Floats:
-        """The least-squares rotation, from a singular value decomposition."""
+        """The least-squares rotation, from a singular value decomposition.
+
+        Args:
+            instances: Pairs of point clouds.
+
+        Returns:
+            ``[instance, 3]``, in degrees.
+        """
         return self._answers(_nearest_rotation(_cross_covariances(instances)))
 
     def check_answerable(self, instance: object) -> None:
-        """Raise if the clouds fix no rotation, or align at one that the model cannot answer."""
+        """Check an instance before it is answered.
+
+        Args:
+            instance: A pair of point clouds.
+
+        Raises:
+            ValueError: If they fix no rotation, or align at one that the model cannot answer.
+        """
         angles = self._answers(_best_fit(instance)[0])
         if (np.abs(angles) > np.add(self.limits, 2)).any():
             raise ValueError(
@@ -96,7 +110,15 @@ class Rotation3D(TurnTask):
             )
 
     def check_answer(self, instance: Any, answer: NDArray) -> None:
-        """Raise unless ``answer`` is within 5 degrees of the best fit, less that fit's own uncertainty."""
+        """Check an answer before it is returned.
+
+        Args:
+            instance: A pair of point clouds.
+            answer: The model's angles.
+
+        Raises:
+            ValueError: Unless it is within 5 degrees of the best fit, less that fit's own uncertainty.
+        """
         best, uncertainty = _best_fit(instance)
         if self.distances(answer, angles := self._answers(best))[0] + uncertainty > TOLERANCE:
             raise ValueError(
