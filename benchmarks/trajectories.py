@@ -1,8 +1,7 @@
 """The trajectory simulator's speed and accuracy. Times are processor times on one thread.
 
-``speed`` times shots, and ``step`` a training step. ``agreement`` compares shots with Aer's, and
-``gradients`` compares gradients with its density matrix. ``variance`` measures what few dense trajectories
-cost in accuracy, and ``decay`` what waiting and decoupling cost in shots.
+``speed`` times shots, and ``step`` a training step. ``gradients`` compares with Aer's density matrix,
+``variance`` measures what few dense trajectories cost in accuracy, and ``decay`` what waits and pulses cost.
 """
 
 import argparse
@@ -112,20 +111,6 @@ def step():
         row(kind.__name__, *map(show_time, (forward, timed(loss.backward))))
 
 
-def agreement():
-    model, device = CompactQNN.pretrained(), get_backend("fake_boston")
-    trajectories = TrajectoryBackend(device, idle=False)
-    features, weights, _ = batch(model, 4, 1)
-    counts, columns = (1000, 200_000), []
-    for backend, count in zip((device, trajectories), counts, strict=True):
-        bits = Executor(model.ansatz(4), backend).sample(features, weights, shots=count, seed=0)
-        columns.append([model.readout(4).check_flags(bits)[1].mean(), *bits[0].mean(axis=0)])
-    on_aer, ours = np.array(columns)
-    apart = np.abs(on_aer - ours) / np.sqrt(ours * (1 - ours) * sum(1 / count for count in counts))
-    print(f"The flags agree in {on_aer[0]:.1%} of Aer's shots, and in {ours[0]:.1%} of trajectories.")
-    print(f"That share and the {len(apart) - 1} bits differ by at most {apart.max():.1f} standard errors.")
-
-
 def noises():
     """The true noise, and the backend whose noise the adjoint knows, if that is another."""
     yield "`depolarising(0.01)`", AerSimulator(noise_model=depolarising(0.01)), None
@@ -196,7 +181,7 @@ def decay():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, step, agreement, gradients, variance, decay)}
+    parts = {part.__name__: part for part in (speed, step, gradients, variance, decay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -219,4 +219,4 @@ def _pull_back(events: Events, resting: Floats, columns: Indices, *, halves: boo
     count = _follow_gates(events, resting, columns, frame, np.zeros((2, MAX_WIRES)), halves, steps, sites)
     read = frame[np.where(events.measured < 0, _IDENTITY, 2 * events.measured + 1)]
     count = _add_measurements(read, steps, count)
-    return Steps(*(array[:count].copy() for array in steps)), sites
+    return Steps._make(array[:count].copy() for array in steps), sites

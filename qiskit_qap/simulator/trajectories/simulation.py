@@ -23,7 +23,7 @@ from qiskit_qap.simulator.trajectories.rates import PauliNoise
 from qiskit_qap.simulator.trajectories.shots import Batch, Flips
 from qiskit_qap.simulator.trajectories.sparse import SparseStates
 from qiskit_qap.simulator.trajectories.timeline import read_circuit
-from qiskit_qap.support import Bits, Floats, Indices
+from qiskit_qap.support import Bits, Floats, Indices, check_count
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # The flips or slopes that are held at once.
@@ -92,7 +92,8 @@ class Trajectories:
         threads: int | None = None,
     ) -> None:
         timeline, params = read_circuit(circuit, noise)
-        self._parameters, self._threads = circuit.num_parameters, threads or _CORES
+        self._parameters = circuit.num_parameters
+        self._threads = _CORES if threads is None else check_count("threads", threads)
         self._steps, self._sites = pull_back(timeline.events, *_resolve(params, circuit, resting))
         self._hazards = kernels.hazards_of(self._sites, timeline.channels)
         self._hazard = float(self._hazards.of_sites[-1:].sum())
@@ -135,7 +136,7 @@ class Trajectories:
         # Sparse states drop what is negligible beside 1.
         sizes = np.abs(weights).max(axis=2, keepdims=True, initial=0) + np.finfo(np.float64).tiny
         count, hit = count if self._hazard else 0, -np.expm1(-self._hazard)
-        shares = np.array([1 - hit, *[hit / max(count, 1)] * count], dtype=np.float32)
+        shares = np.array([1 - hit, *[hit / max(count, 1)] * count])
         steps = np.flatnonzero(self._steps.column >= 0)
         by_step = np.zeros((*weights.shape[:2], len(steps)))
         observable = kernels.observable_of(factors, weights / sizes)
@@ -147,12 +148,8 @@ class Trajectories:
             flips = self._flips(np.where(strata, -np.log1p(-hit * fractions.clip(0)), inf).ravel(), rng)
             batch = Batch(turns, flips, np.arange(len(flips)), own.repeat(len(strata)))
             found = self._sweep(states, cost, batch, observable)[..., steps]
-            found *= (1 - 2 * flips[:, None, steps].astype(np.float32)) * np.tile(shares[part], len(own))[
-                :, None, None
-            ]
-            by_step[rows] += found.reshape(len(own), len(strata), *found.shape[1:]).sum(
-                axis=1, dtype=np.float64
-            )
+            found = np.where(flips[:, None, steps], -found, found).reshape(*fractions.shape, *found.shape[1:])
+            by_step[rows] += np.tensordot(shares[part], found, axes=(0, 1))
         slopes = np.zeros((*weights.shape[:2], self._parameters))
         np.add.at(slopes.T, self._steps.column[steps], (by_step * self._steps.factor[steps]).T)
         return slopes * sizes
