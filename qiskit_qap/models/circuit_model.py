@@ -163,7 +163,7 @@ class CircuitModel(CircuitProposer):
         weights: The starting weights.
         size: The one problem size that the model takes. By default it takes any until it is trained.
         encode_gradient: ``encode_gradient(problems, upstream)`` returns the gradient over their K of
-            ``sum(upstream * features)``, for :class:`QapLayer`. By default central differences give it.
+            ``sum(upstream * features)``, for ``QapLayer``. By default central differences give it.
 
     Attributes:
         sense: That of the problems that it was trained on. One of the other sense is encoded as -K.

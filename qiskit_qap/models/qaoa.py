@@ -94,7 +94,7 @@ class TunedQAOA(CircuitModel, ABC):
             seed: For the starts.
 
         Returns:
-            ``[problem, angle]``: the best angles that any step of any start reached.
+            ``[problem, angle]``, the best angles that any step of any start reached.
 
         Raises:
             ValueError: If the problems are too large to tune.
