@@ -15,7 +15,7 @@ from qiskit_qap.support import check_writable, exclusively
 OutputKind = Literal["circuit model", "QuAnt model", "solution", "circuit", "plot"]
 
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Overwrite an input, or a file that qiskit-qap did not write.")
+    bool, typer.Option("--force", help="Let an output overwrite an input, or a file of another kind.")
 ]
 
 # What the first and last bytes of our own files hold. By suffix, cities and routes are both .csv.
