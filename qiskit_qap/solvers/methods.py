@@ -6,13 +6,13 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, Proposer
+from qiskit_qap.problems import QAP, TSP, Proposer, Traits
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import baselines
 from qiskit_qap.solvers.budget import stopwatch
@@ -27,13 +27,20 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 
+@cache
+def _default_model(traits: Traits) -> Proposer:
+    """Kept, since building its circuit takes longer than solving a small problem."""
+    from qiskit_qap.models.files import default_model
+
+    return default_model(traits)
+
+
 def _with_model(call: SolveCall) -> Result:
     model: Any = call.model
     if model is None:
-        from qiskit_qap.models.files import default_model
         from qiskit_qap.runtime import traits_of
 
-        model = default_model(traits_of(call.backend))
+        model = _default_model(traits_of(call.backend))
     if isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
     if not hasattr(model, "propose"):
@@ -44,12 +51,7 @@ def _with_model(call: SolveCall) -> Result:
         if not hasattr(model, "on"):
             raise ValueError(f"{model.name} cannot be moved to a backend. Only a circuit model can.")
         model = model.on(call.backend, **call.backend_options)
-    result = solve_by_sampling(model, call)
-    if call.backend is not None or getattr(model, "backend", None) is not None:
-        # Ctrl-C must not cost the answer that has been paid for.
-        with suppress(KeyboardInterrupt):
-            result.controls = {name: _control(name, call, result) for name in ("hungarian", "uniform")}
-    return result
+    return solve_by_sampling(model, call)
 
 
 def _control(method: str, call: SolveCall, result: Result) -> float:
@@ -171,9 +173,7 @@ def solve(
 
     def report(state: Progress) -> None:
         if progress:
-            best = (
-                format_number(state.objective) if math.isfinite(state.objective) else "none that is allowed"
-            )
+            best = format_number(state.objective) if math.isfinite(state.objective) else "none allowed"
             show(state.fraction, f"Best so far: {best}")
         if callback:
             callback(state)
@@ -199,13 +199,16 @@ def solve(
         if method in ("qaoa", "c-qaoa"):
             call.refuse(f"The method {method}", "model")
         elif method != "model":
-            call.refuse(
-                f"The method {method}", "model", "backend", *(() if method == "qubo" else backend_options)
-            )
+            keywords = () if method == "qubo" else backend_options
+            call.refuse(f"The method {method}", "model", "backend", *keywords)
         if obstacle := problem.obstacle():
             raise RunError(f"There is no allowed answer. {obstacle}")
         result = METHODS[method](call)
-    _check_allowed(result)
+        _check_allowed(result)
+        if backend is not None or getattr(model, "backend", None) is not None:
+            # Ctrl-C must not cost the answer that has been paid for.
+            with suppress(KeyboardInterrupt):
+                result.controls = {name: _control(name, call, result) for name in ("hungarian", "uniform")}
     result.seconds = time.monotonic() - started
     return result
 

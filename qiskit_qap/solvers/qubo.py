@@ -18,7 +18,7 @@ _DEFAULT_READS = 100
 # objective: simulated annealing's mean read is then several times as far from the optimum.
 _PENALTY = 0.8
 # Its n^4 / 2 couplings take longer beyond this to build and anneal once than a time limit may be overrun.
-_LARGEST_WITH_A_TIME_LIMIT = 50
+_LARGEST_WITH_A_TIME_LIMIT = 40
 
 
 def penalty_qubo(call: SolveCall) -> Result:

@@ -25,7 +25,7 @@ class Progress:
     Attributes:
         fraction: How much of the budget is spent, from 0 to 1.
         objective: The best objective so far.
-        steps: The sub-problems posed so far, or the starts made by a classical method.
+        steps: The sub-problems posed so far, or the steps, reads or starts of a classical method.
     """
 
     fraction: float
@@ -80,7 +80,7 @@ class WorkDone:
         subproblems: The sub-problems posed. It is 0 if the problem was not decomposed.
         subproblem_size: Their size.
         rounds: The batches in which they were posed. On a device, each is a job.
-        moves: The candidates that the search accepted.
+        moves: The candidates that the search accepted, or the steps of tabu search.
         starts: The different assignments from which a search began.
         start_objective: The best objective among them, if a search by sub-problems ran.
         seconds: The wall time.

@@ -19,7 +19,7 @@ _LONGEST_BAN = 8
 # A pair that has been out of use for so many times n^2 steps is brought back at any cost.
 _NEGLECT = 5
 # A step compares n^2 / 2 exchanges. These bound the default run, and the time between two looks at the clock.
-_DEFAULT_STEPS_FOR_AN_ITEM, _DEFAULT_WORK, _WORK_AT_ONCE = 2_000, 2 * 10**9, 10**7
+_DEFAULT_STEPS_FOR_AN_ITEM, _DEFAULT_WORK, _WORK_AT_ONCE = 2_000, 2 * 10**9, 2 * 10**6
 # Beyond this a single step takes a tenth of a second, and a first descent would take minutes.
 _LARGEST = 3_000
 
@@ -44,7 +44,8 @@ def tabu_search(call: SolveCall) -> Result:
     with work.keeping_best(has_answer=lambda: True):
         while budget.fraction < 1:
             draws = call.rng.random((budget.allow(max(_WORK_AT_ONCE // (n + 10) ** 2, 1)), 2))
-            _make_steps(costs, chain, banned_until, budget.used, _LONGEST_BAN * n * draws**3, ties)
+            bans = _LONGEST_BAN * n * draws**3
+            _make_steps(costs, chain, banned_until, budget.used, bans, ties, bounded.items, bounded.places)
             budget.spend(len(draws))
             work.moves = budget.used
             call.report(Progress(budget.fraction, problem.objective(best()), budget.used))
@@ -54,16 +55,28 @@ def tabu_search(call: SolveCall) -> Result:
 
 @kernel
 def _make_steps(
-    costs: Costs, chain: Chains, banned_until: Indices, done: int, bans: Floats, ties: float
+    costs: Costs,
+    chain: Chains,
+    banned_until: Indices,
+    done: int,
+    bans: Floats,
+    ties: float,
+    items: int,
+    real_places: int,
 ) -> None:
-    """One step for each row of ``bans``, which says for how long its two items may not return."""
+    """One step for each row of ``bans``, which says for how long its two items may not return.
+
+    Exchanges among the idle items, or among the places of those left out, would change nothing.
+    """
     places, field = chain.places[0], chain.field[0]
     n, cost = len(places), note_cost(costs, chain, 0)
     for step in range(done + 1, done + 1 + len(bans)):
         first, second, cheapest, forced = 0, 0, np.inf, False
         record, long_ago = chain.best_cost[0] - cost - ties, step - _NEGLECT * n * n
         for i in range(n):
-            for j in range(i):
+            for j in range(min(i, items)):
+                if min(places[i], places[j]) >= real_places:
+                    continue
                 change = swap_cost(costs, places, field, i, j)
                 until = min(banned_until[i, places[j]], banned_until[j, places[i]])
                 urgent = until < long_ago or change < record

@@ -136,9 +136,8 @@ class Annealing:
     def _select(self, progress: float, count: int) -> None:
         """Leave ``count`` chains, and replace as many of the worst as are due."""
         chains = self._search.chains
-        replaced, self._replacements_due = divmod(
-            self._replacements_due + _REPLACEMENTS * progress * count, 1
-        )
+        due = self._replacements_due + _REPLACEMENTS * progress * count
+        replaced, self._replacements_due = divmod(due, 1)
         staying = max(min(count - int(replaced), len(chains.best)), 1)
         if staying < max(count, len(chains.best)):
             ranking = np.argsort(chains.best_cost, kind="stable")[:staying]
