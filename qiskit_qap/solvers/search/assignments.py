@@ -27,7 +27,7 @@ class AssignmentSearch:
         self._costs = as_costs(problem)
         self.greedy = problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
 
-    def chains_for(self, round_size: int) -> float:
+    def chains_for(self, round_size: int, subproblems: int) -> float:
         n = self._problem.size
         return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / n, _MOST_FIELD_ENTRIES / n**2)
 

@@ -39,8 +39,8 @@ class Search(Protocol):
     greedy: bool
     chains: Any
 
-    def chains_for(self, round_size: int) -> float:
-        """The chains over which a round must be spread, so that its moves do not overtake each other."""
+    def chains_for(self, round_size: int, subproblems: int) -> float:
+        """The chains that suit a search with such rounds, and so many sub-problems in all."""
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
         """The first and the last, in typical uphill steps, for a chain that gets so many sub-problems."""
@@ -111,9 +111,10 @@ class Annealing:
         return min(size, self._source.widest_batch)
 
     def _chain_count(self, round_size: int) -> int:
+        total = self._budget.expected_total()
         # Each chain needs at least a first descent.
-        affordable = self._budget.expected_total() / (self._bounded.size**1.5 / 4)
-        return max(round(min(self._search.chains_for(round_size), round_size, affordable)), 1)
+        affordable = total / (self._bounded.size**1.5 / 4)
+        return max(round(min(self._search.chains_for(round_size, total), round_size, affordable)), 1)
 
     def _temperature(self) -> float:
         hot, cold = self._search.temperatures(self._budget.expected_total() / len(self._search.chains.best))

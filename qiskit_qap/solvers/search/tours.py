@@ -12,6 +12,8 @@ from qiskit_qap.support import Floats, Indices
 _NEIGHBOURS, _NEIGHBOURS_FOR_A_STEP = 40, 9
 # A chain takes one sub-problem a round for so many cities. More would overtake each other.
 _CITIES_FOR_A_SUBPROBLEM = 6
+# Beyond so many in all, another chain gains more than a longer anneal.
+_SUBPROBLEMS_FOR_A_CITY = 100
 # What a sub-problem's first cut edge pays for staying, in typical steps.
 _PUSH = 2.5
 _ROWS_AT_ONCE = 128
@@ -31,8 +33,9 @@ class TourSearch:
         self.push = _PUSH * self._step
         self.greedy = problem.size > LARGEST_RANDOM_START
 
-    def chains_for(self, round_size: int) -> float:
-        return round_size * _CITIES_FOR_A_SUBPROBLEM / self._problem.cities
+    def chains_for(self, round_size: int, subproblems: int) -> float:
+        cities = max(round_size * _CITIES_FOR_A_SUBPROBLEM, subproblems / _SUBPROBLEMS_FOR_A_CITY)
+        return cities / self._problem.cities
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
         # A short anneal must not melt what it has no time to repair.
