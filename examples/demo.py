@@ -7,7 +7,15 @@ from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeBoston
 from qiskit_machine_learning.connectors import TorchConnector
 
-from qiskit_qap import MatchingQNN, QapNetwork, bit_phase_flip, generate_qap_pass_manager, read_problem, solve
+from qiskit_qap import (
+    CompactQNN,
+    MatchingQNN,
+    QapNetwork,
+    bit_phase_flip,
+    generate_qap_pass_manager,
+    read_problem,
+    solve,
+)
 from qiskit_qap.learning import optimal_labels, supervised_loss
 from qiskit_qap.problems import random_problems
 from transpile_passes.metrics import circuit_metrics
@@ -24,6 +32,7 @@ def solve_a_layout():
     print(f"   Assignment {result.assignment.tolist()}")
     print(f"   Cost {result.objective:,.0f}, from {result.circuits:,} circuits and {result.shots:,} shots")
     print(f"   Cost {control.objective:,.0f} for the same search with uniform shots and no circuit")
+    print(f"   Cost {solve(problem, method='tabu', seed=0).objective:,.0f} for a classical tabu search")
 
 
 def train_on_noisy_aer():
@@ -46,7 +55,7 @@ def train_on_noisy_aer():
 
 
 def compile_for_a_device():
-    model, device = MatchingQNN.pretrained(shallow=True), FakeBoston()
+    model, device = CompactQNN.pretrained(), FakeBoston()
     print(f"3. Compiling {model!r} on examples/four_desks.dat for {device.name}")
     circuit = model.bind(read_problem(EXAMPLES / "four_desks.dat"))
     circuit.measure_all()
