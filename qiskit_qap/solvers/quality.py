@@ -41,7 +41,7 @@ class Quality:
 def assess(
     problems: Problems,
     proposals: Proposals | ArrayLike,
-    truth: Indices | None = None,
+    truth: ArrayLike | None = None,
     *,
     exact_up_to: int = MAX_EXACT_SIZE,
 ) -> Quality:
@@ -50,7 +50,7 @@ def assess(
     Args:
         problems: The problems.
         proposals: A proposer's shots, or permutations ``[problem, answer, item]`` that all count equally.
-        truth: ``[problem, item]``, the true matchings.
+        truth: ``[problem, item]``, the true matchings, with -1 for an item that has no place.
         exact_up_to: The largest size whose optima brute force finds.
 
     Returns:
@@ -90,13 +90,23 @@ def assess(
         gap=_mean(misses / np.where(sizes, sizes, 1), counted & (sizes > 0)),
         answered=float(kept.any(axis=1).mean()),
         objective=_mean(objectives, counted),
-        accuracy=None if truth is None else _mean(shots[..., : truth.shape[1]] == truth[:, None], counted),
+        accuracy=None if truth is None else _accuracy(listed, shots, np.asarray(truth), counted),
     )
 
 
 def best_shots(merits: Floats, kept: Bits) -> Indices:
     """The position of each problem's kept shot of the highest ``merits[problem, shot]``."""
     return np.lexsort((-merits, ~kept))[:, 0]
+
+
+def _accuracy(problems: Sequence[QAP], shots: Indices, truth: Indices, counted: Bits) -> float | None:
+    """Idle items do not count, and all places that stand for none are the same."""
+    n, listed = shots.shape[2], truth.shape[1]
+    shapes = [(n, n)] if isinstance(problems, ProblemBatch) else [(p.items, p.places) for p in problems]
+    items, nowhere = np.array(shapes).T[..., None, None]
+    wanted = np.where(truth < 0, n, truth)[:, None]
+    right = np.minimum(shots[..., :listed], nowhere) == np.minimum(wanted, nowhere)
+    return _mean(right, counted[..., None] & (np.arange(listed) < items))
 
 
 def _mean(values: np.ndarray, counted: Bits) -> float | None:

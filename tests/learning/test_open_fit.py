@@ -109,6 +109,13 @@ def test_labels_may_be_matrices_and_idle_items_do_not_count():
     assert results[0].history == results[1].history == results[2].history
 
 
+def test_accuracy_counts_neither_idle_items_nor_the_order_of_missing_places():
+    tall, wide = QAP(np.eye(8), items=4), QAP(np.eye(8), items=2)
+    assert assess(tall, [[[3, 0, 2, 1]]], [[-1, 0, -1, 1]]).accuracy == 1
+    assert assess(tall, [[[0, 3, 2, 1]]], [[-1, 0, -1, 1]]).accuracy == 0.5
+    assert assess(wide, [[[3, 0, 2, 1]]], [[3, 0, 1, 2]]).accuracy == 1
+
+
 @pytest.mark.parametrize("loss", ["supervised", "label-free", "expected", "cvar"])
 def test_closed_roads_give_finite_losses_and_allowed_targets(loss):
     tours = []
