@@ -53,8 +53,11 @@ def plot_marginals(
             colour = "white" if value > 0.6 else "black"
             ax.text(place, item, f"{value:.2f}", ha="center", va="center", fontsize=7, color=colour)
     if assignment is not None:
-        items = n if problem is None else problem.items
-        for item, place in enumerate(as_distinct_indices("assignment", assignment, length=items, choices=n)):
+        if problem is None:
+            places = as_distinct_indices("assignment", assignment, length=n, choices=n)
+        else:
+            places = problem.complete(assignment)[: problem.items]
+        for item, place in enumerate(places):
             ax.add_patch(Rectangle((place - 0.46, item - 0.46), 0.92, 0.92, fill=False, ec=RED, lw=2))
     _name_axes(ax, problem, n, n)
     return figure

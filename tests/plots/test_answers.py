@@ -92,6 +92,15 @@ def test_marginals_have_items_as_rows(legible):
     assert {"0.90", "south", "Probability"} <= set(legible(figure))
 
 
+@pytest.mark.parametrize(
+    ("items", "assignment", "framed"),
+    [(3, [1, -1, 0], [1, 2, 0]), (2, [2, 0], [2, 0]), (2, [2, 0, 1], [2, 0])],
+)
+def test_marginals_frame_the_answers_of_rectangular_problems(items, assignment, framed):
+    figure = plot_marginals(np.eye(3), problem=QAP(np.eye(6), items=items), assignment=assignment)
+    assert [round(frame.get_center()[0]) for frame in figure.axes[0].patches] == framed
+
+
 def test_qubo_hides_absent_couplings_and_dots_the_state(legible):
     figure = plot_qubo([[-2, 0, 0.5], [0, 1, 0], [0.5, 0, -1]], state=[1, 0, 1])
     image = figure.axes[0].images[0]
