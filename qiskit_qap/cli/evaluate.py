@@ -74,7 +74,7 @@ def run(
         note = f"The file states {format_number(stated)}, which is not the objective of its assignment."
     if json:
         checks = {
-            "stated_objective": stated,
+            "stated_objective": as_json_number(stated),
             "inverse": solution.inverse,
             "objective_as_listed": as_json_number(as_listed),
         }

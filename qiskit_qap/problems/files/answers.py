@@ -113,9 +113,9 @@ def solution_rows(problem: QAP, assignment: Indices) -> list[tuple[str, str]]:
     ]
 
 
-def as_json_number(objective: float) -> float | None:
+def as_json_number(objective: float | None) -> float | None:
     """JSON has no infinity, so a forbidden answer's objective is null."""
-    return objective if math.isfinite(objective) else None
+    return objective if objective is not None and math.isfinite(objective) else None
 
 
 def labels(names: Names | None, count: int) -> Names:
