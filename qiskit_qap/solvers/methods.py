@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
@@ -69,6 +70,12 @@ def _control(method: str, call: SolveCall, result: Result) -> float:
     return METHODS[method](same_work).objective
 
 
+def _qaoa(call: SolveCall, *, constrained: bool) -> Result:
+    from qiskit_qap.models import ConstrainedQAOA, PenalisedQAOA
+
+    return _with_model(replace(call, model=ConstrainedQAOA() if constrained else PenalisedQAOA()))
+
+
 def _tabu(call: SolveCall) -> Result:
     from qiskit_qap.solvers.tabu import tabu_search
 
@@ -98,6 +105,8 @@ METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "faq": baselines.faq,
     "2-opt": baselines.two_opt,
     **PUBLISHED_METHODS,
+    "qaoa": partial(_qaoa, constrained=False),
+    "c-qaoa": partial(_qaoa, constrained=True),
 }
 
 
