@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
-from qiskit_qap.problems.files.answers import solution_fields
+from qiskit_qap.problems.files.answers import as_json_number, solution_fields
 from qiskit_qap.solvers.budget import Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 
@@ -190,14 +189,14 @@ class Result(WorkDone):
     @property
     def circuit_problems(self) -> list[QAP]:
         """The problem behind each of ``counts``, for ``model.decode``: reordered, or a sub-problem."""
-        return [problem for batch, _ in self.measured for problem in batch]
+        return [_PosedQAP(batch, row) for batch, _ in self.measured for row in range(len(batch))]
 
     @property
     def details(self) -> dict[str, Any]:
         """The method and the work, as plain values for JSON."""
         work = {name: getattr(self, name) for name in vars(WorkDone()) if name != "measured"}
-        work["start_objective"] = _for_json(self.start_objective)
-        controls = {method: _for_json(objective) for method, objective in self.controls.items()}
+        work["start_objective"] = as_json_number(self.start_objective)
+        controls = {method: as_json_number(objective) for method, objective in self.controls.items()}
         return {"method": self.method, **work, "kept_share": self.kept_share, "controls": controls}
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -219,6 +218,12 @@ class Result(WorkDone):
         )
 
 
-def _for_json(objective: float | None) -> float | None:
-    """JSON has no infinity for a forbidden answer."""
-    return objective if objective is not None and math.isfinite(objective) else None
+class _PosedQAP(QAP):
+    """Keeps the K that its circuit saw. Softened anew, it could be encoded and so decoded otherwise."""
+
+    def __init__(self, batch: ProblemBatch, row: int) -> None:
+        super().__init__(batch.true_K[row], "max" if batch.signs[row] > 0 else "min")
+        self._seen = batch.K[row]
+
+    def softened(self) -> Self:
+        return self._with(_K=self._seen)

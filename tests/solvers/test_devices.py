@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
 
-from qiskit_qap import CompactQNN, solve
+from qiskit_qap import TSP, CompactQNN, solve
 from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import TrajectoryBackend
 from qiskit_qap.runtime.ibm import polling
@@ -55,10 +55,27 @@ def test_a_result_keeps_counts_that_decode_to_its_answer(device, tmp_path):
     assert 2 < json.loads((tmp_path / "answer.json").read_text())["qpu_seconds"] == result.qpu_seconds < 2.1
 
 
+def test_counts_decode_as_in_the_run_despite_closed_roads():
+    rng, model = np.random.default_rng(0), CompactQNN.pretrained()
+    for _ in range(30):
+        distances = TSP.from_coordinates(rng.random((6, 2))).distances.copy()
+        distances[[0, 1, 2, 3], [3, 2, 1, 0]] = np.inf
+        result = solve(TSP(distances), model=model, shots=100, seed=0)
+        (counts,), (posed,) = result.counts, result.circuit_problems
+        np.testing.assert_array_equal(model.encode(posed), model.encode(result.measured[0][0]))
+        assert sum(counts.values()) == 100
+
+
 def test_a_search_keeps_the_counts_of_every_circuit(device):
     result = solve(PROBLEM, backend=device, subproblem_size=3, subproblems=10, seed=0)
     assert [sum(counts.values()) for counts in result.counts] == [16] * 10
     assert [posed.size for posed in result.circuit_problems] == [3] * 10
+
+
+def test_qaoa_by_name_stands_beside_the_controls_too(device):
+    problem = random_problems("lawler", 2, 1, seed=0)[0]
+    result = solve(problem, method="c-qaoa", backend=device, shots=20, seed=0)
+    assert result.controls.keys() == {"hungarian", "uniform"}
 
 
 def test_the_simulator_has_no_qpu_time_and_no_controls():
