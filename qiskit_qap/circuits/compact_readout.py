@@ -104,7 +104,7 @@ def _matchings(n: int) -> tuple[Bits, csr_array]:
     subsets = np.arange(2**m) >> np.arange(m)[:, None] & 1
     sources = ~pairs.all(axis=1, keepdims=True) | subsets.all(axis=0)
     codes, matching, ties = np.unique((pairs @ subsets)[sources], return_inverse=True, return_counts=True)
-    chances = csr_array((1 / ties[matching], (matching, sources.nonzero()[0])))
+    chances = csr_array((1 / ties[matching], (matching, np.nonzero(sources)[0])))
     return (codes[:, None] >> np.arange(m * m) & 1).astype(np.bool_), chances
 
 

@@ -27,7 +27,7 @@ def corner_layout(n: int, corner: int) -> tuple[Bits, Bits]:
     m = block_side(n)
     late = np.arange(m) >= m - corner
     qubits = np.outer(late, late).ravel()
-    return qubits, qubits[_pairs(m)].any(axis=1)
+    return qubits, qubits[_pairs(m)].sum(axis=1) > 0
 
 
 def encode_compactly(problems: ProblemBatch, corner: int) -> Floats:
@@ -112,7 +112,7 @@ def _completion(n: int) -> tuple[Floats, Floats]:
     offsets = np.zeros((n, n))
     offsets[-1] = offsets[:, -1] = 1
     offsets[-1, -1] = 2 - n
-    return np.kron(lines, lines), offsets.ravel()
+    return np.kron(lines, lines).astype(np.float64), offsets.ravel()
 
 
 @cache

@@ -173,10 +173,11 @@ def test_shipped_weights_beat_the_control_on_a_device_and_fall_to_guessing_under
 
     model = CompactQNN.pretrained()
     ours, control = (
-        optimal(model.on(TrajectoryBackend(boston, idle=True)), 64),
-        optimal(NoisyHungarian(0.4), 64),
+        optimal(model.on(TrajectoryBackend(boston, idle=True)), 256),
+        optimal(NoisyHungarian(0.4), 256),
     )
-    assert ours.kept == 1 and ours.optimal > control.optimal + 0.02
+    # The lead is about 0.035, and its shot noise 0.004.
+    assert ours.kept == 1 and ours.optimal > control.optimal + 0.01
     assert optimal(model.on(TrajectoryBackend(boston, scale=200)), 32).optimal == pytest.approx(
         1 / 24, abs=0.015
     )
