@@ -16,8 +16,8 @@ from qiskit_qap.support import Bits, Floats
 
 # Any state can be misread as any outcome. This bounds the table of those chances to 256 MiB.
 _MOST_MISREADINGS = 1 << 25
-# An adjoint sweep runs the circuit once, and then undoes it on two states.
-_PASSES_IN_A_SWEEP = 3
+# An adjoint sweep undoes the circuit on two states.
+_PASSES_IN_A_SWEEP = 2
 
 
 class ExactDriver(Driver):
@@ -65,7 +65,7 @@ class ExactDriver(Driver):
         return 0
 
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
-        return self.seconds(_PASSES_IN_A_SWEEP * rows * sums, None)
+        return self.seconds(rows * (1 + _PASSES_IN_A_SWEEP * sums), None)
 
     def check_gradient(self, outcomes: Bits | None) -> None:
         """Raise ``MemoryError`` unless :meth:`gradient` fits."""
@@ -75,17 +75,13 @@ class ExactDriver(Driver):
 
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
         """``[row, k, parameter]`` from ``start`` on, for each weighting ``upstream[row, k, observation]``."""
-        rows, sums, _ = upstream.shape
         if self._misreads and not self.options.correct_readout:
             if outcomes is None:
                 upstream = upstream * (self.confusion[:, 1, 1] - self.confusion[:, 0, 1])
             else:
                 outcomes, chances = self._misread_as(outcomes)
                 upstream = upstream @ chances.T
-        slopes = self._simulator.gradient(
-            np.repeat(values, sums, axis=0), upstream.reshape(rows * sums, -1), outcomes=outcomes, start=start
-        )
-        return slopes.reshape(rows, sums, values.shape[1] - start)
+        return self._simulator.gradient(values, upstream, outcomes=outcomes, start=start)
 
     def _prepare(self) -> None:
         ansatz, options = self.ansatz, self.options

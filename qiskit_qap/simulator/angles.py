@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -141,11 +142,16 @@ class AngleMap:
             direct[parameter] += derivative * through_expressions[expression]
         return direct.T
 
-    def last_parameter(self, angles: NDArray[np.intp]) -> int:
+    def last_parameter(self, angles: NDArray[np.intp] | list[int]) -> int:
         """The highest position of a parameter on which these angles depend, or -1."""
-        last = [-1, *range(self._parameter_count), *self._expressions.last_parameters]
-        operands = self._terms[np.isin(self._terms[:, 0], angles), 1:]
-        return int(np.take(last, operands).max(initial=-1))
+        return int(self._last_parameters[angles].max(initial=-1))
+
+    @cached_property
+    def _last_parameters(self) -> NDArray[np.intp]:
+        of_operands = np.array([-1, *range(self._parameter_count), *self._expressions.last_parameters])
+        last = np.full(self.count, -1)
+        np.maximum.at(last, self._terms[:, 0], of_operands[self._terms[:, 1:]].max(axis=1))
+        return last
 
     def _add_up(self, factors: Floats, operands: Floats) -> Floats:
         angles = np.zeros((self.count, operands.shape[1]))

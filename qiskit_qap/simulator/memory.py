@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 _ALWAYS_FITS = 1 << 26
+_SPARE_PART = 16
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -18,6 +19,11 @@ def workspaces_that_fit(wanted: int, each: int, shared: int, measure: Callable[[
     if shared + each > available:
         raise refusal(what, shared + each, available)
     return min(wanted, (available - shared) // each)
+
+
+def spare_bytes(wanted: int, measure: Callable[[], int]) -> int:
+    """How much of ``wanted`` may go to something that only saves time."""
+    return wanted if wanted <= _ALWAYS_FITS else min(wanted, measure() // _SPARE_PART)
 
 
 def refusal(what: str, needed: int, available: int) -> MemoryError:

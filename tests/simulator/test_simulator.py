@@ -1,16 +1,21 @@
 import io
+import json
+import os
+import subprocess
+import sys
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit, qpy
-from qiskit.circuit import Gate, Parameter
+from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit.library import RYGate, UnitaryGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import Statevector, random_unitary
 
-from qiskit_qap.circuits import ConstraintGate
+from qiskit_qap.circuits import ConstraintGate, EncodingGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
-from qiskit_qap.simulator.exact import basis, full, matchings
+from qiskit_qap.simulator.exact import basis, full, matchings, runner
 from tests.oracles import central_differences, exact_marginals
 from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values
 
@@ -186,6 +191,79 @@ def test_chunks_of_matchings_do_not_change_the_result(monkeypatch):
     whole = Simulator(circuit).gradient(values, upstream)
     monkeypatch.setattr(matchings, "_CHUNK_AMPLITUDES", 16 * 7)
     np.testing.assert_allclose(Simulator(circuit).gradient(values, upstream), whole, atol=1e-5)
+
+
+def reuploading(width=14):
+    """Blocks that repeat one diagonal of the inputs, which come before the weights."""
+    x, w = ParameterVector("a", width), ParameterVector("b", 3)
+    circuit = QuantumCircuit(width)
+    circuit.x(width - 1)
+    for weight in w:
+        for qubit in range(width):
+            circuit.ry(x[qubit], qubit)
+        circuit.append(EncodingGate(2, x[:10]), [width - 1, 0, 5, 2])
+        circuit.rx(weight, 5)
+    return circuit
+
+
+@pytest.mark.parametrize("width", [10, 14])
+def test_a_repeated_diagonal_agrees_with_statevector(width):
+    circuit = reuploading(width)
+    values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, width))
+    simulator = Simulator(circuit, precision="double")
+    assert simulator._basis.repeated
+    expected = exact_marginals(circuit.assign_parameters(values[1]))
+    np.testing.assert_allclose(simulator.marginals(values)[1], expected, atol=1e-11)
+    slopes = central_differences(lambda row: simulator.marginals([row])[0] @ upstream[1], values[1])
+    for start in (0, 9, 10, width, width + 2, width + 3):
+        found = simulator.gradient(values, upstream, start=start)[1]
+        np.testing.assert_allclose(found, slopes[start:], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["paper-2", "paper-scattered", "mixed", "matching-3"])
+@pytest.mark.parametrize(("rows", "kept_states"), [(1, 9), (5, 9), (35, 2), (16, 0)])
+def test_kept_states_and_shared_sums_change_no_gradient(monkeypatch, name, rows, kept_states):
+    circuit = CIRCUITS[name][0]()
+    values = random_values(circuit, rows)
+    upstream = np.random.default_rng(0).normal(size=(rows, 5, circuit.num_qubits))
+    simulator = Simulator(circuit)
+    each = 8 * simulator._basis.size * simulator._basis.instances_at_once(rows)
+    monkeypatch.setattr(runner, "_KEPT_BYTES", kept_states * each)
+    expected = np.stack([simulator.gradient(values, upstream[:, k]) for k in range(5)], axis=1)
+    for before in (values, values[::-1] + 1):
+        simulator.marginals(before)
+        np.testing.assert_allclose(simulator.gradient(values, upstream), expected, atol=1e-6)
+        simulator.sample(before, shots=1)
+        np.testing.assert_array_equal(simulator.gradient(values, upstream[:, 2]), expected[:, 2])
+
+
+def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):
+    circuit, evolve, calls = mixed_gates(), full._FullWorkspace.evolve, []
+    monkeypatch.setattr(full._FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
+    simulator, values = Simulator(circuit, threads=1), random_values(circuit, 2)
+    simulator.gradient(values, np.ones((2, 4, 15)))
+    assert len(calls) == 2
+    simulator.marginals(values)
+    simulator.gradient(values, np.ones((2, 15)))
+    assert len(calls) == 4
+
+
+def test_kernels_for_narrower_registers_agree():
+    """Without AVX-512 the rotations take their vectors in halves."""
+    script = (
+        "from qiskit_qap.simulator.kernels.vectors import PIECES; assert PIECES == 2\n"
+        "from tests.simulator.test_simulator import narrow_gradient; print(narrow_gradient().tolist())"
+    )
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | plain, cwd=Path(__file__).parents[2]
+    )
+    np.testing.assert_allclose(json.loads(printed), narrow_gradient(), atol=1e-5)
+
+
+def narrow_gradient():
+    circuit = paper_layers(3)
+    return Simulator(circuit).gradient(random_values(circuit, 16), np.ones((16, 9)))
 
 
 def test_matching_counts():

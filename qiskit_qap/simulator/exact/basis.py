@@ -33,6 +33,7 @@ class Plan:
         adjoint: Whether a gradient is due.
         table_slopes: Whether that gradient reaches parameters inside the phase tables.
         copies: How many further states the call holds for each instance.
+        first_parameter: The gradient is due from this parameter on.
     """
 
     instances: int
@@ -40,6 +41,7 @@ class Plan:
     adjoint: bool
     table_slopes: bool
     copies: int = 0
+    first_parameter: int = 0
 
 
 class Basis(ABC):
@@ -93,6 +95,10 @@ class Basis(ABC):
         updates = groups * plan.instances * self.updates
         return max(1, min(threads, groups, updates // _UPDATES_PER_THREAD)), 1
 
+    def allocate_states(self, count: int, plan: Plan) -> Any:
+        """An array with ``count`` rows for :meth:`Workspace.save`."""
+        return np.empty((count, 2 * self.size * plan.instances), dtype=plan.dtype)
+
     def available_bytes(self) -> int:
         return memory.available_bytes()
 
@@ -109,8 +115,20 @@ class Workspace(ABC):
     """A state and its adjoint for a few instances. One thread reuses it through a whole batch."""
 
     @abstractmethod
-    def evolve(self, angles: Floats) -> None:
-        """Prepare the final state for ``angles[angle, instance]``."""
+    def prepare(self, angles: Floats) -> None:
+        """Take up ``angles[angle, instance]``, and fill the tables."""
+
+    @abstractmethod
+    def evolve(self) -> None:
+        """Run the steps from the start."""
+
+    @abstractmethod
+    def save(self, row: Any) -> None:
+        """Copy the state to a row of :meth:`Basis.allocate_states`."""
+
+    @abstractmethod
+    def restore(self, row: Any) -> None:
+        """Copy it back, in place of :meth:`evolve`."""
 
     @abstractmethod
     def marginals(self) -> Floats:
@@ -160,7 +178,7 @@ class CpuWorkspace(Workspace):
 
     def __init__(self, program: LoweredCircuit, plan: Plan, rows: int, row_shape: tuple[int, ...]) -> None:
         def allocate(vectors: int, page_offset: int) -> NDArray[Any]:
-            return _aligned((vectors, *row_shape), plan.dtype, page_offset)
+            return aligned((vectors, *row_shape), plan.dtype, page_offset)
 
         # Different offsets keep rows with equal numbers out of the same cache set.
         self.state = allocate(2 * rows, 0)
@@ -175,6 +193,12 @@ class CpuWorkspace(Workspace):
     def amplitudes(self) -> NDArray[Any]:
         return self.by_instance(self.state)
 
+    def save(self, row: Any) -> None:
+        row[:] = self.state.ravel()
+
+    def restore(self, row: Any) -> None:
+        self.state.ravel()[:] = row
+
     def observe_outcomes(self, located: Indices, weights: Floats) -> None:
         state, adjoint = self.by_instance(self.state), self.by_instance(self.adjoint)
         outcomes, _ = np.nonzero(located >= 0)
@@ -188,7 +212,7 @@ class CpuWorkspace(Workspace):
         adjoint[:] = images.view(adjoint.dtype).reshape(adjoint.shape)
 
 
-def _aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]], page_offset: int) -> NDArray[Any]:
+def aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]], page_offset: int) -> NDArray[Any]:
     size = prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + _PAGE, dtype=np.uint8)
     start = (page_offset - raw.ctypes.data) % _PAGE

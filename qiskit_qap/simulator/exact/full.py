@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
+from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace, aligned
 from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
+    Diagonal,
     Flip,
     LoweredCircuit,
     Phase,
@@ -35,6 +39,8 @@ _CHUNK_QUBITS = 13
 _NARROW = 10
 # Threads share one state from this many amplitudes each, which also saves memory.
 _AMPLITUDES_PER_THREAD = 1 << 20
+# Up to this width, reading a diagonal's phase factors back is faster than computing them again.
+_MOST_QUBITS_FOR_FACTORS = 20
 
 
 class FullBasis(Basis):
@@ -47,6 +53,7 @@ class FullBasis(Basis):
         self.offset = LANE_BITS if program.width <= _NARROW else 0
         self.width = self.offset + max(program.width, _RY_GROUP)
         self.size = 2 ** (self.width - self.offset)
+        self._backward_sweeps: dict[int, Indices] = {}
 
     def instances_at_once(self, batch: int) -> int:
         return 2**self.offset
@@ -88,6 +95,32 @@ class FullBasis(Basis):
         passes = (each for step in without_partners(self.program.steps) for each in self._passes(step))
         return schedule((operands, target < _CHUNK_QUBITS) for operands, target in passes)
 
+    def backward_sweeps(self, first_parameter: int) -> Indices:
+        """The sweeps without the leading passes, which hold no parameter from this one on."""
+        if first_parameter not in self._backward_sweeps:
+            program, sweeps = self.program, self.schedule[1]
+            leading = takewhile(
+                lambda step: program.last_parameter(step) < first_parameter, without_partners(program.steps)
+            )
+            first = sum(1 for step in leading for _ in self._passes(step))
+            self._backward_sweeps[first_parameter] = sweeps[sweeps[:, 1] > first].clip(min=first)
+        return self._backward_sweeps[first_parameter]
+
+    @cached_property
+    def repeated(self) -> Diagonal | None:
+        """A diagonal that comes again and again, as where each block encodes the same data."""
+        counts = Counter(
+            step
+            for step in self.program.steps
+            if isinstance(step, Diagonal)
+            and self.program.angles.last_parameter([factor for _, factor in step.terms]) < 0
+        )
+        step, count = next(iter(counts.most_common(1)), (None, 0))
+        return step if count > 2 and self.width <= _MOST_QUBITS_FOR_FACTORS else None
+
+    def workspace_bytes(self, plan: Plan) -> int:
+        return super().workspace_bytes(replace(plan, copies=plan.copies + bool(self.repeated)))
+
     def _passes(self, step: Step) -> Iterator[tuple[list[int], int]]:
         """The passes of a step, each with the highest qubit that it flips."""
         if isinstance(step, RYLayer):
@@ -100,6 +133,8 @@ class FullBasis(Basis):
             yield [full.FLIP, *self._controls(step.ones, step.zeros), ZERO, target], target
         elif isinstance(step, Phase):
             yield [full.PHASE, *self._controls(step.ones, step.zeros), step.angle], 0
+        elif step == self.repeated:
+            yield [full.REPEATED, *step.operands()], 0
         else:
             (table, _), *others = step.terms
             coupled = others or (np.triu(self.program.forms[table] != ZERO, 1)).any()
@@ -122,25 +157,40 @@ class _FullWorkspace(CpuWorkspace):
         rows = 2**basis.width // LANES
         super().__init__(basis.program, plan, rows, (LANES,))
         self._basis = basis
-        self._passes, self._sweeps = basis.schedule
+        self._passes, self._first_parameter = basis.schedule[0], plan.first_parameter
+        self._factors = aligned((2 * rows * bool(basis.repeated), LANES), plan.dtype, 0)
         self._shares = np.array_split(basis.chunks, threads) if threads > 1 else [basis.chunks]
         self._each_table = list(zip(basis.forms, self.tables.reshape(-1, rows, LANES), strict=True))
         self._each_table_slopes = self.table_slopes.reshape(-1, rows, LANES)
         self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
         self._qubits = slice(basis.offset, basis.offset + basis.program.width)
 
-    def evolve(self, angles: Floats) -> None:
+    def prepare(self, angles: Floats) -> None:
         self._count = angles.shape[1]
         self._lanes = slice(self._count if self._basis.offset else LANES)
         self._angles[:, self._lanes] = angles
-        run_together(self._start, len(self._shares))
+        run_together(self._fill_tables, len(self._shares))
+        if repeated := self._basis.repeated:
+            # Its phase factors are what it makes of a state of all ones.
+            self._factors[::2], self._factors[1::2] = 1, 0
+            only = schedule([([full.DIAGONAL, *repeated.operands()], True)])
+            full.apply(*only, self._basis.chunks, self._angles, self.tables, self._factors, self._factors)
+
+    def evolve(self) -> None:
+        run_together(self._clear, len(self._shares))
         row, lane = divmod(self._basis.start << self._basis.offset, LANES)
         self.state[2 * row, lane : lane + self._count] = 1
+        arrays, sweeps = (self._angles, self.tables, self._factors, self.state), self._basis.schedule[1]
+        if len(sweeps) and sweeps[0, 1] > 1:
+            # Several passes in one sweep stay within their chunk, and all chunks but one are still 0.
+            chunk = row // self._basis.chunks[0, 1]
+            full.apply(self._passes, sweeps[:1], self._basis.chunks[chunk : chunk + 1], *arrays)
+            sweeps = sweeps[1:]
 
         def apply(sweeps: Indices, thread: int) -> None:
-            full.apply(self._passes, sweeps, self._shares[thread], self._angles, self.tables, self.state)
+            full.apply(self._passes, sweeps, self._shares[thread], *arrays)
 
-        self._sweep(apply, order=1)
+        self._sweep(apply, sweeps, order=1)
 
     def marginals(self) -> Floats:
         by_lane = np.zeros((self._basis.width, LANES))
@@ -155,12 +205,12 @@ class _FullWorkspace(CpuWorkspace):
     def unwind(self) -> Floats:
         slopes = np.zeros((len(self._shares), *self._angles.shape))
         self.table_slopes.fill(0)
-        arrays = self._angles, self.tables, self.state, self.adjoint, self.table_slopes
+        arrays = self._angles, self.tables, self._factors, self.state, self.adjoint, self.table_slopes
 
         def undo(sweeps: Indices, thread: int) -> None:
             full.undo(self._passes, sweeps, self._shares[thread], *arrays, slopes[thread])
 
-        self._sweep(undo, order=-1)
+        self._sweep(undo, self._basis.backward_sweeps(self._first_parameter), order=-1)
         for form, table_slopes in zip(self._basis.forms, self._each_table_slopes, strict=False):
             full_tables.unfill_table(form, table_slopes, slopes[0])
         return self._gather(slopes.sum(axis=0))
@@ -172,16 +222,18 @@ class _FullWorkspace(CpuWorkspace):
     def _gather(self, by_lane: Floats) -> Floats:
         return by_lane[:, self._lanes] if self._basis.offset else by_lane.sum(axis=1, keepdims=True)
 
-    def _start(self, thread: int) -> None:
+    def _clear(self, thread: int) -> None:
         share = self._shares[thread]
         self.state[2 * share[0, 0] : 2 * share[-1, 1]] = 0
+
+    def _fill_tables(self, thread: int) -> None:
         for form, table in self._each_table[thread :: len(self._shares)]:
             full_tables.fill_table(form, self._angles, table)
 
-    def _sweep(self, run: Callable[[Indices, int], None], order: int) -> None:
+    def _sweep(self, run: Callable[[Indices, int], None], sweeps: Indices, order: int) -> None:
         if len(self._shares) == 1:
-            run(self._sweeps, 0)
+            run(sweeps, 0)
             return
         # Threads within one state must all finish a sweep before any starts the next.
-        for sweep in self._sweeps[::order, None]:
+        for sweep in sweeps[::order, None]:
             run_together(partial(run, sweep), len(self._shares))

@@ -53,6 +53,9 @@ class GpuBasis(Basis):
     def split(self, threads: int, groups: int, plan: Plan) -> tuple[int, int]:
         return 1, 1
 
+    def allocate_states(self, count: int, plan: Plan) -> Any:
+        return cuda.device_array((count, plan.instances, self.size), np.result_type(plan.dtype, np.complex64))
+
     def available_bytes(self) -> int:
         return int(min(cuda.current_context().get_memory_info().free, super().available_bytes()))
 
@@ -114,16 +117,24 @@ class _GpuWorkspace(Workspace):
         self._tables = cuda.device_array((tables, *shape), plan.dtype)
         self._table_slopes = cuda.device_array((tables * plan.table_slopes, *shape), plan.dtype)
 
-    def evolve(self, angles: Floats) -> None:
+    def prepare(self, angles: Floats) -> None:
         self._count = angles.shape[1]
         self._grid = (min(_MOST_BLOCKS, -(-self._basis.size // _THREADS)), self._count), (_THREADS, 1)
         self._angles = cuda.to_device(np.ascontiguousarray(angles.T))
-        self._slopes = cuda.to_device(np.zeros(self._angles.shape))
-        kernels.start[self._grid](self._basis.start, self._state)
         for table, terms in enumerate(self._basis.table_terms):
             kernels.fill_table[self._grid](terms, self._masks, self._angles, self._tables[table])
+        self._slopes = cuda.to_device(np.zeros(self._angles.shape))
+
+    def evolve(self) -> None:
+        kernels.start[self._grid](self._basis.start, self._state)
         for step in self._basis.steps:
             self._launch(step, self._no_adjoint)
+
+    def save(self, row: Any) -> None:
+        row.copy_to_device(self._state)
+
+    def restore(self, row: Any) -> None:
+        self._state.copy_to_device(row)
 
     def marginals(self) -> Floats:
         sums = cuda.to_device(np.zeros((self._count, self._basis.program.width)))
@@ -149,6 +160,7 @@ class _GpuWorkspace(Workspace):
         self._adjoint[: self._count].copy_to_device(images)
 
     def unwind(self) -> Floats:
+        self._slopes = cuda.to_device(np.zeros(self._angles.shape))
         kernels.clear[self._grid](self._table_slopes)
         for step in reversed(self._basis.steps):
             self._launch(step, self._adjoint)

@@ -66,11 +66,13 @@ class _ListedWorkspace(CpuWorkspace):
         self._basis, self._plan = basis, plan
         self._forms = basis.fillings
 
-    def evolve(self, angles: Floats) -> None:
+    def prepare(self, angles: Floats) -> None:
         self._count = angles.shape[1]
         self._angles = self._spread(angles, len(angles))
         for filling, table in zip(self._forms, self._split(self.tables), strict=True):
             matchings.fill_table(*filling, self._angles, table)
+
+    def evolve(self) -> None:
         self.state.fill(0)
         self.state[2 * self._basis.start] = 1
         self._basis.apply(self._plan.instances, self._angles, self.tables, self.state)

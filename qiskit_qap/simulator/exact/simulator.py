@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from math import prod
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,16 +20,11 @@ from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matc
 from qiskit_qap.simulator.exact.observables import PauliSums, images
 from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
 from qiskit_qap.simulator.exact.reachable import ReachableBasis
+from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
 from qiskit_qap.simulator.memory import workspaces_that_fit
-from qiskit_qap.simulator.threads import run_together
 from qiskit_qap.support import Bits, Floats, Seed, check_count
 
-Precision = Literal["single", "double"]
-
 _CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-_DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.float64}
-# Single precision holds a larger angle too coarsely for marginals within 1e-5.
-_LARGEST_SINGLE_ANGLE = 64.0
 # A step takes this long for each amplitude, and three times as long once the state outgrows the cache.
 _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
 # A listed state costs several times as much as one of the full basis.
@@ -76,12 +72,11 @@ class Simulator:
     ) -> None:
         if device not in ("cpu", "cuda"):
             raise ValueError(f"device must be 'cpu' or 'cuda', not {device!r}.")
-        if precision not in (None, *_DTYPES):
+        if precision not in (None, *DTYPES):
             raise ValueError(f"precision must be 'single' or 'double', not {precision!r}.")
         parameters = list(circuit.parameters if parameters is None else parameters)
         self._parameter_count = len(parameters)
-        self._precision = precision
-        self._threads = _CORES if threads is None else check_count("threads", threads)
+        threads = _CORES if threads is None else check_count("threads", threads)
         self._program = lower(circuit, parameters)
         self._basis = _choose_basis(self._program, search=device == "cpu")
         if self.basis == "full" and circuit.num_qubits > _MOST_TABULATED_QUBITS:
@@ -92,6 +87,7 @@ class Simulator:
 
             self._basis = GpuBasis(self._basis)
         self._observables = PauliSums(self._basis)
+        self._runner = Runner(self._basis, precision, threads)
 
     @property
     def basis(self) -> str:
@@ -130,10 +126,7 @@ class Simulator:
         Raises:
             MemoryError: If it does not.
         """
-        self._fit(
-            Plan(self._basis.instances_at_once(1), _DTYPES[self._precision or "single"], gradient, gradient),
-            1,
-        )
+        self._runner.check_memory(gradient=gradient)
 
     def marginals(self, values: ArrayLike) -> Floats:
         """Compute each qubit's probability of reading 1.
@@ -154,7 +147,7 @@ class Simulator:
         def read(workspace: Workspace, rows: slice) -> None:
             marginals[rows] = workspace.marginals()
 
-        self._run(operands, self._plan(operands), read)
+        self._runner.forward(operands, self._runner.plan(operands), read)
         return marginals.clip(max=1)
 
     def statevector(self, values: ArrayLike) -> NDArray[np.complex128]:
@@ -195,7 +188,7 @@ class Simulator:
         """
         operands = self._program.angles.operands(self._check(values))
         plan, sums = (
-            self._plan(operands, copies=_COPIES_FOR_OBSERVABLES),
+            self._runner.plan(operands, copies=_COPIES_FOR_OBSERVABLES),
             self._observables.prepare(observables),
         )
         wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
@@ -208,7 +201,7 @@ class Simulator:
             found = np.array([sums[k].expectations(states) for k in needed]).reshape(-1, len(states))
             expectations[rows] = np.take_along_axis(found.T, positions.reshape(len(states), -1), axis=1)
 
-        self._run(operands, plan, read)
+        self._runner.forward(operands, plan, read)
         return expectations
 
     def probabilities(self, values: ArrayLike, outcomes: ArrayLike | None = None) -> Floats:
@@ -228,14 +221,14 @@ class Simulator:
         operands = self._program.angles.operands(self._check(values))
         if outcomes is None:
             return self._read_states(operands, np.float64, lambda states: states.real**2 + states.imag**2)
-        plan = self._plan(operands)
+        plan = self._runner.plan(operands)
         located = self._basis.locate(self._check_outcomes(outcomes))
         probabilities = np.empty((operands.shape[1], len(located)))
 
         def read(workspace: Workspace, rows: slice) -> None:
             probabilities[rows] = workspace.probabilities(located)
 
-        self._run(operands, plan, read)
+        self._runner.forward(operands, plan, read)
         return probabilities
 
     def sample(self, values: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
@@ -261,7 +254,7 @@ class Simulator:
         def read(workspace: Workspace, rows: slice) -> None:
             drawn[rows] = workspace.draw(thresholds[rows])
 
-        self._run(operands, self._plan(operands), read)
+        self._runner.forward(operands, self._runner.plan(operands), read)
         return self._basis.bits(rng.permuted(drawn, axis=1))
 
     def gradient(
@@ -275,56 +268,67 @@ class Simulator:
     ) -> Floats:
         """Differentiate a weighted sum of outputs, in one adjoint sweep.
 
+        From its second call on, it starts from the final states of the call before, if that had the same
+        values. Up to 256 MiB of them are kept.
+
         Args:
             values: ``[row, parameter]``.
-            upstream: ``[row, output]``, the weights of the first qubits' marginals, or else of one of these:
+            upstream: ``[row, output]``, or ``[row, k, output]`` for k sums that share a row's forward pass.
+                They weigh the first qubits' marginals, or else one of these:
             outcomes: Distinct bit strings, as for :meth:`probabilities`.
             observables: As for :meth:`expectations`.
             start: Leave out the parameters before this position, which can save work.
 
         Returns:
-            ``[row, parameter]``, from ``start`` on.
+            ``[row, parameter]`` or ``[row, k, parameter]``, from ``start`` on.
 
         Raises:
             ValueError: If a shape does not fit, or both outcomes and observables are given.
             MemoryError: If a state and its adjoint do not fit.
         """
         values, angles = self._check(values), self._program.angles
-        operands = angles.operands(values)
         if outcomes is not None and observables is not None:
             raise ValueError("Give outcomes or observables, not both.")
-        copies = 0 if observables is None else 1 + _COPIES_FOR_OBSERVABLES
-        plan = self._plan(operands, adjoint=True, start=start, copies=copies)
         sums = None if observables is None else self._observables.prepare(observables)
         located = None if outcomes is None else self._basis.locate(self._check_outcomes(outcomes))
         weights = np.asarray(upstream, dtype=np.float64)
         listed = sums if located is None else located
         outputs = range(self._program.width + 1) if listed is None else [len(listed)]
-        if weights.ndim != 2 or len(weights) != len(values) or weights.shape[1] not in outputs:
-            raise ValueError(f"upstream must have shape ({len(values)}, {outputs[-1]}), not {weights.shape}.")
-        slopes = np.empty(operands.shape)
+        shape = weights.shape
+        if len(shape) not in (2, 3) or shape[0] != len(values) or shape[-1] not in outputs or 0 in shape[:-1]:
+            raise ValueError(f"upstream must have shape ({len(values)}, {outputs[-1]}), not {shape}.")
+        count = prod(shape[1:-1])
+        repeats = self._runner.repeats(len(values), count)
+        weights = _deal_out(weights.reshape(len(values), count, shape[-1]), repeats)
+        values, each = np.repeat(values, repeats, axis=0), weights.shape[1]
+        operands = angles.operands(values)
+        copies = 0 if observables is None else 1 + _COPIES_FOR_OBSERVABLES
+        plan = self._runner.plan(operands, adjoint=True, start=start, copies=copies)
+        slopes = np.empty((*operands.shape, each))
 
-        def differentiate(workspace: Workspace, rows: slice) -> None:
+        def unwind(workspace: Workspace, rows: slice, k: int) -> None:
             if sums is not None:
-                workspace.observe_images(images(sums, weights[rows], workspace.states()))
+                workspace.observe_images(images(sums, weights[rows, k], workspace.states()))
             elif located is None:
-                workspace.observe_marginals(weights[rows])
+                workspace.observe_marginals(weights[rows, k])
             else:
-                workspace.observe_outcomes(located, weights[rows])
-            slopes[:, rows] = angles.operand_slopes(operands[:, rows], workspace.unwind())
+                workspace.observe_outcomes(located, weights[rows, k])
+            slopes[:, rows, k] = angles.operand_slopes(operands[:, rows], workspace.unwind())
 
-        self._run(operands, plan, differentiate)
-        return angles.parameter_slopes(values, slopes)[:, start:]
+        self._runner.backward(operands, plan, each, unwind)
+        found = angles.parameter_slopes(np.repeat(values, each, axis=0), slopes.reshape(len(slopes), -1))
+        found = found.reshape(shape[0], repeats * each, self._parameter_count)[:, :count, start:]
+        return found if len(shape) == 3 else found[:, 0]
 
     def _read_states(self, operands: Floats, dtype: Any, convert: Callable[[Any], Any]) -> NDArray[Any]:
-        plan, shape = self._plan(operands, copies=2), (operands.shape[1], self.amplitudes)
+        plan, shape = self._runner.plan(operands, copies=2), (operands.shape[1], self.amplitudes)
         self._fit_results(shape[0] * shape[1] * np.dtype(dtype).itemsize, f"{shape[0]:,} whole states")
         results = np.empty(shape, dtype=dtype)
 
         def read(workspace: Workspace, rows: slice) -> None:
             results[rows] = convert(workspace.states()[:, : shape[1]])
 
-        self._run(operands, plan, read)
+        self._runner.forward(operands, plan, read)
         return results
 
     def _fit_results(self, size: int, what: str) -> None:
@@ -342,42 +346,13 @@ class Simulator:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
         return bits
 
-    def _plan(self, operands: Floats, *, adjoint: bool = False, start: int = 0, copies: int = 0) -> Plan:
-        large = self._precision is None and self._program.largest_angle(operands) > _LARGEST_SINGLE_ANGLE
-        plan = Plan(
-            instances=self._basis.instances_at_once(operands.shape[1]),
-            dtype=_DTYPES[self._precision or ("double" if large else "single")],
-            adjoint=adjoint,
-            table_slopes=adjoint and start <= self._program.last_parameter_in_tables,
-            copies=copies,
-        )
-        self._fit(plan, 1)
-        return plan
 
-    def _fit(self, plan: Plan, workspaces: int) -> int:
-        basis, what = self._basis, f"{self._program.width} qubits on the {self.basis} basis"
-        each, shared = basis.workspace_bytes(plan), basis.shared_bytes()
-        return workspaces_that_fit(workspaces, each, shared, basis.available_bytes, what)
-
-    def _run(self, operands: Floats, plan: Plan, visit: Callable[[Workspace, slice], None]) -> None:
-        """Evolve all rows, a few at a time, and let ``visit`` read each group's final state."""
-        batch = operands.shape[1]
-        groups = [slice(first, first + plan.instances) for first in range(0, batch, plan.instances)]
-        workers, within_state = self._basis.split(self._threads, len(groups), plan)
-        workers = self._fit(plan, workers)
-        workspaces = [self._basis.workspace(plan, within_state) for _ in range(workers)]
-        pending = iter(groups)
-
-        def work(worker: int) -> None:
-            try:
-                for rows in pending:
-                    workspaces[worker].evolve(self._program.angles.evaluate(operands[:, rows]))
-                    visit(workspaces[worker], rows)
-            finally:
-                # After an error or Ctrl-C, the other threads find nothing left to do.
-                groups.clear()
-
-        run_together(work, workers)
+def _deal_out(weights: Floats, repeats: int) -> Floats:
+    """``[row, k, output]`` with each row split into ``repeats`` rows, and filled up with zeros."""
+    rows, sums, outputs = weights.shape
+    if sums % repeats:
+        weights = np.pad(weights, ((0, 0), (0, -sums % repeats), (0, 0)))
+    return weights.reshape(rows * repeats, -(-sums // repeats), outputs)
 
 
 def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:

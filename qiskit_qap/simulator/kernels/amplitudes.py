@@ -10,6 +10,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     load,
     splat,
     store,
+    subroutine,
 )
 
 
@@ -80,7 +81,7 @@ def _phase(tables: Array, offsets: Array, factors: Array, row: int) -> Vec:
     return phase + factors[2] * load(tables, offsets[2] + row)
 
 
-@kernel
+@subroutine
 def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, start: int, stop: int) -> None:
     """Multiply by ``exp(-i phase)``, where the phase is a weighted sum of three tables."""
     offsets, factors = _diagonal_operands(step, angles, len(state) // 2)
@@ -89,7 +90,7 @@ def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, star
         shift_phase(state, row, cos, sin)
 
 
-@kernel
+@subroutine
 def undo_diagonal(
     step: Array,
     angles: Array,

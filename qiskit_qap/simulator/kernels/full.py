@@ -26,6 +26,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     load,
     splat,
     store,
+    subroutine,
 )
 
 # A pass is a row of integers: its kind, then the operands named here.
@@ -36,6 +37,7 @@ PHASE = 3  # control mask, control value, angle
 FLIP = 4  # control mask, control value, no angle, target
 DIAGONAL = 5  # three tables, three angles
 RZ_LAYER = 6  # a diagonal of one table without couplings
+REPEATED = 7  # the diagonal whose phase factors are at hand, and whose angles are constants
 
 
 @inline
@@ -64,7 +66,7 @@ def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> 
     store(state, 2 * row + 1, cos * imaginary - sin * flip_lanes(real, bit))
 
 
-@kernel
+@subroutine
 def _apply_controlled(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     row, free = _selected_rows(step, start, stop)
     if row < 0:
@@ -82,7 +84,7 @@ def _apply_controlled(step: Array, angles: Array, state: Array, start: int, stop
         row = _next_row(row, free)
 
 
-@kernel
+@subroutine
 def _undo_controlled(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
@@ -109,7 +111,7 @@ def _undo_controlled(
     add_to(slopes, step[3], slope * on)
 
 
-@kernel
+@subroutine
 def _flip(step: Array, state: Array, start: int, stop: int) -> None:
     row, free = _selected_rows(step, start, stop)
     target, on = step[4], lanes_where(state, step[1] & (LANES - 1), step[2])
@@ -122,8 +124,24 @@ def _flip(step: Array, state: Array, start: int, stop: int) -> None:
         row = _next_row(row, free)
 
 
+@subroutine
+def _apply_factors(factors: Array, state: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        shift_phase(state, row, load(factors, 2 * row), 0.0 - load(factors, 2 * row + 1))
+
+
+@subroutine
+def _undo_factors(factors: Array, state: Array, adjoint: Array, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        cos, sin = load(factors, 2 * row), load(factors, 2 * row + 1)
+        shift_phase(state, row, cos, sin)
+        shift_phase(adjoint, row, cos, sin)
+
+
 @kernel
-def apply(passes: Array, sweeps: Array, chunks: Array, angles: Array, tables: Array, state: Array) -> None:
+def apply(
+    passes: Array, sweeps: Array, chunks: Array, angles: Array, tables: Array, factors: Array, state: Array
+) -> None:
     """Run the ``sweeps`` (ranges of passes) on the ``chunks`` (ranges of rows)."""
     for sweep in range(len(sweeps)):
         for chunk in range(len(chunks)):
@@ -136,6 +154,8 @@ def apply(passes: Array, sweeps: Array, chunks: Array, angles: Array, tables: Ar
                     ry_layer.apply_on_rows(step, angles, state, start, stop)
                 elif step[0] == DIAGONAL:
                     apply_diagonal(step, angles, tables, state, start, stop)
+                elif step[0] == REPEATED:
+                    _apply_factors(factors, state, start, stop)
                 elif step[0] == RZ_LAYER:
                     rz_layer.apply(step, angles, tables, state, start, stop)
                 elif step[0] == FLIP:
@@ -151,6 +171,7 @@ def undo(
     chunks: Array,
     angles: Array,
     tables: Array,
+    factors: Array,
     state: Array,
     adjoint: Array,
     table_slopes: Array,
@@ -167,7 +188,9 @@ def undo(
                     ry_layer.undo_on_rows(step, angles, state, adjoint, slopes, start, stop)
                 elif step[0] == RZ_LAYER and not len(table_slopes):
                     rz_layer.undo(step, angles, tables, state, adjoint, slopes, start, stop)
-                elif step[0] in (DIAGONAL, RZ_LAYER):
+                elif step[0] == REPEATED and not len(table_slopes):
+                    _undo_factors(factors, state, adjoint, start, stop)
+                elif step[0] >= DIAGONAL:
                     undo_diagonal(step, angles, tables, state, adjoint, table_slopes, slopes, start, stop)
                 elif step[0] == FLIP:
                     _flip(step, state, start, stop)

@@ -14,7 +14,17 @@ from qiskit_qap.simulator.kernels.amplitudes import (
     undo_diagonal,
     undo_rotate_x,
 )
-from qiskit_qap.simulator.kernels.vectors import Array, add_to, cos_sin, inline, kernel, load, splat, store
+from qiskit_qap.simulator.kernels.vectors import (
+    Array,
+    add_to,
+    cos_sin,
+    inline,
+    kernel,
+    load,
+    splat,
+    store,
+    subroutine,
+)
 
 # A pass is a row of integers: its kind, then the operands named here.
 RX = 0  # vertex, angle
@@ -52,14 +62,14 @@ def unfill_table(form: Array, coupled: bool, members: Array, table_slopes: Array
                 add_to(slopes, form[members[row, i], members[row, j]], slope)
 
 
-@kernel
+@subroutine
 def _apply_rx(pairs: Array, angle: int, angles: Array, state: Array) -> None:
     cos, sin = cos_sin(0.5 * load(angles, angle))
     for k in range(len(pairs)):
         rotate_x(state, pairs[k, 0], pairs[k, 1], cos, sin)
 
 
-@kernel
+@subroutine
 def _undo_rx(pairs: Array, angle: int, angles: Array, state: Array, adjoint: Array, slopes: Array) -> None:
     cos, sin = cos_sin(-0.5 * load(angles, angle))
     slope = splat(state, 0.0)

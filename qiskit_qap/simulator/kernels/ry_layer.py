@@ -5,17 +5,22 @@ number, and all cosines of a pass come as one factor at its end.
 """
 
 from qiskit_qap.simulator.kernels.vectors import (
+    PIECES,
     Array,
     Vec,
     add_to,
     cos_tan,
     flip_lanes,
     inline,
-    kernel,
     lanes_where,
     load,
+    load_piece,
+    piece,
     splat,
     store,
+    store_piece,
+    subroutine,
+    widen,
 )
 
 Eight = tuple[Vec, Vec, Vec, Vec, Vec, Vec, Vec, Vec]
@@ -50,14 +55,14 @@ def _turn_lanes(x: Vec, turns: Array) -> Vec:
     return turns[0][0] * turns[1][0] * turns[2][0] * turns[3][0] * x
 
 
-@kernel
+@subroutine
 def apply_on_lanes(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     turns = _lane_turns(state, step, angles, 0.5)
     for k in range(2 * start, 2 * stop):
         store(state, k, _turn_lanes(load(state, k), turns))
 
 
-@kernel
+@subroutine
 def undo_on_lanes(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
@@ -91,16 +96,16 @@ def _first_of_group(group: int, stride: int) -> int:
 
 
 @inline
-def _load_eight(array: Array, first: int, stride: int) -> Eight:
+def _load_eight(array: Array, first: int, stride: int, part: int) -> Eight:
     return (
-        load(array, first),
-        load(array, first + stride),
-        load(array, first + 2 * stride),
-        load(array, first + 3 * stride),
-        load(array, first + 4 * stride),
-        load(array, first + 5 * stride),
-        load(array, first + 6 * stride),
-        load(array, first + 7 * stride),
+        load_piece(array, first, part),
+        load_piece(array, first + stride, part),
+        load_piece(array, first + 2 * stride, part),
+        load_piece(array, first + 3 * stride, part),
+        load_piece(array, first + 4 * stride, part),
+        load_piece(array, first + 5 * stride, part),
+        load_piece(array, first + 6 * stride, part),
+        load_piece(array, first + 7 * stride, part),
     )
 
 
@@ -120,11 +125,13 @@ def _turn_lowest(x: Eight, tan: Vec) -> Eight:
 
 
 @inline
-def _store_turned(array: Array, first: int, stride: int, x: Eight, turns: Array) -> None:
-    x = _turn_lowest(_turn_lowest(_turn_lowest(x, turns[0][1]), turns[1][1]), turns[2][1])
-    cosines = turns[0][0] * turns[1][0] * turns[2][0]
+def _store_turned(array: Array, first: int, stride: int, part: int, x: Eight, turns: Array) -> None:
+    x = _turn_lowest(x, piece(turns[0][1], part))
+    x = _turn_lowest(x, piece(turns[1][1], part))
+    x = _turn_lowest(x, piece(turns[2][1], part))
+    cosines = piece(turns[0][0] * turns[1][0] * turns[2][0], part)
     for k in range(8):
-        store(array, first + k * stride, cosines * x[k])
+        store_piece(array, first + k * stride, part, cosines * x[k])
 
 
 @inline
@@ -134,16 +141,17 @@ def _slope(x: Eight, y: Eight, bit: int, a: int, b: int, c: int) -> Vec:
     return up - y[0] * x[bit] - y[a] * x[a + bit] - y[b] * x[b + bit] - y[c] * x[c + bit]
 
 
-@kernel
+@subroutine
 def apply_on_rows(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     turns = _row_turns(step, angles, 0.5)
     stride = 2 << step[1]
     for group in range(start // 4, stop // 4):
         first = _first_of_group(group, stride)
-        _store_turned(state, first, stride, _load_eight(state, first, stride), turns)
+        for part in range(PIECES):
+            _store_turned(state, first, stride, part, _load_eight(state, first, stride, part), turns)
 
 
-@kernel
+@subroutine
 def undo_on_rows(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
@@ -152,11 +160,15 @@ def undo_on_rows(
     low = middle = high = splat(state, 0.0)
     for group in range(start // 4, stop // 4):
         first = _first_of_group(group, stride)
-        x, y = _load_eight(state, first, stride), _load_eight(adjoint, first, stride)
-        low += _slope(x, y, 1, 2, 4, 6)
-        middle += _slope(x, y, 2, 1, 4, 5)
-        high += _slope(x, y, 4, 1, 2, 3)
-        _store_turned(state, first, stride, x, turns)
-        _store_turned(adjoint, first, stride, y, turns)
+        for part in range(PIECES):
+            x, y = _load_eight(state, first, stride, part), _load_eight(adjoint, first, stride, part)
+            low += widen(_slope(x, y, 1, 2, 4, 6), part)
+            middle += widen(_slope(x, y, 2, 1, 4, 5), part)
+            high += widen(_slope(x, y, 4, 1, 2, 3), part)
+            _store_turned(state, first, stride, part, x, turns)
+            if PIECES > 1:
+                # Reading it again is cheaper than holding it in so few registers.
+                y = _load_eight(adjoint, first, stride, part)
+            _store_turned(adjoint, first, stride, part, y, turns)
     for k, slope in enumerate((low, middle, high)):
         add_to(slopes, step[2 + k], slope)

@@ -12,14 +12,20 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import config, extending, njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numpy.polynomial import Chebyshev, Polynomial
 
 from transpile_passes.jit import jit
 
 LANE_BITS = 4
 LANES = 1 << LANE_BITS
+_FEATURES: str | None = config.CPU_FEATURES  # type: ignore[attr-defined]
+#: Without AVX-512 the registers hold eight vectors at most, so a kernel that needs more takes them in halves.
+PIECES = 1 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 2
+_PIECE_LANES = LANES // PIECES
 
 # Compile-time types, which have no Python counterpart.
 Vec = Any
@@ -28,7 +34,10 @@ Array = Any
 # Numba's own annotations count the typing context among an intrinsic's arguments.
 intrinsic: Any = extending.intrinsic
 kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
-inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, error_model="numpy")
+# Only kernels call these two kinds, so they need no entry points, which take long to compile.
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+subroutine: Callable[[Callable[..., Any]], Any] = njit(**_INNER)
+inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **_INNER)
 
 _FUSE = ("contract",)
 _INDEX = ir.IntType(32)
@@ -125,6 +134,57 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
+def _piece_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: Any, part: Any) -> Any:
+    pieces = context.get_value_type(Vector(array_type.dtype, _PIECE_LANES)).as_pointer()
+    return builder.gep(
+        builder.bitcast(_row_pointer(context, builder, array_type, array, row), pieces), [part]
+    )
+
+
+def _choose(builder: Any, part: Any, options: list[Any]) -> Any:
+    return builder.select(builder.icmp_signed("==", part, part.type(0)), options[0], options[-1])
+
+
+@intrinsic
+def load_piece(typing: Any, array: Any, row: Any, part: Any) -> Any:
+    """One of the ``PIECES`` of a row."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_piece_pointer(context, builder, array, *values), align=4)
+
+    return Vector(array.dtype, _PIECE_LANES)(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_piece(typing: Any, array: Any, row: Any, part: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[3], _piece_pointer(context, builder, array, *values[:3]), align=4)
+
+    return types.void(array, types.intp, types.intp, vector), generate
+
+
+@intrinsic
+def piece(typing: Any, vector: Any, part: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        orders = np.arange(LANES).reshape(PIECES, -1).tolist()
+        return _choose(builder, values[1], [_shuffle(builder, values[0], order) for order in orders])
+
+    return Vector(vector.dtype, _PIECE_LANES)(vector, types.intp), generate
+
+
+@intrinsic
+def widen(typing: Any, vector: Any, part: Any) -> Any:
+    """The whole vector that holds this piece, and else zeros whose addition changes nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zeros = _spread(builder, context.get_constant(vector.dtype, -0.0), _PIECE_LANES)
+        orders = (np.roll(np.arange(LANES), k * _PIECE_LANES).tolist() for k in range(PIECES))
+        masks = (ir.Constant(ir.VectorType(_INDEX, LANES), order) for order in orders)
+        return _choose(builder, values[1], [builder.shuffle_vector(values[0], zeros, mask) for mask in masks])
+
+    return Vector(vector.dtype, LANES)(vector, types.intp), generate
+
+
 @intrinsic
 def splat(typing: Any, array: Any, number: Any) -> Any:
     """``number`` in every lane of a vector like the rows of ``array``."""
@@ -203,18 +263,20 @@ def _away_from_zero(typing: Any, vector: Any) -> Any:
     return vector(vector), generate
 
 
-def _series(first_power: int) -> Any:
+def _series(first_power: int, single_terms: int) -> Any:
     """The sum of (-x)^k / (2k + first_power)!, to the vector's precision for x up to (pi/2)^2."""
 
     def series(typing: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            square = values[0]
+            # Cutting the series as a Chebyshev one takes fewer terms. The first stays exactly 1.
+            rest = Polynomial([(-1) ** k / math.factorial(2 * k + first_power) for k in range(1, 14)])
+            spread = rest.convert(kind=Chebyshev, domain=[0, (math.pi / 2) ** 2])
+            cut = spread.truncate(single_terms if vector.dtype.bitwidth == 32 else 8).convert(kind=Polynomial)
             result = None
-            for k in reversed(range(7 if vector.dtype.bitwidth == 32 else 11)):
-                factor = (-1) ** k / math.factorial(2 * k + first_power)
+            for factor in reversed([1.0, *cut.coef.tolist()]):
                 term = _spread(builder, context.get_constant(vector.dtype, factor), vector.lanes)
                 if result is not None:
-                    term = builder.fadd(builder.fmul(result, square, flags=_FUSE), term, flags=_FUSE)
+                    term = builder.fadd(builder.fmul(result, values[0], flags=_FUSE), term, flags=_FUSE)
                 result = term
             return result
 
@@ -223,8 +285,8 @@ def _series(first_power: int) -> Any:
     return intrinsic(series)
 
 
-_cosine_series = _series(0)
-_sine_series = _series(1)
+_cosine_series = _series(0, single_terms=5)
+_sine_series = _series(1, single_terms=4)
 # Whole multiples of this part of pi are exact, even in single precision.
 _PI_HEAD = 3.140625
 
