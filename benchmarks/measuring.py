@@ -13,7 +13,7 @@ import numpy as np
 
 from qiskit_qap.problems import random_problems
 
-_SECONDS_OF_REPEATS, _LEAST_REPEATS = 4.0, 5
+_SECONDS_OF_REPEATS, _LEAST_REPEATS = 1.5, 3
 # A run this long is timed once, without a warm-up.
 _LONG_RUN = 20.0
 

@@ -17,12 +17,47 @@ def ours(model, problems, upstream, threads=1):
     values = np.hstack([features, np.tile(model.weights, (len(features), 1))])
     weights = np.tile(upstream, (len(values), 1))
 
-    # As in training: a forward pass, then a backward pass that prepares the state again.
+    # As in training: a forward pass, and then a backward pass.
     def run():
         value = simulator.marginals(values) @ upstream
         return value[0], simulator.gradient(values, weights, start=features.shape[1])[0]
 
     return run, len(problems)
+
+
+def qap_connector(model, problems, upstream):
+    from qiskit_qap.learning import QapConnector, QapNetwork
+
+    network = QapNetwork(model, problems[0].size, threads=1)
+    return _torch_step(QapConnector(network), model.encode(problems), upstream)
+
+
+def torch_connector(model, problems, upstream):
+    from qiskit_machine_learning.connectors import TorchConnector
+
+    from qiskit_qap.learning import QapNetwork
+
+    network = QapNetwork(model, problems[0].size, threads=1)
+    return _torch_step(TorchConnector(network, model.weights), model.encode(problems), upstream)
+
+
+def _torch_step(module, features, upstream):
+    import torch
+
+    features, upstream = torch.tensor(features).float(), torch.tensor(upstream).float()
+
+    def step(rows):
+        values = module(rows) @ upstream
+        return values[0].item(), torch.autograd.grad(values.sum(), module.weight)[0].numpy()
+
+    # Torch adds up the batch's gradients, and the check is on the first one.
+    others = step(features[1:])[1]
+
+    def run():
+        value, gradient = step(features)
+        return value, gradient - others
+
+    return run, len(features)
 
 
 def lightning(model, problems, upstream):
@@ -91,6 +126,33 @@ def qulacs(model, problems, upstream):
         circuit.update_quantum_state(state)
         value = observable.get_expectation_value(state).real + upstream.sum() / 2
         return value, np.array(circuit.backprop(observable)) @ rows
+
+    return run, 1
+
+
+def mindquantum(model, problems, upstream):
+    import mindquantum as mq
+
+    gates, angles, jacobian = flatten(model, problems[0])
+    # Its controls wait for a 1. With all bits inverted that costs no gate, and RY and RZ turn the other way.
+    circuit = mq.Circuit([mq.X.on(qubit) for qubit in range(len(upstream))])
+    kinds = {"ry": (mq.RY, -1), "rz": (mq.RZ, -1), "rzz": (mq.Rzz, 1), "mcrx": (mq.RX, 1)}
+    for (name, qubits), angle, row in zip(gates, angles, jacobian, strict=True):
+        gate, sign = kinds[name]
+        changes = {f"w{k}": sign * row[k] for k in np.flatnonzero(row)}
+        turn = gate(mq.ParameterResolver(changes, sign * angle) if changes else sign * angle)
+        circuit += turn.on(qubits[0], qubits[1:]) if name == "mcrx" else turn.on(qubits)
+    terms = (mq.QubitOperator(f"Z{qubit}", weight / 2) for qubit, weight in enumerate(upstream))
+    observable = mq.Hamiltonian(sum(terms, mq.QubitOperator()), dtype=mq.complex64)
+    simulator = mq.Simulator("mqvector", len(upstream), dtype=mq.complex64)
+    differentiate = simulator.get_expectation_with_grad(observable, circuit, parallel_worker=1)
+    order = [int(name[1:]) for name in circuit.params_name]
+
+    def run():
+        value, slopes = differentiate(np.zeros(len(order)))
+        gradient = np.zeros(len(model.weights))
+        gradient[order] = slopes.real.ravel()
+        return value.real.item() + upstream.sum() / 2, gradient
 
     return run, 1
 

@@ -1,6 +1,6 @@
 """How the simulator scales with size, depth and batch, and how near it is to the machine's limits.
 
-It takes two minutes.
+It takes a minute.
 """
 
 import timeit
@@ -18,8 +18,8 @@ from qiskit_qap.simulator.kernels import full
 from qiskit_qap.simulator.kernels.vectors import LANES, load, store
 
 # Textbook counts for one amplitude and one RY or diagonal:
-# 6 in each forward pass, 12 to undo two states, 4 for the slope.
-FLOPS = 6 + 6 + 12 + 4
+# 6 in the forward pass, 12 to undo two states, 4 for the slope.
+FLOPS = 6 + 12 + 4
 
 
 def row(model, n, batch, base=None):
@@ -60,11 +60,13 @@ def limits(n, seconds):
     one_pass = fastest(lambda: np.negative(state, out=state))
     passes, sweeps = basis.schedule
     whole = sum(
-        np.isin(passes[a:b, 0], (full.RY_ON_LANES, full.RY_ON_ROWS, full.DIAGONAL, full.RZ_LAYER)).any()
+        np.isin(
+            passes[a:b, 0], (full.RY_ON_LANES, full.RY_ON_ROWS, full.DIAGONAL, full.RZ_LAYER, full.REPEATED)
+        ).any()
         for a, b in sweeps
     )
-    # Two forward passes sweep one state each, and the backward pass two.
-    traffic = 4 * whole * one_pass
+    # The forward pass sweeps one state, and the backward pass two.
+    traffic = 3 * whole * one_pass
     print(
         f"n = {n}: {flops / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s ({flops / peak:.0%}); "
         f"reading and writing the states alone would take {traffic / seconds:.0%} of the time."

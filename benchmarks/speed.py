@@ -1,6 +1,7 @@
-"""Forward pass plus gradient beside other simulators, on one thread. Needs the bench extra.
+"""Forward pass plus gradient beside other simulators, on one thread.
 
-It takes two minutes, and two more with --large for 25 qubits.
+It needs the bench extra, and `pip install --no-deps mindquantum`, whose pin of rich conflicts with ours.
+It takes a minute and a half, and three more with --large for 25 qubits.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from qiskit_qap import MatchingQNN, QapQNN
 
 
 def row(work, engine, measured, ours):
-    ratio = f"{measured.seconds / ours.seconds:,.0f}" if measured is not ours else ""
+    ratio = f"{measured.seconds / ours.seconds:,.1f}" if measured is not ours else ""
     print(
         f"| {work} | {engine} | {show_time(measured.seconds)} | {measured.megabytes:,.0f} MB | {ratio} |",
         flush=True,
@@ -22,9 +23,11 @@ def row(work, engine, measured, ours):
 def compare(model, n, batch, engines):
     ours = measure(peers.ours, model, n, batch)
     row(f"{model!r}, n = {n}, batch {batch}", "qiskit-qap", ours, ours)
+    measured = {"qiskit-qap": ours}
     for name, prepare in engines.items():
-        row("", name, measure(prepare, model, n, batch, expected=ours), ours)
-    return ours
+        measured[name] = measure(prepare, model, n, batch, expected=ours)
+        row("", name, measured[name], ours)
+    return measured
 
 
 def extrapolate_estimator_qnn(ours, blocks):
@@ -39,14 +42,24 @@ def extrapolate_estimator_qnn(ours, blocks):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true")
-    large = parser.parse_args().large
-    both = {"lightning.qubit": peers.lightning, "Qulacs": peers.qulacs}
+    parser.add_argument("--connectors", action="store_true", help="only the connectors and lightning.qubit")
+    arguments = parser.parse_args()
     print("| Work | Simulator | Time for an instance | Peak memory | Times ours |\n" + "| --- " * 5 + "|")
-    extrapolate_estimator_qnn(compare(QapQNN(blocks=6), 3, 16, both), blocks=6)
-    compare(QapQNN(blocks=6), 4, 16, both)
-    compare(MatchingQNN(blocks=16), 4, 16, both)
-    if large:
-        compare(QapQNN(blocks=6), 5, 1, {"lightning.qubit": peers.lightning})
+    connectors = {"QapConnector": peers.qap_connector, "TorchConnector": peers.torch_connector}
+    lightning = {"lightning.qubit": peers.lightning}
+    others = lightning | (
+        {} if arguments.connectors else {"MindQuantum": peers.mindquantum, "Qulacs": peers.qulacs}
+    )
+    paper = compare(QapQNN(blocks=6), 4, 16, connectors | others)
+    if not arguments.connectors:
+        extrapolate_estimator_qnn(compare(QapQNN(blocks=6), 3, 16, others)["qiskit-qap"], blocks=6)
+        compare(MatchingQNN(blocks=16), 4, 16, others)
+    if arguments.large:
+        compare(QapQNN(blocks=6), 5, 1, lightning)
+    for name in connectors:
+        lead = paper["lightning.qubit"].seconds / paper[name].seconds
+        print(f"\nAt n = 4, {name} is {lead:.1f} times as fast as lightning.qubit.", end="")
+    print()
 
 
 if __name__ == "__main__":

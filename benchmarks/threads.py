@@ -1,6 +1,6 @@
 """What a second thread gains, beside what the machine's second core gains on unrelated work.
 
-The three timings take turns, so that a slow spell of the machine hits them alike. It takes three minutes.
+The three timings take turns, so that a slow spell of the machine hits them alike. It takes a minute.
 """
 
 import timeit
@@ -29,11 +29,11 @@ def main():
     print(
         "| Model | n | Batch | One thread | Speed-up of two | Of two separate calls |\n" + "| --- " * 6 + "|"
     )
-    row(QapQNN(blocks=6), 4, 16, 200)
-    row(QapQNN(blocks=6), 4, 160, 30)
-    row(MatchingQNN(blocks=16), 6, 32, 200)
-    row(MatchingQNN(blocks=16), 6, 320, 30)
-    row(QapQNN(blocks=6), 5, 1, 5)
+    row(QapQNN(blocks=6), 4, 16, 80)
+    row(QapQNN(blocks=6), 4, 160, 10)
+    row(MatchingQNN(blocks=16), 6, 32, 60)
+    row(MatchingQNN(blocks=16), 6, 320, 8)
+    row(QapQNN(blocks=6), 5, 1, 2)
 
 
 if __name__ == "__main__":
