@@ -16,7 +16,8 @@ class QapConnector(TorchConnector):
     """A ``TorchConnector`` whose backward pass is one adjoint sweep, not one for each output.
 
     It starts from the model's weights, and its outputs have the type of its weights. To keep what it has
-    learned, assign ``model.weights = connector.weight``.
+    learned, assign ``model.weights = connector.weight``. On a network with ``device="cuda"``, CUDA
+    tensors stay on the GPU.
 
     Args:
         neural_network: The network.
@@ -39,14 +40,28 @@ def network_outputs(network: QapNetwork, features: torch.Tensor, weights: torch.
 
     The weights are shared, as ``[weight]``, or each row's own, as ``[row, weight]``.
     """
-    return _Sweep.apply(features, weights, network)
+    if features.shape[-1:] != (network.num_inputs,):
+        raise ValueError(f"The network takes {network.num_inputs} inputs, not {tuple(features.shape)}.")
+    rows = features.shape[:-1].numel()
+    # The executor names what is wrong with other shapes.
+    fits = rows and weights.shape in ((network.num_weights,), (rows, network.num_weights))
+    simulator = network.on_gpu(weights.device) if fits and _is_on_gpu(weights) else None
+    if simulator is None:
+        return _Sweep.apply(features, weights, network)
+    inputs = features.to(weights.device, torch.float64).reshape(rows, network.num_inputs)
+    values = torch.cat([inputs, weights.expand(rows, -1)], dim=1)
+    start = 0 if inputs.requires_grad else network.num_inputs
+    observed = simulator(values, start if values.requires_grad else None)
+    return observed[:, : network.output_shape[0]].to(weights).reshape(*features.shape[:-1], -1)
+
+
+def _is_on_gpu(tensor: torch.Tensor) -> bool:
+    return tensor.is_cuda
 
 
 class _Sweep(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: torch.Tensor, weights: torch.Tensor, network: QapNetwork) -> torch.Tensor:
-        if features.shape[-1:] != (network.num_inputs,):
-            raise ValueError(f"The network takes {network.num_inputs} inputs, not {tuple(features.shape)}.")
         ctx.network = network
         ctx.save_for_backward(features, weights)
         outputs = network.executor.outputs(_rows(features), weights.numpy(force=True), network.output)

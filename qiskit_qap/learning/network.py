@@ -17,6 +17,8 @@ from qiskit_qap.support import Floats, Seed
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
+    from qiskit_qap.learning.on_gpu import TensorSimulator
+
 
 class HeldBackend:
     """A backend and its options, inside something that gets copied and pickled.
@@ -103,7 +105,7 @@ class QapNetwork(NeuralNetwork):
         self._input_gradients = input_gradients
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "executor"}
+        return {name: value for name, value in vars(self).items() if name not in ("executor", "_on_gpu")}
 
     def backward(self, input_data: Any, weights: Any) -> tuple[Any, Any]:
         """Compute the Jacobians, as any ``NeuralNetwork`` does.
@@ -137,6 +139,23 @@ class QapNetwork(NeuralNetwork):
         slopes = self.executor.gradient(input_data, weights, upstream, self.output, inputs=inputs)
         of_inputs, of_weights = np.split(slopes, [slopes.shape[-1] - self.num_weights], axis=-1)
         return of_inputs if of_inputs.size else None, of_weights
+
+    def on_gpu(self, device: torch.device) -> TensorSimulator | None:
+        """What runs the circuit on tensors of this CUDA device, or ``None`` if they must visit the host.
+
+        :meta private:
+        """
+        if self.executor.options.device != "cuda":
+            return None
+        if device not in self._on_gpu:
+            from qiskit_qap.learning.on_gpu import tensor_simulator
+
+            self._on_gpu[device] = tensor_simulator(self.executor, self.output, device)
+        return self._on_gpu[device]
+
+    @cached_property
+    def _on_gpu(self) -> dict[torch.device, TensorSimulator | None]:
+        return {}
 
     def _forward(self, input_data: Floats | None, weights: Floats | None) -> Floats:
         return self.executor.outputs(*self._arguments(input_data, weights), self.output)

@@ -99,7 +99,13 @@ class AngleCollector:
 
 
 class AngleMap:
-    """Evaluates the angles. The operands are 1, the parameters, then the circuit's parameter expressions."""
+    """Evaluates the angles. The operands are 1, the parameters, then the circuit's parameter expressions.
+
+    Attributes:
+        terms: Each term's angle and its two operands.
+        factors: Each term's factor.
+        has_expressions: Whether any operand is a non-linear expression.
+    """
 
     def __init__(
         self,
@@ -110,29 +116,30 @@ class AngleMap:
         self.count = len(angles)
         self._parameter_count = len(parameters)
         terms = [(number, *term) for number, angle in enumerate(angles) for term in angle]
-        self._terms = np.array([term[:3] for term in terms], dtype=np.intp).reshape(-1, 3)
-        self._factors = np.array([term[3] for term in terms], dtype=np.float64)
+        self.terms = np.array([term[:3] for term in terms], dtype=np.intp).reshape(-1, 3)
+        self.factors = np.array([term[3] for term in terms], dtype=np.float64)
+        self.has_expressions = bool(expressions)
         self._expressions = _Expressions(expressions, parameters)
 
     def operands(self, values: Floats) -> Floats:
         """``[operand, row]`` from ``values[row, parameter]``."""
         operands = np.vstack([np.ones(len(values)), values.T, *self._expressions.evaluate(values)])
-        if not (np.isfinite(operands).all() and np.isfinite(self._factors).all()):
+        if not (np.isfinite(operands).all() and np.isfinite(self.factors).all()):
             raise ValueError("A parameter value or an angle of the circuit is NaN or infinite.")
         return operands
 
     def evaluate(self, operands: Floats) -> Floats:
         """``[angle, row]``."""
-        return self._add_up(self._factors, operands)
+        return self._add_up(self.factors, operands)
 
     def bounds(self, operands: Floats) -> Floats:
         """For each angle, a magnitude that it exceeds in no row."""
-        return self._add_up(np.abs(self._factors), np.abs(operands).max(axis=1, keepdims=True))[:, 0]
+        return self._add_up(np.abs(self.factors), np.abs(operands).max(axis=1, keepdims=True))[:, 0]
 
     def operand_slopes(self, operands: Floats, angle_slopes: Floats) -> Floats:
         slopes = np.zeros(operands.shape)
         operands, angle_slopes = np.ascontiguousarray(operands), np.ascontiguousarray(angle_slopes)
-        products.add_operand_slopes(self._terms, self._factors, operands, angle_slopes, slopes)
+        products.add_operand_slopes(self.terms, self.factors, operands, angle_slopes, slopes)
         return slopes
 
     def parameter_slopes(self, values: Floats, operand_slopes: Floats) -> Floats:
@@ -150,12 +157,12 @@ class AngleMap:
     def _last_parameters(self) -> NDArray[np.intp]:
         of_operands = np.array([-1, *range(self._parameter_count), *self._expressions.last_parameters])
         last = np.full(self.count, -1)
-        np.maximum.at(last, self._terms[:, 0], of_operands[self._terms[:, 1:]].max(axis=1))
+        np.maximum.at(last, self.terms[:, 0], of_operands[self.terms[:, 1:]].max(axis=1))
         return last
 
     def _add_up(self, factors: Floats, operands: Floats) -> Floats:
         angles = np.zeros((self.count, operands.shape[1]))
-        products.add_products(self._terms, factors, np.ascontiguousarray(operands), angles)
+        products.add_products(self.terms, factors, np.ascontiguousarray(operands), angles)
         return angles
 
 

@@ -1,9 +1,11 @@
-"""Runs a basis's program on a CUDA device, one launch for each gate."""
+"""Runs a basis's program on a CUDA device. One launch takes a run of gates, tile by tile."""
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
@@ -18,19 +20,31 @@ from qiskit_qap.simulator.exact.program import (
     Flip,
     Phase,
     RYLayer,
-    Step,
     bit_mask,
+    schedule,
     without_partners,
 )
 from qiskit_qap.simulator.kernels import cuda as kernels
 from qiskit_qap.support import Bits, Floats, Indices
 
-_THREADS = 128
+_THREADS = kernels.THREADS
 _MOST_BLOCKS = 1024
 # Small states are batched up to this many amplitudes, to fill the device.
 _AMPLITUDES_AT_ONCE = 1 << 24
 _MOST_INSTANCES = 1 << 15
 _MASK_BITS = 64
+# A tile of the full basis spans this many qubits. The lowest are always among them, so that loads coalesce.
+_TILE_QUBITS, _LOWEST_QUBITS = 12, 4
+_MATCHINGS_IN_A_TILE = 1 << 14
+
+
+class _Launch(NamedTuple):
+    """The first arguments of ``kernels.sweep``."""
+
+    passes: Any
+    starts: Any
+    offsets: Any
+    first_pairs: Any
 
 
 class GpuBasis(Basis):
@@ -45,7 +59,6 @@ class GpuBasis(Basis):
             raise ValueError(f"A GPU runs at most {_MASK_BITS} qubits, not {host.program.width}.")
         self._host = host
         self.name, self.size, self.program = host.name, host.size, host.program
-        self.steps = list(without_partners(host.program.steps))
 
     def instances_at_once(self, batch: int) -> int:
         return max(1, min(batch, _MOST_INSTANCES, _AMPLITUDES_AT_ONCE // self.size))
@@ -54,7 +67,7 @@ class GpuBasis(Basis):
         return 1, 1
 
     def allocate_states(self, count: int, plan: Plan) -> Any:
-        return cuda.device_array((count, plan.instances, self.size), np.result_type(plan.dtype, np.complex64))
+        return cuda.device_array((count, plan.instances, self.size, 2), plan.dtype)
 
     def available_bytes(self) -> int:
         return int(min(cuda.current_context().get_memory_info().free, super().available_bytes()))
@@ -65,8 +78,8 @@ class GpuBasis(Basis):
     def workspace_bytes(self, plan: Plan) -> int:
         return super().workspace_bytes(plan) + self.size * plan.instances * np.dtype(plan.dtype).itemsize
 
-    def workspace(self, plan: Plan, threads: int) -> Workspace:
-        return _GpuWorkspace(self, plan)
+    def workspace(self, plan: Plan, threads: int) -> GpuWorkspace:
+        return GpuWorkspace(self, plan)
 
     def bits(self, indices: Indices) -> Bits:
         return self._host.bits(indices)
@@ -82,7 +95,7 @@ class GpuBasis(Basis):
     def pairs_and_masks(self) -> tuple[Any, Any]:
         if not isinstance(self._host, MatchingBasis):
             return cuda.device_array((0, 0, 2), np.uint32), cuda.device_array(0, np.int64)
-        masks = self.labels.view(np.int64)[:, 0]
+        masks = np.ascontiguousarray(self.labels.view(np.int64)[:, 0])
         return cuda.to_device(listing(self._host.n).pairs), cuda.to_device(masks)
 
     @cached_property
@@ -94,41 +107,107 @@ class GpuBasis(Basis):
     def qubit_terms(self) -> Any:
         return _terms([(qubit, qubit, qubit) for qubit in range(self.program.width)])
 
+    @cached_property
+    def launches(self) -> list[tuple[int, _Launch]]:
+        """Each launch, after its number of tiles."""
+        if not isinstance(self._host, MatchingBasis):
+            return list(self._full_launches())
+        free, starts, first_pairs = self._host.chunks(_MATCHINGS_IN_A_TILE)
+        passes, sweeps = schedule((row, row[0] == kernels.PHASE or row[4] >= free) for row in self._passes())
+        tiles = _integers(starts), cuda.device_array(0, np.int64), _integers(first_pairs)
+        return [(len(starts) - 1, _Launch(_integers(passes[a:b]), *tiles)) for a, b in sweeps]
 
-def _signed_mask(qubits: tuple[int, ...]) -> np.int64:
-    return np.uint64(bit_mask(qubits)).astype(np.int64)
+    def _full_launches(self) -> Iterator[tuple[int, _Launch]]:
+        width, runs = self.program.width, list[tuple[set[int], list[list[int]]]]()
+        for row in self._passes():
+            targets = set() if row[0] == kernels.PHASE else {row[4]}
+            if not runs or len(runs[-1][0] | targets) > _TILE_QUBITS:
+                runs.append((set(range(min(width, _LOWEST_QUBITS))), []))
+            runs[-1][0].update(targets)
+            runs[-1][1].append(row)
+        tilings: dict[tuple[int, ...], tuple[Any, ...]] = {}
+        no_pairs = cuda.device_array((0, 0), np.int64)
+        for turned, rows in runs:
+            by_need = sorted(range(width), key=lambda qubit: qubit not in turned)
+            inside, outside = tuple(sorted(by_need[:_TILE_QUBITS])), by_need[_TILE_QUBITS:]
+            if inside not in tilings:
+                tilings[inside] = _integers(_all_rows(outside)), _integers(_all_rows(inside)), no_pairs
+            passes = [[*row, 0 if row[0] == kernels.PHASE else inside.index(row[4])] for row in rows]
+            yield 2 ** len(outside), _Launch(_integers(passes), *tilings[inside])
+
+    def _passes(self) -> Iterator[list[int]]:
+        for step in without_partners(self.program.steps):
+            if isinstance(step, RYLayer):
+                yield from ([kernels.RY, 0, 0, angle, qubit] for qubit, angle in step.angles.items())
+            elif isinstance(step, ControlledRX):
+                yield [kernels.RX, *_controls(step), step.angle, step.target]
+            elif isinstance(step, Flip):
+                yield [kernels.FLIP, *_controls(step), ZERO, step.target]
+            elif isinstance(step, Phase):
+                yield [kernels.PHASE, *_controls(step), step.angle, -1]
+            else:
+                yield from ([kernels.PHASE, 0, 0, angle, table] for table, angle in step.terms)
+
+
+def _signed_mask(qubits: tuple[int, ...]) -> int:
+    return int(np.uint64(bit_mask(qubits)).astype(np.int64))
+
+
+def _controls(step: ControlledRX | Flip | Phase) -> tuple[int, int]:
+    return _signed_mask(step.ones + step.zeros), _signed_mask(step.ones)
+
+
+def _all_rows(qubits: tuple[int, ...] | list[int]) -> Indices:
+    """The rows in which only these qubits may read 1. The first qubit changes fastest."""
+    rows = np.zeros(1, dtype=np.intp)
+    for qubit in qubits:
+        rows = np.concatenate([rows, rows + (1 << qubit)])
+    return rows
+
+
+def _integers(numbers: Any) -> Any:
+    return cuda.to_device(np.ascontiguousarray(numbers, dtype=np.int64))
 
 
 def _terms(entries: list[tuple[int, int, int]]) -> Any:
     terms = [(_signed_mask(tuple({int(u), int(v)})), number) for u, v, number in entries]
-    return cuda.to_device(np.array(terms, dtype=np.int64).reshape(-1, 2))
+    return _integers(np.array(terms, dtype=np.int64).reshape(-1, 2))
 
 
-class _GpuWorkspace(Workspace):
+def list_outcomes(located: Indices) -> Any:
+    """Each basis state of :meth:`Basis.locate` with its outcome, on the device."""
+    return _integers(np.column_stack([located[located >= 0], np.nonzero(located >= 0)[0]]))
+
+
+class GpuWorkspace(Workspace):
+    """The methods that end in ``on_device`` take arrays ``[instance, ...]`` there, and copy nothing back.
+
+    Angles and weights have the plan's type. Sums are in double precision, and start from zeros.
+    """
+
     def __init__(self, basis: GpuBasis, plan: Plan) -> None:
         self._basis, self._dtype = basis, plan.dtype
         self._pairs, self._masks = basis.pairs_and_masks
-        shape, amplitude = (plan.instances, basis.size), np.result_type(plan.dtype, np.complex64)
-        self._state = cuda.device_array(shape, amplitude)
-        self._no_adjoint = cuda.device_array((0, 0), amplitude)
-        self._adjoint = cuda.device_array(shape, amplitude) if plan.adjoint else self._no_adjoint
+        shape, tables = (plan.instances, basis.size), len(basis.program.forms)
+        self._state = cuda.device_array((*shape, 2), plan.dtype)
+        self._no_adjoint = cuda.device_array((0, 0, 2), plan.dtype)
+        self._no_slopes = cuda.device_array((0, 0), np.float64)
+        self._adjoint = cuda.device_array((*shape, 2), plan.dtype) if plan.adjoint else self._no_adjoint
         self._scratch = cuda.device_array(shape, plan.dtype)
-        tables = len(basis.program.forms)
         self._tables = cuda.device_array((tables, *shape), plan.dtype)
         self._table_slopes = cuda.device_array((tables * plan.table_slopes, *shape), plan.dtype)
 
     def prepare(self, angles: Floats) -> None:
-        self._count = angles.shape[1]
-        self._grid = (min(_MOST_BLOCKS, -(-self._basis.size // _THREADS)), self._count), (_THREADS, 1)
-        self._angles = cuda.to_device(np.ascontiguousarray(angles.T))
+        self.prepare_on_device(self._upload(angles.T))
+
+    def prepare_on_device(self, angles: Any) -> None:
+        self._angles, self._count = angles, angles.shape[0]
         for table, terms in enumerate(self._basis.table_terms):
-            kernels.fill_table[self._grid](terms, self._masks, self._angles, self._tables[table])
-        self._slopes = cuda.to_device(np.zeros(self._angles.shape))
+            self._launch(kernels.fill_table, terms, self._masks, angles, self._tables[table])
 
     def evolve(self) -> None:
-        kernels.start[self._grid](self._basis.start, self._state)
-        for step in self._basis.steps:
-            self._launch(step, self._no_adjoint)
+        self._launch(kernels.start, self._basis.start, self._state)
+        self._sweep(self._no_adjoint, self._no_slopes, order=1)
 
     def save(self, row: Any) -> None:
         row.copy_to_device(self._state)
@@ -137,63 +216,68 @@ class _GpuWorkspace(Workspace):
         self._state.copy_to_device(row)
 
     def marginals(self) -> Floats:
-        sums = cuda.to_device(np.zeros((self._count, self._basis.program.width)))
-        kernels.square[self._grid](self._state, self._scratch)
-        kernels.unfill_table[self._grid](self._basis.qubit_terms, self._masks, self._scratch, sums)
+        self.read_on_device(None, sums := self._zeros(self._basis.program.width))
         return sums.copy_to_host()
 
+    def probabilities(self, located: Indices) -> Floats:
+        self.read_on_device(list_outcomes(located), sums := self._zeros(len(located)))
+        return sums.copy_to_host()
+
+    def read_on_device(self, outcomes: Any, sums: Any) -> None:
+        """The probabilities from :func:`list_outcomes`, or for ``None`` all marginals."""
+        if outcomes is None:
+            self._launch(kernels.square, self._state, self._scratch)
+            self._launch(kernels.unfill_table, self._basis.qubit_terms, self._masks, self._scratch, sums)
+        else:
+            self._launch(kernels.read_outcomes, outcomes, self._state, sums)
+
     def observe_marginals(self, weights: Floats) -> None:
-        padded = np.zeros((self._count, self._basis.program.width))
-        padded[:, : weights.shape[1]] = weights
-        kernels.fill_table[self._grid](
-            self._basis.qubit_terms, self._masks, cuda.to_device(padded), self._scratch
-        )
-        kernels.scale[self._grid](self._scratch, self._state, self._adjoint)
+        unread = self._basis.program.width - weights.shape[1]
+        self.observe_on_device(None, self._upload(np.pad(weights, ((0, 0), (0, unread)))))
 
     def observe_outcomes(self, located: Indices, weights: Floats) -> None:
-        diagonal = np.zeros(self._scratch.shape, dtype=self._dtype)
-        diagonal[: self._count, located[located >= 0]] = weights[:, np.nonzero(located >= 0)[0]]
-        self._scratch.copy_to_device(diagonal)
-        kernels.scale[self._grid](self._scratch, self._state, self._adjoint)
+        self.observe_on_device(list_outcomes(located), self._upload(weights))
+
+    def observe_on_device(self, outcomes: Any, weights: Any) -> None:
+        """Start the adjoint for a weighted sum of what :meth:`read_on_device` gives."""
+        if outcomes is None:
+            self._launch(kernels.fill_table, self._basis.qubit_terms, self._masks, weights, self._scratch)
+            self._launch(kernels.scale, self._scratch, self._state, self._adjoint)
+        else:
+            self._launch(kernels.start, -1, self._adjoint)
+            self._launch(kernels.observe_outcomes, outcomes, weights, self._state, self._adjoint)
 
     def observe_images(self, images: NDArray[Any]) -> None:
-        self._adjoint[: self._count].copy_to_device(images)
+        self._adjoint[: self._count].copy_to_device(images.view(self._dtype).reshape(*images.shape, 2))
 
     def unwind(self) -> Floats:
-        self._slopes = cuda.to_device(np.zeros(self._angles.shape))
-        kernels.clear[self._grid](self._table_slopes)
-        for step in reversed(self._basis.steps):
-            self._launch(step, self._adjoint)
+        self.unwind_on_device(slopes := self._zeros(self._angles.shape[1]))
+        return slopes.copy_to_host().T
+
+    def unwind_on_device(self, slopes: Any) -> None:
+        self._launch(kernels.clear, self._table_slopes)
+        self._sweep(self._adjoint, slopes, order=-1)
         for table, terms in enumerate(self._basis.table_terms[: self._table_slopes.shape[0]]):
-            kernels.unfill_table[self._grid](terms, self._masks, self._table_slopes[table], self._slopes)
-        return self._slopes.copy_to_host().T
+            self._launch(kernels.unfill_table, terms, self._masks, self._table_slopes[table], slopes)
 
     def amplitudes(self) -> NDArray[Any]:
-        return self._state.copy_to_host()[: self._count].view(self._dtype).reshape(self._count, -1, 1, 2)
+        return self._state.copy_to_host()[: self._count, :, None]
 
-    def _launch(self, step: Step, adjoint: Any) -> None:
-        """The parts of one step commute, so both directions take them in the same order."""
-        arrays = self._angles, self._state, adjoint, self._slopes
+    def _upload(self, numbers: Floats) -> Any:
+        return cuda.to_device(np.ascontiguousarray(numbers, dtype=self._dtype))
 
-        def rotate(axis: int, target: int, angle: int, ones: tuple[int, ...], zeros: tuple[int, ...]) -> None:
-            controls = _signed_mask(ones + zeros), _signed_mask(ones)
-            kernels.rotate[self._grid](axis, target, *controls, angle, self._pairs, *arrays)
+    def _zeros(self, columns: int) -> Any:
+        return cuda.to_device(np.zeros((self._count, columns)))
 
-        def shift_phase(table: int, angle: int, ones: tuple[int, ...], zeros: tuple[int, ...]) -> None:
-            tables = self._masks, self._tables, self._table_slopes
-            kernels.shift_phase[self._grid](
-                table, _signed_mask(ones + zeros), _signed_mask(ones), angle, *tables, *arrays
-            )
+    def _sweep(self, adjoint: Any, slopes: Any, order: int) -> None:
+        arrays = self._angles, self._tables, self._state, adjoint, self._table_slopes, slopes
+        for tiles, launch in self._basis.launches[::order]:
+            self._launch(kernels.sweep, *launch, self._pairs, self._masks, *arrays, blocks=tiles)
 
-        if isinstance(step, RYLayer):
-            for qubit, angle in step.angles.items():
-                rotate(kernels.AXIS_Y, qubit, angle, (), ())
-        elif isinstance(step, ControlledRX):
-            rotate(kernels.AXIS_X, step.target, step.angle, step.ones, step.zeros)
-        elif isinstance(step, Flip):
-            rotate(kernels.FLIP, step.target, ZERO, step.ones, step.zeros)
-        elif isinstance(step, Phase):
-            shift_phase(-1, step.angle, step.ones, step.zeros)
-        else:
-            for table, angle in step.terms:
-                shift_phase(table, angle, (), ())
+    def _launch(self, kernel: Any, *arguments: Any, blocks: int | None = None) -> None:
+        blocks = blocks or min(_MOST_BLOCKS, -(-self._basis.size // _THREADS))
+        with warnings.catch_warnings():
+            # A small batch of small states cannot fill the device, and there is nothing to do about it.
+            warnings.filterwarnings("ignore", ".*under-utilization")
+            configured = kernel[(blocks, self._count), (_THREADS, 1)]
+        configured(*arguments)

@@ -100,20 +100,27 @@ class MatchingBasis(ListedBasis):
     def schedule(self, instances: int) -> tuple[Indices, ...]:
         """The passes, the sweeps, the first row of each chunk, and each vertex's first pair in each chunk."""
         if instances not in self._schedules:
-            # The matchings of a chunk agree on the first places, so gates on later places stay within it.
-            rows = _CHUNK_AMPLITUDES // instances
-            fixed = next(k for k in range(self.n + 1) if count_matchings(self.n - k) <= rows)
-            listed = listing(self.n)
-            prefixes = listed.codes // (self.n + 1) ** (self.n - fixed)
-            chunks = np.flatnonzero(np.diff(prefixes, prepend=-1, append=-1))
-            first_pairs = np.array([np.searchsorted(pairs[:, 1], chunks) for pairs in listed.pairs])
-            self._schedules[instances] = *schedule(self._passes(fixed)), chunks, first_pairs
+            free, chunks, first_pairs = self.chunks(_CHUNK_AMPLITUDES // instances)
+            self._schedules[instances] = *schedule(self._passes(free)), chunks, first_pairs
         return self._schedules[instances]
 
-    def _passes(self, fixed_places: int) -> Iterator[tuple[list[int], bool]]:
+    def chunks(self, rows: int) -> tuple[int, Indices, Indices]:
+        """The first vertex whose gate stays within chunks of about so many rows, then as in `schedule`."""
+        # The matchings of a chunk agree on the first places.
+        fixed = next(k for k in range(self.n + 1) if count_matchings(self.n - k) <= rows)
+        listed = listing(self.n)
+        prefixes = listed.codes // (self.n + 1) ** (self.n - fixed)
+        chunks = np.flatnonzero(np.diff(prefixes, prepend=-1, append=-1))
+        return (
+            fixed * self.n,
+            chunks,
+            np.array([np.searchsorted(pairs[:, 1], chunks) for pairs in listed.pairs]),
+        )
+
+    def _passes(self, first_local: int) -> Iterator[tuple[list[int], bool]]:
         for step in self.program.steps:
             if isinstance(step, ControlledRX):
-                yield [matchings.RX, step.target, step.angle], step.target // self.n >= fixed_places
+                yield [matchings.RX, step.target, step.angle], step.target >= first_local
             elif isinstance(step, Phase):
                 yield [matchings.PHASE, step.ones[0], step.ones[-1], step.angle], True
             elif isinstance(step, Diagonal):
