@@ -7,7 +7,7 @@ add up in double.
 """
 
 # Numba annotates cuda.grid with an argument too many, and its thread indices as plain properties.
-# mypy: disable-error-code="call-arg, var-annotated, attr-defined"
+# mypy: disable-error-code="call-arg, call-overload, operator, var-annotated"
 import math
 
 import numpy as np
