@@ -27,7 +27,7 @@ tutorials: $(DOCS_INSTALLED)
 
 weights: $(INSTALLED)
 	$(BIN)/qiskit-qap train --blocks 32 --size 4 --size 5 --size 6 --steps 3000 --out $(PRETRAINED)/simulator.json
-	$(BIN)/qiskit-qap train --blocks 4 --size 4 --restarts 4 --learning-rate 0.08 --out $(PRETRAINED)/device.json
+	$(BIN)/qiskit-qap train --blocks 4 --size 4 --restarts 4 --learning-rate 0.08 --out $(PRETRAINED)/shallow.json
 	$(BIN)/qiskit-qap train --model compact-qnn --problem tsp,flow-distance,matching,lawler \
 		--size 2 --size 3 --size 4 --size 5 --size 6 --instances 2000 --batch-size 128 --steps 3000 --out $(PRETRAINED)/compact.json
 

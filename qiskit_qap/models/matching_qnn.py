@@ -64,7 +64,7 @@ class MatchingQNN(CircuitModel):
         Returns:
             A new model.
         """
-        return cls._shipped("device" if shallow else "simulator")
+        return cls._shipped("shallow" if shallow else "simulator")
 
     @property
     def options(self) -> dict[str, Any]:
