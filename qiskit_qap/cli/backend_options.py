@@ -142,11 +142,11 @@ def resolve_backend(
         raise ValueError("--initial-layout and --fractional-gates need a device. Name one with --backend.")
     if name is None and noise is None:
         return None, options
-    from qiskit_qap.runtime import get_backend
+    from qiskit_qap.runtime import get_backend, traits_of
 
     noise_model = None if noise is None else _parse_noise(noise)
     backend = get_backend(name or "aer", noise_model=noise_model, fractional_gates=fractional_gates)
-    if name is not None and name.lower().startswith("ibm_"):
+    if traits_of(backend).paid:
         _show_jobs()
     return backend, options
 

@@ -108,8 +108,6 @@ def run(
             raise ValueError(f"Cannot tell the format of {out}. End its name in .qpy or .qasm.")
         check_output(out, "circuit", (file, distances, model), force=force)
     check_plot(plot, file, distances, model, out=out, force=force)
-    if backend.lower() == "aer":
-        raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     problem = read_problem(
         file,
         distances=distances,
@@ -120,7 +118,8 @@ def run(
         negative=negative,
     )
     device, options = resolve_backend(backend, layout=layout, fractional_gates=fractional_gates)
-    assert device is not None
+    if device is None or not traits_of(device).gate_noise:
+        raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     network = default_model(traits_of(device)) if model is None else load_circuit_model(model)
     size = min(subproblem_size or piece_size(network.on(device), problem.size), problem.size)
     ansatz, values = network.ansatz(size), _known_values(network, problem, size)
@@ -162,8 +161,10 @@ def _known_values(model: CircuitModel, problem: QAP, size: int) -> dict[Paramete
     # OpenQASM has no parameter vectors, and Qiskit orders lone parameters by name: x10 would precede x2.
     digits = len(str(len(ansatz.inputs)))
     names = (Parameter(f"x{index:0{digits}}") for index in range(len(ansatz.inputs)))
-    features = model.encode([problem])[0] if size == problem.size else names
-    return dict(zip(ansatz.parameters, (*features, *model.weights), strict=True))
+    if size < problem.size:
+        return dict(zip(ansatz.parameters, (*names, *model.weights), strict=True))
+    values = *model.encode([problem])[0], *model.weights_for(problem).ravel()
+    return dict(zip(ansatz.parameters, values, strict=True))
 
 
 def _serialise(circuit: QuantumCircuit, suffix: str) -> bytes:

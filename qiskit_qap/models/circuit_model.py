@@ -324,11 +324,12 @@ class CircuitModel(CircuitProposer):
         """
         return self.ansatz(n).circuit.copy()
 
-    def bind(self, problem: QAP) -> QuantumCircuit:
+    def bind(self, problem: QAP, *, seed: Seed = None) -> QuantumCircuit:
         """Build the circuit for one problem.
 
         Args:
             problem: Of a size that the model takes.
+            seed: For a model that tunes its weights for each problem.
 
         Returns:
             An unmeasured circuit with numbers for all its parameters. :meth:`decode` reads its shots.
@@ -336,9 +337,9 @@ class CircuitModel(CircuitProposer):
         Raises:
             ValueError: If the model does not take this size.
         """
-        features = self.encode([problem])[0]
+        features, weights = self.encode([problem])[0], self.weights_for(problem, seed).ravel()
         # Building anew is far quicker than assigning thousands of parameters.
-        return self._checked_circuit(problem.size, features.tolist(), self.weights.tolist())
+        return self._checked_circuit(problem.size, features.tolist(), weights.tolist())
 
     def on(self, backend: BackendV2 | None, **options: Any) -> CircuitProposer:
         """Put the model on a backend.

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 from math import asin, sqrt
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from qiskit.circuit import QuantumCircuit
@@ -15,13 +15,10 @@ from qiskit_qap.circuits import CostGate, EncodingGate, ExchangeGate
 from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.models.circuit_model import EXACT, CircuitModel
 from qiskit_qap.models.matching_qnn import encode_normalised, normalised_gradient
-from qiskit_qap.problems import QAP, Problems, permutations, stack
+from qiskit_qap.problems import Problems, permutations, stack
 from qiskit_qap.support import Floats, Seed, announce_wait, check_count
 from transpile_passes.layers import Angle, compatible_pairs, conflicts, vertex_pairs
 from transpile_passes.synthesis.rotations import MCRXGate
-
-if TYPE_CHECKING:
-    pass
 
 # As in the label-free loss.
 _SHARPNESS = 4.0
@@ -132,22 +129,6 @@ class TunedQAOA(CircuitModel, ABC):
     def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:
         return self.tune(problems, seed=0 if seed is None else seed) if self.tunes else self.weights
 
-    def bind(self, problem: QAP, *, seed: Seed = None) -> QuantumCircuit:
-        """Build the circuit for one problem, with tuned angles if it :attr:`tunes`.
-
-        Args:
-            problem: Any of a size that it can tune.
-            seed: For the tuning.
-
-        Returns:
-            An unmeasured circuit with numbers for all angles.
-
-        Raises:
-            ValueError: If the problem is too large to tune.
-        """
-        angles = self.weights_for(problem, seed).ravel()
-        return self.build(problem.size, self.encode(problem)[0].tolist(), angles.tolist())
-
     @property
     def _circuits_each(self) -> int:
         return 1 + self.tunes * self.starts * self.steps
@@ -177,6 +158,7 @@ class PenalisedQAOA(TunedQAOA):
     Raises:
         ValueError: If a count is no positive whole number.
 
+    >>> from qiskit_qap import QAP
     >>> circuit = PenalisedQAOA(layers=2).bind(QAP(np.diag([1.0, 5.0, 4.0, 2.0])), seed=0)
     >>> circuit.num_qubits, circuit.count_ops()["qap_cost"]
     (4, 2)
@@ -221,6 +203,7 @@ class ConstrainedQAOA(TunedQAOA):
     Raises:
         ValueError: If a count is no positive whole number.
 
+    >>> from qiskit_qap import QAP
     >>> proposals = ConstrainedQAOA().propose(QAP(np.diag([1.0, 5.0, 4.0, 2.0])), shots=2, seed=0)
     >>> proposals.assignments.tolist()
     [[[1, 0], [1, 0]]]
