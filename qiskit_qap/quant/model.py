@@ -21,6 +21,7 @@ from qiskit_qap.quant.storage import MODEL, FilePath, describe, read_tensors, re
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
 from qiskit_qap.quant.tasks.base import Inputs, Instances
 from qiskit_qap.support import Floats, Seed, check_count
+from qiskit_qap.training.loop import seeded_torch
 
 if TYPE_CHECKING:
     import dimod
@@ -123,8 +124,7 @@ class QuAnt(nn.Module):
             if not isinstance(backbone, nn.Module):
                 raise ValueError(f"backbone must be a torch module, not {backbone!r}.")
             return
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+        with seeded_torch(int(np.random.default_rng(seed).integers(2**63))):
             self.mlp = MLP(inputs, self._written, layers=layers, width=width)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ from qiskit_qap.quant.tasks.base import Inputs
 from qiskit_qap.quant.tasks.stages import TurnTask
 from qiskit_qap.support import Floats, Seed, holds_tensors
 from qiskit_qap.training.checkpoint import Checkpoint
-from qiskit_qap.training.loop import Diverged, TrainingLoop, cosine_decay
+from qiskit_qap.training.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
 
 _WARM_UP_SHARE = 0.03
 _VALIDATIONS = 10
@@ -253,7 +253,8 @@ def _batches(
 def _loss(
     model: QuAnt, recipe: Recipe, solver: Solver, inputs: Tensor, truth: States, key: int, done: int
 ) -> Tensor:
-    with nullcontext() if model.backbone is None else _seeded(key + done):
+    # A backbone may draw random numbers, as dropout does, and a resumed run must draw the same.
+    with nullcontext() if model.backbone is None else seeded_torch(key + done):
         output, layer_outputs = model.with_layer_outputs(inputs.to(model.centre.dtype))
     values = output.detach().numpy()
     if not math.isfinite(values.sum()):
@@ -286,14 +287,6 @@ def _default_loss(output: Tensor, truth: States, found: States | None, recipe: R
         return losses.pure_loss(output, first, recipe.sharpness)
     margin = losses.margin_loss(output, truth, found, recipe.sharpness)
     return losses.softmax_loss(output, truth, field, recipe.sharpness) + recipe.margin_weight * margin
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """A backbone may draw random numbers, as dropout does, and a resumed run must draw the same."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 @contextmanager

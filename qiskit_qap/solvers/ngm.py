@@ -16,7 +16,7 @@ from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
-from qiskit_qap.training.loop import TrainingLoop, cosine_decay
+from qiskit_qap.training.loop import TrainingLoop, cosine_decay, seeded_torch
 
 _FORMAT = ("ngm", 1)
 _PRETRAINED = Path(__file__).with_name("ngm.json")
@@ -39,8 +39,7 @@ class NeuralMatcher(Matcher):
 
     def __init__(self, *, seed: Seed = None) -> None:
         pygmtools = import_pygmtools()
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(np.random.default_rng(seed).integers(2**63)))
+        with seeded_torch(int(np.random.default_rng(seed).integers(2**63))):
             self.network = pygmtools.utils.get_network(pygmtools.ngm, pretrain=False, backend="pytorch")
 
     @classmethod

@@ -6,7 +6,8 @@ import math
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Any
@@ -39,6 +40,14 @@ def cosine_decay(steps: int, *, warm_up: float = 0.0) -> MakeScheduler:
         return min(1, (step + 1) / (warm_up * steps or 1)) * (1 + math.cos(math.pi * step / steps)) / 2
 
     return lambda optimiser: LambdaLR(optimiser, share)
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Fix torch's random numbers within the block, and leave the caller's as they were."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 @dataclass
