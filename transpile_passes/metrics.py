@@ -9,6 +9,7 @@ from math import exp, inf
 from qiskit.circuit import QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import InstructionProperties, Target
+from qiskit.utils import apply_prefix
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,6 @@ def decay_rate(target: Target, qubit: int) -> float:
 
 
 _UNKNOWN = InstructionProperties()
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "ps": 1e-12}
 
 
 def _properties(target: Target | None, name: str, qubits: tuple[int, ...]) -> InstructionProperties:
@@ -115,4 +115,4 @@ def _properties(target: Target | None, name: str, qubits: tuple[int, ...]) -> In
 
 
 def _delay_seconds(length: float, unit: str, target: Target | None) -> float:
-    return length * _SECONDS.get(unit, (target and target.dt) or 0.0)
+    return length * ((target and target.dt) or 0.0) if unit == "dt" else apply_prefix(length, unit)

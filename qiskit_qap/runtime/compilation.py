@@ -26,8 +26,8 @@ from qiskit_qap.simulator.angles import AngleCollector
 from qiskit_qap.support import Floats
 from transpile_passes import layers
 from transpile_passes.meaning import flatten
+from transpile_passes.synthesis.rotations import AER_MCRX
 
-CONTROLLED_RX = "mcrx"
 # Small enough for any smooth expression, and exact up to rounding for the layers' products.
 _RELATIVE_STEP = 1e-6
 # Aer runs these as they are, and each of their angles has a two-term shift rule.
@@ -167,7 +167,7 @@ def _constraint(layer: Gate, qubits: list[int]) -> Iterator[tuple[Instruction, l
     yield from flips
     for vertex, angle in zip(turns.order, turns.angles(), strict=True):
         controls = [qubits[other] for other in layers.conflicts(n, vertex)]
-        yield Gate(CONTROLLED_RX, len(controls) + 1, [angle]), [*controls, qubits[vertex]]
+        yield Gate(AER_MCRX, len(controls) + 1, [angle]), [*controls, qubits[vertex]]
     yield from flips
 
 

@@ -73,6 +73,7 @@ class Driver:
     rounding: float | None = None
     approximation: str | None = "a device's errors are known only by their rates"
     faster_way = "take fewer shots or problems"
+    _independent_shots = False
 
     def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
         self.ansatz, self.backend, self.options = ansatz, backend, options
@@ -133,7 +134,7 @@ class Driver:
             self.compiled.circuit,
             self._pauli_noise(),
             self._angles_at(np.zeros(len(self.ansatz.parameters))).tolist(),
-            independent=getattr(self.backend, "independent_shots", False),
+            independent=self._independent_shots,
             threads=self.options.threads,
         )
 

@@ -10,10 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from qiskit_qap.runtime.compilation import CONTROLLED_RX, Angles, CompiledCircuit, separate_angles, unroll
+from qiskit_qap.runtime.compilation import Angles, CompiledCircuit, separate_angles, unroll
 from qiskit_qap.runtime.driver import Driver, Runs
 from qiskit_qap.runtime.exact import ExactDriver
 from qiskit_qap.support import Bits, Floats
+from transpile_passes.synthesis.rotations import AER_MCRX
 
 #: Runs circuits on the backend, for their qubits' marginals or for the probabilities of some outcomes.
 Observe = Callable[[Runs, Bits | None], Floats]
@@ -34,7 +35,7 @@ _FOUR_TERMS = ((pi / 2, (2 + sqrt(2)) / 8), (3 * pi / 2, -(2 - sqrt(2)) / 8))
 _SHIFT_RULES = {
     **dict.fromkeys(("rx", "ry", "rz", "p", "u", "u1", "u2", "u3", "cp", "cu1"), _TWO_TERMS),
     **dict.fromkeys(("rxx", "ryy", "rzz", "rzx"), _TWO_TERMS),
-    **dict.fromkeys(("crx", "cry", "crz", CONTROLLED_RX), _FOUR_TERMS),
+    **dict.fromkeys(("crx", "cry", "crz", AER_MCRX), _FOUR_TERMS),
 }
 
 

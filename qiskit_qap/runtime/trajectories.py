@@ -52,7 +52,7 @@ class TrajectoryDriver(Driver):
         return self._noise
 
     def _prepare(self) -> None:
-        self._noise = self.backend.noise
+        self._noise, self._independent_shots = self.backend.noise, self.backend.independent_shots
         self._seconds: dict[int, float] = {}
         if isinstance(self._noise, DeviceNoise):
             circuit = compile_for(self.ansatz, self.backend.target, self.options)
