@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from qiskit_qap.learning.connector import network_outputs
 from qiskit_qap.learning.losses import check_sizes, sinkhorn
-from qiskit_qap.learning.network import HeldBackend, QapNetwork
+from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, stack
+from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.support import Indices, Seed
 

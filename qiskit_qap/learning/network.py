@@ -11,37 +11,14 @@ from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from qiskit_qap.circuits.readout import Output
 from qiskit_qap.models import CircuitModel
-from qiskit_qap.runtime import Executor, get_backend, traits_of
+from qiskit_qap.runtime import Executor
+from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.support import Floats, Seed
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
     from qiskit_qap.learning.on_gpu import TensorSimulator
-
-
-class HeldBackend:
-    """A backend and its options, inside something that gets copied and pickled.
-
-    A copy shares them, and with them a device's connection and budget. A pickle keeps only a real device's
-    name, since the backend object holds the account's token.
-    """
-
-    def __init__(self, backend: BackendV2 | None, options: dict[str, Any]) -> None:
-        self._backend, self.options = backend, options
-
-    def get(self) -> BackendV2 | None:
-        if isinstance(self._backend, str):
-            self._backend = get_backend(self._backend)
-        return self._backend
-
-    def __getstate__(self) -> dict[str, Any]:
-        if isinstance(self._backend, str) or not traits_of(self._backend).paid:
-            return vars(self)
-        return vars(self) | {"_backend": getattr(self._backend, "name", None)}
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> HeldBackend:
-        return self
 
 
 class QapNetwork(NeuralNetwork):

@@ -17,6 +17,7 @@ from qiskit_qap.circuits.decoding import decode_marginals
 from qiskit_qap.circuits.readout import Readout
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, Traits, random_problems, stack
 from qiskit_qap.runtime import Executor, traits_of
+from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.support import Floats, Seed, check_count, read_record, write_record
 from transpile_passes.layers import Angle
 
@@ -43,8 +44,16 @@ class CircuitProposer:
     """
 
     def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
-        self.model, self.backend, self._options = model, backend, options
+        self.model, self._held = model, HeldBackend(backend, options)
         self._executors: dict[int, Executor] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_executors": {}}
+
+    @property
+    def backend(self) -> BackendV2 | None:
+        """Where it runs. A pickle keeps a real device's name, and not the account's token."""
+        return self._held.get()
 
     @property
     def name(self) -> str:
@@ -75,7 +84,7 @@ class CircuitProposer:
             ValueError: If the circuit does not fit the backend, or an option is unknown.
         """
         if n not in self._executors:
-            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._options)
+            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._held.options)
         return self._executors[n]
 
     def marginals(self, problems: Problems) -> Floats:
@@ -208,7 +217,7 @@ class CircuitModel(CircuitProposer):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_ansatzes": {}, "_executors": {}}
+        return super().__getstate__() | {"_ansatzes": {}}
 
     @property
     def weights(self) -> Floats:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from math import isqrt
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.driver import Driver
@@ -96,6 +96,32 @@ def get_backend(
     if fractional_gates and (backend.coupling_map is None or "rzz" not in backend.target):
         raise ValueError(f"{name} has no fractional gates. Of the snapshots, only fake_fractional has.")
     return backend
+
+
+class HeldBackend:
+    """A backend and its options, inside something that gets copied and pickled.
+
+    A copy shares them, and with them a device's connection and budget. A pickle keeps only how to find a real
+    device again, since the backend object holds the account's token.
+    """
+
+    def __init__(self, backend: BackendV2 | None, options: dict[str, Any]) -> None:
+        self._backend, self.options = backend, options
+
+    def get(self) -> BackendV2 | None:
+        if isinstance(self._backend, partial):
+            self._backend = self._backend()
+        return self._backend
+
+    def __getstate__(self) -> dict[str, Any]:
+        backend = self._backend
+        if backend is None or isinstance(backend, partial) or not traits_of(backend).paid:
+            return vars(self)
+        finder = partial(get_backend, backend.name, fractional_gates="rzz" in backend.target)
+        return vars(self) | {"_backend": finder}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> HeldBackend:
+        return self
 
 
 def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: bool) -> BackendV2:

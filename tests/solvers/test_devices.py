@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from qiskit_qap import TSP, CompactQNN, solve
 from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import TrajectoryBackend
 from qiskit_qap.runtime.ibm import polling
-from tests.runtime.stand_in import Client, connect
+from tests.runtime.stand_in import TOKEN, Client, connect, make_service
 
 PROBLEM = random_problems("flow-distance", 7, 1, seed=0)[0]
 
@@ -81,6 +82,16 @@ def test_qaoa_by_name_stands_beside_the_controls_too(device):
 def test_the_simulator_has_no_qpu_time_and_no_controls():
     result = solve(PROBLEM, subproblem_size=3, subproblems=10, rounds=2, seed=0)
     assert (result.qpu_seconds, result.controls, result.counts, result.rounds) == (None, {}, [], 2)
+
+
+def test_a_pickled_proposer_finds_its_device_without_the_token(client, monkeypatch):
+    proposer, problem = CompactQNN.pretrained().on(connect(client)), random_problems("tsp", 2, 1, seed=0)
+    first = proposer.propose(problem, shots=5, seed=0)
+    content = pickle.dumps(proposer)
+    assert TOKEN.encode() not in content
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: make_service(client))
+    np.testing.assert_array_equal(pickle.loads(content).propose(problem, shots=5, seed=0).bits, first.bits)
+    assert len(client.jobs) == 1
 
 
 def test_a_real_device_gets_one_job_a_round_and_resumes(client):
