@@ -18,8 +18,6 @@ from qiskit_qap.problems import Traits
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle
 
-# A constant, a factor on f and a factor on h.
-_TERMS = 3
 # Training lists all n! permutations.
 _LARGEST = 8
 

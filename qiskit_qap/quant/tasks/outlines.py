@@ -45,14 +45,14 @@ def coordinates(points: Plane) -> Floats:
 
 
 @dataclass(frozen=True)
-class Outline:
+class WeightedOutline:
     """Points with weights that even out their density, centred and scaled under those weights."""
 
     points: Plane
     weights: Floats
 
     @classmethod
-    def of(cls, points: Floats) -> Outline:
+    def of(cls, points: Floats) -> WeightedOutline:
         """From ``[point, 2]``."""
         plane = distinct(points)
         crowding = (_crowding if len(plane) <= _MOST_POINTS_IN_PAIRS else _crowding_on_a_grid)(
@@ -118,7 +118,7 @@ def _crowding_on_a_grid(xy: Floats) -> Callable[[Floats], Floats]:
     return crowding
 
 
-def turned_moments(source: Outline, target: Outline) -> Plane:
+def turned_moments(source: WeightedOutline, target: WeightedOutline) -> Plane:
     """For each order, how its phase has moved, with a length from 0 for mere noise to 1 for a clear signal.
 
     The noise is what no turn of an order explains. So the faintest asymmetry counts in full in an exact copy.
@@ -130,13 +130,13 @@ def turned_moments(source: Outline, target: Outline) -> Plane:
     return np.exp(1j * np.angle(product)) * np.minimum(np.log1p(strength) / 8, 1)
 
 
-def icp(source: Outline, target: Outline, starts: Floats) -> tuple[Floats, Floats]:
+def icp(source: WeightedOutline, target: WeightedOutline, starts: Floats) -> tuple[Floats, Floats]:
     """Iterative closest points from each start: the angles in degrees, and the distances that are left."""
     angles, misfits = _descend(*_sides(source, target, 200), np.radians(starts), 30)
     return np.degrees(angles), misfits
 
 
-def best_fits(source: Outline, target: Outline) -> tuple[Floats, Floats, float]:
+def best_fits(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats, Floats, float]:
     """:func:`icp` from the best of 90 angles and from the moments' angle, and a random angle's misfit."""
     misfits = _descend(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
     dips = np.flatnonzero((misfits <= np.roll(misfits, 1)) & (misfits <= np.roll(misfits, -1)))
@@ -145,7 +145,9 @@ def best_fits(source: Outline, target: Outline) -> tuple[Floats, Floats, float]:
     return *icp(source, target, starts), float(misfits.mean())
 
 
-def _sides(source: Outline, target: Outline, most: int) -> list[tuple[Plane, Floats, NDArray[np.float32]]]:
+def _sides(
+    source: WeightedOutline, target: WeightedOutline, most: int
+) -> list[tuple[Plane, Floats, NDArray[np.float32]]]:
     """Each side's points, at most so many, with their weights and the other side's edges."""
     sides = []
     for one, other in ((source, target), (target, source)):
@@ -224,5 +226,5 @@ def resampled(outline: Plane, rng: np.random.Generator) -> Plane:
 def symmetry_order(points: Floats) -> int:
     """How many turns map the points onto themselves, up to rounding."""
     plane = distinct(points)
-    strengths = np.abs(Outline(plane, np.full(len(plane), 1 / len(plane))).moments).max(axis=0)
+    strengths = np.abs(WeightedOutline(plane, np.full(len(plane), 1 / len(plane))).moments).max(axis=0)
     return max(math.gcd(*(np.flatnonzero(strengths > 1e-5) + 1).tolist()), 1)

@@ -13,7 +13,7 @@ from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks import outlines
 from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
-from qiskit_qap.quant.tasks.outlines import Outline, Plane, coordinates, distinct
+from qiskit_qap.quant.tasks.outlines import Plane, WeightedOutline, coordinates, distinct
 from qiskit_qap.quant.tasks.points import Shapes, as_pair, as_shapes, check_correspondence, check_noise
 from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
 from qiskit_qap.support import Floats, Seed, check_count
@@ -271,21 +271,24 @@ def _wrapped(degrees: Any) -> Any:
     return (degrees + 180) % 360 - 180
 
 
-def _outlines(instance: object) -> tuple[Outline, Outline]:
+def _outlines(instance: object) -> tuple[WeightedOutline, WeightedOutline]:
     source, target = as_pair(instance, 2)
-    return Outline.of(source), Outline.of(target)
+    return WeightedOutline.of(source), WeightedOutline.of(target)
 
 
 def _as_good(misfits: Any, best: float) -> Any:
     return misfits <= _AS_GOOD * best + _EXACT_FIT
 
 
-def _right_angles(source: Outline, target: Outline) -> tuple[Floats, float]:
+def _right_angles(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats, float]:
     """The angles that fit about as well as the best, which comes first, and its misfit."""
     angles, misfits, typical = outlines.best_fits(source, target)
     best = misfits.min()
     if best > _CLOSE_FIT:
-        if outlines.best_fits(Outline(source.points.conj(), source.weights), target)[1].min() < best / 2:
+        if (
+            outlines.best_fits(WeightedOutline(source.points.conj(), source.weights), target)[1].min()
+            < best / 2
+        ):
             raise ValueError("No rotation aligns the point sets: one is a mirror image of the other.")
         spacing = max(source.spacing, target.spacing)
         if best > min(max(_SHARE_OF_SPACING * spacing, _SHARE_OF_TYPICAL * typical), _NO_FIT):
