@@ -9,10 +9,12 @@ import numpy as np
 
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
 from qiskit_qap.simulator.memory import spare_bytes, workspaces_that_fit
-from qiskit_qap.simulator.threads import run_together
+from qiskit_qap.simulator.threads import share_out
 from qiskit_qap.support import Floats
 
 Precision = Literal["single", "double"]
+# The number and the rows of each group of instances.
+_Groups = Iterator[tuple[int, slice]]
 
 DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.float64}
 # Single precision holds a larger angle too coarsely for marginals within 1e-5.
@@ -74,7 +76,7 @@ class Runner:
         groups = -(-operands.shape[1] // plan.instances)
         states = self._room_for(groups if self._trains else 0, plan)
 
-        def work(workspace: Workspace, tasks: Iterator[tuple[int, slice]]) -> None:
+        def work(workspace: Workspace, tasks: _Groups) -> None:
             for group, rows in tasks:
                 workspace.evolve()
                 if group < len(states):
@@ -91,7 +93,7 @@ class Runner:
         kept, self._kept, self._trains = self._kept, None, True
         states = kept.states if kept and np.array_equal(kept.operands, operands) else ()
 
-        def work(workspace: Workspace, tasks: Iterator[tuple[int, slice]]) -> None:
+        def work(workspace: Workspace, tasks: _Groups) -> None:
             own = self._room_for(int(sums > 1), plan)
             for group, rows in tasks:
                 final = states[group] if group < len(states) else None
@@ -118,26 +120,19 @@ class Runner:
         each, shared = basis.workspace_bytes(plan), basis.shared_bytes()
         return workspaces_that_fit(workspaces, each, shared, basis.available_bytes, what)
 
-    def _share(
-        self, operands: Floats, plan: Plan, work: Callable[[Workspace, Iterator[tuple[int, slice]]], None]
-    ) -> None:
+    def _share(self, operands: Floats, plan: Plan, work: Callable[[Workspace, _Groups], None]) -> None:
         """Each thread works through the groups that it takes, which come prepared in its workspace."""
         firsts = range(0, operands.shape[1], plan.instances)
         groups = list(enumerate(slice(first, first + plan.instances) for first in firsts))
         workers, within_state = self.basis.split(self._threads, len(groups), plan)
         workspaces = [self.basis.workspace(plan, within_state) for _ in range(self._fit(plan, workers))]
-        pending = iter(groups)
 
-        def tasks(workspace: Workspace) -> Iterator[tuple[int, slice]]:
+        def prepared(workspace: Workspace, pending: _Groups) -> _Groups:
             for group, rows in pending:
                 workspace.prepare(self.basis.program.angles.evaluate(operands[:, rows]))
                 yield group, rows
 
-        def run(worker: int) -> None:
-            try:
-                work(workspaces[worker], tasks(workspaces[worker]))
-            finally:
-                # After an error or Ctrl-C, the other threads find nothing left to do.
-                groups.clear()
+        def run(worker: int, pending: _Groups) -> None:
+            work(workspaces[worker], prepared(workspaces[worker], pending))
 
-        run_together(run, len(workspaces))
+        share_out(groups, run, len(workspaces))

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -22,9 +21,9 @@ from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYL
 from qiskit_qap.simulator.exact.reachable import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
 from qiskit_qap.simulator.memory import workspaces_that_fit
+from qiskit_qap.simulator.threads import thread_count
 from qiskit_qap.support import Bits, Floats, Seed, check_count
 
-_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # A step takes this long for each amplitude, and three times as long once the state outgrows the cache.
 _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
 # A listed state costs several times as much as one of the full basis.
@@ -76,7 +75,7 @@ class Simulator:
             raise ValueError(f"precision must be 'single' or 'double', not {precision!r}.")
         parameters = list(circuit.parameters if parameters is None else parameters)
         self._parameter_count = len(parameters)
-        threads = _CORES if threads is None else check_count("threads", threads)
+        threads = thread_count(threads)
         self._program = lower(circuit, parameters)
         self._basis = _choose_basis(self._program, search=device == "cpu")
         if self.basis == "full" and circuit.num_qubits > _MOST_TABULATED_QUBITS:

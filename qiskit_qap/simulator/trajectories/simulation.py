@@ -7,13 +7,12 @@ from functools import cached_property, lru_cache
 from math import ceil, inf, pi
 from typing import Any
 
-import numba
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression, QuantumCircuit
 
 from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.simulator.memory import available_bytes, workspaces_that_fit
-from qiskit_qap.simulator.threads import run_together
+from qiskit_qap.simulator.threads import share_out, thread_count
 from qiskit_qap.simulator.trajectories import shots as kernels
 from qiskit_qap.simulator.trajectories.dense import BYTES_PER_AMPLITUDE, DenseStates
 from qiskit_qap.simulator.trajectories.frame import pull_back
@@ -23,9 +22,8 @@ from qiskit_qap.simulator.trajectories.rates import PauliNoise
 from qiskit_qap.simulator.trajectories.shots import Batch, Flips
 from qiskit_qap.simulator.trajectories.sparse import SparseStates
 from qiskit_qap.simulator.trajectories.timeline import read_circuit
-from qiskit_qap.support import Bits, Floats, Indices, check_count
+from qiskit_qap.support import Bits, Floats, Indices
 
-_CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 # The flips or slopes that are held at once.
 _NUMBERS_AT_ONCE = 1 << 23
 # A thread takes this much work at a time. In between, Python can answer Ctrl-C.
@@ -93,7 +91,7 @@ class Trajectories:
     ) -> None:
         timeline, params = read_circuit(circuit, noise)
         self._parameters = circuit.num_parameters
-        self._threads = _CORES if threads is None else check_count("threads", threads)
+        self._threads = thread_count(threads)
         self._steps, self._sites = pull_back(timeline.events, *_resolve(params, circuit, resting))
         self._hazards = kernels.hazards_of(self._sites, timeline.channels)
         self._hazard = float(self._hazards.of_sites[-1:].sum())
@@ -273,20 +271,15 @@ class Trajectories:
         size = max(ceil(_NANOSECONDS_AT_ONCE / cost), 1)
         size += -size % LANES * (size > LANES)
         parts = [slice(first, first + size) for first in range(0, count, size)]
-        pending = iter(parts)
 
-        def work(_: int) -> None:
-            try:
-                for part in pending:
-                    run(part)
-            finally:
-                # After an error or Ctrl-C, the other threads find nothing left to do.
-                parts.clear()
+        def work(thread: int, pending: Iterator[slice]) -> None:
+            for part in pending:
+                run(part)
 
         # Sparse states check the memory as they grow.
         each = BYTES_PER_AMPLITUDE * 2**states.rank if isinstance(states, DenseStates) else 0
         wanted = max(min(self._threads, len(parts)), 1)
-        run_together(work, workspaces_that_fit(wanted, each, 0, available_bytes, "a dense trajectory"))
+        share_out(parts, work, workspaces_that_fit(wanted, each, 0, available_bytes, "a dense trajectory"))
 
     @staticmethod
     def _chunks(rows: int, count: int, numbers: int) -> Iterator[tuple[slice, slice]]:
