@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.circuits.decoding_kernels import assign_each, complete_matchings
+from qiskit_qap.circuits.decoding_kernels import assign_each, complete_matchings, work_space
 from qiskit_qap.circuits.sinkhorn import balance
 from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 from transpile_passes.layers import layer_size
@@ -50,7 +50,7 @@ def decode_matchings(
     kept = np.empty(shots.shape[:2], dtype=np.bool_)
     kept[...] = True if flags_agree is None else flags_agree
     assignments = np.empty((*kept.shape, n), dtype=np.intp)
-    complete_matchings(shots, fields, min_placed, assignments, kept)
+    complete_matchings(shots, fields, min_placed, assignments, kept, *work_space(n))
     return assignments, kept
 
 
@@ -82,7 +82,9 @@ def best_assignments(scores: Floats) -> Indices:
     """``[..., item]``: the places with the highest sum of the finite ``scores[..., place, item]``."""
     n = scores.shape[-1]
     assignments = np.empty(scores.shape[:-1], dtype=np.intp)
-    assign_each(np.ascontiguousarray(scores, np.float64).reshape(-1, n, n), assignments.reshape(-1, n))
+    assign_each(
+        np.ascontiguousarray(scores, np.float64).reshape(-1, n, n), assignments.reshape(-1, n), *work_space(n)
+    )
     return assignments
 
 

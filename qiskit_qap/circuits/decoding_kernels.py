@@ -6,11 +6,16 @@ from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.jit import jit
 
 
-@jit()
-def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> Indices:
-    """The row of each column in the cheapest assignment of ``cost[:size, :size]``.
+def work_space(n: int) -> tuple[Floats, Floats, Indices]:
+    """The last three arguments of the kernels, for n items."""
+    return np.empty((n, n)), np.empty((3, n + 1)), np.empty((5, n + 1), np.intp)
 
-    The Hungarian method by shortest augmenting paths. ``reals`` and ``links`` are work space.
+
+@jit(_nrt=False)
+def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> None:
+    """Fill ``links[0]`` with the row of each column in the cheapest assignment of ``cost[:size, :size]``.
+
+    The Hungarian method by shortest augmenting paths.
     """
     row_dual, column_dual, slack = reals[0], reals[1], reals[2]
     owner, previous, seen = links[0], links[1], links[2]
@@ -45,15 +50,22 @@ def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> Indices:
         while current != size:
             owner[current] = owner[previous[current]]
             current = previous[current]
-    return owner
 
 
-@jit()
-def complete_matchings(bits: Bits, scores: Floats, min_placed: int, assignments: Indices, kept: Bits) -> None:
+@jit(interpret_up_to=4096 * 6**2, _nrt=False)
+def complete_matchings(
+    bits: Bits,
+    scores: Floats,
+    min_placed: int,
+    assignments: Indices,
+    kept: Bits,
+    cost: Floats,
+    reals: Floats,
+    links: Indices,
+) -> None:
     """Fill ``assignments``, and clear ``kept`` where a shot has a conflict or places too few items."""
     rows, shots, n = assignments.shape
-    cost, reals, links = np.empty((n, n)), np.empty((3, n + 1)), np.empty((3, n + 1), np.intp)
-    free_items, free_places = np.empty(n, np.intp), np.empty(n, np.intp)
+    owner, free_items, free_places = links[0], links[3], links[4]
     for row in range(rows):
         for shot in range(shots):
             ones = missing = 0
@@ -84,20 +96,19 @@ def complete_matchings(bits: Bits, scores: Floats, min_placed: int, assignments:
                 for i in range(missing):
                     for a in range(missing):
                         cost[i, a] = -scores[row, free_places[a] * n + free_items[i]]
-                owner = _assign(cost, missing, reals, links)
+                _assign(cost, missing, reals, links)
                 for a in range(missing):
                     assignments[row, shot, free_items[owner[a]]] = free_places[a]
 
 
-@jit()
-def assign_each(scores: Floats, assignments: Indices) -> None:
+@jit(interpret_up_to=256 * 6**2, _nrt=False)
+def assign_each(scores: Floats, assignments: Indices, cost: Floats, reals: Floats, links: Indices) -> None:
     """Fill ``assignments[k, item]`` with the places that maximise the sum of ``scores[k, place, item]``."""
-    n = assignments.shape[1]
-    cost, reals, links = np.empty((n, n)), np.empty((3, n + 1)), np.empty((3, n + 1), np.intp)
+    n, owner = assignments.shape[1], links[0]
     for k in range(len(scores)):
         for place in range(n):
             for item in range(n):
                 cost[item, place] = -scores[k, place, item]
-        owner = _assign(cost, n, reals, links)
+        _assign(cost, n, reals, links)
         for place in range(n):
             assignments[k, owner[place]] = place

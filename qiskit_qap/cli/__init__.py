@@ -1,5 +1,7 @@
 """The ``qiskit-qap`` command. Commands import what they need when they run, so that start-up stays fast."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -49,6 +51,9 @@ def _options(
 def main() -> None:
     """Run the command line. A user's mistake exits with 2, and a run that fails with 1."""
     warnings.showwarning = lambda message, *where, **more: stderr.print(str(message), soft_wrap=True)
+    # Searching the libraries' objects for garbage, as they load and at the end, takes a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:

@@ -7,6 +7,8 @@ gives W. h is (n-1)/n times the mean objective of the permutations through a ver
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from qiskit_qap.support import Floats, Indices
@@ -14,17 +16,28 @@ from transpile_passes.jit import jit
 
 # A spread below this share of K's largest entry is rounding error, and the objective is constant.
 _ROUNDING = 1e-14
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 
 
-@jit(fastmath=True, error_model="numpy")
 def project(K: Floats, signs: Floats, first: Indices, second: Indices, h: Floats, W: Floats) -> None:
     """Fill the zeroed ``h[problem, place, item]`` and ``W``. ``first`` and ``second`` list the pairs."""
+    square, sums = (len(first), len(first)), np.empty((2 * h.shape[1] + 1, len(first)))
+    _project(K, signs, first, second, np.empty(square), np.empty(square), sums, h, W)
+
+
+@jit(interpret_up_to=8**4, **_OPTIONS)
+def _project(
+    K: Floats,
+    signs: Floats,
+    first: Indices,
+    second: Indices,
+    by_places: Floats,
+    by_items: Floats,
+    sums: Floats,
+    h: Floats,
+    W: Floats,
+) -> None:
     n, pairs = h.shape[1], len(first)
-    by_places, by_items, sums = (
-        np.empty((pairs, pairs)),
-        np.empty((pairs, pairs)),
-        np.empty((2 * n + 1, pairs)),
-    )
     for k in range(len(K)):
         largest = 0.0
         for vertex in range(n * n):
@@ -55,7 +68,7 @@ def project(K: Floats, signs: Floats, first: Indices, second: Indices, h: Floats
                     W[k, u, v] = W[k, v, u] = scale * by_places[p, q]
 
 
-@jit(fastmath=True)
+@jit(**_OPTIONS)
 def _sum_rows(matrix: Floats, first: Indices, second: Indices, sums: Floats) -> None:
     """Sum the rows that share their first member, those that share their second, and all."""
     n = len(sums) // 2
@@ -68,7 +81,7 @@ def _sum_rows(matrix: Floats, first: Indices, second: Indices, sums: Floats) -> 
             sums[2 * n, q] += matrix[p, q]
 
 
-@jit(fastmath=True, error_model="numpy")
+@jit(**_OPTIONS)
 def _remove_sums(
     matrix: Floats, first: Indices, second: Indices, sums: Floats, unit: float, out: Floats
 ) -> None:
@@ -86,7 +99,7 @@ def _remove_sums(
             out[q, p] = unit * (matrix[p, q] - fit + overall * sums[2 * n, q])
 
 
-@jit(fastmath=True, error_model="numpy")
+@jit(**_OPTIONS)
 def _linear_part(K: Floats, sums: Floats, first: Indices, unit: float, h: Floats) -> None:
     n = len(h)
     own, other = (1.0, 0.0) if n == 2 else (2 * (n - 1) / (n * (n - 2)), 2 / (n * (n - 2)))
@@ -99,7 +112,7 @@ def _linear_part(K: Floats, sums: Floats, first: Indices, unit: float, h: Floats
     _centre_rows(h.T)
 
 
-@jit(error_model="numpy")
+@jit(**_OPTIONS)
 def _centre_rows(matrix: Floats) -> None:
     for row in range(len(matrix)):
         total = 0.0
@@ -109,10 +122,10 @@ def _centre_rows(matrix: Floats) -> None:
             matrix[row, column] -= total / len(matrix)
 
 
-@jit(fastmath=True)
+@jit(**_OPTIONS)
 def _sum_of_squares(matrix: Floats) -> float:
     total = 0.0
     for row in range(len(matrix)):
         for column in range(len(matrix)):
-            total += matrix[row, column] ** 2
+            total += matrix[row, column] * matrix[row, column]
     return total

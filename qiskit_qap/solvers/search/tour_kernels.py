@@ -14,7 +14,6 @@ import numpy as np
 
 from qiskit_qap.solvers.search.compiled import kernel, pushed
 from qiskit_qap.support import Floats, Indices
-from transpile_passes.jit import jit
 
 # The trails among which a sub-problem's first cuts are sought, and the most cuts that one makes.
 _TRAILS, _TRAIL_CUTS = 8, 5
@@ -49,16 +48,33 @@ class Pieces(NamedTuple):
     exits: Indices
 
 
-@jit()
-def cut(roads: Roads, tours: Tours, allowances: Floats, rng: np.random.Generator, pieces: Pieces) -> None:
+class Room(NamedTuple):
+    """Work space, so that the kernels allocate nothing."""
+
+    ends: Indices
+    spots: Indices
+    order: Indices
+    cities: Indices
+    draws: Floats
+
+    @classmethod
+    def of(cls, cities: int, cuts: int) -> Room:
+        lengths = (2 * cuts, 2 * cuts, cuts + 1, cities)
+        ends, spots, order, moved = (np.empty(length, dtype=np.intp) for length in lengths)
+        return cls(ends, spots, order, moved, np.empty(_CANDIDATES))
+
+
+@kernel
+def cut(
+    roads: Roads, tours: Tours, allowances: Floats, rng: np.random.Generator, pieces: Pieces, room: Room
+) -> None:
     """Fill ``pieces``. The first cuts follow a trail of old edges and new, short ones in turn.
 
     The pieces are turned so that the trail's own tour is one of their orders. The other cuts lie near its
     end, and give a proposer the room to do better.
     """
     n, count = tours.cities.shape[1], pieces.entries.shape[1]
-    trail, spots = np.empty(2 * count, dtype=np.intp), np.empty(2 * count, dtype=np.intp)
-    draws = np.empty(_CANDIDATES)
+    trail, spots, draws = room.ends, room.spots, room.draws
     for row in range(len(allowances)):
         cities, positions = tours.cities[row % len(tours.cities)], tours.positions[row % len(tours.cities)]
         ends, entries, exits = pieces.end_cities[row], pieces.entries[row], pieces.exits[row]
@@ -287,7 +303,7 @@ def _rejoin(
     return True
 
 
-@jit()
+@kernel
 def apply_shots(
     roads: Roads,
     tours: Tours,
@@ -296,11 +312,11 @@ def apply_shots(
     kept: np.ndarray,
     push: float,
     allowances: Floats,
+    room: Room,
 ) -> int:
     """Make the best move among each row's shots, if the row's allowance covers it. Count the moves."""
-    n, count, moves = tours.cities.shape[1], pieces.entries.shape[1], 0
-    order, partners = np.empty(count + 1, dtype=np.intp), np.empty(2 * count, dtype=np.intp)
-    spots, moved = np.empty(2 * count, dtype=np.intp), np.empty(n, dtype=np.intp)
+    n, moves = tours.cities.shape[1], 0
+    order, partners, spots, moved = room.order, room.ends, room.spots, room.cities
     for row in range(len(shots)):
         chain, choice, cheapest, lowest = row % len(tours.cities), -1, np.inf, np.inf
         above_best = tours.cost[chain] - tours.best_cost[chain]

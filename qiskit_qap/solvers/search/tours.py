@@ -30,7 +30,7 @@ class TourSearch:
         self._roads = kernels.Roads(distances, near, nearest, is_symmetric(distances))
         ordinary = nearest == np.take_along_axis(problem.softened().distances, near, axis=1)
         self._step = _typical_step(nearest[:, :_NEIGHBOURS_FOR_A_STEP], ordinary[:, :_NEIGHBOURS_FOR_A_STEP])
-        self.push = _PUSH * self._step
+        self.push, self._room = _PUSH * self._step, kernels.Room.of(len(distances), size + 1)
         self.greedy = problem.size > LARGEST_RANDOM_START
 
     def chains_for(self, round_size: int, subproblems: int) -> float:
@@ -56,14 +56,14 @@ class TourSearch:
         self.pieces = kernels.Pieces(
             *(np.empty((count, width), dtype=np.intp) for width in (2 * cuts, cuts, cuts))
         )
-        kernels.cut(self._roads, self.chains, self._allowances, self._rng, self.pieces)
+        kernels.cut(self._roads, self.chains, self._allowances, self._rng, self.pieces, self._room)
         K = np.zeros((count, self._size**2, self._size**2))
         kernels.extract(self._roads.distances, self.pieces, self.push, self._allowances, K)
         return ProblemBatch(K, np.full(count, -1.0))
 
     def apply(self, proposals: Proposals) -> int:
-        shots = (proposals.assignments, proposals.kept)
-        return kernels.apply_shots(self._roads, self.chains, self.pieces, *shots, self.push, self._allowances)
+        posed, shots = (self._roads, self.chains, self.pieces), (proposals.assignments, proposals.kept)
+        return kernels.apply_shots(*posed, *shots, self.push, self._allowances, self._room)
 
     def assignment(self, state: Indices) -> Indices:
         return self._problem.assignment(state)
