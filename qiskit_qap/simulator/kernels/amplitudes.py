@@ -10,7 +10,6 @@ from qiskit_qap.simulator.kernels.vectors import (
     load,
     splat,
     store,
-    subroutine,
 )
 
 
@@ -81,7 +80,7 @@ def _phase(tables: Array, offsets: Array, factors: Array, row: int) -> Vec:
     return phase + factors[2] * load(tables, offsets[2] + row)
 
 
-@subroutine
+@kernel
 def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, start: int, stop: int) -> None:
     """Multiply by ``exp(-i phase)``, where the phase is a weighted sum of three tables."""
     offsets, factors = _diagonal_operands(step, angles, len(state) // 2)
@@ -90,7 +89,7 @@ def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, star
         shift_phase(state, row, cos, sin)
 
 
-@subroutine
+@kernel
 def undo_diagonal(
     step: Array,
     angles: Array,
@@ -135,8 +134,8 @@ def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
         shot, cumulative, likeliest, largest = 0, 0.0, 0, 0.0
         for row in range(rows):
             for column in range(columns):
-                probability = amplitudes[instance, row, column, 0] ** 2
-                probability += amplitudes[instance, row, column, 1] ** 2
+                real, imaginary = amplitudes[instance, row, column, 0], amplitudes[instance, row, column, 1]
+                probability = real * real + imaginary * imaginary
                 cumulative += probability
                 if probability > largest:
                     likeliest, largest = row * columns + column, probability
@@ -144,4 +143,5 @@ def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
                     drawn[instance, shot] = row * columns + column
                     shot += 1
         # Rounding may leave the total just short of 1.
-        drawn[instance, shot:] = likeliest
+        for rest in range(shot, shots):
+            drawn[instance, rest] = likeliest

@@ -26,7 +26,6 @@ from qiskit_qap.simulator.kernels.vectors import (
     load,
     splat,
     store,
-    subroutine,
 )
 
 # A pass is a row of integers: its kind, then the operands named here.
@@ -66,7 +65,7 @@ def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> 
     store(state, 2 * row + 1, cos * imaginary - sin * flip_lanes(real, bit))
 
 
-@subroutine
+@kernel
 def _apply_controlled(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     row, free = _selected_rows(step, start, stop)
     if row < 0:
@@ -84,7 +83,7 @@ def _apply_controlled(step: Array, angles: Array, state: Array, start: int, stop
         row = _next_row(row, free)
 
 
-@subroutine
+@kernel
 def _undo_controlled(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
@@ -111,7 +110,7 @@ def _undo_controlled(
     add_to(slopes, step[3], slope * on)
 
 
-@subroutine
+@kernel
 def _flip(step: Array, state: Array, start: int, stop: int) -> None:
     row, free = _selected_rows(step, start, stop)
     target, on = step[4], lanes_where(state, step[1] & (LANES - 1), step[2])
@@ -124,13 +123,13 @@ def _flip(step: Array, state: Array, start: int, stop: int) -> None:
         row = _next_row(row, free)
 
 
-@subroutine
+@kernel
 def _apply_factors(factors: Array, state: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         shift_phase(state, row, load(factors, 2 * row), 0.0 - load(factors, 2 * row + 1))
 
 
-@subroutine
+@kernel
 def _undo_factors(factors: Array, state: Array, adjoint: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
         cos, sin = load(factors, 2 * row), load(factors, 2 * row + 1)

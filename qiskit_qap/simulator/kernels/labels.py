@@ -6,7 +6,7 @@ bits the other way round, so that a search reads only the qubits that it asks ab
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.vectors import Array, inline, intrinsic, kernel
+from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, intrinsic, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -21,7 +21,7 @@ def _lowest_one(word: Array) -> Array:
     return np.intp(count_ones(~word & word - np.uint64(1)))
 
 
-@kernel
+@allocating_kernel
 def select(columns: Array, count: int, ones: Array, zeros: Array) -> Array:
     """Of the first ``count`` rows, those that read 1 on the qubits ``ones`` and 0 on ``zeros``."""
     hits = np.full((count + 63) // 64, ~np.uint64(0))
@@ -86,7 +86,7 @@ def _slot(table: Array, labels: Array, wanted: Array, row: int) -> Array:
     return slot
 
 
-@kernel
+@allocating_kernel
 def index(labels: Array) -> Array:
     """A hash table for :func:`find`. Of equal labels it keeps the last."""
     size = 2
@@ -98,7 +98,7 @@ def index(labels: Array) -> Array:
     return table
 
 
-@kernel
+@allocating_kernel
 def find(table: Array, labels: Array, wanted: Array) -> Array:
     """The row of ``labels`` for each of ``wanted``, or -1."""
     rows = np.empty(len(wanted), dtype=np.intp)

@@ -23,7 +23,6 @@ from qiskit_qap.simulator.kernels.vectors import (
     load,
     splat,
     store,
-    subroutine,
 )
 
 # A pass is a row of integers: its kind, then the operands named here.
@@ -62,14 +61,14 @@ def unfill_table(form: Array, coupled: bool, members: Array, table_slopes: Array
                 add_to(slopes, form[members[row, i], members[row, j]], slope)
 
 
-@subroutine
+@kernel
 def _apply_rx(pairs: Array, angle: int, angles: Array, state: Array) -> None:
     cos, sin = cos_sin(0.5 * load(angles, angle))
     for k in range(len(pairs)):
         rotate_x(state, pairs[k, 0], pairs[k, 1], cos, sin)
 
 
-@subroutine
+@kernel
 def _undo_rx(pairs: Array, angle: int, angles: Array, state: Array, adjoint: Array, slopes: Array) -> None:
     cos, sin = cos_sin(-0.5 * load(angles, angle))
     slope = splat(state, 0.0)

@@ -12,6 +12,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     cos_tan,
     flip_lanes,
     inline,
+    kernel,
     lanes_where,
     load,
     load_piece,
@@ -19,7 +20,6 @@ from qiskit_qap.simulator.kernels.vectors import (
     splat,
     store,
     store_piece,
-    subroutine,
     widen,
 )
 
@@ -55,14 +55,14 @@ def _turn_lanes(x: Vec, turns: Array) -> Vec:
     return turns[0][0] * turns[1][0] * turns[2][0] * turns[3][0] * x
 
 
-@subroutine
+@kernel
 def apply_on_lanes(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     turns = _lane_turns(state, step, angles, 0.5)
     for k in range(2 * start, 2 * stop):
         store(state, k, _turn_lanes(load(state, k), turns))
 
 
-@subroutine
+@kernel
 def undo_on_lanes(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
@@ -141,7 +141,7 @@ def _slope(x: Eight, y: Eight, bit: int, a: int, b: int, c: int) -> Vec:
     return up - y[0] * x[bit] - y[a] * x[a + bit] - y[b] * x[b + bit] - y[c] * x[c + bit]
 
 
-@subroutine
+@kernel
 def apply_on_rows(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
     turns = _row_turns(step, angles, 0.5)
     stride = 2 << step[1]
@@ -151,7 +151,7 @@ def apply_on_rows(step: Array, angles: Array, state: Array, start: int, stop: in
             _store_turned(state, first, stride, part, _load_eight(state, first, stride, part), turns)
 
 
-@subroutine
+@kernel
 def undo_on_rows(
     step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:

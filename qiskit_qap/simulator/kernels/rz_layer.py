@@ -4,7 +4,7 @@ Its phase is a sum over the qubits, so eight adjacent rows share one sine and co
 """
 
 from qiskit_qap.simulator.kernels.amplitudes import overlap, shift_phase
-from qiskit_qap.simulator.kernels.vectors import Array, Vec, add_to, cos_sin, inline, load, splat, subroutine
+from qiskit_qap.simulator.kernels.vectors import Array, Vec, add_to, cos_sin, inline, kernel, load, splat
 
 Turn = tuple[Vec, Vec]
 
@@ -32,7 +32,7 @@ def _eight_turns(phase: Vec, bits: Array) -> Array:
     return a, b, c, d, e, f, g, _times(g, bits[0])
 
 
-@subroutine
+@kernel
 def apply(step: Array, angles: Array, tables: Array, state: Array, start: int, stop: int) -> None:
     table, angle = step[1] * (len(state) // 2), load(angles, step[4])
     bits = _bit_turns(tables, table, angle)
@@ -42,7 +42,7 @@ def apply(step: Array, angles: Array, tables: Array, state: Array, start: int, s
             shift_phase(state, first + k, turns[k][0], turns[k][1])
 
 
-@subroutine
+@kernel
 def undo(
     step: Array,
     angles: Array,

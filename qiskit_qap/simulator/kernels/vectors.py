@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import config, extending, njit, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
@@ -33,11 +33,10 @@ Array = Any
 
 # Numba's own annotations count the typing context among an intrinsic's arguments.
 intrinsic: Any = extending.intrinsic
-kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
-# Only kernels call these two kinds, so they need no entry points, which take long to compile.
-_INNER: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-subroutine: Callable[[Callable[..., Any]], Any] = njit(**_INNER)
-inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **_INNER)
+#: It allocates nothing. Counting references to its arrays would slow both compiling and small steps.
+kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False)
+inline: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False, forceinline=True)
+allocating_kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
 
 _FUSE = ("contract",)
 _INDEX = ir.IntType(32)

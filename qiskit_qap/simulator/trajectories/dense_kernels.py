@@ -19,6 +19,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     add_to,
     cos_sin,
     inline,
+    kernel,
     load,
     splat,
     store,
@@ -29,7 +30,6 @@ from qiskit_qap.simulator.trajectories.lanes import (
     exchange_lanes,
     first_above,
     lanes_above,
-    lean,
     lowest_bit,
     signed_by_lane,
     total,
@@ -106,7 +106,7 @@ def _fill(array: Array, rows: int, value: float) -> None:
         store(array, row, splat(array, value))
 
 
-@lean
+@kernel
 def _apply(operation: Array, table: Array, state: Array) -> None:
     x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
     place = 0
@@ -127,7 +127,7 @@ def _undone(a: _Complex, own: _Complex, b: _Complex, other: _Complex, lanes: int
     return moved[0] + own[0] * a[0] + own[1] * a[1], moved[1] + own[1] * a[0] - own[0] * a[1]
 
 
-@lean
+@kernel
 def _undo(operation: Array, table: Array, state: Array, adjoint: Array, table_slopes: Array) -> None:
     """Take back the operation on both states, and leave in ``table_slopes`` the adjoint of its table."""
     x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
@@ -166,7 +166,7 @@ def _hadamard(table: Array, places: int) -> None:
         half *= 2
 
 
-@lean
+@kernel
 def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
     """Fill a group's table. False if its rotations cancel."""
     _fill(table, 4 * group[PLACES], 0.0)
@@ -185,7 +185,7 @@ def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
     return turning != 0
 
 
-@lean
+@kernel
 def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Array) -> None:
     if block[KIND] != DIRECT:
         _fill(target, 4 * block[PLACES], 0.0)
@@ -196,7 +196,7 @@ def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Arra
             _apply(plan.groups[group], space.group, target)
 
 
-@lean
+@kernel
 def _take_turns(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseSpace) -> None:
     """Fill in the angles of ``count`` trajectories from ``first`` on."""
     for lane in range(count):
@@ -221,7 +221,7 @@ def _copy(source: Array, target: Array) -> None:
         store(target, row, load(source, row))
 
 
-@lean
+@kernel
 def _evolve(plan: DensePlan, first: int, stop: int, space: DenseSpace, state: Array) -> None:
     """Apply the blocks from ``first`` to ``stop``."""
     for index in range(first, stop):
@@ -239,7 +239,7 @@ def _cell(plan: DensePlan, key: int, lane: int) -> tuple[np.uint64, np.uint64]:
     return np.uint64(key >> LANE_BITS), np.uint64(key & LANES - 1)
 
 
-@lean
+@kernel
 def sample(
     plan: DensePlan,
     batch: Batch,
@@ -278,7 +278,7 @@ def sample(
                 keys[shot] = first_above(running, len(running), weight * draws[shot, 0])
 
 
-@lean
+@kernel
 def _undo_groups(
     plan: DensePlan, block: Array, space: DenseSpace, slopes: DenseSpace, state: Array, adjoint: Array
 ) -> None:
@@ -302,7 +302,7 @@ def _undo_groups(
             store(slopes.turns, members[member, 0], slope)
 
 
-@lean
+@kernel
 def _unwind(plan: DensePlan, space: DenseSpace, slopes: DenseSpace) -> None:
     for index in range(len(plan.blocks) - 1, -1, -1):
         block = plan.blocks[index]
@@ -314,7 +314,7 @@ def _unwind(plan: DensePlan, space: DenseSpace, slopes: DenseSpace) -> None:
             _undo_groups(plan, block, space, slopes, space.block, slopes.block)
 
 
-@lean
+@kernel
 def find_slopes(
     plan: DensePlan,
     batch: Batch,

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.vectors import inline
-from qiskit_qap.simulator.trajectories.lanes import Masks, count_ones, lean, odd
+from qiskit_qap.simulator.kernels.vectors import inline, kernel
+from qiskit_qap.simulator.trajectories.lanes import Masks, count_ones, odd
 from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES, WIDEST, Events
 from qiskit_qap.support import Floats, Indices
 
@@ -70,14 +70,14 @@ def _put(table: Indices, row: int, pauli: _Pauli) -> None:
     table[row, 0], table[row, 1], table[row, 2] = pauli
 
 
-@lean
+@kernel
 def _image(frame: Indices, wire: int, letter: int) -> _Pauli:
     if letter == _Y:
         return _times(_get(frame, 2 * wire), _get(frame, 2 * wire + 1), 1)
     return _get(frame, 2 * wire + (letter == _Z))
 
 
-@lean
+@kernel
 def _turn(table: Indices, row: int, axis: _Pauli, quarters: int) -> None:
     """Pull a Pauli back through quarter turns about ``axis``."""
     if odd((axis[0] & table[row, 1]) ^ (axis[1] & table[row, 0])):
@@ -105,7 +105,7 @@ def _split(angle: float, last_rest: float, halves: bool) -> tuple[int, float]:
     return quarters, angle - quarters * _QUARTER
 
 
-@lean
+@kernel
 def _add(steps: Steps, count: int, axis: _Pauli, column: int, offset: float, factor: float) -> int:
     sign = 1 - (axis[2] & 2)
     steps.x[count], steps.z[count], steps.column[count] = axis[0], axis[1], column
@@ -113,7 +113,7 @@ def _add(steps: Steps, count: int, axis: _Pauli, column: int, offset: float, fac
     return count + 1
 
 
-@lean
+@kernel
 def _follow_gates(
     events: Events,
     resting: Floats,
@@ -175,7 +175,7 @@ def _follow_gates(
     return count
 
 
-@lean
+@kernel
 def _add_measurements(read: Indices, steps: Steps, count: int) -> int:
     none = np.intp(-1)
     for clbit in range(len(read)):

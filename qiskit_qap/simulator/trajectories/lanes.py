@@ -4,7 +4,6 @@ A state is an array ``[2 * row, lane]`` in single precision, with each row's rea
 parts. The errors of sampling are far larger than those of rounding.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,9 @@ from numba.core import cgutils
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array, inline, intrinsic
-from transpile_passes.jit import jit
 
 Masks = NDArray[np.uint64]
 Singles = NDArray[np.float32]
-
-#: For kernels that allocate nothing. Counting references to their many arrays would outlast a small step.
-lean: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False)
 
 _INDEX = ir.IntType(32)
 _ALIGNMENT = 64

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.kernels.vectors import LANES, inline, kernel, load, splat
+from qiskit_qap.simulator.kernels.vectors import LANES, allocating_kernel, inline, load, splat
 from qiskit_qap.simulator.trajectories.frame import Sites, Steps
 from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, odd, total, vectors
 from qiskit_qap.support import Bits, Floats, Indices
@@ -56,7 +56,7 @@ def hazards_of(sites: Sites, channels: Floats) -> Hazards:
     return Hazards(np.cumsum(hazard[sites.channel]), running / running[:, -1:])
 
 
-@kernel
+@allocating_kernel
 def draw_flips(
     steps: Steps, sites: Sites, hazards: Hazards, clocks: Floats, rng: np.random.Generator
 ) -> Flips:
@@ -84,7 +84,7 @@ def draw_flips(
     return flips
 
 
-@kernel
+@allocating_kernel
 def read_bits(keys: Masks, z: Masks, inverted: Flips, confusion: Floats, rng: np.random.Generator) -> Bits:
     """``[shot, clbit]`` from each shot's basis state, its ``inverted`` bits, and the readout errors."""
     bits = np.empty((len(keys), len(z)), np.bool_)

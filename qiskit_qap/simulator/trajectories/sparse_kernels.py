@@ -12,6 +12,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     Vec,
     cos_sin,
     inline,
+    kernel,
     load,
     splat,
     store,
@@ -22,7 +23,6 @@ from qiskit_qap.simulator.trajectories.lanes import (
     first_above,
     lanes_above,
     lanes_with_key,
-    lean,
     lowest_bit,
     signed_by_key,
     total,
@@ -246,7 +246,7 @@ def _clear(array: Array, size: int) -> None:
         store(array, row, splat(array, 0.0))
 
 
-@lean
+@kernel
 def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> tuple[int, int]:
     """The final size, or ``_OUTGROWN`` past ``limit``, and the work done. With ``draws`` it is one shot."""
     state.keys[0], state.amplitudes[0, 0], size, work, live = 0, 1.0, 1, 0, len(draws)
@@ -262,7 +262,7 @@ def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> 
     return size, work
 
 
-@lean
+@kernel
 def sample(
     plan: SparsePlan, batch: Batch, starts: Indices, draws: Floats, state: SparseSpace, keys: Masks
 ) -> bool:
@@ -287,7 +287,7 @@ def sample(
     return True
 
 
-@lean
+@kernel
 def probe(
     plan: SparsePlan, batch: Batch, draws: Floats, whole: bool, state: SparseSpace, work: Floats
 ) -> bool:
@@ -302,7 +302,7 @@ def probe(
     return True
 
 
-@lean
+@kernel
 def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slopes: Singles) -> None:
     amplitudes, adjoint, terms, kind = state.amplitudes, state.adjoint, state.sines, plan.kind[group]
     for row in range(_rows(size)):
@@ -324,7 +324,7 @@ def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slo
         slopes[plan.step[member]] = total(slope)
 
 
-@lean
+@kernel
 def find_slopes(
     plan: SparsePlan,
     batch: Batch,
