@@ -21,6 +21,10 @@ from qiskit_qap.support import Indices, Seed
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
+# An affinity that is this many times any other is a mark. A merely poor one must stay possible, or a network
+# that is confidently wrong could not learn.
+_FORBIDDING = 100
+
 
 class QapLayer(torch.nn.Module):
     """A circuit model in the place of a pygmtools solver, with gradients to K and to its weights.
@@ -114,7 +118,8 @@ class QapLayer(torch.nn.Module):
         features = _Encoding.apply(K, self.model, problems)
         marginals = network_outputs(self._networks[n, double], features, self.weight.cpu().double())
         # The circuit sees a forbidden pair only as a poor one.
-        allowed = np.isclose(problems.K.diagonal(0, 1, 2), problems.true_K.diagonal(0, 1, 2))
+        scale = np.abs(problems.K).max(axis=(1, 2))[:, None]
+        allowed = problems.true_K.diagonal(0, 1, 2) >= -_FORBIDDING * scale
         return sinkhorn((marginals * torch.from_numpy(allowed)).reshape(-1, n, n).mT)
 
 

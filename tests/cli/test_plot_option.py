@@ -55,7 +55,7 @@ def test_predict_draws_the_matching_or_the_qubo(cli, tmp_path, drawn):
     QuAnt(GraphMatching(4), seed=0).save(model)
     assert cli("quant", "predict", model, points, points, *plot).code == 0
     assert cli("quant", "predict", model, DESKS, *plot).code == 0
-    QuAnt(Registration2D(), seed=0).save(model)
+    QuAnt(Registration2D(0, 1, staged=False), seed=0).save(model)  # Even an untrained answer is right.
     assert cli("quant", "predict", model, points, points, *plot).code == 0
     matching, plan, qubo = drawn
     assert len(matching.figure.artists) == 4

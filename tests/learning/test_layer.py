@@ -103,6 +103,14 @@ def test_a_forbidden_entry_is_avoided_and_has_no_gradient(mark):
     assert K.grad.isfinite().all() and K.grad.any() and K.grad[place * 4 + item, place * 4 + item] == 0
 
 
+def test_a_merely_poor_affinity_stays_possible():
+    K = affinities(16)
+    K[5, 5] = -20 * K.abs().max()
+    soft = QapLayer(MatchingQNN.pretrained())(K.requires_grad_())
+    soft[1, 1].log().backward()
+    assert soft[1, 1] > 0 and K.grad.isfinite().all() and K.grad.any()
+
+
 def test_a_constant_K_has_a_finite_gradient():
     K = torch.ones(9, 9, requires_grad=True)
     QapLayer(MatchingQNN(blocks=2))(K)[0, 0].backward()
