@@ -171,10 +171,7 @@ class _FullWorkspace(CpuWorkspace):
         self._angles[:, self._lanes] = angles
         run_together(self._fill_tables, len(self._shares))
         if repeated := self._basis.repeated:
-            # Its phase factors are what it makes of a state of all ones.
-            self._factors[::2], self._factors[1::2] = 1, 0
-            only = schedule([([full.DIAGONAL, *repeated.operands()], True)])
-            full.apply(*only, self._basis.chunks, self._angles, self.tables, self._factors, self._factors)
+            full.fill_factors(np.array([0, *repeated.operands()]), self._angles, self.tables, self._factors)
 
     def evolve(self) -> None:
         run_together(self._clear, len(self._shares))

@@ -69,13 +69,13 @@ def undo_rotate_x(state: Array, adjoint: Array, low: int, high: int, cos: Vec, s
 
 
 @inline
-def _diagonal_operands(step: Array, angles: Array, rows: int) -> tuple[Array, Array]:
+def diagonal_operands(step: Array, angles: Array, rows: int) -> tuple[Array, Array]:
     factors = load(angles, step[4]), load(angles, step[5]), load(angles, step[6])
     return (step[1] * rows, step[2] * rows, step[3] * rows), factors
 
 
 @inline
-def _phase(tables: Array, offsets: Array, factors: Array, row: int) -> Vec:
+def diagonal_phase(tables: Array, offsets: Array, factors: Array, row: int) -> Vec:
     phase = factors[0] * load(tables, offsets[0] + row) + factors[1] * load(tables, offsets[1] + row)
     return phase + factors[2] * load(tables, offsets[2] + row)
 
@@ -83,9 +83,9 @@ def _phase(tables: Array, offsets: Array, factors: Array, row: int) -> Vec:
 @kernel
 def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, start: int, stop: int) -> None:
     """Multiply by ``exp(-i phase)``, where the phase is a weighted sum of three tables."""
-    offsets, factors = _diagonal_operands(step, angles, len(state) // 2)
+    offsets, factors = diagonal_operands(step, angles, len(state) // 2)
     for row in range(start, stop):
-        cos, sin = cos_sin(_phase(tables, offsets, factors, row))
+        cos, sin = cos_sin(diagonal_phase(tables, offsets, factors, row))
         shift_phase(state, row, cos, sin)
 
 
@@ -102,7 +102,7 @@ def undo_diagonal(
     stop: int,
 ) -> None:
     """The tables get slopes too, unless ``table_slopes`` is empty."""
-    offsets, factors = _diagonal_operands(step, angles, len(state) // 2)
+    offsets, factors = diagonal_operands(step, angles, len(state) // 2)
     if len(table_slopes):
         for row in range(start, stop):
             slope = 2.0 * overlap(adjoint, row, state, row)
@@ -115,7 +115,7 @@ def undo_diagonal(
         first += slope * load(tables, offsets[0] + row)
         second += slope * load(tables, offsets[1] + row)
         third += slope * load(tables, offsets[2] + row)
-        cos, sin = cos_sin(0.0 - _phase(tables, offsets, factors, row))
+        cos, sin = cos_sin(0.0 - diagonal_phase(tables, offsets, factors, row))
         shift_phase(state, row, cos, sin)
         shift_phase(adjoint, row, cos, sin)
     for k, slope in enumerate((first, second, third)):

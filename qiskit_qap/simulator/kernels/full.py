@@ -6,6 +6,8 @@ Angles and slopes have a value for each lane. So if no gate touches those four, 
 from qiskit_qap.simulator.kernels import ry_layer, rz_layer
 from qiskit_qap.simulator.kernels.amplitudes import (
     apply_diagonal,
+    diagonal_operands,
+    diagonal_phase,
     overlap,
     rotate_x,
     shift_phase,
@@ -124,15 +126,25 @@ def _flip(step: Array, state: Array, start: int, stop: int) -> None:
 
 
 @kernel
+def fill_factors(step: Array, angles: Array, tables: Array, factors: Array) -> None:
+    """The cosines and sines of a diagonal's phases, laid out as a state."""
+    offsets, weights = diagonal_operands(step, angles, len(factors) // 2)
+    for row in range(len(factors) // 2):
+        cos, sin = cos_sin(diagonal_phase(tables, offsets, weights, row))
+        store(factors, 2 * row, cos)
+        store(factors, 2 * row + 1, sin)
+
+
+@kernel
 def _apply_factors(factors: Array, state: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
-        shift_phase(state, row, load(factors, 2 * row), 0.0 - load(factors, 2 * row + 1))
+        shift_phase(state, row, load(factors, 2 * row), load(factors, 2 * row + 1))
 
 
 @kernel
 def _undo_factors(factors: Array, state: Array, adjoint: Array, start: int, stop: int) -> None:
     for row in range(start, stop):
-        cos, sin = load(factors, 2 * row), load(factors, 2 * row + 1)
+        cos, sin = load(factors, 2 * row), 0.0 - load(factors, 2 * row + 1)
         shift_phase(state, row, cos, sin)
         shift_phase(adjoint, row, cos, sin)
 
