@@ -17,6 +17,7 @@ from peers import flatten
 from qiskit_qap import MatchingQNN, QapQNN
 from qiskit_qap.learning import QapConnector, QapNetwork
 from qiskit_qap.problems import random_problems
+from qiskit_qap.simulator.exact import gpu
 
 DEVICE = "cpu" if config.ENABLE_CUDASIM else "cuda"
 # Autograd stores the state after each gate, which rules out more.
@@ -61,7 +62,9 @@ class PlainSimulator(torch.nn.Module):
 
 def training_step(module, features, device):
     module, features = module.to(device), torch.tensor(features, device=device).float()
-    upstream = torch.linspace(-1, 1, len(module(features)[0]), device=device)
+    upstream = torch.tensor(
+        np.random.default_rng(0).normal(size=len(module(features)[0])), device=device
+    ).float()
 
     def step():
         outputs = module(features)
@@ -94,7 +97,9 @@ def main():
     print("Numba's interpreter" if DEVICE == "cpu" else torch.cuda.get_device_name())
     print("| Model | n | Batch | One CPU core | GPU | Plain torch on the GPU |\n" + "| --- " * 6 + "|")
     if DEVICE == "cpu":
-        row(QapQNN(blocks=1), 2, 1)
+        # Each thread of the device is one of Python here.
+        gpu._THREADS = 2
+        row(QapQNN(blocks=2), 2, 2)
         return
     for n, batch in ((3, 16), (4, 16), (4, 256), (5, 1)):
         row(QapQNN(blocks=6), n, batch)
