@@ -30,6 +30,7 @@ class PlainSimulator(torch.nn.Module):
     def __init__(self, model, problems):
         super().__init__()
         gates, angles, jacobians = zip(*(flatten(model, problem) for problem in problems), strict=True)
+        assert all(each == gates[0] for each in gates), "The problems must share one list of gates."
         self.weight = torch.nn.Parameter(torch.tensor(model.weights).float())
         self.jacobians = torch.tensor(np.array(jacobians), device=DEVICE).float()
         self.offsets = torch.tensor(angles - np.array(jacobians) @ model.weights, device=DEVICE).float()
@@ -80,7 +81,7 @@ def row(model, n, batch):
     features = model.encode(problems)
     on_cpu = training_step(QapConnector(QapNetwork(model, n, threads=1)), features, "cpu")
     steps = [on_cpu, training_step(QapConnector(QapNetwork(model, n, device="cuda")), features, DEVICE)]
-    if n * n <= MOST_PLAIN_QUBITS and batch <= MOST_PLAIN_BATCH:
+    if isinstance(model, QapQNN) and n * n <= MOST_PLAIN_QUBITS and batch <= MOST_PLAIN_BATCH:
         steps.append(training_step(PlainSimulator(model, problems), features, DEVICE))
     (outputs, gradient), cells = on_cpu(), []
     for step in steps:
