@@ -2,7 +2,7 @@
 
 It takes the QAPLIB files of 12 to 20 items, but for chr and esc. DATA is as for libraries.py.
 
-    python benchmarks/device_search.py DATA
+    python benchmarks/device_search.py DATA --seeds 2
 """
 
 import argparse
