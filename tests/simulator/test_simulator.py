@@ -228,7 +228,7 @@ def test_kept_states_and_shared_sums_change_no_gradient(monkeypatch, name, rows,
     upstream = np.random.default_rng(0).normal(size=(rows, 5, circuit.num_qubits))
     simulator = Simulator(circuit)
     each = 8 * simulator._basis.size * simulator._basis.instances_at_once(rows)
-    monkeypatch.setattr(runner, "_KEPT_BYTES", kept_states * each)
+    monkeypatch.setattr(runner, "spare_bytes", lambda wanted, measure: min(wanted, kept_states * each))
     expected = np.stack([simulator.gradient(values, upstream[:, k]) for k in range(5)], axis=1)
     for before in (values, values[::-1] + 1):
         simulator.marginals(before)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -19,8 +20,8 @@ _Groups = Iterator[tuple[int, slice]]
 DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.float64}
 # Single precision holds a larger angle too coarsely for marginals within 1e-5.
 _LARGEST_SINGLE_ANGLE = 64.0
-# The most that is kept of one call's final states. It holds one of 25 qubits.
-_KEPT_BYTES = 1 << 28
+# The most that is kept of one call's final states. Filling more fresh memory takes as long as it saves.
+_KEPT_BYTES = 1 << 27
 
 
 class _KeptStates(NamedTuple):
@@ -74,7 +75,7 @@ class Runner:
         """Let ``read`` see each group's final state."""
         self._kept = None
         groups = -(-operands.shape[1] // plan.instances)
-        states = self._room_for(groups if self._trains else 0, plan)
+        states = self._room_for(groups if self._trains else 0, plan, _KEPT_BYTES)
 
         def work(workspace: Workspace, tasks: _Groups) -> None:
             for group, rows in tasks:
@@ -108,10 +109,10 @@ class Runner:
 
         self._share(operands, plan, work)
 
-    def _room_for(self, states: int, plan: Plan) -> Any:
+    def _room_for(self, states: int, plan: Plan, most_bytes: int = sys.maxsize) -> Any:
         """An array for as many of these states of a workspace as memory can spare."""
         each = 2 * self.basis.size * plan.instances * np.dtype(plan.dtype).itemsize
-        room = spare_bytes(min(states * each, _KEPT_BYTES), self.basis.available_bytes)
+        room = spare_bytes(min(states * each, most_bytes), self.basis.available_bytes)
         return self.basis.allocate_states(room // each, plan) if room >= each else ()
 
     def _fit(self, plan: Plan, workspaces: int) -> int:

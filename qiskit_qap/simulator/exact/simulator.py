@@ -268,7 +268,7 @@ class Simulator:
         """Differentiate a weighted sum of outputs, in one adjoint sweep.
 
         From its second call on, it starts from the final states of the call before, if that had the same
-        values. Up to 256 MiB of them are kept.
+        values. Up to 128 MiB of them are kept.
 
         Args:
             values: ``[row, parameter]``.
