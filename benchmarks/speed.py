@@ -1,7 +1,7 @@
 """Forward pass plus gradient beside other simulators, on one thread.
 
 It needs the bench extra, and `pip install --no-deps mindquantum`, whose pin of rich conflicts with ours.
-It takes a minute and a half, and three more with --large for 25 qubits.
+It takes a minute, and three more with --large for 25 qubits.
 """
 
 import argparse
