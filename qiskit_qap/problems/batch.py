@@ -9,6 +9,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qiskit_qap.problems.penalties import may_need_treating
 from qiskit_qap.problems.qap import QAP
 from qiskit_qap.support import Floats, Indices
 
@@ -104,10 +105,14 @@ def stack(problems: Problems) -> ProblemBatch:
     sizes = sorted({problem.size for problem in listed})
     if len(sizes) > 1:
         raise ValueError(f"The problems of a batch must have one size, but these have the sizes {sizes}.")
-    true_K, signs = np.stack([problem.K for problem in listed]), [problem.sign for problem in listed]
-    K = true_K
-    for position, problem in enumerate(listed):
-        if (softened := problem.softened()) is not problem:
+    K = true_K = np.stack([problem.K for problem in listed])
+    signs = np.array([problem.sign for problem in listed], dtype=np.float64)
+    # A tour's or a layout's penalties show in its own matrices, not in K.
+    suspects = np.array([type(problem) is not QAP for problem in listed])
+    if not suspects.all():
+        suspects |= may_need_treating(true_K, signs)
+    for position in np.flatnonzero(suspects):
+        if (softened := listed[position].softened()) is not listed[position]:
             K = K.copy() if K is true_K else K
             K[position] = softened.K
     return ProblemBatch(K, signs, true_K)

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from math import isqrt
+from typing import Any, Literal
 
 import numpy as np
 
@@ -112,6 +113,37 @@ def treat_lawler(K: Floats, treatment: Treatment) -> Floats | None:
     return couplings
 
 
+def may_need_treating(K: Floats, signs: Floats) -> Bits:
+    """False for each ``K[problem]`` whose entries have no gap, so that :func:`treat_lawler` would give None.
+
+    On small problems this takes a tenth of the time. ``signs`` are -1 where K holds costs, and else 1.
+    """
+    n, suspects = isqrt(K.shape[1]), np.ones(len(K), dtype=bool)
+    if (at_once := _SAMPLE // K[0].size) < 2:
+        return suspects
+    apart = ~conflicts(n, n).ravel()
+    for part in (slice(first, first + at_once) for first in range(0, len(K), at_once)):
+        finite = np.isfinite(K[part]).all(axis=(1, 2))
+        costs = np.where(finite[:, None, None], K[part], 0) * -signs[part, None, None]
+        linear = costs.diagonal(0, 1, 2)
+        coupling_gaps = _gaps(
+            costs.reshape(len(costs), -1) * apart, _needed(linear.reshape(-1, n, n))[:, None]
+        )
+        # An answer takes n entries of the linear term, so a gap among the lowest n marks no penalty.
+        suspects[part] = ~finite | coupling_gaps.any(axis=1) | _gaps(linear, 0.0)[:, n - 1 :].any(axis=1)
+    return suspects
+
+
+def _gaps(rows: Floats, least: Floats | float) -> Bits:
+    """Where a gap follows each row's sorted entries. A larger ``least`` would show fewer."""
+    rows = np.sort(rows)
+    below = rows[:, :-1]
+    with np.errstate(over="ignore"):
+        return rows[:, 1:] > below + (_GAP - 1) * np.maximum(
+            np.abs(below), np.maximum(np.abs(rows[:, :1]), least)
+        )
+
+
 def _linear_term(linear: Floats, spread: float) -> _Term:
     """``spread`` is how much one item's couplings vary: a linear term may hold nothing but penalties."""
     return _term(linear, linear, lambda top: _has_assignment(linear <= top), len(linear), least=spread)
@@ -187,10 +219,10 @@ def _off_diagonal(matrix: Floats) -> Floats:
     return matrix.ravel()[:-1].reshape(len(matrix) - 1, len(matrix) + 1)[:, 1:]
 
 
-def _needed(linear: Floats) -> float:
+def _needed(linear: Floats) -> Any:
     """A size of the linear term that no answer avoids, and that is therefore no penalty's."""
-    best = np.concatenate([linear.min(axis=0), linear.min(axis=1)])
-    return float(np.abs(best).max(where=best < np.inf, initial=0))
+    best = np.concatenate([linear.min(axis=-2), linear.min(axis=-1)], axis=-1)
+    return np.abs(best).max(axis=-1, where=best < np.inf, initial=0)
 
 
 def _stands_out(entries: Floats, top: float) -> bool:

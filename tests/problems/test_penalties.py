@@ -165,3 +165,17 @@ def test_the_ising_energy_is_the_objective_and_the_ground_state_is_optimal(probl
         energy = Statevector.from_int(state, 2**9).expectation_value(bare).real + bare_offset
         assert energy == pytest.approx(energies[state])
         assert energy == pytest.approx(cost) if cost < np.inf else energy > costs[costs < np.inf].max()
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
+def test_a_batch_softens_just_what_each_problem_would(n):
+    rng, problems = np.random.default_rng(n), []
+    for _ in range(300):
+        K = rng.random((n * n, n * n)) ** rng.choice([1, 4]) - rng.choice([0, 0.5])
+        K *= rng.random(K.shape) < rng.choice([0.1, 1])
+        np.fill_diagonal(K, K.diagonal() * rng.choice([0, 1, 20]))
+        K[rng.random(K.shape) < rng.choice([0, 0.02, 0.2])] = rng.choice([3, 8, 1e5, 1e300, np.inf])
+        problems.append(QAP(K, "min") if rng.random() < 0.5 else QAP(-K, "max"))
+    alone = np.array([problem.softened().K for problem in problems])
+    assert 0 < sum(problem.softened() is not problem for problem in problems) < len(problems)
+    np.testing.assert_array_equal(stack(problems).K, alone)
