@@ -7,7 +7,6 @@ Python calls goes that far. The others stay LLVM source until they are linked in
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import inspect
 import logging
@@ -23,6 +22,8 @@ import numpy as np
 from numba.core import caching, codegen, compiler, registry, types
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin
+
+from transpile_passes.garbage import collector_paused
 
 _PACKAGES = ("qiskit_qap.", "transpile_passes.")
 # Enough to solve one small problem. A loop is better served by compiling.
@@ -98,14 +99,8 @@ class _Kernel(registry.CPUDispatcher):
 class _EntryCompiler(compiler.Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         _announce()
-        # Compiling makes millions of objects, and searching them for garbage takes a sixth of its time.
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collector_paused():
             return super().compile_extra(function)
-        finally:
-            if collecting:
-                gc.enable()
 
 
 class _InnerCompiler(compiler.Compiler):
