@@ -16,6 +16,7 @@ ROWS = {
     "readout": "Aer, `bit_phase_flip(0.02)`, `TorchConnector`",
     "layer": "The same with a torch layer in front",
     "gates": '`TrajectoryBackend`, `bit_phase_flip(1e-4, at="gates")`, `QapConnector`',
+    "jacobian": "The same with `TorchConnector`",
 }
 
 
@@ -31,13 +32,15 @@ def seconds_for_a_step(row, *, scaled):
 
     model, problems = QapQNN(blocks=BLOCKS), random_problems("matching", SIZE, 1 if scaled else BATCH, seed=0)
     features, labels = torch.tensor(model.encode(problems)).float(), optimal_labels(problems)
-    noise = bit_phase_flip(1e-4, at="gates") if row == "gates" else bit_phase_flip(0.02)
+    at_gates = row in ("gates", "jacobian")
+    noise = bit_phase_flip(1e-4, at="gates") if at_gates else bit_phase_flip(0.02)
     aer = AerSimulator(noise_model=noise, max_parallel_threads=1)
-    if scaled and row == "gates":
+    if scaled and at_gates:
         network = QapNetwork(model, SIZE, aer, shots=(shots := 8), seed=0)
         circuits = BATCH * network.executor.cost(gradient=True)[0]
         return timed(lambda: network.forward(features.numpy(), model.weights)) * circuits * SHOTS / shots
-    backend, connect = (TrajectoryBackend(noise), QapConnector) if row == "gates" else (aer, TorchConnector)
+    backend = TrajectoryBackend(noise) if at_gates else aer
+    connect = QapConnector if row == "gates" else TorchConnector
     front = torch.nn.Linear(*[features.shape[1]] * 2) if row == "layer" else torch.nn.Identity()
     network = QapNetwork(model, SIZE, backend, shots=SHOTS, seed=0, threads=1)
     pipeline = torch.nn.Sequential(front, connect(network, model.weights))

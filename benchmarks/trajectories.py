@@ -1,6 +1,6 @@
 """The trajectory simulator's speed and accuracy. Times are processor times on one thread.
 
-``speed`` times shots, and ``step`` a training step. ``gradients`` compares with Aer's density matrix,
+``speed`` times shots. ``gradients`` compares with Aer's density matrix,
 ``variance`` measures what few dense trajectories cost in accuracy, and ``decay`` what waits and pulses cost.
 """
 
@@ -92,25 +92,6 @@ def shot_on_aer(model, n, backend):
     return show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots)
 
 
-def step():
-    import torch
-    from qiskit_machine_learning.connectors import TorchConnector
-
-    from qiskit_qap import QapConnector, QapNetwork
-
-    model = QapQNN(blocks=6)
-    features, weights, upstream = batch(model, 4, BATCH, "matching")
-    table("Connector", "Forward", "Backward")
-    for kind in (QapConnector, TorchConnector):
-        network = QapNetwork(model, 4, TrajectoryBackend(PAPER_NOISE), shots=SHOTS, seed=0)
-        network.weighted_gradient(features[:1], weights, upstream[:1], inputs=False)
-        network.executor.sample(features[:1], weights, shots=1)
-        start = time.process_time()
-        loss = (kind(network, weights)(torch.tensor(features).float()) * torch.tensor(upstream)).sum()
-        forward = time.process_time() - start
-        row(kind.__name__, *map(show_time, (forward, timed(loss.backward))))
-
-
 def noises():
     """The true noise, and the backend whose noise the adjoint knows, if that is another."""
     yield "`depolarising(0.01)`", AerSimulator(noise_model=depolarising(0.01)), None
@@ -181,7 +162,7 @@ def decay():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, step, gradients, variance, decay)}
+    parts = {part.__name__: part for part in (speed, gradients, variance, decay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()
