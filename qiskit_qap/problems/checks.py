@@ -29,6 +29,8 @@ def as_matrix(
     They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. ``inf`` then
     becomes that.
     """
+    if hasattr(values, "detach"):  # A torch tensor, which may carry a gradient.
+        values = values.detach().cpu()
     try:
         given = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if given.dtype.kind == "c":

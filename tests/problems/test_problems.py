@@ -178,6 +178,15 @@ def test_bad_input_is_named(make, message):
         make()
 
 
+def test_a_learned_k_makes_a_problem_and_keeps_its_gradient():
+    import torch
+
+    K = torch.eye(4, requires_grad=True)
+    assert QAP(3 * K).objective([1, 0]) == 6
+    assert QAP(K).objective([1, 0]) == 2
+    assert K.requires_grad
+
+
 def test_a_large_k_is_refused_with_its_size():
     with pytest.raises(MemoryError, match=r"12\.8 GB"):
         stack(random_problems("tsp", 200, 1, seed=0))

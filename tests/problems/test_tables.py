@@ -137,6 +137,7 @@ def test_flows_go_with_the_distances_of_more_places(save, flows):
         ("name,x,y\nA,0,0\nB,1,5,2,5", "Line 3 has 5 cells"),
         ("name,x,y\nA,1,0\nB,1,1\nTotal,2,1", "row of totals"),
         ("name,x,X,y\nA,0,0,0\nB,1,1,1", "2 columns could be 'x'"),
+        ("Start,End,km\nA,B,5\nB,C,4\nA,C,3", "from=HEADING,to=HEADING,distance=HEADING for roads"),
         ("name,east,north\nA,0,0\nB,1,1", "headings 'name', 'east', 'north'.*--columns"),
         ("x;y\n0;0\n1.234;0", "decimals or thousands"),
         ("x;y\n0,5;0\n1.5;0", "does not fit the table's decimal mark"),

@@ -169,8 +169,9 @@ def describe_headings(sheet: Sheet) -> str:
         return f"The table has no headings. {_NAME_THEM} x=2,y=3 or from=1,to=2,distance=3."
     listed = ", ".join(map(quote, header.filled[:20])) + (", ..." if len(header.filled) > 20 else "")
     return (
-        f"Line {header.line} has the headings {listed}. {_NAME_THEM} x=HEADING,y=HEADING. "
-        "The other layouts are latitude and longitude, or from, to and distance or flow."
+        f"Line {header.line} has the headings {listed}. {_NAME_THEM} x=HEADING,y=HEADING or "
+        "latitude=HEADING,longitude=HEADING for points, and from=HEADING,to=HEADING,distance=HEADING "
+        "for roads. A list of flows has flow in place of distance."
     )
 
 
