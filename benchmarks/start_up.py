@@ -1,10 +1,7 @@
-"""The whole process of ``qiskit-qap solve`` on a small file, from a copy of the package with no cache.
+"""Whole processes of ``qiskit-qap solve``: with empty caches, and then again. It takes two minutes."""
 
-The second copy cannot hold a cache, as in a read-only installation. It takes half a minute.
-"""
-
+import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,31 +9,41 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
+DESKS, RING = ROOT / "examples/four_desks.dat", ROOT / "tests/solvers/cases/ring40.csv"
+ARGUMENTS = {
+    "4 items": [DESKS],
+    "40 cities": [RING],
+    "4 items on `trajectory_boston`": [DESKS, "--backend", "trajectory_boston"],
+    "4 items on `fake_boston`, 16 shots": [DESKS, "--backend", "fake_boston", "--shots", "16"],
+}
 
 
-def copy_package(folder, writable):
-    for package in ("qiskit_qap", "transpile_passes"):
-        shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
-    if not writable:
-        # A file in the cache folder's place stops root too, whom permissions would not.
-        for module in list(folder.rglob("__init__.py")):
-            (module.parent / "__pycache__").touch()
+def first_and_second(package, arguments):
+    command = [
+        sys.executable,
+        "-c",
+        "from qiskit_qap.cli import main; main()",
+        "solve",
+        *arguments,
+        "--seed=0",
+    ]
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "QISKIT_QAP_CACHE": cache}
+        for _ in range(2):
+            start = time.perf_counter()
+            subprocess.run(command, cwd=package, env=environment, check=True, capture_output=True)
+            yield f"{time.perf_counter() - start:.1f} s"
 
 
 def main():
-    command = [sys.executable, "-c", "from qiskit_qap.cli import main; main()", "solve"]
-    print("| Package folder | First run | Second run |\n" + "| --- " * 3 + "|")
-    for writable in (True, False):
-        with tempfile.TemporaryDirectory() as name:
-            folder, times = Path(name), []
-            copy_package(folder, writable)
-            environment = {**os.environ, "XDG_CACHE_HOME": str(folder / "cache")}
-            for _ in range(2):
-                start = time.perf_counter()
-                arguments = [*command, ROOT / "examples" / "four_desks.dat"]
-                subprocess.run(arguments, cwd=folder, env=environment, check=True, capture_output=True)
-                times.append(time.perf_counter() - start)
-        print(f"| {'Writable' if writable else 'Read-only'} | {times[0]:.1f} s | {times[1]:.1f} s |")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version")
+    baseline = parser.parse_args().baseline
+    packages, earlier = ([ROOT, baseline], " Earlier: first | Later |") if baseline else ([ROOT], "")
+    print(f"| Problem | First run | Later |{earlier}\n" + "| --- " * (1 + 2 * len(packages)) + "|")
+    for name, arguments in ARGUMENTS.items():
+        cells = [cell for package in packages for cell in first_and_second(package, arguments)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
