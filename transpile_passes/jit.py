@@ -72,13 +72,15 @@ class _Kernel(registry.CPUDispatcher):
         if small and self._interpreted < _INTERPRETED_CALLS and not self._saved_before:
             self._interpreted += 1
             return np.errstate(all="ignore")(_as_python(self.py_func))
-        return super()._compile_for_args(*arguments)
+        return super()._compile_for_args(*arguments)  # type: ignore[misc]
 
     @cached_property
     def _numba_type_(self) -> Any:
         """What this kernel is to the kernels that call it."""
         settings = {**self.targetoptions, "no_cpython_wrapper": True}
-        inner = registry.CPUDispatcher(self.py_func, targetoptions=settings, pipeline_class=_InnerCompiler)
+        inner: Any = registry.CPUDispatcher(
+            self.py_func, targetoptions=settings, pipeline_class=_InnerCompiler
+        )
         compiled = cache(lambda arguments: inner._compiler.compile(arguments, None))
 
         class Template(AbstractTemplate):

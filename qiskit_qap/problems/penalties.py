@@ -123,7 +123,7 @@ def may_need_treating(K: Floats, signs: Floats) -> Bits:
         return suspects
     apart = ~conflicts(n, n).ravel()
     for part in (slice(first, first + at_once) for first in range(0, len(K), at_once)):
-        finite = np.isfinite(K[part]).all(axis=(1, 2))
+        finite = np.asarray(np.isfinite(K[part]).all(axis=(1, 2)))
         costs = np.where(finite[:, None, None], K[part], 0) * -signs[part, None, None]
         linear = costs.diagonal(0, 1, 2)
         coupling_gaps = _gaps(
