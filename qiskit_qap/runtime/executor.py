@@ -50,8 +50,8 @@ class Executor:
 
     @property
     def circuit(self) -> QuantumCircuit:
-        """The circuit that a backend runs. Each varying angle is a parameter of its own."""
-        return self._driver.compiled.circuit
+        """The circuit that a backend runs. Once compiled, each varying angle is a parameter of its own."""
+        return self.ansatz.circuit if isinstance(self._driver, ExactDriver) else self._driver.compiled.circuit
 
     def outputs(
         self,

@@ -115,6 +115,12 @@ def test_layers_and_multi_controlled_gates_keep_their_parameters_through_qpy(bac
     assert circuits.within_shot_error(outputs, circuits.marginals(ansatz, values), 4000)
 
 
+def test_our_exact_simulator_runs_the_circuit_as_it_is():
+    ansatz = circuits.paper_ansatz(2)
+    for backend in (None, TrajectoryBackend(bit_phase_flip(0.1))):
+        assert circuits.OnRows(ansatz, backend).circuit == ansatz.circuit
+
+
 def test_aers_own_seed_is_honoured():
     ansatz = circuits.paper_ansatz(2)
     executors = [circuits.OnRows(ansatz, AerSimulator(seed_simulator=5), shots=100) for _ in range(2)]
