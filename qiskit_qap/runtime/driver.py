@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from qiskit_qap.simulator.trajectories.simulation import Trajectories
 
 # Beyond these, today's error rates leave next to no shot intact.
-_DEVICE_QUBITS, DEVICE_SIZE, _COMPACT_SIZE = 20, 4, 6
+_DEVICE_QUBITS, _DEVICE_SIZE, _COMPACT_SIZE = 20, 4, 6
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
 SHOT_BY_SHOT_QUBITS = 15
 
@@ -91,7 +91,7 @@ class Driver:
             fast=False,
             gate_noise=True,
             qubits=_DEVICE_QUBITS,
-            matching_size=DEVICE_SIZE,
+            matching_size=_DEVICE_SIZE,
             compact_size=_COMPACT_SIZE,
         )
 

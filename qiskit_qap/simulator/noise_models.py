@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,11 @@ def contents(model: NoiseModel | None) -> list[Any]:
     local = [error for errors in model._local_quantum_errors.values() for error in errors.values()]
     readout = [model._default_readout_error, *model._local_readout_errors.values()]
     return [*model._default_quantum_errors.values(), *local, *readout, *model._custom_noise_passes]
+
+
+def replaced(now: list[Any], before: list[Any]) -> bool:
+    """Whether two lists such as :func:`contents` differ in any object."""
+    return len(now) != len(before) or not all(map(is_, now, before))
 
 
 def confusion_of(model: NoiseModel, qubit: int) -> tuple[Floats, bool]:

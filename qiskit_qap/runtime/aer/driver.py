@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from math import isqrt
-from operator import is_
 from typing import Any
 
 import numpy as np
@@ -88,8 +87,7 @@ class AerDriver(Driver):
         return circuits * (evolving + gates * _SECONDS_TO_BIND + (shots or 0) * _SECONDS_PER_SHOT)
 
     def is_stale(self) -> bool:
-        now = self._read_settings()
-        return len(now) != len(self._settings) or not all(map(is_, now, self._settings))
+        return noise_models.replaced(self._read_settings(), self._settings)
 
     def _prepare(self) -> None:
         ansatz, backend = self.ansatz, self.backend
@@ -186,10 +184,14 @@ class AerDriver(Driver):
         return np.array([read_bits(result) for result in results])
 
     def _distributions(self, runs: Runs) -> Floats:
-        circuits = self._fused(self._saving, runs) if self._fuses else self._saving
-        binds = [dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))]
-        job = circuits, None if self._fuses else binds
-        result = self._simulator.run(*job, shots=1, method=self._exact_method, **self._run_options).result()
+        circuits, binds = [self._saving], None
+        if self._fuses:
+            circuits = self._fused(self._saving, runs)
+        else:
+            binds = [dict(zip(self._saving.parameters, runs.angles(self.compiled).T, strict=True))]
+        result = self._simulator.run(
+            circuits, binds, shots=1, method=self._exact_method, **self._run_options
+        ).result()
         if not result.success:
             raise RunError(f"Aer could not run the circuit: {result.status}")
         return np.array([experiment.data.probabilities for experiment in result.results], dtype=np.float64)

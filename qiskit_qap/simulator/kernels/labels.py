@@ -4,7 +4,11 @@
 bits the other way round, so that a search reads only the qubits that it asks about.
 """
 
+from typing import Any
+
 import numpy as np
+from numba import types
+from numba.core import cgutils
 
 from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, intrinsic, kernel
 
@@ -12,13 +16,26 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @intrinsic
-def count_ones(typing: Array, word: Array) -> Array:
-    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+def count_ones(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(mask), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest 1."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.false_bit)
+
+    return types.int64(mask), generate
 
 
 @inline
-def _lowest_one(word: Array) -> Array:
-    return np.intp(count_ones(~word & word - np.uint64(1)))
+def odd(mask: Any) -> int:
+    return count_ones(mask) & 1
 
 
 @allocating_kernel
@@ -34,12 +51,12 @@ def select(columns: Array, count: int, ones: Array, zeros: Array) -> Array:
             hits[k] &= ~columns[qubit, k]
     total = np.intp(0)
     for k in range(len(hits)):
-        total += np.intp(count_ones(hits[k]))
+        total += count_ones(hits[k])
     rows, found = np.empty(total, dtype=np.uint32), 0
     for k in range(len(hits)):
         rest = hits[k]
         while rest:
-            rows[found] = 64 * k + _lowest_one(rest)
+            rows[found] = 64 * k + lowest_bit(rest)
             found += 1
             rest &= rest - np.uint64(1)
     return rows
@@ -64,7 +81,7 @@ def transpose(labels: Array, columns: Array, start: int, stop: int) -> None:
         for word in range(labels.shape[1]):
             rest = labels[row, word]
             while rest:
-                _toggle(columns, 64 * word + _lowest_one(rest), row)
+                _toggle(columns, 64 * word + lowest_bit(rest), row)
                 rest &= rest - np.uint64(1)
 
 
@@ -116,6 +133,6 @@ def list_members(labels: Array, members: Array) -> None:
             rest = labels[row, word]
             while rest:
                 count += 1
-                members[row, count] = 64 * word + _lowest_one(rest)
+                members[row, count] = 64 * word + lowest_bit(rest)
                 rest &= rest - np.uint64(1)
         members[row, 0] = count

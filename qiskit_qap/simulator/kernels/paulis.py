@@ -6,7 +6,7 @@ Without ``partners`` that row is ``r ^ flips``, and -1 means a state that is nev
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.labels import count_ones
+from qiskit_qap.simulator.kernels.labels import odd
 from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, kernel
 from transpile_passes.jit import jit
 
@@ -27,7 +27,7 @@ def add_signs(labels: Array, masks: Array, factors: Array, weights: Array) -> No
                     parities[k] ^= block[word, k] & mask
             factor = factors[term]
             for k in range(len(sums)):
-                sums[k] += -factor if count_ones(parities[k]) & np.uint64(1) else factor
+                sums[k] += -factor if odd(parities[k]) else factor
 
 
 @kernel

@@ -75,7 +75,8 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
 
 
-def _spread(builder: Any, number: Any, lanes: int) -> Any:
+def broadcast(builder: Any, number: Any, lanes: int = LANES) -> Any:
+    """The LLVM vector that holds ``number`` in every lane."""
     if lanes == 1:
         return number
     first = builder.insert_element(ir.Constant(ir.VectorType(number.type, lanes), None), number, _INDEX(0))
@@ -84,7 +85,7 @@ def _spread(builder: Any, number: Any, lanes: int) -> Any:
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
     if not isinstance(source, Vector):
-        return _spread(builder, context.cast(builder, value, source, vector.dtype), vector.lanes)
+        return broadcast(builder, context.cast(builder, value, source, vector.dtype), vector.lanes)
     if source.dtype.bitwidth < vector.dtype.bitwidth:
         return builder.fpext(value, context.get_value_type(vector))
     if source.dtype.bitwidth > vector.dtype.bitwidth:
@@ -176,7 +177,7 @@ def widen(typing: Any, vector: Any, part: Any) -> Any:
     """The whole vector that holds this piece, and else zeros whose addition changes nothing."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zeros = _spread(builder, context.get_constant(vector.dtype, -0.0), _PIECE_LANES)
+        zeros = broadcast(builder, context.get_constant(vector.dtype, -0.0), _PIECE_LANES)
         orders = (np.roll(np.arange(LANES), k * _PIECE_LANES).tolist() for k in range(PIECES))
         masks = (ir.Constant(ir.VectorType(_INDEX, LANES), order) for order in orders)
         return _choose(builder, values[1], [builder.shuffle_vector(values[0], zeros, mask) for mask in masks])
@@ -199,7 +200,7 @@ def lanes_where(typing: Any, array: Any, mask: Any, value: Any) -> Any:
     """1 in each lane whose number matches ``value`` on the bits of ``mask``, and 0 in the others."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        masks, wanted = (_spread(builder, builder.trunc(bits, _INDEX), LANES) for bits in values[1:])
+        masks, wanted = (broadcast(builder, builder.trunc(bits, _INDEX), LANES) for bits in values[1:])
         differences = builder.xor(ir.Constant(masks.type, list(range(LANES))), wanted)
         matches = builder.icmp_unsigned("==", builder.and_(differences, masks), ir.Constant(masks.type, None))
         return builder.uitofp(matches, context.get_value_type(signature.return_type))
@@ -242,8 +243,8 @@ def _negate_where_odd(typing: Any, vector: Any, whole: Any) -> Any:
         integers = ir.VectorType(integer, vector.lanes) if vector.lanes > 1 else integer
         # In this sum the units are the last bit of the mantissa.
         offset = context.get_constant(vector.dtype, 1.5 / float(np.finfo(vector.dtype.name).eps))
-        shifted = builder.bitcast(builder.fadd(values[1], _spread(builder, offset, vector.lanes)), integers)
-        sign = builder.shl(shifted, _spread(builder, integer(width - 1), vector.lanes))
+        shifted = builder.bitcast(builder.fadd(values[1], broadcast(builder, offset, vector.lanes)), integers)
+        sign = builder.shl(shifted, broadcast(builder, integer(width - 1), vector.lanes))
         return builder.bitcast(builder.xor(builder.bitcast(values[0], integers), sign), floats)
 
     return vector(vector, whole), generate
@@ -255,7 +256,7 @@ def _away_from_zero(typing: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bound = context.get_constant(vector.dtype, float(np.finfo(vector.dtype.name).eps) / 16)
-        least, value = _spread(builder, bound, vector.lanes), values[0]
+        least, value = broadcast(builder, bound, vector.lanes), values[0]
         tiny = builder.fcmp_ordered("<", builder.fmul(value, value), builder.fmul(least, least))
         return builder.select(tiny, least, value)
 
@@ -273,7 +274,7 @@ def _series(first_power: int, single_terms: int) -> Any:
             cut = spread.truncate(single_terms if vector.dtype.bitwidth == 32 else 8).convert(kind=Polynomial)
             result = None
             for factor in reversed([1.0, *cut.coef.tolist()]):
-                term = _spread(builder, context.get_constant(vector.dtype, factor), vector.lanes)
+                term = broadcast(builder, context.get_constant(vector.dtype, factor), vector.lanes)
                 if result is not None:
                     term = builder.fadd(builder.fmul(result, values[0], flags=_FUSE), term, flags=_FUSE)
                 result = term

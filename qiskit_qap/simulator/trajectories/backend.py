@@ -6,7 +6,6 @@ import uuid
 from collections import Counter
 from collections.abc import Sequence
 from math import inf
-from operator import is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,10 +155,9 @@ class TrajectoryBackend(BackendV2):
 
     def _follow_model(self) -> None:
         if self._model is not None:
-            from qiskit_qap.simulator.noise_models import contents
+            from qiskit_qap.simulator.noise_models import contents, replaced
 
-            now = contents(self._model)
-            if len(now) != len(self._contents) or not all(map(is_, now, self._contents)):
+            if replaced(contents(self._model), self._contents):
                 self._read_model(self._model)
 
     def _read_model(self, model: NoiseModel) -> None:

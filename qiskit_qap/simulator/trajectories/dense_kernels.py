@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiskit_qap.simulator.kernels.amplitudes import scale
+from qiskit_qap.simulator.kernels.labels import lowest_bit
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -30,7 +31,6 @@ from qiskit_qap.simulator.trajectories.lanes import (
     exchange_lanes,
     first_above,
     lanes_above,
-    lowest_bit,
     signed_by_lane,
     total,
 )

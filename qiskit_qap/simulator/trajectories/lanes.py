@@ -1,4 +1,4 @@
-"""Bit tricks and the few vector operations that trajectories need beyond the exact simulator's.
+"""The few vector operations that trajectories need beyond the exact simulator's.
 
 A state is an array ``[2 * row, lane]`` in single precision, with each row's real parts before its imaginary
 parts. The errors of sampling are far larger than those of rounding.
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array, inline, intrinsic
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array, broadcast, inline, intrinsic
 
 Masks = NDArray[np.uint64]
 Singles = NDArray[np.float32]
@@ -26,34 +26,6 @@ def vectors(rows: int) -> Singles:
     raw = np.zeros((rows + 1) * LANES, dtype=np.float32)
     start = -raw.ctypes.data % _ALIGNMENT // raw.itemsize
     return raw[start : start + rows * LANES].reshape(rows, LANES)
-
-
-@intrinsic
-def count_ones(typing: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(mask), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, mask: Any) -> Any:
-    """The position of the lowest 1."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.false_bit)
-
-    return types.int64(mask), generate
-
-
-@inline
-def odd(mask: Any) -> int:
-    return count_ones(mask) & 1
-
-
-def _spread(builder: Any, number: Any) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(number.type, LANES), None), number, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, LANES), None))
 
 
 def _lane_numbers() -> Any:
@@ -79,7 +51,7 @@ def _as_mask(builder: Any, truths: Any) -> Any:
 def _negate_where_odd(builder: Any, vector: Any, masks: Any, mask: Any) -> Any:
     kind, name = masks.type, f"llvm.ctpop.v{LANES}i{mask.type.width}"
     count = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
-    ones = builder.call(count, [builder.and_(masks, _spread(builder, mask))])
+    ones = builder.call(count, [builder.and_(masks, broadcast(builder, mask))])
     return builder.select(
         builder.trunc(ones, ir.VectorType(ir.IntType(1), LANES)), builder.fneg(vector), vector
     )
@@ -113,7 +85,7 @@ def lanes_with_key(typing: Any, keys: Any, row: Any, key: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         held = _key_row(context, builder, keys, *values[:2])
-        return _as_mask(builder, builder.icmp_unsigned("==", held, _spread(builder, values[2])))
+        return _as_mask(builder, builder.icmp_unsigned("==", held, broadcast(builder, values[2])))
 
     return types.int64(keys, types.intp, types.uint64), generate
 
@@ -126,7 +98,7 @@ def exchange_lanes(typing: Any, vector: Any, mask: Any) -> Any:
         value, mask = values[0], builder.trunc(values[1], _INDEX)
         if "+avx512f" in context.codegen().magic_tuple()[2]:
             # LLVM has no shuffle of its own whose order is a variable.
-            order = builder.xor(_lane_numbers(), _spread(builder, mask))
+            order = builder.xor(_lane_numbers(), broadcast(builder, mask))
             kind = ir.FunctionType(value.type, [value.type, order.type])
             shuffle = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx512.permvar.sf.512")
             return builder.call(shuffle, [value, order])
@@ -143,7 +115,7 @@ def lanes_above(typing: Any, vector: Any, bound: Any) -> Any:
     """A mask of the lanes that exceed ``bound``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _as_mask(builder, builder.fcmp_ordered(">", values[0], _spread(builder, values[1])))
+        return _as_mask(builder, builder.fcmp_ordered(">", values[0], broadcast(builder, values[1])))
 
     return types.int64(vector, types.float32), generate
 

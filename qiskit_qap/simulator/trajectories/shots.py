@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_qap.simulator.kernels.labels import odd
 from qiskit_qap.simulator.kernels.vectors import LANES, allocating_kernel, inline, load, splat
 from qiskit_qap.simulator.trajectories.frame import Sites, Steps
-from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, odd, total, vectors
+from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, total, vectors
 from qiskit_qap.support import Bits, Floats, Indices
 
 Flips = NDArray[np.uint8]

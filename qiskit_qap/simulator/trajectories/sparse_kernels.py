@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiskit_qap.simulator.kernels.amplitudes import chance, overlap, scale, shift_phase
+from qiskit_qap.simulator.kernels.labels import lowest_bit
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -23,7 +24,6 @@ from qiskit_qap.simulator.trajectories.lanes import (
     first_above,
     lanes_above,
     lanes_with_key,
-    lowest_bit,
     signed_by_key,
     total,
 )
