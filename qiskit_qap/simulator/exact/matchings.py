@@ -25,6 +25,8 @@ from transpile_passes.layers import conflicts
 
 # A typical chunk of the state, its adjoint and the tables stays in the second-level cache.
 _CHUNK_AMPLITUDES = 1 << 15
+# Where that holds all of them, chunks of this size stay in the first-level cache.
+_SMALL_CHUNK_AMPLITUDES = 1 << 12
 
 
 def count_matchings(n: int) -> int:
@@ -100,7 +102,9 @@ class MatchingBasis(ListedBasis):
     def schedule(self, instances: int) -> tuple[Indices, ...]:
         """The passes, the sweeps, the first row of each chunk, and each vertex's first pair in each chunk."""
         if instances not in self._schedules:
-            free, chunks, first_pairs = self.chunks(_CHUNK_AMPLITUDES // instances)
+            fits = self.size * instances <= _CHUNK_AMPLITUDES
+            amplitudes = _SMALL_CHUNK_AMPLITUDES if fits else _CHUNK_AMPLITUDES
+            free, chunks, first_pairs = self.chunks(amplitudes // instances)
             self._schedules[instances] = *schedule(self._passes(free)), chunks, first_pairs
         return self._schedules[instances]
 
