@@ -12,8 +12,9 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_qap.circuits import ConstraintGate, CostGate
 from qiskit_qap.circuits.readout import MatchingReadout
 from qiskit_qap.models.circuit_model import CircuitModel
-from qiskit_qap.problems import ProblemBatch, Traits, normalise
+from qiskit_qap.problems import ProblemBatch, Traits
 from qiskit_qap.problems.normalisation import normalise_gradient
+from qiskit_qap.problems.projection import coupling_positions, project
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle, compatible_pairs
 
@@ -98,17 +99,18 @@ def _build(n: int, x: Sequence[Angle], w: Sequence[Angle]) -> QuantumCircuit:
 
 def encode_normalised(problems: ProblemBatch) -> Floats:
     """The normalised h, then W on the pairs that do not conflict."""
-    h, W = normalise(problems)
-    return np.hstack([h, W.reshape(len(W), -1).take(_coupling_positions(problems.size), axis=1)])
+    h, entries = project(problems)
+    wanted = coupling_positions(problems.size).take(_compatible_entries(problems.size))
+    return np.hstack([h, entries.take(wanted, axis=1)])
 
 
 def normalised_gradient(problems: ProblemBatch, upstream: Floats) -> Floats:
     """The gradient over K of ``sum(upstream * encode_normalised(problems))``."""
     vertices, of_W = problems.size**2, np.zeros(problems.K.shape)
-    of_W.reshape(len(of_W), -1)[:, _coupling_positions(problems.size)] = upstream[:, vertices:]
+    of_W.reshape(len(of_W), -1)[:, _compatible_entries(problems.size)] = upstream[:, vertices:]
     return normalise_gradient(problems, upstream[:, :vertices], of_W)
 
 
 @cache
-def _coupling_positions(n: int) -> np.ndarray:
+def _compatible_entries(n: int) -> np.ndarray:
     return np.array([u * n * n + v for u, v in compatible_pairs(n)], dtype=np.intp)

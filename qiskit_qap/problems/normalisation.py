@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
 from qiskit_qap.problems.batch import ProblemBatch, Problems, stack
 from qiskit_qap.problems.conversions import conflicts
-from qiskit_qap.support import Floats, Indices
+from qiskit_qap.problems.projection import coupling_positions, project
+from qiskit_qap.support import Floats
 
 
 def normalise(problems: Problems) -> tuple[Floats, Floats]:
@@ -35,15 +34,8 @@ def normalise(problems: Problems) -> tuple[Floats, Floats]:
         >>> h.round(3).tolist(), bool(W.any())
         ([[0.5, -0.5, -0.5, 0.5]], False)
     """
-    from qiskit_qap.problems.projection import project
-
-    batch = stack(problems)
-    n = batch.size
-    h, W = np.zeros((len(batch), n, n)), np.zeros(batch.K.shape)
-    if n > 1:
-        first, second = _ordered_pairs(n)
-        project(np.ascontiguousarray(batch.K), np.ascontiguousarray(batch.signs), first, second, h, W)
-    return h.reshape(len(batch), n * n), W
+    h, entries = project(batch := stack(problems))
+    return h, entries.take(coupling_positions(batch.size), axis=1)
 
 
 def normalise_gradient(problems: Problems, of_h: Floats, of_W: Floats) -> Floats:
@@ -89,8 +81,3 @@ def _dot(first: Floats, second: Floats) -> Floats:
 
 def _ratio(above: Floats, below: Floats) -> Floats:
     return above / np.where(below, below, np.inf)
-
-
-@cache
-def _ordered_pairs(n: int) -> tuple[Indices, ...]:
-    return tuple(map(np.ascontiguousarray, np.nonzero(~np.eye(n, dtype=bool))))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, Proposals, all_objectives, normalise, permutations, stack
+from qiskit_qap.problems import QAP, Proposals, all_objectives, permutations, stack
+from qiskit_qap.problems.projection import project
 from qiskit_qap.support import Indices, Seed
 
 # The sizes that the pretrained model takes on the simulator, so that both decompose the same problems.
@@ -63,7 +64,7 @@ class NoisyHungarian:
         batch = stack(problems)
         count, n = len(batch), batch.size
         noise = self.temperature * np.random.default_rng(seed).gumbel(size=(count, shots, n, n))
-        return _all_kept(best_assignments(normalise(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3)))
+        return _all_kept(best_assignments(project(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3)))
 
 
 class ExactSolutions:
