@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import hashlib
 import inspect
-import logging
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,11 +18,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import caching, codegen, compiler, registry, types
+from numba.core import caching, registry, types
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin
 
-from transpile_passes.garbage import collector_paused
+from transpile_passes.jit_compilers import EntryCompiler, InnerCompiler
 
 _PACKAGES = ("qiskit_qap.", "transpile_passes.")
 # Enough to solve one small problem. A loop is better served by compiling.
@@ -38,14 +37,15 @@ def jit(*, interpret_up_to: int = 0, **options: Any) -> Callable[[Callable[..., 
     Args:
         interpret_up_to: While nothing is cached, the first calls run as plain Python if no array has more
             entries than this. It suits kernels that use no intrinsics and only double precision.
-        options: Numba's. With ``_nrt=False``, for a function that allocates nothing, compiling is faster.
+        options: Numba's. With ``_nrt=False``, for a function that allocates nothing and defines no
+            other, compiling is faster.
     """
 
     def compile_later(function: Callable[..., Any]) -> Any:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return function
         settings = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, **options}
-        kernel = _Kernel(function, targetoptions=settings, pipeline_class=_EntryCompiler)
+        kernel = _Kernel(function, targetoptions=settings, pipeline_class=EntryCompiler)
         kernel.interpret_up_to = interpret_up_to
         # No folder may be writable. The cache holds pickles, so a shared temporary one would be unsafe.
         with suppress(RuntimeError, OSError):
@@ -79,7 +79,7 @@ class _Kernel(registry.CPUDispatcher):
         """What this kernel is to the kernels that call it."""
         settings = {**self.targetoptions, "no_cpython_wrapper": True}
         inner: Any = registry.CPUDispatcher(
-            self.py_func, targetoptions=settings, pipeline_class=_InnerCompiler
+            self.py_func, targetoptions=settings, pipeline_class=InnerCompiler
         )
         compiled = cache(lambda arguments: inner._compiler.compile(arguments, None))
 
@@ -98,45 +98,11 @@ class _Kernel(registry.CPUDispatcher):
         return types.Function(Template)
 
 
-class _EntryCompiler(compiler.Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        _announce()
-        with collector_paused():
-            return super().compile_extra(function)
-
-
-class _InnerCompiler(compiler.Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.flags.no_compile = True
-        # Counts of references must be pruned before they are inlined, or they keep loops from vectorising.
-        library = _OptimisedSource if self.state.flags.nrt else _PlainSource
-        self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
-
-
-class _OptimisedSource(codegen.JITCodeLibrary):
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-class _PlainSource(_OptimisedSource):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        """The caller's library does this."""
-
-
 def _as_python(function: Any) -> Callable[..., Any]:
     """A kernel's function, which calls the Python functions of other kernels in turn."""
     names = {name: function.__globals__.get(name) for name in function.__code__.co_names}
     plain = {name: _as_python(value.py_func) for name, value in names.items() if isinstance(value, _Kernel)}
     return FunctionType(function.__code__, function.__globals__ | plain)
-
-
-@cache
-def _announce() -> None:
-    logging.getLogger("qiskit_qap").warning("Compiling for this processor. Later runs reuse the result.")
 
 
 @cache

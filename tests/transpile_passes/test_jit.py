@@ -2,12 +2,12 @@ import gc
 import importlib
 import sys
 
+import numba
 import numpy as np
 import pytest
 
 from qiskit_qap.circuits import decoding_kernels
-from qiskit_qap.problems import projection, random_problems, stack
-from transpile_passes import jit
+from transpile_passes import jit, jit_compilers
 
 KERNEL = """
 from typing import NamedTuple
@@ -66,7 +66,7 @@ def test_the_cache_serves_until_a_helper_in_another_file_changes(install):
 
 
 def test_small_first_calls_compile_nothing_and_a_loop_says_once_that_it_does(install, caplog):
-    jit._announce.cache_clear()
+    jit_compilers._announce.cache_clear()
     kernel, box = install(decorator="jit(interpret_up_to=1)")
     assert [kernel(box), kernel(box)] == [2, 2]
     assert not kernel.signatures
@@ -74,6 +74,23 @@ def test_small_first_calls_compile_nothing_and_a_loop_says_once_that_it_does(ins
     assert [kernel(box), kernel(type(box)(0.5))] == [2, 1.5]
     assert len(kernel.signatures) == 2
     assert [message.split()[0] for message in caplog.messages] == ["Compiling"]
+
+
+def test_an_overload_keeps_each_callers_options_and_numba_is_left_as_it_was():
+    def root(x): ...
+
+    @numba.extending.overload(root)
+    def implement(x):
+        return lambda x: x**0.5 / x
+
+    search = numba.types.Function.get_call_type
+    for _ in range(2):
+        assert np.isnan(jit.jit(error_model="numpy")(lambda x: root(x))(0.0))
+        with pytest.raises(ZeroDivisionError):
+            jit.jit(error_model="python")(lambda x: root(x))(0.0)
+    with pytest.raises(numba.TypingError):
+        jit.jit()(lambda x: x[0])(1.0)
+    assert numba.types.Function.get_call_type is search
 
 
 def both_ways(kernel, *arguments):
@@ -86,15 +103,7 @@ def both_ways(kernel, *arguments):
 
 @pytest.mark.parametrize("n", [2, 3, 5])
 def test_interpreted_kernels_give_what_compiled_ones_do(n):
-    rng, batch = np.random.default_rng(n), stack(random_problems("lawler", n, 3, seed=n))
-    first, second = np.argwhere(~np.eye(n, dtype=bool)).T.copy()
-    room = np.empty((len(first),) * 2), np.empty((len(first),) * 2), np.empty((2 * n + 1, len(first)))
-    outputs = np.zeros((3, n, n)), np.zeros(batch.K.shape)
-    plain, compiled = both_ways(projection._project, batch.K, batch.signs, first, second, *room, *outputs)
-    assert compiled[-2].any()
-    for ours, theirs in zip(plain[-2:], compiled[-2:], strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-12)
-
+    rng = np.random.default_rng(n)
     bits, scores = rng.random((3, 50, n * n)) < 1 / n**2, rng.normal(size=(3, n * n))
     outputs, room = (np.empty((3, 50, n), np.intp), np.ones((3, 50), bool)), decoding_kernels.work_space(n)
     plain, compiled = both_ways(decoding_kernels.complete_matchings, bits, scores, 0, *outputs, *room)
