@@ -58,7 +58,7 @@ def limits(n, seconds):
     peak = 2 * 12 * LANES * repeats / fastest(lambda: multiply_add(registers, repeats))
     state = np.ones(2 * basis.size, dtype=np.float32)
     one_pass = fastest(lambda: np.negative(state, out=state))
-    passes, sweeps = basis.schedule
+    passes, sweeps = basis.passes.schedule
     whole = sum(
         np.isin(
             passes[a:b, 0], (full.RY_ON_LANES, full.RY_ON_ROWS, full.DIAGONAL, full.RZ_LAYER, full.REPEATED)

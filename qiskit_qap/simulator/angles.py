@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -130,11 +130,13 @@ class AngleMap:
 
     def evaluate(self, operands: Floats) -> Floats:
         """``[angle, row]``."""
-        return self._add_up(self.factors, operands)
+        return self._add_up(self.terms, self.factors, operands)
 
     def bounds(self, operands: Floats) -> Floats:
         """For each angle, a magnitude that it exceeds in no row."""
-        return self._add_up(np.abs(self.factors), np.abs(operands).max(axis=1, keepdims=True))[:, 0]
+        return self._add_up(self.terms, np.abs(self.factors), np.abs(operands).max(axis=1, keepdims=True))[
+            :, 0
+        ]
 
     def operand_slopes(self, operands: Floats, angle_slopes: Floats) -> Floats:
         slopes = np.zeros(operands.shape)
@@ -153,16 +155,54 @@ class AngleMap:
         """The highest position of a parameter on which these angles depend, or -1."""
         return int(self._last_parameters[angles].max(initial=-1))
 
+    def derivative(self, operand: int) -> Callable[[Floats], Floats]:
+        """The function that gives the angles' derivatives by this operand, as :meth:`evaluate` gives them."""
+        own, sides = np.nonzero(self.terms[:, 1:] == operand)
+        terms = np.column_stack([self.terms[own, 0], self.terms[own, 2 - sides], np.zeros_like(own)])
+        return partial(self._add_up, terms, self.factors[own])
+
+    def spans(self, angles: NDArray[np.intp], start: int) -> tuple[NDArray[np.intp], ...]:
+        """The operands from parameter ``start`` on that enter ``angles[step, k]``, in the order of their use.
+
+        With them come the first such step of each, and the one after its last.
+        """
+        firsts, stops = np.full(self.count, len(angles)), np.zeros(self.count, dtype=np.intp)
+        steps = np.arange(len(angles))[:, None]
+        np.minimum.at(firsts, angles, steps)
+        np.maximum.at(stops, angles, steps + 1)
+        first, stop = np.full(len(self._last_of_operands), len(angles)), np.zeros_like(self._last_of_operands)
+        np.minimum.at(first, self.terms[:, 1:], firsts[self.terms[:, :1]])
+        np.maximum.at(stop, self.terms[:, 1:], stops[self.terms[:, :1]])
+        (used,) = np.nonzero((stop > 0) & (self._last_of_operands >= start))
+        used = used[np.argsort(first[used], kind="stable")]
+        return used, first[used], stop[used]
+
+    def dependence(self, start: int) -> NDArray[np.intp]:
+        """Numbers the angles alike if their derivatives by the parameters from ``start`` on are."""
+        wanted = self._last_of_terms >= start
+        sums: list[Sum] = [()] * self.count
+        for (angle, a, b), factor in zip(self.terms[wanted].tolist(), self.factors[wanted], strict=True):
+            sums[angle] += ((a, b, factor),)
+        numbers: dict[Sum, int] = {}
+        return np.array([numbers.setdefault(each, len(numbers)) for each in sums])
+
+    @cached_property
+    def _last_of_operands(self) -> NDArray[np.intp]:
+        return np.array([-1, *range(self._parameter_count), *self._expressions.last_parameters])
+
+    @cached_property
+    def _last_of_terms(self) -> NDArray[np.intp]:
+        return self._last_of_operands[self.terms[:, 1:]].max(axis=1)
+
     @cached_property
     def _last_parameters(self) -> NDArray[np.intp]:
-        of_operands = np.array([-1, *range(self._parameter_count), *self._expressions.last_parameters])
         last = np.full(self.count, -1)
-        np.maximum.at(last, self.terms[:, 0], of_operands[self.terms[:, 1:]].max(axis=1))
+        np.maximum.at(last, self.terms[:, 0], self._last_of_terms)
         return last
 
-    def _add_up(self, factors: Floats, operands: Floats) -> Floats:
+    def _add_up(self, terms: NDArray[np.intp], factors: Floats, operands: Floats) -> Floats:
         angles = np.zeros((self.count, operands.shape[1]))
-        products.add_products(self.terms, factors, np.ascontiguousarray(operands), angles)
+        products.add_products(terms, factors, np.ascontiguousarray(operands), angles)
         return angles
 
 

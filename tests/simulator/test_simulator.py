@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit.library import RYGate, UnitaryGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import Statevector, random_unitary
 
-from qiskit_qap.circuits import ConstraintGate, EncodingGate
+from qiskit_qap import QapQNN
+from qiskit_qap.circuits import ConstraintGate, EncodingGate, PerceptronGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
-from qiskit_qap.simulator.exact import basis, full, matchings, runner
+from qiskit_qap.simulator.exact import basis, full, matchings, runner, tangents
 from tests.oracles import central_differences, exact_marginals
 from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values
 
@@ -153,6 +155,82 @@ def test_ry_is_exact_where_its_cosine_vanishes(width, precision, tolerance):
     np.testing.assert_allclose(slopes, np.sin(angles + 0.7) / 2, atol=tolerance, rtol=0)
 
 
+@pytest.mark.parametrize("width", [9, 14])
+@pytest.mark.parametrize("seed", range(4))
+def test_layers_pass_on_their_cosines_without_loss(width, seed):
+    """Near a half turn, the cosines of a whole layer would leave single precision."""
+    rng, w = np.random.default_rng(seed), ParameterVector("w", 6)
+    circuit = QuantumCircuit(width)
+    circuit.h(range(width))
+    for phi, theta in zip(w[::2], w[1::2], strict=True):
+        circuit.cz(0, width - 1)
+        circuit.append(PerceptronGate(3, phi, theta), rng.permutation(width)[:9].tolist())
+        for qubit in rng.permutation(width)[: width - seed].tolist():
+            circuit.ry(0.001 * qubit, qubit)
+    values = np.pi + rng.normal(size=(3, 6)) * [[1], [0.1], [0.001]]
+    upstream = rng.normal(size=(3, width))
+    simulator, exact = Simulator(circuit), Simulator(circuit, precision="double")
+    marginals, gradient = simulator.marginals(values), simulator.gradient(values, upstream)
+    for row, own in enumerate(values):
+        np.testing.assert_allclose(marginals[row], exact_marginals(circuit.assign_parameters(own)), atol=1e-5)
+        expected = central_differences(lambda at, row=row: exact.marginals([at])[0] @ upstream[row], own)
+        np.testing.assert_allclose(gradient[row], expected, atol=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("build", "start"),
+    [
+        (lambda: paper_layers(3), 45),
+        (lambda: paper_layers(3, 14, [13, 2, 7, 11, 0, 1, 4, 12, 9]), 45),
+        (mixed_gates, 0),
+        (lambda: mixed_gates(10), 1),
+        (reuploading, 14),
+        (reuploading, 15),
+    ],
+)
+@pytest.mark.parametrize("of_outcomes", [False, True])
+def test_a_jacobian_by_tangents_equals_finite_differences(monkeypatch, build, start, of_outcomes):
+    circuit = build()
+    circuit.ry(0.3, circuit.qubits)
+    monkeypatch.setattr(runner.Runner, "repeats", lambda *_: (1, np.inf))
+    monkeypatch.setattr(full.FullWorkspace, "unwind", None)
+    monkeypatch.setattr(full, "_AMPLITUDES_PER_THREAD", 1 << 13)
+    outcomes = np.array(list(product([False, True], repeat=3))) if of_outcomes else None
+    values = random_values(circuit, 18 if circuit.num_qubits <= 10 else 2)
+    upstream = np.random.default_rng(1).normal(size=(len(values), 2, 8))
+    exact = Simulator(circuit, precision="double", threads=2)
+
+    def loss(wanted, k):
+        row = [np.append(values[-1, :start], wanted)]
+        return (exact.probabilities(row, outcomes) if of_outcomes else exact.marginals(row))[
+            0, :8
+        ] @ upstream[-1, k]
+
+    expected = [central_differences(partial(loss, k=k), values[-1, start:]) for k in range(2)]
+    for simulator, tolerance in ((exact, 1e-6), (Simulator(circuit, threads=1), 1e-4)):
+        found = simulator.gradient(values, upstream, outcomes=outcomes, start=start)
+        np.testing.assert_allclose(found[-1], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "inputs", "states", "forward"),
+    [(2, False, 9, True), (2, True, 9, False), (40, False, 9, False), (2, False, 3.5, False)],
+)
+def test_tangents_serve_where_they_are_faster_and_fit(monkeypatch, blocks, inputs, states, forward):
+    ansatz, calls = QapQNN(blocks).ansatz(4), []
+    slopes = tangents.Tangents.slopes
+    monkeypatch.setattr(tangents.Tangents, "slopes", lambda *given: calls.append(0) or slopes(*given))
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "available_bytes", lambda: int(states * 8 * 2**16))
+    simulator, values = Simulator(ansatz.circuit, ansatz.parameters), random_values(ansatz.circuit, 1)
+    start = 0 if inputs else len(ansatz.inputs)
+    jacobian = simulator.gradient(values, np.eye(16)[None], start=start)
+    assert bool(calls) == forward
+    np.testing.assert_allclose(
+        jacobian[:, 5], simulator.gradient(values, np.eye(16)[5:6], start=start), atol=1e-4
+    )
+
+
 def test_matchings_agree_with_the_full_basis_at_size_four():
     circuit = matching_layers(4)
     forced = circuit.copy()
@@ -211,7 +289,7 @@ def test_a_repeated_diagonal_agrees_with_statevector(width):
     circuit = reuploading(width)
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, width))
     simulator = Simulator(circuit, precision="double")
-    assert simulator._basis.repeated
+    assert simulator._basis.passes.repeated
     expected = exact_marginals(circuit.assign_parameters(values[1]))
     np.testing.assert_allclose(simulator.marginals(values)[1], expected, atol=1e-11)
     slopes = central_differences(lambda row: simulator.marginals([row])[0] @ upstream[1], values[1])
@@ -238,8 +316,8 @@ def test_kept_states_and_shared_sums_change_no_gradient(monkeypatch, name, rows,
 
 
 def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):
-    circuit, evolve, calls = mixed_gates(), full._FullWorkspace.evolve, []
-    monkeypatch.setattr(full._FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
+    circuit, evolve, calls = mixed_gates(), full.FullWorkspace.evolve, []
+    monkeypatch.setattr(full.FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
     simulator, values = Simulator(circuit, threads=1), random_values(circuit, 2)
     simulator.gradient(values, np.ones((2, 4, 15)))
     assert len(calls) == 2
@@ -262,8 +340,12 @@ def test_kernels_for_narrower_registers_agree():
 
 
 def narrow_gradient():
-    circuit = paper_layers(3)
-    return Simulator(circuit).gradient(random_values(circuit, 16), np.ones((16, 9)))
+    """Of instances in the lanes, and of qubits there with a weight that all of a layer share."""
+    narrow, wide = paper_layers(3), QapQNN(2).ansatz(4)
+    of_narrow = Simulator(narrow).gradient(random_values(narrow, 16), np.ones((16, 9)))
+    simulator = Simulator(wide.circuit, wide.parameters)
+    of_wide = simulator.gradient(random_values(wide.circuit, 1), np.ones((1, 16)), start=len(wide.inputs))
+    return np.append(of_narrow, of_wide)
 
 
 def test_matching_counts():

@@ -162,9 +162,7 @@ class Workspace(ABC):
     def probabilities(self, located: Indices) -> Floats:
         """``[instance, outcome]``."""
         state = self.amplitudes()
-        rows, columns = np.divmod(located, state.shape[2])
-        chances = np.square(state[:, rows, columns], dtype=np.float64).sum(axis=-1)
-        return (chances * (located >= 0)).sum(axis=-1)
+        return overlaps_at(state, state, located)
 
     def draw(self, thresholds: Floats) -> Indices:
         """One basis state for each of the ascending ``thresholds[instance, shot]`` in [0, 1)."""
@@ -210,6 +208,13 @@ class CpuWorkspace(Workspace):
         adjoint = self.by_instance(self.adjoint)
         self.adjoint.fill(0)
         adjoint[:] = images.view(adjoint.dtype).reshape(adjoint.shape)
+
+
+def overlaps_at(left: NDArray[Any], right: NDArray[Any], located: Indices) -> Floats:
+    """``[instance, outcome]``: the real overlap of two :meth:`Workspace.amplitudes` within each outcome."""
+    rows, columns = np.divmod(located, left.shape[2])
+    products = np.multiply(left[:, rows, columns], right[:, rows, columns], dtype=np.float64).sum(axis=-1)
+    return (products * (located >= 0)).sum(axis=-1)
 
 
 def aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]], page_offset: int) -> NDArray[Any]:

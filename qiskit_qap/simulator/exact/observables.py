@@ -16,6 +16,8 @@ from qiskit_qap.support import Floats, Indices
 
 States = NDArray[np.complexfloating[Any, Any]]
 
+#: The complex state, and the weights and partners of one group of terms.
+COPIES_FOR_OBSERVABLES = 4
 # Groups are kept between calls up to this size in all, and beyond it worked out anew for each use.
 _KEPT_BYTES = 1 << 27
 # What one group takes for each state.

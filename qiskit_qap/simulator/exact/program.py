@@ -166,3 +166,9 @@ def schedule(passes: Iterable[tuple[list[int], bool]]) -> tuple[NDArray[np.intp]
         rows.append(operands + [0] * (longest - len(operands)))
         sweeps[-1][1] += 1
     return np.array(rows, dtype=np.intp).reshape(-1, longest), np.array(sweeps, dtype=np.intp).reshape(-1, 2)
+
+
+def between(sweeps: NDArray[np.intp], first: int, stop: int) -> NDArray[np.intp]:
+    """The sweeps, cut down to this range of passes."""
+    cut = sweeps.clip(first, stop)
+    return cut[cut[:, 0] < cut[:, 1]]

@@ -59,17 +59,21 @@ class Runner:
         dtype = DTYPES[self._precision or "single"]
         self._fit(Plan(self.basis.instances_at_once(1), dtype, gradient, gradient), 1)
 
-    def repeats(self, rows: int, sums: int) -> int:
-        """Into how many instances each row's sums should be split, so that no lane or thread idles."""
+    def repeats(self, rows: int, sums: int) -> tuple[int, float]:
+        """Into how many instances each row's sums should be split, so that no lane or thread idles.
+
+        With it comes the time of all their sweeps, in that of one sweep for every row.
+        """
         instances = self.basis.instances_at_once(rows * sums)
         plan = Plan(instances, np.float32, adjoint=True, table_slopes=False)
         workers, _ = self.basis.split(self._threads, -(-rows * sums // instances), plan)
         at_once = instances * workers
         # A turn of all workers evolves its instances once, and unwinds each sum at about twice that cost.
-        return min(
+        best = min(
             range(1, min(sums, at_once) + 1),
             key=lambda repeats: -(-rows * repeats // at_once) * (1 + 2 * -(-sums // repeats)),
         )
+        return best, -(-rows * best // at_once) * -(-sums // best) / -(-rows // at_once)
 
     def forward(self, operands: Floats, plan: Plan, read: Callable[[Workspace, slice], None]) -> None:
         """Let ``read`` see each group's final state."""

@@ -14,9 +14,10 @@ from qiskit_qap.simulator import memory
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
 from qiskit_qap.simulator.exact.discovery import TooManyStatesError
 from qiskit_qap.simulator.exact.full import FullBasis
+from qiskit_qap.simulator.exact.gradients import Gradients
 from qiskit_qap.simulator.exact.lowering import lower
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
-from qiskit_qap.simulator.exact.observables import PauliSums, images
+from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, PauliSums
 from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
 from qiskit_qap.simulator.exact.reachable import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
@@ -30,8 +31,6 @@ _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
 _FULL_STATES_PER_LISTED = 4
 # Beyond this, each table of phases takes half a gigabyte or more.
 _MOST_TABULATED_QUBITS = 26
-# The complex state, and the weights and partners of one group of terms.
-_COPIES_FOR_OBSERVABLES = 4
 
 
 class Simulator:
@@ -87,6 +86,7 @@ class Simulator:
             self._basis = GpuBasis(self._basis)
         self._observables = PauliSums(self._basis)
         self._runner = Runner(self._basis, precision, threads)
+        self._gradients = Gradients(self._runner)
 
     @property
     def basis(self) -> str:
@@ -187,7 +187,7 @@ class Simulator:
         """
         operands = self._program.angles.operands(self._check(values))
         plan, sums = (
-            self._runner.plan(operands, copies=_COPIES_FOR_OBSERVABLES),
+            self._runner.plan(operands, copies=COPIES_FOR_OBSERVABLES),
             self._observables.prepare(observables),
         )
         wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
@@ -267,6 +267,8 @@ class Simulator:
     ) -> Floats:
         """Differentiate a weighted sum of outputs, in one adjoint sweep.
 
+        Many sums of few parameters take the derivatives of the state forward instead, where that is faster.
+
         From its second call on, it starts from the final states of the call before, if that had the same
         values. Up to 128 MiB of them are kept.
 
@@ -285,7 +287,7 @@ class Simulator:
             ValueError: If a shape does not fit, or both outcomes and observables are given.
             MemoryError: If a state and its adjoint do not fit.
         """
-        values, angles = self._check(values), self._program.angles
+        values = self._check(values)
         if outcomes is not None and observables is not None:
             raise ValueError("Give outcomes or observables, not both.")
         sums = None if observables is None else self._observables.prepare(observables)
@@ -296,27 +298,8 @@ class Simulator:
         shape = weights.shape
         if len(shape) not in (2, 3) or shape[0] != len(values) or shape[-1] not in outputs or 0 in shape[:-1]:
             raise ValueError(f"upstream must have shape ({len(values)}, {outputs[-1]}), not {shape}.")
-        count = prod(shape[1:-1])
-        repeats = self._runner.repeats(len(values), count)
-        weights = _deal_out(weights.reshape(len(values), count, shape[-1]), repeats)
-        values, each = np.repeat(values, repeats, axis=0), weights.shape[1]
-        operands = angles.operands(values)
-        copies = 0 if observables is None else 1 + _COPIES_FOR_OBSERVABLES
-        plan = self._runner.plan(operands, adjoint=True, start=start, copies=copies)
-        slopes = np.empty((*operands.shape, each))
-
-        def unwind(workspace: Workspace, rows: slice, k: int) -> None:
-            if sums is not None:
-                workspace.observe_images(images(sums, weights[rows, k], workspace.states()))
-            elif located is None:
-                workspace.observe_marginals(weights[rows, k])
-            else:
-                workspace.observe_outcomes(located, weights[rows, k])
-            slopes[:, rows, k] = angles.operand_slopes(operands[:, rows], workspace.unwind())
-
-        self._runner.backward(operands, plan, each, unwind)
-        found = angles.parameter_slopes(np.repeat(values, each, axis=0), slopes.reshape(len(slopes), -1))
-        found = found.reshape(shape[0], repeats * each, self._parameter_count)[:, :count, start:]
+        weights = weights.reshape(len(values), prod(shape[1:-1]), shape[-1])
+        found = self._gradients.of_sums(values, weights, located, sums, start)
         return found if len(shape) == 3 else found[:, 0]
 
     def _read_states(self, operands: Floats, dtype: Any, convert: Callable[[Any], Any]) -> NDArray[Any]:
@@ -344,14 +327,6 @@ class Simulator:
         if bits.ndim != 2 or bits.shape[1] > self._program.width:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
         return bits
-
-
-def _deal_out(weights: Floats, repeats: int) -> Floats:
-    """``[row, k, output]`` with each row split into ``repeats`` rows, and filled up with zeros."""
-    rows, sums, outputs = weights.shape
-    if sums % repeats:
-        weights = np.pad(weights, ((0, 0), (0, -sums % repeats), (0, 0)))
-    return weights.reshape(rows * repeats, -(-sums // repeats), outputs)
 
 
 def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:

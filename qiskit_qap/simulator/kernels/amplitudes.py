@@ -41,6 +41,18 @@ def shift_phase(state: Array, row: int, cos: Vec, sin: Vec) -> None:
 
 
 @inline
+def feed(tangent: Array, row: int, rate: Vec, real: Vec, imaginary: Vec) -> None:
+    """Add ``-i rate`` times an amplitude."""
+    add_to(tangent, 2 * row, rate * imaginary)
+    add_to(tangent, 2 * row + 1, -1.0 * rate * real)
+
+
+@inline
+def feed_from(tangent: Array, row: int, rate: Vec, state: Array, source: int) -> None:
+    feed(tangent, row, rate, load(state, 2 * source), load(state, 2 * source + 1))
+
+
+@inline
 def _load_pair(state: Array, low: int, high: int) -> Array:
     return load(state, 2 * low), load(state, 2 * low + 1), load(state, 2 * high), load(state, 2 * high + 1)
 

@@ -3,126 +3,27 @@
 Angles and slopes have a value for each lane. So if no gate touches those four, the lanes are 16 instances.
 """
 
-from qiskit_qap.simulator.kernels import ry_layer, rz_layer
+from qiskit_qap.simulator.kernels import controlled, ry_layer, rz_layer
 from qiskit_qap.simulator.kernels.amplitudes import (
     apply_diagonal,
     diagonal_operands,
     diagonal_phase,
-    overlap,
-    rotate_x,
+    feed_from,
     shift_phase,
     undo_diagonal,
-    undo_rotate_x,
 )
-from qiskit_qap.simulator.kernels.vectors import (
-    LANE_BITS,
-    LANES,
-    Array,
-    Vec,
-    add_to,
-    cos_sin,
-    flip_lanes,
-    inline,
-    kernel,
-    lanes_where,
-    load,
-    splat,
-    store,
-)
+from qiskit_qap.simulator.kernels.vectors import Array, cos_sin, kernel, load, splat, store
 
 # A pass is a row of integers: its kind, then the operands named here.
 RY_ON_LANES = 0  # four angles
 RY_ON_ROWS = 1  # the lowest of three adjacent row bits, three angles
-RX = 2  # control mask, control value, angle, target
-PHASE = 3  # control mask, control value, angle
+RZ_LAYER = 2  # the qubits' mask, the two factors of their angle
+CONTROLLED = 3  # control mask, control value, angle, the target of an RX or -1 for a phase
 FLIP = 4  # control mask, control value, no angle, target
 DIAGONAL = 5  # three tables, three angles
-RZ_LAYER = 6  # a diagonal of one table without couplings
-REPEATED = 7  # the diagonal whose phase factors are at hand, and whose angles are constants
-
-
-@inline
-def _selected_rows(step: Array, start: int, stop: int) -> tuple[int, int]:
-    """The chunk's first row that meets the controls, or -1 if none does, and the row bits left free."""
-    mask, value = step[1] >> LANE_BITS, step[2] >> LANE_BITS
-    if step[0] != PHASE:
-        mask |= (1 << step[4]) >> LANE_BITS
-    inside = stop - start - 1
-    if (start ^ value) & mask & ~inside:
-        return -1, 0
-    return start | value, inside & ~mask
-
-
-@inline
-def _next_row(row: int, free: int) -> int:
-    if row & free == free:
-        return -1
-    return row & ~free | ((row & free) - free) & free
-
-
-@inline
-def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> None:
-    real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-    store(state, 2 * row, cos * real + sin * flip_lanes(imaginary, bit))
-    store(state, 2 * row + 1, cos * imaginary - sin * flip_lanes(real, bit))
-
-
-@kernel
-def _apply_controlled(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
-    row, free = _selected_rows(step, start, stop)
-    if row < 0:
-        return
-    kind, target = step[0], step[4]
-    on = lanes_where(state, step[1] & (LANES - 1), step[2])
-    cos, sin = cos_sin(on * load(angles, step[3]) * (1.0 if kind == PHASE else 0.5))
-    while row >= 0:
-        if kind == PHASE:
-            shift_phase(state, row, cos, sin)
-        elif target < LANE_BITS:
-            _rotate_x_on_lanes(state, row, target, cos, sin)
-        else:
-            rotate_x(state, row, row + (1 << (target - LANE_BITS)), cos, sin)
-        row = _next_row(row, free)
-
-
-@kernel
-def _undo_controlled(
-    step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
-) -> None:
-    row, free = _selected_rows(step, start, stop)
-    if row < 0:
-        return
-    kind, target = step[0], step[4]
-    on = lanes_where(state, step[1] & (LANES - 1), step[2])
-    cos, sin = cos_sin(on * load(angles, step[3]) * (-1.0 if kind == PHASE else -0.5))
-    slope = splat(state, 0.0)
-    while row >= 0:
-        if kind == PHASE:
-            slope += 2.0 * overlap(adjoint, row, state, row)
-            shift_phase(state, row, cos, sin)
-            shift_phase(adjoint, row, cos, sin)
-        elif target < LANE_BITS:
-            forward = load(adjoint, 2 * row) * flip_lanes(load(state, 2 * row + 1), target)
-            slope += forward - load(adjoint, 2 * row + 1) * flip_lanes(load(state, 2 * row), target)
-            _rotate_x_on_lanes(state, row, target, cos, sin)
-            _rotate_x_on_lanes(adjoint, row, target, cos, sin)
-        else:
-            slope += undo_rotate_x(state, adjoint, row, row + (1 << (target - LANE_BITS)), cos, sin)
-        row = _next_row(row, free)
-    add_to(slopes, step[3], slope * on)
-
-
-@kernel
-def _flip(step: Array, state: Array, start: int, stop: int) -> None:
-    row, free = _selected_rows(step, start, stop)
-    target, on = step[4], lanes_where(state, step[1] & (LANES - 1), step[2])
-    distance, off = 2 * ((1 << target) >> LANE_BITS), 1.0 - on
-    while row >= 0:
-        for k in range(2 * row, 2 * row + 2):
-            low, high = load(state, k), load(state, k + distance)
-            store(state, k + distance, off * high + on * low)
-            store(state, k, off * low + on * flip_lanes(high, target))
-        row = _next_row(row, free)
+REPEATED = 6  # the diagonal whose phase factors are at hand, and whose angles are constants
+#: Where the angles stand in each kind of pass.
+ANGLES = [slice(1, 5), slice(2, 5), slice(2, 4), slice(3, 4), slice(0), slice(4, 7), slice(4, 7)]
 
 
 @kernel
@@ -150,29 +51,45 @@ def _undo_factors(factors: Array, state: Array, adjoint: Array, start: int, stop
 
 
 @kernel
-def apply(
-    passes: Array, sweeps: Array, chunks: Array, angles: Array, tables: Array, factors: Array, state: Array
-) -> None:
+def fill_turns(passes: Array, firsts: Array, angles: Array, turns: Array) -> None:
+    """The sines and cosines that the passes need in every chunk. Each pass's rows begin at its ``firsts``."""
+    for index in range(len(passes) - 1, -1, -1):
+        step, own = passes[index], turns[firsts[index] :]
+        following = passes[index + 1, 0] if index + 1 < len(passes) else FLIP
+        if step[0] <= RY_ON_ROWS:
+            ry_layer.fill_turns(step, step[0] == RY_ON_LANES, angles, own, following <= RY_ON_ROWS)
+        elif step[0] == RZ_LAYER:
+            store(own, 0, 1.0)
+            later = turns[firsts[index + 1] :]
+            owed = ry_layer.take_cosines(later, own) if following <= RY_ON_ROWS else splat(own, 1.0)
+            rz_layer.fill_turns(step, angles, owed, turns[firsts[index] : firsts[index + 1]])
+        elif step[0] == CONTROLLED:
+            controlled.fill_turns(step, angles, own)
+
+
+@kernel
+def apply(passes: Array, sweeps: Array, chunks: Array, numbers: Array, state: Array) -> None:
     """Run the ``sweeps`` (ranges of passes) on the ``chunks`` (ranges of rows)."""
+    angles, tables, factors, firsts, all_turns = numbers
     for sweep in range(len(sweeps)):
         for chunk in range(len(chunks)):
             start, stop = chunks[chunk, 0], chunks[chunk, 1]
             for index in range(sweeps[sweep, 0], sweeps[sweep, 1]):
-                step = passes[index]
+                step, turns = passes[index], all_turns[firsts[index] :]
                 if step[0] == RY_ON_LANES:
-                    ry_layer.apply_on_lanes(step, angles, state, start, stop)
+                    ry_layer.apply_on_lanes(turns, 1.0, state, start, stop)
                 elif step[0] == RY_ON_ROWS:
-                    ry_layer.apply_on_rows(step, angles, state, start, stop)
-                elif step[0] == DIAGONAL:
-                    apply_diagonal(step, angles, tables, state, start, stop)
+                    ry_layer.apply_on_rows(step, turns, state, start, stop)
+                elif step[0] == RZ_LAYER:
+                    rz_layer.apply(step, turns, state, start, stop)
+                elif step[0] == CONTROLLED:
+                    controlled.apply(step, turns, state, start, stop)
+                elif step[0] == FLIP:
+                    controlled.flip(step, state, start, stop)
                 elif step[0] == REPEATED:
                     _apply_factors(factors, state, start, stop)
-                elif step[0] == RZ_LAYER:
-                    rz_layer.apply(step, angles, tables, state, start, stop)
-                elif step[0] == FLIP:
-                    _flip(step, state, start, stop)
                 else:
-                    _apply_controlled(step, angles, state, start, stop)
+                    apply_diagonal(step, angles, tables, state, start, stop)
 
 
 @kernel
@@ -180,31 +97,54 @@ def undo(
     passes: Array,
     sweeps: Array,
     chunks: Array,
-    angles: Array,
-    tables: Array,
-    factors: Array,
+    numbers: Array,
     state: Array,
     adjoint: Array,
     table_slopes: Array,
     slopes: Array,
 ) -> None:
+    angles, tables, factors, firsts, all_turns = numbers
     for sweep in range(len(sweeps) - 1, -1, -1):
         for chunk in range(len(chunks)):
             start, stop = chunks[chunk, 0], chunks[chunk, 1]
             for index in range(sweeps[sweep, 1] - 1, sweeps[sweep, 0] - 1, -1):
-                step = passes[index]
+                step, turns = passes[index], all_turns[firsts[index] :]
                 if step[0] == RY_ON_LANES:
-                    ry_layer.undo_on_lanes(step, angles, state, adjoint, slopes, start, stop)
+                    ry_layer.undo_on_lanes(step, turns, state, adjoint, slopes, start, stop)
                 elif step[0] == RY_ON_ROWS:
-                    ry_layer.undo_on_rows(step, angles, state, adjoint, slopes, start, stop)
-                elif step[0] == RZ_LAYER and not len(table_slopes):
-                    rz_layer.undo(step, angles, tables, state, adjoint, slopes, start, stop)
+                    ry_layer.undo_on_rows(step, turns, state, adjoint, slopes, start, stop)
+                elif step[0] == RZ_LAYER:
+                    rz_layer.undo(step, angles, turns, state, adjoint, slopes, start, stop)
+                elif step[0] == CONTROLLED:
+                    controlled.undo(step, turns, state, adjoint, slopes, start, stop)
+                elif step[0] == FLIP:
+                    controlled.flip(step, state, start, stop)
+                    controlled.flip(step, adjoint, start, stop)
                 elif step[0] == REPEATED and not len(table_slopes):
                     _undo_factors(factors, state, adjoint, start, stop)
-                elif step[0] >= DIAGONAL:
-                    undo_diagonal(step, angles, tables, state, adjoint, table_slopes, slopes, start, stop)
-                elif step[0] == FLIP:
-                    _flip(step, state, start, stop)
-                    _flip(step, adjoint, start, stop)
                 else:
-                    _undo_controlled(step, angles, state, adjoint, slopes, start, stop)
+                    undo_diagonal(step, angles, tables, state, adjoint, table_slopes, slopes, start, stop)
+
+
+@kernel
+def feed_tangent(
+    passes: Array, sweeps: Array, whole: Array, numbers: Array, rates: Array, state: Array, tangent: Array
+) -> None:
+    """Run ``sweeps`` of one pass each, and the derivative of the state for angles that move at ``rates``."""
+    angles, tables, _, firsts, all_turns = numbers
+    for sweep in range(len(sweeps)):
+        for array in (state, tangent):
+            apply(passes, sweeps[sweep : sweep + 1], whole, numbers, array)
+        step, turns = passes[sweeps[sweep, 0]], all_turns[firsts[sweeps[sweep, 0]] :]
+        if step[0] == RY_ON_LANES:
+            ry_layer.feed_on_lanes(step, rates, state, tangent)
+        elif step[0] == RY_ON_ROWS:
+            ry_layer.feed_on_rows(step, rates, state, tangent)
+        elif step[0] == RZ_LAYER:
+            rz_layer.feed_tangent(step, angles, rates, turns, state, tangent)
+        elif step[0] == CONTROLLED:
+            controlled.feed_tangent(step, rates, state, tangent)
+        elif step[0] == DIAGONAL:
+            offsets, factors = diagonal_operands(step, rates, len(state) // 2)
+            for row in range(len(state) // 2):
+                feed_from(tangent, row, diagonal_phase(tables, offsets, factors, row), state, row)

@@ -1,6 +1,6 @@
 """Linear and quadratic functions of the bits, over the full basis: phase tables and marginals."""
 
-from qiskit_qap.simulator.kernels.amplitudes import chance, scale
+from qiskit_qap.simulator.kernels.amplitudes import scale
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     Array,
@@ -14,7 +14,8 @@ from qiskit_qap.simulator.kernels.vectors import (
     store,
 )
 
-_BLOCK_BITS = 5
+# So many rows add up in the state's own precision.
+_BLOCK = 32
 
 
 @inline
@@ -65,40 +66,59 @@ def unfill_table(form: Array, table_slopes: Array, slopes: Array) -> None:
             add_to(slopes, form[u, v], load(table_slopes, 0) * _lanes_with(table_slopes, u, v))
 
 
+@inline
+def _overlap(left: Array, right: Array, row: int) -> Vec:
+    return load(left, 2 * row) * load(right, 2 * row) + load(left, 2 * row + 1) * load(right, 2 * row + 1)
+
+
+@inline
+def _sum_four(left: Array, right: Array, row: int) -> tuple[Vec, Vec, Vec]:
+    """Of four rows: all, those with the lowest bit, and those with the next."""
+    a, b = _overlap(left, right, row), _overlap(left, right, row + 1)
+    c, d = _overlap(left, right, row + 2), _overlap(left, right, row + 3)
+    return (a + b) + (c + d), b + d, c + d
+
+
 @kernel
-def add_marginals(state: Array, by_lane: Array) -> None:
-    """Add each qubit's probability of reading 1 to its row of ``by_lane``, still spread over the lanes."""
-    block_bits = min(_BLOCK_BITS, len(by_lane) - LANE_BITS)
-    for start in range(0, len(state) // 2, 1 << block_bits):
-        whole = splat(state, 0.0)
-        for row in range(start, start + (1 << block_bits)):
-            whole += chance(state, row)
-        for qubit in range(len(by_lane)):
-            bit = qubit - LANE_BITS
-            if bit < 0:
-                add_to(by_lane, qubit, whole * _lanes_with(state, qubit, qubit))
-            elif bit < block_bits:
-                partial = splat(state, 0.0)
-                for k in range(1 << (block_bits - 1)):
-                    partial += chance(state, start + k + (k >> bit << bit) + (1 << bit))
-                add_to(by_lane, qubit, partial)
+def add_marginals(left: Array, right: Array, by_lane: Array) -> None:
+    """Add ``Re <left|x_q|right>`` to each qubit's row of ``by_lane``, still spread over the lanes."""
+    block = min(_BLOCK, len(left) // 2)
+    for start in range(0, len(left) // 2, block):
+        whole = first = second = third = fourth = fifth = splat(left, 0.0)
+        for row in range(start, start + block, 4):
+            four, with_first, with_second = _sum_four(left, right, row)
+            whole, first, second = whole + four, first + with_first, second + with_second
+            third, fourth = third + four * (row >> 2 & 1), fourth + four * (row >> 3 & 1)
+            fifth += four * (row >> 4 & 1)
+        sums = first, second, third, fourth, fifth
+        for bit in range(len(by_lane) - LANE_BITS):
+            if bit < len(sums):
+                add_to(by_lane, LANE_BITS + bit, sums[bit])
             elif start >> bit & 1:
-                add_to(by_lane, qubit, whole)
+                add_to(by_lane, LANE_BITS + bit, whole)
+        add_to(by_lane, 0, whole)
+    for qubit in range(LANE_BITS - 1, -1, -1):
+        store(by_lane, qubit, load(by_lane, 0) * _lanes_with(by_lane, qubit, qubit))
 
 
 @kernel
 def observe(weights: Array, state: Array, adjoint: Array) -> None:
     """Set the adjoint to ``sum weights[q] x_q`` times the state."""
-    on_lanes = splat(state, 0.0)
-    for qubit in range(LANE_BITS):
-        on_lanes += _lanes_with(state, qubit, qubit) * load(weights, qubit)
     on_row = splat(weights, 0.0)
-    scale(state, 0, on_lanes, adjoint)
-    for row in range(1, len(state) // 2):
-        # Counting up clears the trailing 1s and sets the next bit.
-        bit = 0
-        while not row >> bit & 1:
-            on_row = on_row - load(weights, LANE_BITS + bit)
-            bit += 1
-        on_row += load(weights, LANE_BITS + bit)
-        scale(state, row, on_lanes + on_row, adjoint)
+    for qubit in range(LANE_BITS):
+        on_row += _lanes_with(weights, qubit, qubit) * load(weights, qubit)
+    zero = splat(state, 0.0)
+    first, second = zero + load(weights, LANE_BITS), zero + load(weights, LANE_BITS + 1)
+    for row in range(0, len(state) // 2, 4):
+        if row:
+            # Counting up clears the trailing 1s and sets the next bit.
+            bit = 2
+            while not row >> bit & 1:
+                on_row = on_row - load(weights, LANE_BITS + bit)
+                bit += 1
+            on_row += load(weights, LANE_BITS + bit)
+        weight = zero + on_row
+        scale(state, row, weight, adjoint)
+        scale(state, row + 1, weight + first, adjoint)
+        scale(state, row + 2, weight + second, adjoint)
+        scale(state, row + 3, weight + first + second, adjoint)

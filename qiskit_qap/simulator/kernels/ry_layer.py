@@ -1,10 +1,12 @@
 """RY on several qubits of the full basis in one pass. It is real, so it treats all vectors alike.
 
-A turn is written as its cosine times a matrix of 1 and its tangent. That takes one multiply-add for each
-number, and all cosines of a pass come as one factor at its end.
+A turn is written as its cosine times a matrix of 1 and its tangent, which takes one multiply-add for each
+number. A pass owes the cosines, and leaves them to the pass before it wherever that can take them along.
 """
 
 from qiskit_qap.simulator.kernels.vectors import (
+    LANE_BITS,
+    LANES,
     PIECES,
     Array,
     Vec,
@@ -15,78 +17,57 @@ from qiskit_qap.simulator.kernels.vectors import (
     kernel,
     lanes_where,
     load,
+    load_eight,
     load_piece,
-    piece,
     splat,
     store,
-    store_piece,
+    store_eight,
     widen,
 )
 
 Eight = tuple[Vec, Vec, Vec, Vec, Vec, Vec, Vec, Vec]
 
-
-@inline
-def _lane_signs(state: Array, bit: int) -> Vec:
-    return 2.0 * lanes_where(state, 1 << bit, 1 << bit) - 1.0
-
-
-@inline
-def _lane_turn(state: Array, bit: int, angle: Vec) -> tuple[Vec, Vec]:
-    return cos_tan(_lane_signs(state, bit) * angle)
+# A pass's rows of ``turns``: four tangents, the cosines that it pays or else 0, and a factor on its slopes.
+_COSINES, _SLOPES, ROWS = range(4, 7)
+# Passes join their cosines only while the amplitudes grow by less than the inverse of this.
+_LEAST_COSINES = 2.0**-24
+#: This operand of a pass on rows is 1 if only the sum of its slopes matters. Its first angle then gets it.
+SUMMED = 5
 
 
 @inline
-def _lane_turns(state: Array, step: Array, angles: Array, factor: float) -> Array:
-    return (
-        _lane_turn(state, 0, factor * load(angles, step[1])),
-        _lane_turn(state, 1, factor * load(angles, step[2])),
-        _lane_turn(state, 2, factor * load(angles, step[3])),
-        _lane_turn(state, 3, factor * load(angles, step[4])),
-    )
+def _lane_signs(array: Array, bit: int) -> Vec:
+    return 2.0 * lanes_where(array, 1 << bit, 1 << bit) - 1.0
 
 
 @inline
-def _turn_lanes(x: Vec, turns: Array) -> Vec:
-    x = x + turns[0][1] * flip_lanes(x, 0)
-    x = x + turns[1][1] * flip_lanes(x, 1)
-    x = x + turns[2][1] * flip_lanes(x, 2)
-    x = x + turns[3][1] * flip_lanes(x, 3)
-    return turns[0][0] * turns[1][0] * turns[2][0] * turns[3][0] * x
+def _lane_angle(step: Array, angles: Array, bit: int) -> Vec:
+    return 0.5 * _lane_signs(angles, bit) * load(angles, step[1 + bit])
 
 
 @kernel
-def apply_on_lanes(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
-    turns = _lane_turns(state, step, angles, 0.5)
-    for k in range(2 * start, 2 * stop):
-        store(state, k, _turn_lanes(load(state, k), turns))
+def fill_turns(step: Array, on_lanes: bool, angles: Array, turns: Array, followed: bool) -> None:
+    """If another RY pass follows, its rows come next and must be filled already."""
+    cosines = splat(turns, 1.0)
+    for k in range(LANE_BITS if on_lanes else 3):
+        cos, tan = cos_tan(_lane_angle(step, angles, k) if on_lanes else 0.5 * load(angles, step[2 + k]))
+        store(turns, k, tan)
+        cosines = cosines * cos
+    store(turns, _COSINES, cosines)
+    owed = take_cosines(turns[ROWS:], turns[_COSINES:]) if followed else splat(turns, 1.0)
+    store(turns, _COSINES, owed * cosines)
+    store(turns, _SLOPES, owed * owed)
 
 
 @kernel
-def undo_on_lanes(
-    step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
-) -> None:
-    turns = _lane_turns(state, step, angles, -0.5)
-    first = second = third = fourth = splat(state, 0.0)
-    for k in range(2 * start, 2 * stop):
-        x, y = load(state, k), load(adjoint, k)
-        first += y * flip_lanes(x, 0)
-        second += y * flip_lanes(x, 1)
-        third += y * flip_lanes(x, 2)
-        fourth += y * flip_lanes(x, 3)
-        store(state, k, _turn_lanes(x, turns))
-        store(adjoint, k, _turn_lanes(y, turns))
-    for bit, slope in enumerate((first, second, third, fourth)):
-        add_to(slopes, step[1 + bit], slope * _lane_signs(state, bit))
-
-
-@inline
-def _row_turns(step: Array, angles: Array, factor: float) -> Array:
-    return (
-        cos_tan(factor * load(angles, step[2])),
-        cos_tan(factor * load(angles, step[3])),
-        cos_tan(factor * load(angles, step[4])),
-    )
+def take_cosines(turns: Array, own: Array) -> Vec:
+    """Relieve a pass of its cosines. It returns 1 if they are too small beside the first row of ``own``."""
+    for lane in range(LANES):
+        if abs(own[0, lane] * turns[_COSINES, lane]) < _LEAST_COSINES:
+            return splat(turns, 1.0)
+    owed = load(turns, _COSINES)
+    store(turns, _COSINES, 0.0)
+    return owed
 
 
 @inline
@@ -96,17 +77,63 @@ def _first_of_group(group: int, stride: int) -> int:
 
 
 @inline
-def _load_eight(array: Array, first: int, stride: int, part: int) -> Eight:
-    return (
-        load_piece(array, first, part),
-        load_piece(array, first + stride, part),
-        load_piece(array, first + 2 * stride, part),
-        load_piece(array, first + 3 * stride, part),
-        load_piece(array, first + 4 * stride, part),
-        load_piece(array, first + 5 * stride, part),
-        load_piece(array, first + 6 * stride, part),
-        load_piece(array, first + 7 * stride, part),
-    )
+def _next_group(first: int, stride: int) -> int:
+    return (first | 7 * stride) + 1 & ~(7 * stride)
+
+
+@kernel
+def _pay_cosines(turns: Array, state: Array, stride: int, start: int, stop: int) -> None:
+    cosines = load(turns, _COSINES)
+    for group in range(start // 4, stop // 4 if turns[_COSINES, 0] else 0):
+        first = _first_of_group(group, stride)
+        for k in range(8):
+            store(state, first + k * stride, cosines * load(state, first + k * stride))
+
+
+@inline
+def _lane_tangents(turns: Array, sign: float) -> Array:
+    return sign * load(turns, 0), sign * load(turns, 1), sign * load(turns, 2), sign * load(turns, 3)
+
+
+@inline
+def _turn_lanes(x: Vec, tangents: Array) -> Vec:
+    x = x + tangents[0] * flip_lanes(x, 0)
+    x = x + tangents[1] * flip_lanes(x, 1)
+    x = x + tangents[2] * flip_lanes(x, 2)
+    return x + tangents[3] * flip_lanes(x, 3)
+
+
+@kernel
+def apply_on_lanes(turns: Array, sign: float, state: Array, start: int, stop: int) -> None:
+    tangents = _lane_tangents(turns, sign)
+    for k in range(2 * start, 2 * stop):
+        store(state, k, _turn_lanes(load(state, k), tangents))
+    _pay_cosines(turns, state, 1, start, stop)
+
+
+@kernel
+def undo_on_lanes(
+    step: Array, turns: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
+) -> None:
+    tangents = _lane_tangents(turns, -1.0)
+    first = second = third = fourth = splat(state, 0.0)
+    for k in range(2 * start, 2 * stop):
+        x, y = load(state, k), load(adjoint, k)
+        first += y * flip_lanes(x, 0)
+        second += y * flip_lanes(x, 1)
+        third += y * flip_lanes(x, 2)
+        fourth += y * flip_lanes(x, 3)
+        if PIECES == 1:
+            store(state, k, _turn_lanes(x, tangents))
+            store(adjoint, k, _turn_lanes(y, tangents))
+    for bit, slope in enumerate((first, second, third, fourth)):
+        add_to(slopes, step[1 + bit], slope * _lane_signs(state, bit) * load(turns, _SLOPES))
+    for array in (state, adjoint):
+        if PIECES == 1:
+            _pay_cosines(turns, array, 1, start, stop)
+        else:
+            # The sums above fill the narrower registers.
+            apply_on_lanes(turns, -1.0, array, start, stop)
 
 
 @inline
@@ -125,13 +152,10 @@ def _turn_lowest(x: Eight, tan: Vec) -> Eight:
 
 
 @inline
-def _store_turned(array: Array, first: int, stride: int, part: int, x: Eight, turns: Array) -> None:
-    x = _turn_lowest(x, piece(turns[0][1], part))
-    x = _turn_lowest(x, piece(turns[1][1], part))
-    x = _turn_lowest(x, piece(turns[2][1], part))
-    cosines = piece(turns[0][0] * turns[1][0] * turns[2][0], part)
-    for k in range(8):
-        store_piece(array, first + k * stride, part, cosines * x[k])
+def _turned(x: Eight, turns: Array, part: int, sign: float) -> Eight:
+    x = _turn_lowest(x, sign * load_piece(turns, 0, part))
+    x = _turn_lowest(x, sign * load_piece(turns, 1, part))
+    return _turn_lowest(x, sign * load_piece(turns, 2, part))
 
 
 @inline
@@ -141,34 +165,85 @@ def _slope(x: Eight, y: Eight, bit: int, a: int, b: int, c: int) -> Vec:
     return up - y[0] * x[bit] - y[a] * x[a + bit] - y[b] * x[b + bit] - y[c] * x[c + bit]
 
 
+@inline
+def _total_slope(x: Eight, y: Eight) -> Vec:
+    """The sum of all three slopes, with a third of the multiplications."""
+    one, two = x[1] + x[2] + x[4], x[3] + x[5] + x[6]
+    into_one, into_two = x[0] - two, one - x[7]
+    odd = y[7] * two + y[1] * (into_one + x[6]) + y[2] * (into_one + x[5]) + y[4] * (into_one + x[3])
+    return odd - y[0] * one + y[3] * (into_two - x[4]) + y[5] * (into_two - x[2]) + y[6] * (into_two - x[1])
+
+
 @kernel
-def apply_on_rows(step: Array, angles: Array, state: Array, start: int, stop: int) -> None:
-    turns = _row_turns(step, angles, 0.5)
+def apply_on_rows(step: Array, turns: Array, state: Array, start: int, stop: int) -> None:
     stride = 2 << step[1]
-    for group in range(start // 4, stop // 4):
-        first = _first_of_group(group, stride)
+    first = _first_of_group(start // 4, stride)
+    for _ in range(start // 4, stop // 4):
         for part in range(PIECES):
-            _store_turned(state, first, stride, part, _load_eight(state, first, stride, part), turns)
+            x = load_eight(state, first, stride, part)
+            store_eight(state, first, stride, part, _turned(x, turns, part, 1.0))
+        first = _next_group(first, stride)
+    _pay_cosines(turns, state, stride, start, stop)
+
+
+@inline
+def _undo_groups(
+    turns: Array, state: Array, adjoint: Array, stride: int, start: int, stop: int, summed: bool
+) -> tuple[Vec, Vec, Vec]:
+    first = _first_of_group(start // 4, stride)
+    low = middle = high = splat(state, 0.0)
+    for _ in range(start // 4, stop // 4):
+        for part in range(PIECES):
+            x, y = load_eight(state, first, stride, part), load_eight(adjoint, first, stride, part)
+            if summed:
+                low += widen(_total_slope(x, y), part)
+            else:
+                low += widen(_slope(x, y, 1, 2, 4, 6), part)
+                middle += widen(_slope(x, y, 2, 1, 4, 5), part)
+                high += widen(_slope(x, y, 4, 1, 2, 3), part)
+            store_eight(state, first, stride, part, _turned(x, turns, part, -1.0))
+            if PIECES > 1:
+                # Reading it again is cheaper than holding it in so few registers.
+                y = load_eight(adjoint, first, stride, part)
+            store_eight(adjoint, first, stride, part, _turned(y, turns, part, -1.0))
+        first = _next_group(first, stride)
+    return low, middle, high
 
 
 @kernel
 def undo_on_rows(
-    step: Array, angles: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
+    step: Array, turns: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
-    turns = _row_turns(step, angles, -0.5)
     stride = 2 << step[1]
-    low = middle = high = splat(state, 0.0)
-    for group in range(start // 4, stop // 4):
+    # A branch inside the loop would cost a fifth of its speed.
+    if step[SUMMED]:
+        found = _undo_groups(turns, state, adjoint, stride, start, stop, True)
+    else:
+        found = _undo_groups(turns, state, adjoint, stride, start, stop, False)
+    for k, slope in enumerate(found):
+        add_to(slopes, step[2 + k], slope * load(turns, _SLOPES))
+    _pay_cosines(turns, state, stride, start, stop)
+    _pay_cosines(turns, adjoint, stride, start, stop)
+
+
+@kernel
+def feed_on_lanes(step: Array, rates: Array, state: Array, tangent: Array) -> None:
+    first, second = _lane_angle(step, rates, 0), _lane_angle(step, rates, 1)
+    third, fourth = _lane_angle(step, rates, 2), _lane_angle(step, rates, 3)
+    for k in range(len(state)):
+        x = load(state, k)
+        low = first * flip_lanes(x, 0) + second * flip_lanes(x, 1)
+        add_to(tangent, k, low + third * flip_lanes(x, 2) + fourth * flip_lanes(x, 3))
+
+
+@kernel
+def feed_on_rows(step: Array, rates: Array, state: Array, tangent: Array) -> None:
+    stride = 2 << step[1]
+    low, middle, high = 0.5 * load(rates, step[2]), 0.5 * load(rates, step[3]), 0.5 * load(rates, step[4])
+    for group in range(len(state) // 8):
         first = _first_of_group(group, stride)
-        for part in range(PIECES):
-            x, y = _load_eight(state, first, stride, part), _load_eight(adjoint, first, stride, part)
-            low += widen(_slope(x, y, 1, 2, 4, 6), part)
-            middle += widen(_slope(x, y, 2, 1, 4, 5), part)
-            high += widen(_slope(x, y, 4, 1, 2, 3), part)
-            _store_turned(state, first, stride, part, x, turns)
-            if PIECES > 1:
-                # Reading it again is cheaper than holding it in so few registers.
-                y = _load_eight(adjoint, first, stride, part)
-            _store_turned(adjoint, first, stride, part, y, turns)
-    for k, slope in enumerate((low, middle, high)):
-        add_to(slopes, step[2 + k], slope)
+        for k in range(8):
+            change = (2.0 * (k & 1) - 1.0) * low * load(state, first + (k ^ 1) * stride)
+            change = change + (1.0 * (k & 2) - 1.0) * middle * load(state, first + (k ^ 2) * stride)
+            change = change + (0.5 * (k & 4) - 1.0) * high * load(state, first + (k ^ 4) * stride)
+            add_to(tangent, first + k * stride, change)

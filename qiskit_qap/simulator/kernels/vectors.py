@@ -155,21 +155,31 @@ def load_piece(typing: Any, array: Any, row: Any, part: Any) -> Any:
     return Vector(array.dtype, _PIECE_LANES)(array, types.intp, types.intp), generate
 
 
-@intrinsic
-def store_piece(typing: Any, array: Any, row: Any, part: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[3], _piece_pointer(context, builder, array, *values[:3]), align=4)
-
-    return types.void(array, types.intp, types.intp, vector), generate
+def _eight_pointers(context: Any, builder: Any, array_type: Any, values: Any) -> list[Any]:
+    array, first, stride, part = values[:4]
+    base = _piece_pointer(context, builder, array_type, array, first, part)
+    return [builder.gep(base, [builder.mul(stride, stride.type(k * PIECES))]) for k in range(8)]
 
 
 @intrinsic
-def piece(typing: Any, vector: Any, part: Any) -> Any:
+def load_eight(typing: Any, array: Any, first: Any, stride: Any, part: Any) -> Any:
+    """The same piece of eight evenly spaced rows."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        orders = np.arange(LANES).reshape(PIECES, -1).tolist()
-        return _choose(builder, values[1], [_shuffle(builder, values[0], order) for order in orders])
+        pieces = [builder.load(each, align=4) for each in _eight_pointers(context, builder, array, values)]
+        return context.make_tuple(builder, signature.return_type, pieces)
 
-    return Vector(vector.dtype, _PIECE_LANES)(vector, types.intp), generate
+    eight = types.UniTuple(Vector(array.dtype, _PIECE_LANES), 8)
+    return eight(array, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def store_eight(typing: Any, array: Any, first: Any, stride: Any, part: Any, pieces: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for k, pointer in enumerate(_eight_pointers(context, builder, array, values)):
+            builder.store(builder.extract_value(values[4], k), pointer, align=4)
+
+    return types.void(array, types.intp, types.intp, types.intp, pieces), generate
 
 
 @intrinsic

@@ -1,0 +1,87 @@
+"""Jacobians on the full basis by carrying each parameter's derivative of the state forward.
+
+That takes one state through the rest of the circuit for each parameter, where the adjoint method takes two
+through all of it for each output. The paper's model has about as many weights as outputs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from qiskit_qap.simulator.exact.basis import aligned
+from qiskit_qap.simulator.exact.full import FullBasis, FullWorkspace
+from qiskit_qap.simulator.exact.program import between
+from qiskit_qap.support import Floats, Indices
+
+# In the time of a pass on one state: undoing a pass, feeding a tangent from it, and reading a result.
+_UNDO, _FEED, _READ = 2.3, 4.5, 6.0
+# Python's part in a route takes as long as a pass over so many amplitudes.
+_CALLS = 1 << 18
+
+
+class _Route(NamedTuple):
+    """The state takes the sweeps ``lead``, both states the passes ``fed``, and the tangent the ``rest``."""
+
+    operand: int
+    rates: Callable[[Floats], Floats]
+    restarts: bool
+    lead: Indices
+    fed: tuple[int, int]
+    rest: Indices
+
+
+class Tangents:
+    """For the operands of the parameters from ``start`` on, which must not enter the phase tables.
+
+    Attributes:
+        adjoint_sweeps: How many of those take as long as this Jacobian.
+    """
+
+    def __init__(self, basis: FullBasis, start: int) -> None:
+        self._basis, self._angles = basis, basis.program.angles
+        operands, firsts, stops = self._angles.spans(basis.passes.angles, start)
+        # The state moves on from one operand to the next, unless it has passed that one's first gate.
+        reached = np.append(0, stops)[:-1]
+        origins = reached * (reached <= firsts)
+        self._spans = np.column_stack([operands, origins, firsts, stops]).tolist()
+
+        ahead = np.append(np.cumsum(basis.passes.shares[::-1])[::-1], 0)
+        fixed = _READ + _CALLS / 2**basis.width
+        routes = ahead[origins] + (_FEED - 1) * (ahead[firsts] - ahead[stops]) + fixed
+        self.adjoint_sweeps = routes.sum() / (_UNDO * ahead[firsts].max(initial=0) + fixed)
+
+    @cached_property
+    def _routes(self) -> list[_Route]:
+        passes, sweeps = self._basis.passes.schedule
+        return [
+            _Route(
+                operand,
+                self._angles.derivative(operand),
+                not origin,
+                between(sweeps, origin, first),
+                (first, stop),
+                between(sweeps, stop, len(passes)),
+            )
+            for operand, origin, first, stop in self._spans
+        ]
+
+    def slopes(
+        self, workspace: FullWorkspace, operands: Floats, upstream: Floats, located: Indices | None
+    ) -> Floats:
+        """``[operand, instance, k]`` for ``upstream[instance, k, output]``, given the final state."""
+        final = aligned(workspace.state.shape, workspace.state.dtype.type, 0)
+        workspace.save(final.ravel())
+        jacobian = np.zeros((len(upstream), upstream.shape[-1], len(operands)))
+        for route in self._routes:
+            if route.restarts:
+                workspace.restart()
+            workspace.run(route.lead, workspace.state)
+            workspace.feed_adjoint(*route.fed, route.rates(operands))
+            workspace.run(route.rest, workspace.adjoint)
+            overlaps = workspace.overlaps(final, workspace.adjoint, located)
+            jacobian[..., route.operand] = 2 * overlaps[:, : upstream.shape[-1]]
+        return (upstream @ jacobian).transpose(2, 0, 1)
