@@ -54,16 +54,22 @@ class Patch(NamedTuple):
 
 
 @inner_kernel
+def index(value: int) -> int:
+    """The same number, now known not to be negative, which spares each lookup the test for that."""
+    return value & 0xFFFF_FFFF
+
+
+@inner_kernel
 def open_slot(agenda: Agenda, state: State, qubit: int) -> int:
-    slot = state[SLOT, qubit]
+    slot = index(state[SLOT, qubit])
     return slot + (state[DONE, qubit] == agenda.full[slot])
 
 
 @inner_kernel
 def is_done(agenda: Agenda, state: State, step: int) -> bool:
-    qubit, slot = agenda.qubits[step, 0], agenda.slots[step, 0]
+    qubit, slot = index(agenda.qubits[step, 0]), agenda.slots[step, 0]
     reached = state[SLOT, qubit]
-    return reached > slot or (reached == slot and state[DONE, qubit] & agenda.bits[step, 0] != 0)
+    return (reached > slot) | ((reached == slot) & (state[DONE, qubit] & agenda.bits[step, 0] != 0))
 
 
 @inner_kernel
@@ -108,18 +114,15 @@ def vertex_ends(agenda: Agenda, step: int, middle: int) -> tuple[int, int]:
 
 @inner_kernel
 def excess(patch: Patch, a: int, b: int, c: int) -> int:
-    """The SWAPs that would make neighbours of two sites, or a line of three. ``c`` is -1 for two."""
-    ab = patch.distance[a, b]
-    if c < 0:
-        return ab - 1
-    ac, bc = patch.distance[a, c], patch.distance[b, c]
-    return ab + ac + bc - max(ab, ac, bc) - 2
+    """The SWAPs that would make neighbours of two sites, or a line of three. For two, ``c`` is ``b``."""
+    ab, ac, bc = patch.distance[a, b], patch.distance[a, c], patch.distance[b, c]
+    return ab + ac + bc - max(ab, ac, bc) - 2 + (b == c)
 
 
 @inner_kernel
 def step_sites(agenda: Agenda, sites: Integers, step: int) -> tuple[int, int, int]:
     a, b, c = agenda.qubits[step, 0], agenda.qubits[step, 1], agenda.qubits[step, 2]
-    return sites[a], sites[b], (sites[c] if c >= 0 else -1)
+    return index(sites[index(a)]), index(sites[index(b)]), index(sites[index(c if c >= 0 else b)])
 
 
 @inner_kernel
@@ -179,9 +182,9 @@ def _next_gate(agenda: Agenda, patch: Patch, state: State, qubit: int) -> int:
     step = agenda.lone[open_slot(agenda, state, qubit)]
     if step >= 0:
         return step if agenda.cost[step] == 0 and is_ready(agenda, state, step) else -1
-    site = state[SITE, qubit]
+    site = index(state[SITE, qubit])
     for k in range(patch.degree[site]):
-        step = ready_gate(agenda, state, qubit, state[HOLDER, patch.neighbours[site, k]])
+        step = ready_gate(agenda, state, qubit, index(state[HOLDER, index(patch.neighbours[site, k])]))
         if step >= 0:
             break
     return step
@@ -191,7 +194,7 @@ def _next_gate(agenda: Agenda, patch: Patch, state: State, qubit: int) -> int:
 def run_gates(agenda: Agenda, patch: Patch, state: State, woken: Integers, count: int, log: Integers) -> None:
     """Run all two-qubit gates that can run, starting from the first ``count`` qubits in ``woken``."""
     while count:
-        qubit = woken[count - 1]
+        qubit = index(woken[count - 1])
         step = _next_gate(agenda, patch, state, qubit)
         if step < 0:
             count -= 1
@@ -235,8 +238,8 @@ def make_move(
 ) -> None:
     """Change ``state`` in place. ``woken`` is scratch space, and ``log`` may be empty."""
     if move < len(patch.couplers):
-        here, there = patch.couplers[move, 0], patch.couplers[move, 1]
-        first, second = state[HOLDER, here], state[HOLDER, there]
+        here, there = index(patch.couplers[move, 0]), index(patch.couplers[move, 1])
+        first, second = index(state[HOLDER, here]), index(state[HOLDER, there])
         kind, cost = swap_kind(agenda, state, first, second, zeroed)
         timed = 0 if kind == BOTH_ZERO else cost
         if kind >= 0:

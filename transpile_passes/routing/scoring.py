@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from transpile_passes.routing import moves
@@ -29,6 +30,7 @@ from transpile_passes.routing.moves import (
     UNIT,
     Patch,
     State,
+    index,
     inner_kernel,
 )
 
@@ -40,7 +42,8 @@ NO_BAR = np.iinfo(np.int64).max
 
 # These weights were chosen on heavy-hex and square lattices, where the optimum is flat.
 # The weight of a hop for each of the next gates: the first few steer, and a light tail breaks their ties.
-_RANKS = np.arange(28)
+_RANK_COUNT = 28
+_RANKS = np.arange(_RANK_COUNT)
 _WEIGHTS = UNIT * (0.9 * np.exp(-_RANKS / 4.5) + 0.18 * (1 - _RANKS / len(_RANKS)))
 _WAITING_WEIGHT = 0.85
 # Work that is done also saves the SWAPs that it would have taken.
@@ -63,19 +66,24 @@ class Queue(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """Scratch space for what lies ahead of one state."""
+    """Scratch space for what lies ahead of one state. A child differs from it in a few steps only."""
 
+    listed: Integers  # The next steps, in the agenda's order
+    keys: Integers  # What those are ranked by, padded to whole vectors
     steps: Integers  # [rank]
-    keys: Integers  # [rank]: what the steps are sorted by
     weights: NDArray[np.float64]  # [rank]
-    ends: Integers  # When each of those steps, and each qubit, would let the circuit end
+    hops: Integers  # [rank]
+    ends: Integers  # [rank]: when that step would let the circuit end
+    ranks: Integers  # [qubit]: a bit for the rank of each of its steps
+    child_ends: Integers  # [rank], and then [qubit]
     helps: NDArray[np.bool_]  # [coupler]: whether a SWAP there brings one of the first gates nearer
 
     @classmethod
     def empty(cls, patch: Patch) -> Outlook:
-        steps, keys, weights = np.zeros_like(_RANKS), np.zeros_like(_RANKS), np.zeros_like(_WEIGHTS)
-        ends = np.zeros(len(_RANKS) + len(patch.degree), np.int64)
-        return cls(steps, keys, weights, ends, np.zeros(len(patch.couplers), bool))
+        listed, steps, hops, ends = np.zeros((4, _RANK_COUNT), np.int64)
+        ranks, child_ends = np.zeros_like(patch.degree), np.zeros(_RANK_COUNT + len(patch.degree), np.int64)
+        keys, helps = np.zeros(32, np.int64), np.zeros(len(patch.couplers), bool)
+        return cls(listed, keys, steps, np.zeros_like(_WEIGHTS), hops, ends, ranks, child_ends, helps)
 
 
 @inner_kernel
@@ -114,9 +122,8 @@ def admit(
 
 @inner_kernel
 def _copy(source: State, state: State) -> None:
-    for row in range(state.shape[0]):
-        for column in range(state.shape[1]):
-            state[row, column] = source[row, column]
+    for cell in range(state.size):
+        state.flat[cell] = source.flat[cell]
 
 
 @inner_kernel
@@ -159,6 +166,7 @@ def expand(
     for parent in range(first, first + count):
         state = pool[parent]
         ahead = _look_ahead(agenda, state, reach > 1, outlook)
+        distances = _survey(agenda, patch, state, ahead, outlook)
         _find_helpful_swaps(agenda, patch, state, min(reach, ahead), outlook)
         for choice in range(couplers + len(patch.degree)):
             if choice < couplers:
@@ -169,33 +177,58 @@ def expand(
             for move in range(first_move, first_move + ways):
                 _copy(state, child)
                 moves.make_move(agenda, patch, child, move, zeroed, woken, no_log)
-                score = _score(agenda, patch, child, outlook, ahead, tick_price)
+                score = distances + _score(agenda, patch, state, child, outlook, ahead, tick_price)
                 _offer(queue, turn, child[TOTALS, SPENT], score, parent, move)
 
 
 @inner_kernel
 def _look_ahead(agenda: Agenda, state: State, by_clock: bool, outlook: Outlook) -> int:
-    """List the next steps with their weights, and return their number."""
-    count = 0
-    for step in range(state[TOTALS, HEAD], len(agenda.cost)):
-        if agenda.cost[step] == 0 or moves.is_done(agenda, state, step):
-            continue
-        key = count * _TICKS_PER_RANK
-        if by_clock:
-            a, b, c = moves.step_sites(agenda, state[SITE], step)
-            key += _free_at(state, a, b, c)
-        rank = count
-        while rank and outlook.keys[rank - 1] > key:
-            outlook.keys[rank], outlook.steps[rank] = outlook.keys[rank - 1], outlook.steps[rank - 1]
-            rank -= 1
-        outlook.keys[rank], outlook.steps[rank] = key, step
-        count += 1
-        if count == len(_WEIGHTS):
+    """Rank the next steps, and return their number."""
+    steps, keys, count = outlook.listed, outlook.keys, 0
+    for step in range(index(state[TOTALS, HEAD]), len(agenda.cost)):
+        steps[count] = step
+        count += (agenda.cost[step] != 0) & ~moves.is_done(agenda, state, step)
+        if count == _RANK_COUNT:
             break
-    for rank in range(count):
-        is_ready = moves.is_ready(agenda, state, outlook.steps[rank])
+    for k in range(len(keys)):
+        keys[k] = NO_BAR
+    for k in range(index(count)):
+        a, b, c = moves.step_sites(agenda, state[SITE], index(steps[k]))
+        keys[k] = (k * _TICKS_PER_RANK + by_clock * _free_at(state, a, b, c)) * _RANK_COUNT + k
+    # Counting has no branch to miss, as sorting has.
+    for k in range(index(count)):
+        rank = 0
+        for other in range(len(keys)):
+            rank += keys[other] < keys[k]
+        outlook.steps[rank] = steps[k]
+    return index(count)
+
+
+@inner_kernel
+def _survey(agenda: Agenda, patch: Patch, state: State, ahead: int, outlook: Outlook) -> float:
+    """Fill in the outlook for its steps, and return their weighted distances."""
+    for qubit in range(len(outlook.ranks)):
+        outlook.ranks[qubit] = 0
+    distances = 0.0
+    for rank in range(ahead):
+        step = index(outlook.steps[rank])
+        is_ready = True
+        for operand in range(3):
+            qubit = agenda.qubits[step, operand]
+            if qubit >= 0:
+                outlook.ranks[qubit] |= 1 << rank
+                is_ready &= moves.open_slot(agenda, state, qubit) == agenda.slots[step, operand]
         outlook.weights[rank] = _WEIGHTS[rank] * (1.0 if is_ready else _WAITING_WEIGHT)
-    return count
+        outlook.hops[rank], outlook.ends[rank] = _hops_and_end(agenda, patch, state, step)
+        distances += outlook.weights[rank] * outlook.hops[rank]
+    return distances
+
+
+@inner_kernel
+def _hops_and_end(agenda: Agenda, patch: Patch, state: State, step: int) -> tuple[int, int]:
+    a, b, c = moves.step_sites(agenda, state[SITE], step)
+    hops = moves.excess(patch, a, b, c)
+    return hops, _free_at(state, a, b, c) + hops * _HOP_TICKS + agenda.span[step] + agenda.after[step]
 
 
 @inner_kernel
@@ -204,46 +237,52 @@ def _find_helpful_swaps(agenda: Agenda, patch: Patch, state: State, reach: int, 
         outlook.helps[coupler] = False
     # The oldest gate is always among them, since it is sure to be ready.
     for rank in range(-1 if reach else 0, reach):
-        step = outlook.steps[rank] if rank >= 0 else state[TOTALS, HEAD]
+        step = index(outlook.steps[rank] if rank >= 0 else state[TOTALS, HEAD])
         a, b, c = moves.step_sites(agenda, state[SITE], step)
         now = moves.excess(patch, a, b, c)
-        for _ in range(2 if c < 0 else 3):
+        for _ in range(2 if c == b else 3):
             for k in range(patch.degree[a]):
-                site = patch.neighbours[a, k]
+                site = index(patch.neighbours[a, k])
                 if site != b and site != c and moves.excess(patch, site, b, c) < now:
                     outlook.helps[patch.links[a, k]] = True
-            a, b, c = (b, a, c) if c < 0 else (b, c, a)
+            a, b, c = (b, a, a) if c == b else (b, c, a)
 
 
 @inner_kernel
 def _score(
-    agenda: Agenda, patch: Patch, state: State, outlook: Outlook, ahead: int, tick_price: float
+    agenda: Agenda, patch: Patch, parent: State, state: State, outlook: Outlook, ahead: int, tick_price: float
 ) -> float:
+    """Less the parent's distances. Only the steps of qubits that have moved or worked are measured anew."""
     score = state[TOTALS, PAID] - state[TOTALS, PROGRESS] * _WORK_WEIGHT
-    ends, count = outlook.ends, len(patch.degree)
-    for qubit in range(count):
-        ends[qubit] = state[CLOCK, state[SITE, qubit]] + state[TAIL, qubit]
+    ends, changed, done = outlook.child_ends, 0, 0
     for rank in range(ahead):
-        step = outlook.steps[rank]
-        if not moves.is_done(agenda, state, step):
-            a, b, c = moves.step_sites(agenda, state[SITE], step)
-            hops = moves.excess(patch, a, b, c)
-            score += outlook.weights[rank] * hops
-            ends[count] = (
-                _free_at(state, a, b, c) + hops * _HOP_TICKS + agenda.span[step] + agenda.after[step]
-            )
-            count += 1
-    latest, total = 0, 0.0
-    for k in range(count):
+        ends[rank] = outlook.ends[rank]
+    for qubit in range(index(len(patch.degree))):
+        site = index(state[SITE, qubit])
+        ends[ahead + qubit] = state[CLOCK, site] + state[TAIL, qubit]
+        differs = (site != parent[SITE, qubit]) | (state[CLOCK, site] != parent[CLOCK, site])
+        changed |= outlook.ranks[qubit] * differs
+    while changed:
+        rank = trailing_zeros(changed)
+        changed &= changed - 1
+        step = index(outlook.steps[rank])
+        hops, end = _hops_and_end(agenda, patch, state, step)
+        is_done = moves.is_done(agenda, state, step)
+        score += outlook.weights[rank] * (hops * (1 - is_done) - outlook.hops[rank])
+        ends[rank] = -len(_FADING) if is_done else end
+        done += is_done
+    # Steps that are done lie beyond the table's end, and must count for nothing.
+    latest, total = 0, -done * _FADING[-1]
+    for k in range(index(ahead + len(patch.degree))):
         latest = max(latest, ends[k])
-    for k in range(count):
-        total += _FADING[min(latest - ends[k], len(_FADING) - 1)]
+    for k in range(index(ahead + len(patch.degree))):
+        total += _FADING[index(min(latest - ends[k], len(_FADING) - 1))]
     return score + tick_price * (latest + _SOFTNESS * math.log(total))
 
 
 @inner_kernel
 def _free_at(state: State, a: int, b: int, c: int) -> int:
-    return max(state[CLOCK, a], state[CLOCK, b], state[CLOCK, c] if c >= 0 else 0)
+    return max(state[CLOCK, a], state[CLOCK, b], state[CLOCK, c])
 
 
 @inner_kernel
