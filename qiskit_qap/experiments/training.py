@@ -22,6 +22,7 @@ from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutat
 from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip
 from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import Indices
+from qiskit_qap.training.adam import EagerAdam
 from qiskit_qap.training.loop import TrainingLoop, cosine_decay
 
 # The last tenth of the training problems chooses among restarts.
@@ -188,7 +189,7 @@ def _descend(
         evidence = (network(features[rows]).double() + 1e-9).log() @ vertices.T
         return label_free_loss(torch.softmax(_DECISIVENESS * evidence, 1), -gaps[rows], sharpness=sharpness)
 
-    loop = TrainingLoop(network, steps, partial(torch.optim.Adam, lr=rate), cosine_decay(steps))
+    loop = TrainingLoop(network, steps, partial(EagerAdam, lr=rate), cosine_decay(steps))
     loop.run(loss, lambda restart, first: rng.integers(len(problems), size=(steps, batch_size)))
     model.weights = network.weight
     return model

@@ -23,6 +23,7 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.support import Seed, announce_wait, check_count
+from qiskit_qap.training.adam import EagerAdam
 from qiskit_qap.training.checkpoint import Checkpoint
 from qiskit_qap.training.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
 from qiskit_qap.training.processes import Processes
@@ -222,7 +223,7 @@ def _choose_loss(loss: str | Loss, output: Output | None, labels: Labels | None)
 
 def _choose_optimizer(optimizer: Any, rate: float, *, given: bool) -> MakeOptimizer:
     if optimizer is None:
-        return partial(torch.optim.Adam, lr=rate, fused=True)
+        return partial(EagerAdam, lr=rate, fused=True)
     if not callable(optimizer):
         raise ValueError(
             "optimizer must be a class, such as torch.optim.SGD, or a function from the parameters to an "

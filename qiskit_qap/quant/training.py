@@ -28,6 +28,7 @@ from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
 from qiskit_qap.quant.tasks.stages import TurnTask
 from qiskit_qap.support import Floats, Seed, holds_tensors
+from qiskit_qap.training.adam import EagerAdam
 from qiskit_qap.training.checkpoint import Checkpoint
 from qiskit_qap.training.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
 
@@ -97,7 +98,7 @@ def train(
     if not (resumed or published or model.steps):
         _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
     betas = (0.9, 0.999 if published else 0.98)  # A short memory keeps the high rate stable.
-    adam = partial(torch.optim.Adam, lr=recipe.learning_rate, betas=betas, fused=True)
+    adam = partial(EagerAdam, lr=recipe.learning_rate, betas=betas, fused=True)
     decay = None if published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
     loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
 

@@ -16,6 +16,7 @@ from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
+from qiskit_qap.training.adam import EagerAdam
 from qiskit_qap.training.loop import TrainingLoop, cosine_decay, seeded_torch
 
 _FORMAT = ("ngm", 1)
@@ -120,7 +121,7 @@ class NeuralMatcher(Matcher):
             predicted = self._forward(K[rows], wanted.shape[1]).clamp(1e-6, 1 - 1e-6)
             return torch.nn.functional.binary_cross_entropy(predicted, wanted[rows])
 
-        adam, decay = partial(torch.optim.Adam, lr=_LEARNING_RATE), cosine_decay(check_count("steps", steps))
+        adam, decay = partial(EagerAdam, lr=_LEARNING_RATE), cosine_decay(check_count("steps", steps))
         TrainingLoop(self.network, steps, adam, decay, largest_gradient=1.0).run(loss)
 
     def scores(self, affinities: Floats, n: int) -> Floats:

@@ -18,6 +18,7 @@ from qiskit_qap.quant import (
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
 from qiskit_qap.quant.training import read_checkpoint
 from qiskit_qap.support import RunError
+from qiskit_qap.training.adam import EagerAdam
 
 TASK = GraphMatching(3)
 EXAMPLES = TASK.generate(20, seed=0)
@@ -102,7 +103,7 @@ def test_a_failing_sampler_leaves_a_checkpoint_that_resumes_to_the_same_weights(
 def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tmp_path, monkeypatch, stop):
     undisturbed, model, path = small_model(), small_model(), tmp_path / "run.checkpoint"
     train(undisturbed, EXAMPLES, **SHORT)
-    step = torch.optim.Adam.step
+    step = EagerAdam.step
 
     def interrupted(optimiser, closure):
         loss = step(optimiser, closure)
@@ -112,7 +113,7 @@ def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tm
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", 0)
-        patch.setattr(torch.optim.Adam, "step", interrupted)
+        patch.setattr(EagerAdam, "step", interrupted)
         train(model, EXAMPLES, checkpoint=path, **SHORT)
     assert (len(read_checkpoint(path).losses) if path.exists() else 0) == stop - 1
     model = small_model()
