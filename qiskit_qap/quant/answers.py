@@ -62,7 +62,9 @@ def checked_answers(
     Raises:
         AnswerRefused: If any instance is left without an answer.
     """
-    reasons = {index: _objection(task.check_answerable, instances[index]) for index in range(len(instances))}
+    reasons = dict.fromkeys(range(len(instances)), "")
+    if type(task).check_answerable is not Task.check_answerable:
+        reasons = {index: _objection(task.check_answerable, instances[index]) for index in reasons}
     rows = [index for index, reason in reasons.items() if not reason]
     blank = np.asarray(task.encoding.decode(np.zeros((1, task.encoding.bits), dtype=np.uint8)))
     found = find(rows) if rows else blank[:0, None]

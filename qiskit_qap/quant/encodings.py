@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -126,13 +127,19 @@ class Permutation(Encoding):
 
     def decode(self, states: States) -> NDArray[np.int64]:
         places = from_digits(states.reshape(len(states), self.size, -1))
-        for row in np.flatnonzero(~self._valid(places)):
-            flips = np.bitwise_count(places[row, :, None] ^ np.arange(self.size))
-            places[row] = linear_sum_assignment(flips)[1]
+        if (invalid := ~self._valid(places)).any():
+            places[invalid] = [_nearest_permutation(*row) for row in places[invalid].tolist()]
         return places
 
     def _valid(self, places: NDArray) -> NDArray[np.bool_]:
         return (np.sort(places) == np.arange(self.size)).all(axis=1)
+
+
+# A solver's low states are mostly invalid, and the same ones come again and again.
+@lru_cache(maxsize=2**15)
+def _nearest_permutation(*places: int) -> list[int]:
+    flips = np.bitwise_count(np.array(places)[:, None] ^ np.arange(len(places)))
+    return linear_sum_assignment(flips)[1].tolist()
 
 
 @dataclass(frozen=True)
