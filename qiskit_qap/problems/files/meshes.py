@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import as_matrix
 from qiskit_qap.problems.files.source import Source, decoding
@@ -24,6 +26,7 @@ MESH_SUFFIXES = (".off", ".obj", ".ply")
 # Colours, normals and texture coordinates follow a vertex's position. ModelNet may glue the counts to "OFF".
 _OFF_HEADER = re.compile(r"(ST)?(C)?(N)?OFF\s*(.*)", re.IGNORECASE)
 _OFF_EXTRAS = (2, 4, 3)
+_OBJ_FACE = re.compile(r"(?:-?[1-9][0-9]{0,9}(?:/\S*)? ){3,}+")
 _NO_VERTICES = "The mesh is empty: it has no vertices."
 
 
@@ -35,10 +38,12 @@ class Mesh:
     triangles: Indices
 
     @classmethod
-    def of_faces(cls, vertices: Floats, faces: Iterable[Sequence[int]]) -> Mesh:
-        """Each face becomes a fan of triangles."""
-        fans = [(face[0], face[k], face[k + 1]) for face in faces for k in range(1, len(face) - 1)]
-        triangles = np.array(fans, dtype=np.intp).reshape(-1, 3)
+    def of_faces(cls, vertices: Floats, corners: ArrayLike, sizes: ArrayLike) -> Mesh:
+        """Each face takes as many of the ``corners`` as its size, and becomes a fan of triangles."""
+        sizes = np.asarray(sizes, dtype=np.intp)
+        firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+        lasts = np.flatnonzero(np.arange(len(firsts)) - firsts >= 2)
+        triangles = np.asarray(corners, dtype=np.intp)[np.stack([firsts[lasts], lasts - 1, lasts], axis=1)]
         for corner in triangles[(triangles < 0) | (triangles >= len(vertices))][:1]:
             raise ValueError(
                 f"A face uses vertex {corner}, but the last is {len(vertices) - 1}, counted from 0."
@@ -60,9 +65,9 @@ def read_mesh(source: Source) -> Mesh:
     """All the vertices of a file, in its order, and its faces."""
     if source.suffix == ".ply":
         return _read_ply(source)
-    lines = [
-        (number, kept) for number, line in source.read_lines() if (kept := line.partition("#")[0].strip())
-    ]
+    lines = source.read_lines()
+    if any("#" in line for _, line in lines):
+        lines = [(number, kept) for number, line in lines if (kept := line.partition("#")[0].strip())]
     return _parse_off(lines) if source.suffix == ".off" else _parse_obj(lines)
 
 
@@ -71,32 +76,31 @@ def _parse_off(lines: Sequence[Line]) -> Mesh:
     if header is None:
         raise ValueError("This is no OFF mesh: it does not start with OFF.")
     body = [(lines[0][0], header[4]), *lines[1:]] if header[4] else lines[1:]
-    words = [word for _, line in body for word in line.split()]
+    words = list(islice((word for _, line in body for word in line.split()), 3))
     if len(words) < 2 or not all(map(str.isdecimal, words[:2])):
-        raise ValueError(
-            f"The mesh needs its numbers of vertices and faces, not {quote(' '.join(words[:3]))}."
-        )
+        raise ValueError(f"The mesh needs its numbers of vertices and faces, not {quote(' '.join(words))}.")
     vertices, faces = int(words[0]), int(words[1])
     if not vertices:
         raise ValueError(_NO_VERTICES)
     width = 3 + sum(extra for extra, flag in zip(_OFF_EXTRAS, header.groups(), strict=False) if flag)
-    with suppress(ValueError, IndexError, OverflowError):
-        return _off_by_words(words[3:], vertices, faces, width)
+    with suppress(ValueError):
+        return _off_by_numbers(parse_numbers(body)[3:], vertices, faces, width)
     # Colours that the header does not announce can be told apart only by the lines.
     check_amount(len(body) - 1, vertices + faces, "lines of vertices and faces")
-    corners = (_off_face(line, vertices) for line in body[1 + vertices :])
-    return Mesh.of_faces(_positions(body[1 : 1 + vertices]), corners)
+    corners = [_off_face(line, vertices) for line in body[1 + vertices :]]
+    return Mesh.of_faces(_positions(body[1 : 1 + vertices]), [*chain(*corners)], [*map(len, corners)])
 
 
-def _off_by_words(words: Sequence[str], vertices: int, faces: int, width: int) -> Mesh:
-    """Regardless of line breaks. Raises unless the counts account for every word."""
-    positions = np.array(words[: vertices * width], dtype=np.float64).reshape(vertices, width)[:, :3]
-    numbers, start, corners = list(map(int, words[vertices * width :])), 0, []
-    while start < len(numbers) and numbers[start] > 0:
-        corners.append(numbers[start + 1 : (start := start + 1 + numbers[start])])
-    if len(corners) != faces or start != len(numbers) or not np.isfinite(positions).all():
-        raise ValueError("The words do not fit the counts.")
-    return Mesh.of_faces(positions, corners)
+def _off_by_numbers(numbers: Floats, vertices: int, faces: int, width: int) -> Mesh:
+    """Regardless of line breaks. Raises unless the counts account for every number."""
+    positions, listed = numbers[: vertices * width].reshape(vertices, width), numbers[vertices * width :]
+    start, starts = 0, []
+    while start < len(listed) and (size := int(listed.item(start))) > 0:
+        starts.append(start)
+        start += 1 + size
+    if len(starts) != faces or start != len(listed) or (listed % 1).any() or (abs(listed) > 2**53).any():
+        raise ValueError("The numbers do not fit the counts.")
+    return Mesh.of_faces(positions[:, :3].copy(), np.delete(listed, starts), listed[starts])
 
 
 def _off_face(line: Line, vertices: int) -> list[int]:
@@ -113,16 +117,17 @@ def _positions(lines: Sequence[Line]) -> Floats:
     """The first three numbers of each line."""
     if not lines:
         raise ValueError(_NO_VERTICES)
-    split = [(number, line.split()) for number, line in lines]
-    for number, words in split:
-        if len(words) < 3:
+    kept = []
+    for number, line in lines:
+        if len(words := line.split()) < 3:
             raise ValueError(f"Line {number}: a vertex needs 3 coordinates, but has {len(words)}.")
-    return parse_numbers([(number, " ".join(words[:3])) for number, words in split]).reshape(-1, 3)
+        kept.append((number, " ".join(words[:3]) if len(words) > 3 else line))
+    return parse_numbers(kept).reshape(-1, 3)
 
 
 def _parse_obj(lines: Sequence[Line]) -> Mesh:
     vertices: list[Line] = []
-    faces, unfinished = [], ""
+    faces, sizes, latest, unfinished = [], [], [], ""
     for number, line in lines:
         line = unfinished + line
         unfinished = line[:-1] + " " if line.endswith("\\") else ""
@@ -130,12 +135,15 @@ def _parse_obj(lines: Sequence[Line]) -> Mesh:
         if kind == "v":
             vertices.append((number, line[1:]))
         elif kind == "f":
-            corners = [word.partition("/")[0] for word in words]
-            if len(corners) < 3 or not all(re.fullmatch(r"-?[1-9]\d{0,9}", corner) for corner in corners):
+            if not _OBJ_FACE.fullmatch(face := " ".join(words) + " "):
                 raise ValueError(f"Line {number}: {quote(line)} is no face: three or more vertices, from 1.")
-            # A negative index counts back from the latest vertex.
-            faces.append([k - 1 if k > 0 else len(vertices) + k for k in map(int, corners)])
-    return Mesh.of_faces(_positions(vertices), faces)
+            faces.append(face)
+            sizes.append(len(words))
+            latest.append(len(vertices))
+    corners = np.fromstring(re.sub(r"/\S*", "", "".join(faces)), np.intp, sep=" ")
+    # A negative index counts back from the latest vertex.
+    corners += np.where(corners > 0, -1, np.repeat(np.array(latest, np.intp), sizes))
+    return Mesh.of_faces(_positions(vertices), corners, sizes)
 
 
 def _read_ply(source: Source) -> Mesh:
@@ -153,7 +161,8 @@ def _read_ply(source: Source) -> Mesh:
         content = "\n".join(lines).encode()
     with decoding("PLY mesh"):
         found = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
-        faces = np.asarray(found.get("faces", []), dtype=np.intp).tolist()
+        faces = np.asarray(found.get("faces", []), dtype=np.intp)
     if "vertices" not in found:
         raise ValueError(_NO_VERTICES)
-    return Mesh.of_faces(as_matrix("vertices", found["vertices"], square=False).copy(), faces)
+    vertices = as_matrix("vertices", found["vertices"], square=False).copy()
+    return Mesh.of_faces(vertices, faces.ravel(), np.full(len(faces), faces.shape[-1]))
