@@ -24,7 +24,7 @@ def as_matrix(
     ignore_diagonal: bool = False,
     forbidden: float | None = None,
 ) -> Floats:
-    """A read-only copy of ``values``, which must be a matrix of real numbers.
+    """``values``, which must be a matrix of real numbers, as a read-only array. A writable one is copied.
 
     They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. ``inf`` then
     becomes that.
@@ -35,19 +35,21 @@ def as_matrix(
         given = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if given.dtype.kind == "c":
             raise TypeError("they are complex")
-        matrix = np.array(given, dtype=np.float64, order="C")
+        is_frozen = given.flags.owndata and not given.flags.writeable
+        matrix = np.array(given, dtype=np.float64, order="C", copy=None if is_frozen else True)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a matrix of real numbers: {error}") from error
     if matrix.ndim != 2 or matrix.size == 0 or (square and matrix.shape[0] != matrix.shape[1]):
         kind = "square matrix" if square else "matrix"
         raise ValueError(f"{name} must be a non-empty {kind}, but its shape is {matrix.shape}.")
-    if ignore_diagonal:
-        np.fill_diagonal(matrix, 0)
+    if ignore_diagonal and matrix.diagonal().any():
+        np.fill_diagonal(matrix := np.require(matrix, requirements="W"), 0)
     if not -_LARGEST_ENTRY <= matrix.min() <= matrix.max() <= _LARGEST_ENTRY:
         faults = ~((matrix >= -_LARGEST_ENTRY) & (matrix <= _LARGEST_ENTRY))
         if forbidden is not None:
             # The largest float, which is how some programs spell infinity, is as good as one.
             marks = faults & ((matrix == np.inf) | (matrix > 0 if forbidden > 0 else matrix < 0))
+            matrix = np.require(matrix, requirements="W")
             matrix[marks], faults[marks] = forbidden, False
         for row, column in np.argwhere(faults)[:1]:
             value = "NaN" if np.isnan(matrix[row, column]) else matrix[row, column]
@@ -79,7 +81,8 @@ def as_distinct_indices(
     given = np.asarray(values)
     if given.shape != (length,):
         raise ValueError(f"The {name} must list {length} numbers, but its shape is {given.shape}.")
-    if given.dtype.kind not in "iuf" or not np.isin(given, first + np.arange(choices)).all():
+    is_whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and (given == np.floor(given)).all())
+    if not (is_whole and first <= given.min() <= given.max() < first + choices):
         raise ValueError(f"The {name} must hold whole numbers from {first} to {first + choices - 1}.")
     indices = given.astype(np.intp)
     uses = np.bincount(indices)

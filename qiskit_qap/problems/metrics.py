@@ -14,7 +14,8 @@ Metric = Callable[[Floats, Floats], Floats]
 MAX_CITIES = 10_000
 
 _MEAN_EARTH_RADIUS_KM = 6371.0088
-_ROWS_AT_ONCE = 64
+# A strip's temporary arrays stay in the cache.
+_DISTANCES_AT_ONCE = 2**15
 
 
 def check_city_count(cities: int) -> None:
@@ -26,10 +27,13 @@ def check_city_count(cities: int) -> None:
 def pairwise(points: Floats, metric: Metric) -> Floats:
     """The distances between all rows of ``points``, built in strips so that little else is held."""
     check_city_count(len(points))
-    distances = np.empty((len(points), len(points)))
-    for start in range(0, len(points), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        distances[rows] = metric(points[rows, None], points[None])
+    distances, points = np.empty((len(points), len(points))), np.asfortranarray(points)
+    strip = _DISTANCES_AT_ONCE // len(points)
+    for start in range(0, len(points), strip):
+        distances[start : start + strip] = metric(points[start : start + strip, None], points[None])
+    # As a problem holds it, so that it needs no copy.
+    np.fill_diagonal(distances, 0)
+    distances.flags.writeable = False
     return distances
 
 

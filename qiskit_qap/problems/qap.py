@@ -294,7 +294,7 @@ class QAP:
             given[left_out] = spare[: left_out.sum()]
         length = self.size if given.shape == (self.size,) else self.items
         places = as_distinct_indices("assignment", given, length=length, choices=self.size)
-        return np.concatenate([places, np.setdiff1d(np.arange(self.size), places, assume_unique=True)])
+        return np.concatenate([places, np.flatnonzero(np.bincount(places, minlength=self.size) == 0)])
 
     def trim(self, permutation: ArrayLike) -> Indices:
         """The inverse of :meth:`complete`.
