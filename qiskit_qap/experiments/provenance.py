@@ -6,7 +6,6 @@ import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterator
 from dataclasses import is_dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -43,18 +42,16 @@ def code_fingerprint(*values: Any) -> str:
 
     The files alone would miss a method that was defined, reloaded or replaced in a running notebook.
     """
-    return fingerprint("\n".join([_INSTALLATION, *_describe(values, {})]).encode())
-
-
-def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str]:
-    if isinstance(value, str | int | float | None):
-        yield repr(value)
-    elif isinstance(value, frozenset):
-        yield from sorted(map(repr, value))
-    elif id(value) not in seen:
-        seen[id(value)] = value
-        for part in _parts(value):
-            yield from _describe(part, seen)
+    lines, seen, waiting = [_INSTALLATION], {}, list[Any]([values])
+    while waiting:
+        if isinstance(value := waiting.pop(), str | int | float | None):
+            lines.append(repr(value))
+        elif isinstance(value, frozenset):
+            lines += sorted(map(repr, value))
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            waiting += reversed(_parts(value))
+    return fingerprint("\n".join(lines).encode())
 
 
 def _parts(value: Any) -> list[Any]:
