@@ -59,6 +59,19 @@ def mixed_gates(width=15):
     return circuit
 
 
+def reuploading(width=14):
+    """Blocks that repeat one diagonal of the inputs, which come before the weights."""
+    x, w = ParameterVector("a", width), ParameterVector("b", 3)
+    circuit = QuantumCircuit(width)
+    circuit.x(width - 1)
+    for weight in w:
+        for qubit in range(width):
+            circuit.ry(x[qubit], qubit)
+        circuit.append(EncodingGate(2, x[:10]), [width - 1, 0, 5, 2])
+        circuit.rx(weight, 5)
+    return circuit
+
+
 def random_mixer(seed, width=10):
     """Gates that keep the number of ones, on a start of two, and rotations of the last qubit."""
     rng, w = np.random.default_rng(seed), ParameterVector("w", 4)

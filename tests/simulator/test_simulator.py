@@ -15,11 +15,11 @@ from qiskit.circuit.library import RYGate, UnitaryGate, get_standard_gate_name_m
 from qiskit.quantum_info import Statevector, random_unitary
 
 from qiskit_qap import QapQNN
-from qiskit_qap.circuits import ConstraintGate, EncodingGate, PerceptronGate
+from qiskit_qap.circuits import ConstraintGate, PerceptronGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
 from qiskit_qap.simulator.exact import basis, full, matchings, runner, tangents
 from tests.oracles import central_differences, exact_marginals
-from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values
+from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values, reuploading
 
 NO_VALUES = np.empty((1, 0))
 
@@ -269,19 +269,6 @@ def test_chunks_of_matchings_do_not_change_the_result(monkeypatch):
     whole = Simulator(circuit).gradient(values, upstream)
     monkeypatch.setattr(matchings, "_CHUNK_AMPLITUDES", 16 * 7)
     np.testing.assert_allclose(Simulator(circuit).gradient(values, upstream), whole, atol=1e-5)
-
-
-def reuploading(width=14):
-    """Blocks that repeat one diagonal of the inputs, which come before the weights."""
-    x, w = ParameterVector("a", width), ParameterVector("b", 3)
-    circuit = QuantumCircuit(width)
-    circuit.x(width - 1)
-    for weight in w:
-        for qubit in range(width):
-            circuit.ry(x[qubit], qubit)
-        circuit.append(EncodingGate(2, x[:10]), [width - 1, 0, 5, 2])
-        circuit.rx(weight, 5)
-    return circuit
 
 
 @pytest.mark.parametrize("width", [10, 14])
