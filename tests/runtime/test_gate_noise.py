@@ -116,6 +116,15 @@ def test_both_connectors_give_the_same_gradient():
     assert np.abs(found[0]).min() > 0 and relative_error(*found) < 1e-4
 
 
+def test_a_wide_jacobian_is_carried_forward_and_gives_the_same_gradient(monkeypatch):
+    model, backend = QapQNN(blocks=2), TrajectoryBackend(bit_phase_flip(2e-4, at="gates"))
+    features, upstream = model.encode(random_problems("lawler", 4, 1, seed=0)), np.arange(16.0)[None]
+    swept, carried = (QapNetwork(model, 4, backend, shots=64, seed=0, input_gradients=False) for _ in "ab")
+    expected = swept.weighted_gradient(features, model.weights, upstream, inputs=False)[1]
+    monkeypatch.delattr(Trajectories, "slopes")
+    assert relative_error(upstream @ carried.backward(features, model.weights)[1][0], expected) < 3e-3
+
+
 def test_readout_noise_alone_is_exact_and_an_edit_applies_from_the_next_call():
     ansatz, model = circuits.paper_ansatz(2), bit_phase_flip(0.1)
     values, executor = circuits.random_values(ansatz), circuits.OnRows(ansatz, TrajectoryBackend(model))

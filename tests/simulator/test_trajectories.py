@@ -129,6 +129,22 @@ def test_noisy_shots_and_slopes_are_the_density_matrixs(kind):
         assert (np.abs(estimates.mean(axis=0) - expected) < 4 * error).all() == agrees
 
 
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["wide"], indirect=True)
+def test_slopes_carried_forward_are_those_swept_back(kind, seed):
+    circuit, angles = random_gates(["sx", "ry", "rz", "x", "cz", "cx", "rzz", "crx"], 8, 80, seed)
+    trajectories = Trajectories(circuit.measure_all(inplace=False), noise())
+    rng, (factors, weights, _), count = np.random.default_rng(0), random_terms(8, seed), angles.shape[1]
+    some = np.eye(count)[:, rng.permutation(count)[:6]]
+    directions = np.column_stack([some, np.zeros(count), 50 * rng.normal(size=count)])
+    back = trajectories.slopes(angles[:1], factors, weights[:1], 5, np.random.default_rng(1))[0] @ directions
+    forward = trajectories.slopes_along(
+        angles[0], directions, factors, weights[0], 5, np.random.default_rng(1)
+    )
+    assert np.abs(back[:, :6]).max() > 0.01
+    assert (np.abs(forward - back) <= 2e-4 * np.abs(directions).sum(axis=0)).all()
+
+
 def test_resets_and_measurements_in_mid_circuit(kind):
     circuit = QuantumCircuit(5, 5)
     circuit.ry(0.7, range(5))

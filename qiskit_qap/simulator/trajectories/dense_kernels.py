@@ -346,3 +346,18 @@ def find_slopes(
                 for step in range(slopes.shape[2]):
                     slope = work.turns[step, own] if plan.narrow else total(load(work.turns, step))
                     slopes[first + own, which, step] = slope
+
+
+@kernel
+def advance(plan: DensePlan, batch: Batch, first: int, stop: int, space: DenseSpace, state: Singles) -> None:
+    """Apply the blocks from ``first`` to ``stop`` of the batch's first trajectory."""
+    _take_turns(plan, batch, np.intp(0), np.intp(1), space)
+    _evolve(plan, first, stop, space, state)
+
+
+@kernel
+def list_values(observable: Observable, words: Indices, values: Singles) -> None:
+    """``values[sum, word]`` for the observable's first row."""
+    for which in range(len(values)):
+        for key in range(len(words)):
+            values[which, key] = value_of(observable, np.intp(0), which, words[key])

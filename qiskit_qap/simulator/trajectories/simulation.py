@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import ceil, inf, pi
 from typing import Any
 
@@ -133,24 +133,50 @@ class Trajectories:
         states, cost = self._choose(angles, sweeps=True)
         # Sparse states drop what is negligible beside 1.
         sizes = np.abs(weights).max(axis=2, keepdims=True, initial=0) + np.finfo(np.float64).tiny
-        count, hit = count if self._hazard else 0, -np.expm1(-self._hazard)
-        shares = np.array([1 - hit, *[hit / max(count, 1)] * count])
         steps = np.flatnonzero(self._steps.column >= 0)
         by_step = np.zeros((*weights.shape[:2], len(steps)))
         observable = kernels.observable_of(factors, weights / sizes)
-        turns = self._turns(angles)
-        for rows, part in self._chunks(len(angles), count + 1, weights.shape[1] * len(self._steps.x)):
-            # The first errors lie evenly over the circuit. Trajectory 0 has none.
-            own, strata = np.arange(len(angles))[rows], np.arange(count + 1)[part]
-            fractions = (strata - rng.random((len(own), len(strata)))) / max(count, 1)
-            flips = self._flips(np.where(strata, -np.log1p(-hit * fractions.clip(0)), inf).ravel(), rng)
-            batch = Batch(turns, flips, np.arange(len(flips)), own.repeat(len(strata)))
+        for rows, shares, batch in self._strata(angles, count, weights.shape[1], rng):
             found = self._sweep(states, cost, batch, observable)[..., steps]
-            found = np.where(flips[:, None, steps], -found, found).reshape(*fractions.shape, *found.shape[1:])
-            by_step[rows] += np.tensordot(shares[part], found, axes=(0, 1))
+            found = np.where(batch.flips[:, None, steps], -found, found)
+            by_step[rows] += np.tensordot(shares, found.reshape(-1, len(shares), *found.shape[1:]), (0, 1))
         slopes = np.zeros((*weights.shape[:2], self._parameters))
         np.add.at(slopes.T, self._steps.column[steps], (by_step * self._steps.factor[steps]).T)
         return slopes * sizes
+
+    def favours_carrying(self, angles: Floats, sums: int, directions: int) -> bool:
+        """Whether :meth:`slopes_along` beats :meth:`slopes`. A direction takes about one run forward."""
+        if directions + 2 >= _SWEEP * sums:
+            return False
+        states, _ = self._choose(angles, sweeps=True)
+        return isinstance(states, DenseStates) and states.is_wide and 4 * sums << states.rank <= _ALWAYS_FITS
+
+    def slopes_along(
+        self,
+        angles: Floats,
+        directions: Floats,
+        factors: Floats,
+        weights: Floats,
+        count: int,
+        rng: np.random.Generator,
+    ) -> Floats:
+        """One row of :meth:`slopes` times ``directions[parameter, k]``, for all sums at once."""
+        states, steps = self._layout.dense, self._steps
+        speeds = (np.pad(directions, ((0, 1), (0, 0)))[steps.column].T * steps.factor)[:, : self._count]
+        observable, slopes = kernels.observable_of(factors, weights[None]), []
+
+        def run(batch: Batch, found: Floats, part: slice) -> None:
+            for k, inverted in zip(batch.chosen[part], self._inverted(batch.flips[part]), strict=True):
+                own = batch._replace(chosen=batch.chosen[k:], rows=batch.rows[k:])
+                found[k] = states.carry(own, speeds, observable, inverted)
+
+        for _, shares, batch in self._strata(angles[None], count, 1, rng):
+            found = np.empty((len(shares), len(weights), len(speeds)))
+            self._share_out(
+                partial(run, batch, found), len(found), states, states.nanoseconds * (2 + len(speeds))
+            )
+            slopes.append(np.tensordot(shares, found, 1))
+        return np.sum(slopes, axis=0)
 
     def sampling_seconds(self, angles: Floats, shots: int) -> float:
         """About how long :meth:`sample` takes on one core."""
@@ -173,6 +199,24 @@ class Trajectories:
 
     def _flips(self, clocks: Floats, rng: np.random.Generator) -> Flips:
         return kernels.draw_flips(self._steps, self._sites, self._hazards, clocks, rng)
+
+    def _strata(
+        self, angles: Floats, count: int, sums: int, rng: np.random.Generator
+    ) -> Iterator[tuple[slice, Floats, Batch]]:
+        """Some rows, the shares of some trajectories in each one's mean, and those, row by row."""
+        count, hit = count if self._hazard else 0, -np.expm1(-self._hazard)
+        shares, turns = np.array([1 - hit, *[hit / max(count, 1)] * count]), self._turns(angles)
+        for rows, part in self._chunks(len(angles), count + 1, sums * len(self._steps.x)):
+            # The first errors lie evenly over the circuit. Trajectory 0 has none.
+            own, strata = np.arange(len(angles))[rows], np.arange(count + 1)[part]
+            fractions = (strata - rng.random((len(own), len(strata)))) / max(count, 1)
+            flips = self._flips(np.where(strata, -np.log1p(-hit * fractions.clip(0)), inf).ravel(), rng)
+            yield rows, shares[part], Batch(turns, flips, np.arange(len(flips)), own.repeat(len(strata)))
+
+    def _inverted(self, flips: Flips) -> Indices:
+        """For each trajectory, a word of the measured bits that its errors invert."""
+        flipped = (flips[:, self._count :] ^ self._negated)[:, :64].astype(np.intp)
+        return (flipped << np.arange(flipped.shape[1])).sum(axis=1)
 
     def _choose(self, angles: Floats, *, sweeps: bool) -> tuple[_States, float]:
         """The faster kind of state, and the nanoseconds of a trajectory. It does not depend on a seed."""
@@ -257,8 +301,7 @@ class Trajectories:
     def _sweep(self, states: _States, cost: float, batch: Batch, observable: kernels.Observable) -> Singles:
         """``[trajectory, sum, step]``, by the angles as the errors leave them."""
         slopes = np.zeros((len(batch.chosen), observable.shape[1], self._count), dtype=np.float32)
-        flipped = (batch.flips[:, self._count :] ^ self._negated)[:, :64].astype(np.intp)
-        inverted = (flipped << np.arange(flipped.shape[1])).sum(axis=1)
+        inverted = self._inverted(batch.flips)
 
         def run(part: slice) -> None:
             own = batch._replace(chosen=batch.chosen[part], rows=batch.rows[part])
