@@ -1,7 +1,7 @@
 """Every feature through every interface, on one thread: a small input, and one ten times as large.
 
-Each stands beside a peer, or beside the earlier version in ``--baseline``. It takes three minutes, once both
-versions have compiled their kernels in a first run.
+Each stands beside a peer, or beside the earlier version in ``--baseline``. It takes about five minutes,
+once both versions have compiled their kernels in a first run. Progress goes to standard error.
 """
 
 import argparse
@@ -34,6 +34,7 @@ def fastest(run, clock, least):
     """Of at least so many calls, since a fork's first garbage collection copies all its pages."""
     times = []
     while len(times) < least or sum(times) < SECONDS_OF_REPEATS:
+        result = None  # Two at once would double the peak memory.
         start = clock()
         result = run()
         times.append(clock() - start)
@@ -42,7 +43,7 @@ def fastest(run, clock, least):
 
 def measure(case, prepare, role, clock):
     """Print both times, and the peak memory: a command's own, or what the large input adds to the process."""
-    small, large = case.sizes
+    small, large = case.size, 10 * case.size
     run = prepare(small)
     if not case.command:
         run()
@@ -56,7 +57,8 @@ def measure(case, prepare, role, clock):
 
 def work(options):
     """Measure each case in a fork, so that the libraries load once and no case sees another's memory."""
-    from interface_cases import CASES, warm_up
+    from interface_cases import CASES
+    from interface_work import warm_up
 
     warnings.simplefilter("ignore")
     warm_up()
@@ -72,8 +74,11 @@ def work(options):
             fork = multiprocessing.get_context("fork").Process(
                 target=measure, args=(case, prepare, role, clock)
             )
+            start = time.perf_counter()
             fork.start()
             fork.join()
+            outcome = "failed" if fork.exitcode else f"{time.perf_counter() - start:.1f} s"
+            print(f"{case.name} ({role}): {outcome}", file=sys.stderr)
 
 
 def results_of(package, role):
