@@ -22,14 +22,14 @@ from numba.core import caching, registry, types
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin
 
-from transpile_passes.jit_compilers import EntryCompiler, InnerCompiler
+from transpile_passes.jit_compilers import EntryCompiler, InnerCompiler, RolledEntryCompiler
 
 _PACKAGES = ("qiskit_qap.", "transpile_passes.")
 # Enough to solve one small problem. A loop is better served by compiling.
 _INTERPRETED_CALLS = 2
 
 
-def jit(*, interpret_up_to: int = 0, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+def jit(*, interpret_up_to: int = 0, unroll: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     """``numba.njit`` without the GIL, cached on disk if there is a folder to write to.
 
     A kernel passes arguments to another by position, and none calls itself.
@@ -37,6 +37,8 @@ def jit(*, interpret_up_to: int = 0, **options: Any) -> Callable[[Callable[..., 
     Args:
         interpret_up_to: While nothing is cached, the first calls run as plain Python if no array has more
             entries than this. It suits kernels that use no intrinsics and only double precision.
+        unroll: Whether LLVM may unroll loops, which takes long and gains nothing where they are short or
+            full of branches. Only ``_nrt=False`` lets it be turned off.
         options: Numba's. With ``_nrt=False``, for a function that allocates nothing and defines no
             other, compiling is faster.
     """
@@ -45,7 +47,8 @@ def jit(*, interpret_up_to: int = 0, **options: Any) -> Callable[[Callable[..., 
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return function
         settings = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, **options}
-        kernel = _Kernel(function, targetoptions=settings, pipeline_class=EntryCompiler)
+        pipeline = EntryCompiler if unroll else RolledEntryCompiler
+        kernel = _Kernel(function, targetoptions=settings, pipeline_class=pipeline)
         kernel.interpret_up_to = interpret_up_to
         # No folder may be writable. The cache holds pickles, so a shared temporary one would be unsafe.
         with suppress(RuntimeError, OSError):

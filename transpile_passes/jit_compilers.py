@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from numba.core import codegen, compiler, targetconfig, types
+import llvmlite.binding as llvm
+from numba.core import codegen, compiler, config, targetconfig, types
 from numba.core.typed_passes import NopythonRewrites
 from numba.core.untyped_passes import InlineClosureLikes
 
@@ -32,10 +33,13 @@ class _Compiler(compiler.Compiler):
 class EntryCompiler(_Compiler):
     """For a kernel that Python calls."""
 
+    unroll = True
+
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         _announce()
         library = _MachineCode if self.state.flags.nrt else _PlainMachineCode
         self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.unroll = self.unroll
         self.state.library.enable_object_caching()
         with collector_paused(), _calls_typed_once():
             result = super().compile_extra(function)
@@ -50,6 +54,10 @@ class EntryCompiler(_Compiler):
     compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
 
 
+class RolledEntryCompiler(EntryCompiler):
+    unroll = False
+
+
 class InnerCompiler(_Compiler):
     """For one that a kernel calls."""
 
@@ -61,7 +69,13 @@ class InnerCompiler(_Compiler):
         return super().compile_extra(function)
 
 
-class _MachineCode(codegen.JITCodeLibrary):
+class _Library(codegen.JITCodeLibrary):
+    def add_linking_library(self, library: Any) -> None:
+        for each in [library, *library._linking_libraries] if isinstance(library, _PlainSource) else [library]:
+            super().add_linking_library(each)
+
+
+class _MachineCode(_Library):
     def add_ir_module(self, module: Any) -> None:
         # Unpacking Python's arguments takes more code than most kernels, and no time to speak of.
         for function in module.functions:
@@ -74,22 +88,28 @@ class _MachineCode(codegen.JITCodeLibrary):
 class _PlainMachineCode(_MachineCode):
     """Optimised once. Numba's two earlier rounds are there to prune counts of references."""
 
+    unroll: bool
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=config.OPT)
+        tuning.loop_vectorization, tuning.slp_vectorization = config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+        tuning.loop_unrolling = self.unroll
+        builder = llvm.create_pass_builder(self._codegen._tm, tuning)
+        builder.getModulePassManager().run(self._final_module, builder)
 
 
-class _OptimisedSource(codegen.JITCodeLibrary):
+class _OptimisedSource(_Library):
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
 
-class _PlainSource(_OptimisedSource, _PlainMachineCode):
-    def _optimize_final_module(self) -> None:
-        """The caller's library does this."""
+class _PlainSource(_PlainMachineCode):
+    def finalize(self) -> None:
+        """Its caller links it and all that it calls, each once, and optimises them."""
+        self._finalized = True
 
 
 @contextmanager

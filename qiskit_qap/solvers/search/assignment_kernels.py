@@ -12,7 +12,6 @@ import numpy as np
 
 from qiskit_qap.solvers.search.compiled import inlined, kernel, pushed
 from qiskit_qap.support import Floats, Indices
-from transpile_passes.jit import jit
 
 # The random pairs among which a sub-problem's first two items are sought, and the items for each further one.
 _FIRST_CANDIDATES, _FURTHER_CANDIDATES = 12, 24
@@ -116,7 +115,12 @@ def typical_step(costs: Costs, places: Indices, field: Floats, ties: float, ceil
     return total / max(count, 1)
 
 
-@jit()
+def room_to_choose(size: int) -> tuple[Indices, Floats, Floats]:
+    """The work space of :func:`choose_items`."""
+    return np.empty(size, dtype=np.intp), np.empty(size), np.empty(_FURTHER_CANDIDATES)
+
+
+@kernel
 def choose_items(
     costs: Costs,
     chains: Chains,
@@ -125,6 +129,7 @@ def choose_items(
     ceiling: float,
     rng: np.random.Generator,
     items: Indices,
+    room: tuple[Indices, Floats, Floats],
 ) -> None:
     """Fill each row of ``items`` along a chain of trial exchanges, none of which is made.
 
@@ -132,7 +137,7 @@ def choose_items(
     rearrangements that result, one move makes way for the next, so no single exchange would find them.
     """
     n, size = chains.places.shape[1], items.shape[1]
-    trial, others, draws = np.empty(size, dtype=np.intp), np.empty(size), np.empty(_FURTHER_CANDIDATES)
+    trial, others, draws = room
     for row in range(len(items)):
         places, field = chains.places[row % len(chains.places)], chains.field[row % len(chains.places)]
         chosen, lowest = items[row], np.inf

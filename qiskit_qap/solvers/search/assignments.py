@@ -24,7 +24,7 @@ class AssignmentSearch:
 
     def __init__(self, problem: QAP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng
-        self._costs = as_costs(problem)
+        self._costs, self._room = as_costs(problem), kernels.room_to_choose(size)
         self.greedy = problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
 
     def chains_for(self, round_size: int, subproblems: int) -> float:
@@ -54,8 +54,8 @@ class AssignmentSearch:
         self._measure_step()
         count, self._allowances = len(allowances), self._step * allowances
         self.items = np.empty((count, self._size), dtype=np.intp)
-        bounds = (self._ties, self._ceiling)
-        kernels.choose_items(self._costs, self.chains, self._allowances, *bounds, self._rng, self.items)
+        bounds = (self._allowances, self._ties, self._ceiling)
+        kernels.choose_items(self._costs, self.chains, *bounds, self._rng, self.items, self._room)
         self.slots = self.chains.places[np.arange(count)[:, None] % len(self.chains.places), self.items]
         K, self.push = np.zeros((count, self._size**2, self._size**2)), _PUSH * self._step
         kernels.extract(self._costs, self.chains, self.items, self.slots, self.push, self._allowances, K)

@@ -4,10 +4,10 @@ from transpile_passes.jit import jit
 
 #: For a function that allocates nothing and returns no array. Counting references to the arrays of a named
 #: tuple would take longer than the small kernels' own work.
-kernel = jit(_nrt=False)
+kernel = jit(unroll=False, _nrt=False)
 
 #: For one that is so small that passing those arrays would.
-inlined = jit(_nrt=False, forceinline=True)
+inlined = jit(unroll=False, _nrt=False, forceinline=True)
 
 
 @inlined
