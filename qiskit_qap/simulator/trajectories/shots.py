@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator.kernels.labels import odd
-from qiskit_qap.simulator.kernels.vectors import LANES, allocating_kernel, inline, load, splat
+from qiskit_qap.simulator.kernels.vectors import LANES, inline, kernel, load, splat
 from qiskit_qap.simulator.trajectories.frame import Sites, Steps
 from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, total, vectors
 from qiskit_qap.support import Bits, Floats, Indices
@@ -57,13 +57,12 @@ def hazards_of(sites: Sites, channels: Floats) -> Hazards:
     return Hazards(np.cumsum(hazard[sites.channel]), running / running[:, -1:])
 
 
-@allocating_kernel
+@kernel
 def draw_flips(
-    steps: Steps, sites: Sites, hazards: Hazards, clocks: Floats, rng: np.random.Generator
-) -> Flips:
-    """``[trajectory, step]``, 1 where the errors reverse it. The first strikes at the hazard ``clocks``."""
+    steps: Steps, sites: Sites, hazards: Hazards, clocks: Floats, rng: np.random.Generator, flips: Flips
+) -> None:
+    """Set ``flips[trajectory, step]`` where errors reverse it. The first strikes at the hazard ``clocks``."""
     running, count = hazards.of_sites, len(steps.x)
-    flips = np.zeros((len(clocks), count), np.uint8)
     for trajectory, clock in enumerate(clocks):
         x = z = np.uint64(0)
         done, row = 0, flips[trajectory]
@@ -82,18 +81,17 @@ def draw_flips(
                     chosen = np.uint64(-(pauli >> bit & 1))
                     x, z = x ^ (sites.x[site, bit] & chosen), z ^ (sites.z[site, bit] & chosen)
                 clock = running[site] + rng.standard_exponential()
-    return flips
 
 
-@allocating_kernel
-def read_bits(keys: Masks, z: Masks, inverted: Flips, confusion: Floats, rng: np.random.Generator) -> Bits:
-    """``[shot, clbit]`` from each shot's basis state, its ``inverted`` bits, and the readout errors."""
-    bits = np.empty((len(keys), len(z)), np.bool_)
+@kernel
+def read_bits(
+    keys: Masks, z: Masks, inverted: Flips, confusion: Floats, rng: np.random.Generator, bits: Bits
+) -> None:
+    """Fill ``bits[shot, clbit]`` from each shot's basis state, ``inverted`` bits and readout errors."""
     for shot, key in enumerate(keys):
         for clbit in range(len(z)):
             bit = odd(key & z[clbit]) ^ inverted[shot, clbit]
             bits[shot, clbit] = rng.random() < confusion[clbit, bit, 1]
-    return bits
 
 
 def observable_of(factors: Floats, weights: Floats) -> Observable:

@@ -198,7 +198,9 @@ class Trajectories:
         return (turns - 2 * pi * np.rint(turns / (2 * pi))).astype(np.float32, order="C")
 
     def _flips(self, clocks: Floats, rng: np.random.Generator) -> Flips:
-        return kernels.draw_flips(self._steps, self._sites, self._hazards, clocks, rng)
+        flips = np.zeros((len(clocks), len(self._steps.x)), np.uint8)
+        kernels.draw_flips(self._steps, self._sites, self._hazards, clocks, rng, flips)
+        return flips
 
     def _strata(
         self, angles: Floats, count: int, sums: int, rng: np.random.Generator
@@ -296,7 +298,9 @@ class Trajectories:
         self._share_out(run, len(chosen), states, cost)
         keys[order] = keys.copy()
         inverted = flips[slice(None) if own_flips else leaders, self._count :] ^ self._negated
-        return kernels.read_bits(keys, states.read, inverted, self.confusion, rng)
+        bits = np.empty(inverted.shape, np.bool_)
+        kernels.read_bits(keys, states.read, inverted, self.confusion, rng, bits)
+        return bits
 
     def _sweep(self, states: _States, cost: float, batch: Batch, observable: kernels.Observable) -> Singles:
         """``[trajectory, sum, step]``, by the angles as the errors leave them."""
