@@ -29,7 +29,9 @@ _PACKAGES = ("qiskit_qap.", "transpile_passes.")
 _INTERPRETED_CALLS = 2
 
 
-def jit(*, interpret_up_to: int = 0, unroll: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+def jit(
+    *, interpret_up_to: int = 0, unroll: bool = True, **options: Any
+) -> Callable[[Callable[..., Any]], Any]:
     """``numba.njit`` without the GIL, cached on disk if there is a folder to write to.
 
     A kernel passes arguments to another by position, and none calls itself.

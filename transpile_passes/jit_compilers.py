@@ -71,7 +71,9 @@ class InnerCompiler(_Compiler):
 
 class _Library(codegen.JITCodeLibrary):
     def add_linking_library(self, library: Any) -> None:
-        for each in [library, *library._linking_libraries] if isinstance(library, _PlainSource) else [library]:
+        for each in (
+            [library, *library._linking_libraries] if isinstance(library, _PlainSource) else [library]
+        ):
             super().add_linking_library(each)
 
 

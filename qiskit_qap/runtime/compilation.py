@@ -49,7 +49,7 @@ class Angles:
         for row, expression in enumerate(expressions):
             self.depends[row, [column[parameter] for parameter in expression.parameters]] = True
         collector = AngleCollector(parameters)
-        self._numbers = [collector.number(collector.product(1.0, expression)) for expression in expressions]
+        self._numbers = [collector.number(collector.expanded(expression)) for expression in expressions]
         self._map = collector.finish()
 
     def __len__(self) -> int:

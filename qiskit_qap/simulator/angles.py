@@ -24,6 +24,7 @@ _Linear = tuple[tuple[int, float], ...]
 
 ZERO = 0
 _CANCELLED = 1e-14
+_NOT_A_NUMBER = (TypeError, RuntimeError, ZeroDivisionError)
 
 
 def constant(value: float) -> Sum:
@@ -66,6 +67,18 @@ class AngleCollector:
         left, right = self._operands(first), self._operands(second)
         return tuple([(a, b, factor * x * y) for a, x in left for b, y in right])
 
+    def expanded(self, expression: ParameterExpression) -> Sum:
+        """Multiplied out if it is quadratic, as compiled layers' angles are. That spares loading SymPy."""
+        terms = []
+        try:
+            for parameter in expression.parameters:
+                a, slope = self._linear[parameter][0][0], self._as_linear(expression.gradient(parameter))
+                # A product shows in the slopes by both of its operands.
+                terms += [(min(a, b), max(a, b), factor / 2 if b else factor) for b, factor in slope]
+            return simplified(constant(_at_zero(expression)) + tuple(sorted(terms)))
+        except _NOT_A_NUMBER:
+            return self.product(1.0, expression)
+
     def number(self, angle: Sum) -> int:
         return self._angles.setdefault(angle, len(self._angles))
 
@@ -87,15 +100,22 @@ class AngleCollector:
 
     def _split(self, expression: ParameterExpression) -> _Linear:
         """A linear expression needs no function of its own, and QAOA has thousands of them."""
-        terms = []
         try:
-            for parameter in expression.parameters:
-                terms.append((self._linear[parameter][0][0], float(expression.gradient(parameter))))
-            offset = float(expression.bind(dict.fromkeys(expression.parameters, 0.0)))
-        except (TypeError, RuntimeError, ZeroDivisionError):
+            return self._as_linear(expression)
+        except _NOT_A_NUMBER:
             self._expressions.append(expression)
             return ((len(self._parameters) + len(self._expressions), 1.0),)
-        return tuple(sorted(term for term in [(0, offset), *terms] if term[1]))
+
+    def _as_linear(self, value: Angle) -> _Linear:
+        used = value.parameters if isinstance(value, ParameterExpression) else ()
+        terms = [(self._linear[parameter][0][0], float(value.gradient(parameter))) for parameter in used]
+        return tuple(sorted(term for term in [(0, _at_zero(value)), *terms] if term[1]))
+
+
+def _at_zero(value: Angle) -> float:
+    if isinstance(value, ParameterExpression):
+        value = value.bind(dict.fromkeys(value.parameters, 0.0))
+    return float(value)
 
 
 class AngleMap:
