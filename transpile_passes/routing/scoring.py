@@ -263,7 +263,7 @@ def _score(
         differs = (site != parent[SITE, qubit]) | (state[CLOCK, site] != parent[CLOCK, site])
         changed |= outlook.ranks[qubit] * differs
     while changed:
-        rank = trailing_zeros(changed)
+        rank = trailing_zeros(changed)  # type: ignore[call-arg]
         changed &= changed - 1
         step = index(outlook.steps[rank])
         hops, end = _hops_and_end(agenda, patch, state, step)
