@@ -123,9 +123,11 @@ class BeamSearch:
             bucket, rank = divmod(parent, self._width)
             turn -= (turn - bucket) % RING
             path.append(move)
-        state, log = self._pool[0], np.zeros((finish.logged, 2), np.int64)
-        self._begin(state, starts[rank], log)
+        pool, log = self._pool[:1], np.zeros((finish.logged, 2), np.int64)
+        self._begin(pool[0], starts[rank], log)
+        scratch = self._seen, self._woken, log
         for move in reversed(path):
-            moves.make_move(self._agenda, self._patch, state, move, self._zeroed, self._woken, log)
+            # State 0 gives way to its only child. Calling make_move would compile it a third time.
+            scoring.admit(self._agenda, self._patch, pool, pool, np.array([move]), self._zeroed, *scratch)
         log[:, 0] = np.where(log[:, 0] < 0, log[:, 0], self._agenda.source[log[:, 0].clip(0)])
         return starts[rank], log

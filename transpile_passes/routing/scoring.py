@@ -102,7 +102,7 @@ def admit(
     zeroed: bool,
     seen: Integers,
     woken: Integers,
-    no_log: Integers,
+    log: Integers,
 ) -> int:
     """Fill ``places`` with the first of the sorted children that are new, which move to the front."""
     count = 0
@@ -110,7 +110,7 @@ def admit(
         parent, move = unpack(children[rank])
         state = places[count]
         _copy(pool[parent], state)
-        moves.make_move(agenda, patch, state, move, zeroed, woken, no_log)
+        moves.make_move(agenda, patch, state, move, zeroed, woken, log)
         # A turn always keeps one state, so that the search cannot die out.
         if _is_new(state, len(patch.degree), seen) or (count == 0 and rank == len(children) - 1):
             children[count] = children[rank]
