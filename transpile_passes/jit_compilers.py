@@ -96,8 +96,9 @@ class _PlainMachineCode(_MachineCode):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        tuning = llvm.create_pipeline_tuning_options(speed_level=config.OPT)
-        tuning.loop_vectorization, tuning.slp_vectorization = config.LOOP_VECTORIZE, config.SLP_VECTORIZE
+        settings: Any = config
+        tuning = llvm.create_pipeline_tuning_options(speed_level=settings.OPT)
+        tuning.loop_vectorization, tuning.slp_vectorization = settings.LOOP_VECTORIZE, settings.SLP_VECTORIZE
         tuning.loop_unrolling = self.unroll
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
