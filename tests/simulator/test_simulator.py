@@ -1,3 +1,4 @@
+import copy
 import io
 import json
 import os
@@ -300,6 +301,22 @@ def test_kept_states_and_shared_sums_change_no_gradient(monkeypatch, name, rows,
         np.testing.assert_allclose(simulator.gradient(values, upstream), expected, atol=1e-6)
         simulator.sample(before, shots=1)
         np.testing.assert_array_equal(simulator.gradient(values, upstream[:, 2]), expected[:, 2])
+
+
+@pytest.mark.parametrize("name", ["paper-2", "paper-scattered", "mixed", "matching-3"])
+def test_earlier_calls_leave_no_trace_in_a_simulator_or_its_copy(name):
+    circuit = CIRCUITS[name][0]()
+    values, upstream = random_values(circuit, 20), np.ones((20, circuit.num_qubits))
+    used = Simulator(circuit)
+    states = used.statevector(values[:1])
+    before = states.copy()
+    used.marginals(values)
+    used.gradient(values, upstream)
+    for simulator in (copy.deepcopy(used), used):
+        fresh = Simulator(circuit)
+        np.testing.assert_array_equal(simulator.marginals(values[5:8]), fresh.marginals(values[5:8]))
+        np.testing.assert_array_equal(*(s.gradient(values[5:8], upstream[:3]) for s in (simulator, fresh)))
+    np.testing.assert_array_equal(states, before)
 
 
 def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):

@@ -25,7 +25,7 @@ from qiskit_qap.simulator.exact.program import (
     without_partners,
 )
 from qiskit_qap.simulator.kernels import controlled, full, ry_layer, rz_layer
-from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, PIECES
 from qiskit_qap.support import Floats, Indices
 
 RY_GROUP = 3
@@ -98,9 +98,8 @@ class Passes:
             )
             first = sum(1 for step in leading for _ in self._passes(step))
             on_rows = passes[:, 0] == full.RY_ON_ROWS
-            dependence = program.angles.dependence(first_parameter)[
-                passes[on_rows, full.ANGLES[full.RY_ON_ROWS]]
-            ]
+            angles = passes[on_rows, full.ANGLES[full.RY_ON_ROWS]]
+            dependence = program.angles.dependence(first_parameter)[angles]
             passes[on_rows, ry_layer.SUMMED] = np.ptp(dependence, axis=1) == 0
             self._backward[first_parameter] = passes, between(sweeps, first, len(passes))
         return self._backward[first_parameter]
@@ -152,4 +151,5 @@ class Passes:
         while angles:
             lowest = min(*angles, self._width - RY_GROUP)
             group = range(lowest, lowest + RY_GROUP)
-            yield [full.RY_ON_ROWS, lowest - LANE_BITS, *(angles.pop(q, ZERO) for q in group)], group[-1]
+            turned, rounds = (angles.pop(qubit, ZERO) for qubit in group), PIECES if self._offset else 1
+            yield [full.RY_ON_ROWS, lowest - LANE_BITS, *turned, False, rounds], group[-1]

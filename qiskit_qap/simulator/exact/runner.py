@@ -22,6 +22,8 @@ DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.
 _LARGEST_SINGLE_ANGLE = 64.0
 # The most that is kept of one call's final states. Filling more fresh memory takes as long as it saves.
 _KEPT_BYTES = 1 << 27
+# Workspaces up to this size in all wait for the next call, since making one is much of a small step.
+_IDLE_BYTES = 1 << 22
 
 
 class _KeptStates(NamedTuple):
@@ -39,6 +41,12 @@ class Runner:
         # Keeping states only pays in training, which shows by its first gradient.
         self._trains = False
         self._kept: _KeptStates | None = None
+        # For the last call with a gradient, and the last without.
+        self._idle: dict[bool, tuple[Plan, list[Workspace]]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of a workspace would no longer share its arrays with their views."""
+        return vars(self) | {"_idle": {}}
 
     def plan(self, operands: Floats, *, adjoint: bool = False, start: int = 0, copies: int = 0) -> Plan:
         """Raises ``MemoryError`` unless one workspace fits."""
@@ -130,7 +138,10 @@ class Runner:
         firsts = range(0, operands.shape[1], plan.instances)
         groups = list(enumerate(slice(first, first + plan.instances) for first in firsts))
         workers, within_state = self.basis.split(self._threads, len(groups), plan)
-        workspaces = [self.basis.workspace(plan, within_state) for _ in range(self._fit(plan, workers))]
+        workers = self._fit(plan, workers)
+        planned, workspaces = self._idle.pop(plan.adjoint, (None, []))
+        if planned != plan or len(workspaces) != workers:
+            workspaces = [self.basis.workspace(plan, within_state) for _ in range(workers)]
 
         def prepared(workspace: Workspace, pending: _Groups) -> _Groups:
             for group, rows in pending:
@@ -140,4 +151,6 @@ class Runner:
         def run(worker: int, pending: _Groups) -> None:
             work(workspaces[worker], prepared(workspaces[worker], pending))
 
-        share_out(groups, run, len(workspaces))
+        share_out(groups, run, workers)
+        if workers * self.basis.workspace_bytes(plan) <= _IDLE_BYTES:
+            self._idle[plan.adjoint] = plan, workspaces

@@ -53,31 +53,31 @@ def feed_from(tangent: Array, row: int, rate: Vec, state: Array, source: int) ->
 
 
 @inline
-def _load_pair(state: Array, low: int, high: int) -> Array:
-    return load(state, 2 * low), load(state, 2 * low + 1), load(state, 2 * high), load(state, 2 * high + 1)
-
-
-@inline
-def _store_rotated(state: Array, low: int, high: int, pair: Array, cos: Vec, sin: Vec) -> None:
-    low_real, low_imaginary, high_real, high_imaginary = pair
-    store(state, 2 * low, cos * low_real + sin * high_imaginary)
-    store(state, 2 * low + 1, cos * low_imaginary - sin * high_real)
-    store(state, 2 * high, cos * high_real + sin * low_imaginary)
-    store(state, 2 * high + 1, cos * high_imaginary - sin * low_real)
+def _turn_pair(state: Array, real: int, imaginary: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
+    """RX mixes one amplitude's real part with the other's imaginary part. It returns what they were."""
+    a, b = load(state, real), load(state, imaginary)
+    store(state, real, cos * a + sin * b)
+    store(state, imaginary, cos * b - sin * a)
+    return a, b
 
 
 @inline
 def rotate_x(state: Array, low: int, high: int, cos: Vec, sin: Vec) -> None:
-    _store_rotated(state, low, high, _load_pair(state, low, high), cos, sin)
+    _turn_pair(state, 2 * low, 2 * high + 1, cos, sin)
+    _turn_pair(state, 2 * high, 2 * low + 1, cos, sin)
+
+
+@inline
+def _undo_pair(state: Array, adjoint: Array, real: int, imaginary: int, cos: Vec, sin: Vec) -> Vec:
+    x, y = _turn_pair(state, real, imaginary, cos, sin), _turn_pair(adjoint, real, imaginary, cos, sin)
+    return y[0] * x[1] - y[1] * x[0]
 
 
 @inline
 def undo_rotate_x(state: Array, adjoint: Array, low: int, high: int, cos: Vec, sin: Vec) -> Vec:
     """Rotate both states, and return the slope."""
-    x, y = _load_pair(state, low, high), _load_pair(adjoint, low, high)
-    _store_rotated(state, low, high, x, cos, sin)
-    _store_rotated(adjoint, low, high, y, cos, sin)
-    return y[0] * x[3] - y[1] * x[2] + y[2] * x[1] - y[3] * x[0]
+    slope = _undo_pair(state, adjoint, 2 * low, 2 * high + 1, cos, sin)
+    return slope + _undo_pair(state, adjoint, 2 * high, 2 * low + 1, cos, sin)
 
 
 @inline

@@ -63,21 +63,50 @@ def fill_turns(step: Array, angles: Array, turns: Array) -> None:
 
 
 @inline
-def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> None:
+def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
+    """It returns what the row was with that bit flipped."""
     real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-    store(state, 2 * row, cos * real + sin * flip_lanes(imaginary, bit))
-    store(state, 2 * row + 1, cos * imaginary - sin * flip_lanes(real, bit))
+    flipped = flip_lanes(real, bit), flip_lanes(imaginary, bit)
+    store(state, 2 * row, cos * real + sin * flipped[1])
+    store(state, 2 * row + 1, cos * imaginary - sin * flipped[0])
+    return flipped
+
+
+@inline
+def _on_lanes(states: Array, row: int, free: int, bit: int, cos: Vec, sin: Vec) -> Vec:
+    """Rotate a state, or a state and its adjoint. For the two, it returns the slope."""
+    slope = splat(states[0], 0.0)
+    while row >= 0:
+        real, imaginary = _rotate_x_on_lanes(states[0], row, bit, cos, sin)
+        if len(states) > 1:
+            slope += load(states[-1], 2 * row) * imaginary - load(states[-1], 2 * row + 1) * real
+            _rotate_x_on_lanes(states[-1], row, bit, cos, sin)
+        row = _next_row(row, free)
+    return slope
+
+
+@inline
+def _on_any_lanes(states: Array, row: int, free: int, bit: int, cos: Vec, sin: Vec) -> Vec:
+    """Each bit gets a loop of its own, in which a flip is one instruction."""
+    if bit == 0:
+        return _on_lanes(states, row, free, 0, cos, sin)
+    if bit == 1:
+        return _on_lanes(states, row, free, 1, cos, sin)
+    if bit == 2:
+        return _on_lanes(states, row, free, 2, cos, sin)
+    return _on_lanes(states, row, free, 3, cos, sin)
 
 
 @kernel
 def apply(step: Array, turns: Array, state: Array, start: int, stop: int) -> None:
     row, free = _selected_rows(step, start, stop)
     target, cos, sin = step[4], load(turns, 0), load(turns, 1)
+    if 0 <= target < LANE_BITS:
+        _on_any_lanes((state,), row, free, target, cos, sin)
+        return
     while row >= 0:
         if target < 0:
             shift_phase(state, row, cos, sin)
-        elif target < LANE_BITS:
-            _rotate_x_on_lanes(state, row, target, cos, sin)
         else:
             rotate_x(state, row, row + (1 << (target - LANE_BITS)), cos, sin)
         row = _next_row(row, free)
@@ -91,17 +120,13 @@ def undo(
     if row < 0:
         return
     target, cos, sin, slope = step[4], load(turns, 0), -1.0 * load(turns, 1), splat(state, 0.0)
+    if 0 <= target < LANE_BITS:
+        slope, row = _on_any_lanes((state, adjoint), row, free, target, cos, sin), -1
     while row >= 0:
         if target < 0:
             slope += 2.0 * overlap(adjoint, row, state, row)
             shift_phase(state, row, cos, sin)
             shift_phase(adjoint, row, cos, sin)
-        elif target < LANE_BITS:
-            real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-            y_real, y_imaginary = load(adjoint, 2 * row), load(adjoint, 2 * row + 1)
-            slope += y_real * flip_lanes(imaginary, target) - y_imaginary * flip_lanes(real, target)
-            _rotate_x_on_lanes(state, row, target, cos, sin)
-            _rotate_x_on_lanes(adjoint, row, target, cos, sin)
         else:
             slope += undo_rotate_x(state, adjoint, row, row + (1 << (target - LANE_BITS)), cos, sin)
         row = _next_row(row, free)

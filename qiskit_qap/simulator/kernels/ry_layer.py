@@ -18,10 +18,10 @@ from qiskit_qap.simulator.kernels.vectors import (
     lanes_where,
     load,
     load_eight,
-    load_piece,
+    load_three,
     splat,
     store,
-    store_eight,
+    store_pieces,
     widen,
 )
 
@@ -33,6 +33,8 @@ _COSINES, _SLOPES, ROWS = range(4, 7)
 _LEAST_COSINES = 2.0**-24
 #: This operand of a pass on rows is 1 if only the sum of its slopes matters. Its first angle then gets it.
 SUMMED = 5
+#: And this one is ``PIECES`` if a row's pieces hold different instances, which then take turns, or else 1.
+ROUNDS = 6
 
 
 @inline
@@ -77,8 +79,8 @@ def _first_of_group(group: int, stride: int) -> int:
 
 
 @inline
-def _next_group(first: int, stride: int) -> int:
-    return (first | 7 * stride) + 1 & ~(7 * stride)
+def _next_group(first: int, stride: int, rounds: int) -> int:
+    return (first | 7 * stride) + rounds & ~(7 * stride)
 
 
 @kernel
@@ -152,10 +154,9 @@ def _turn_lowest(x: Eight, tan: Vec) -> Eight:
 
 
 @inline
-def _turned(x: Eight, turns: Array, part: int, sign: float) -> Eight:
-    x = _turn_lowest(x, sign * load_piece(turns, 0, part))
-    x = _turn_lowest(x, sign * load_piece(turns, 1, part))
-    return _turn_lowest(x, sign * load_piece(turns, 2, part))
+def _turned(x: Eight, tangents: Array, sign: float) -> Eight:
+    low, middle, high = tangents
+    return _turn_lowest(_turn_lowest(_turn_lowest(x, sign * low), sign * middle), sign * high)
 
 
 @inline
@@ -176,37 +177,36 @@ def _total_slope(x: Eight, y: Eight) -> Vec:
 
 @kernel
 def apply_on_rows(step: Array, turns: Array, state: Array, start: int, stop: int) -> None:
-    stride = 2 << step[1]
-    first = _first_of_group(start // 4, stride)
-    for _ in range(start // 4, stop // 4):
-        for part in range(PIECES):
-            x = load_eight(state, first, stride, part)
-            store_eight(state, first, stride, part, _turned(x, turns, part, 1.0))
-        first = _next_group(first, stride)
-    _pay_cosines(turns, state, stride, start, stop)
+    stride, rounds = PIECES * 2 << step[1], step[ROUNDS]
+    for part in range(rounds):
+        first, tangents = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
+        for _ in range(0, PIECES * (stop - start) // 4, rounds):
+            store_pieces(state, first, stride, _turned(load_eight(state, first, stride), tangents, 1.0))
+            first = _next_group(first, stride, rounds)
+    _pay_cosines(turns, state, 2 << step[1], start, stop)
 
 
 @inline
 def _undo_groups(
-    turns: Array, state: Array, adjoint: Array, stride: int, start: int, stop: int, summed: bool
+    step: Array, turns: Array, state: Array, adjoint: Array, start: int, stop: int, part: int, summed: bool
 ) -> tuple[Vec, Vec, Vec]:
-    first = _first_of_group(start // 4, stride)
-    low = middle = high = splat(state, 0.0)
-    for _ in range(start // 4, stop // 4):
-        for part in range(PIECES):
-            x, y = load_eight(state, first, stride, part), load_eight(adjoint, first, stride, part)
-            if summed:
-                low += widen(_total_slope(x, y), part)
-            else:
-                low += widen(_slope(x, y, 1, 2, 4, 6), part)
-                middle += widen(_slope(x, y, 2, 1, 4, 5), part)
-                high += widen(_slope(x, y, 4, 1, 2, 3), part)
-            store_eight(state, first, stride, part, _turned(x, turns, part, -1.0))
-            if PIECES > 1:
-                # Reading it again is cheaper than holding it in so few registers.
-                y = load_eight(adjoint, first, stride, part)
-            store_eight(adjoint, first, stride, part, _turned(y, turns, part, -1.0))
-        first = _next_group(first, stride)
+    stride, rounds = PIECES * 2 << step[1], step[ROUNDS]
+    first, tangents = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
+    low = middle = high = 0.0 * tangents[0]
+    for _ in range(0, PIECES * (stop - start) // 4, rounds):
+        x, y = load_eight(state, first, stride), load_eight(adjoint, first, stride)
+        if summed:
+            low += _total_slope(x, y)
+        else:
+            low += _slope(x, y, 1, 2, 4, 6)
+            middle += _slope(x, y, 2, 1, 4, 5)
+            high += _slope(x, y, 4, 1, 2, 3)
+        store_pieces(state, first, stride, _turned(x, tangents, -1.0))
+        if PIECES > 1:
+            # Reading it again is cheaper than holding it in so few registers.
+            y = load_eight(adjoint, first, stride)
+        store_pieces(adjoint, first, stride, _turned(y, tangents, -1.0))
+        first = _next_group(first, stride, rounds)
     return low, middle, high
 
 
@@ -214,16 +214,17 @@ def _undo_groups(
 def undo_on_rows(
     step: Array, turns: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
 ) -> None:
-    stride = 2 << step[1]
-    # A branch inside the loop would cost a fifth of its speed.
-    if step[SUMMED]:
-        found = _undo_groups(turns, state, adjoint, stride, start, stop, True)
-    else:
-        found = _undo_groups(turns, state, adjoint, stride, start, stop, False)
-    for k, slope in enumerate(found):
-        add_to(slopes, step[2 + k], slope * load(turns, _SLOPES))
-    _pay_cosines(turns, state, stride, start, stop)
-    _pay_cosines(turns, adjoint, stride, start, stop)
+    for part in range(step[ROUNDS]):
+        # A branch inside the loop would cost a fifth of its speed.
+        if step[SUMMED]:
+            found = _undo_groups(step, turns, state, adjoint, start, stop, part, True)
+        else:
+            found = _undo_groups(step, turns, state, adjoint, start, stop, part, False)
+        own_lanes = lanes_where(state, LANES - LANES // PIECES, part * LANES // PIECES)
+        for k, slope in enumerate(found):
+            add_to(slopes, step[2 + k], widen(slope) * own_lanes * load(turns, _SLOPES))
+    for array in (state, adjoint):
+        _pay_cosines(turns, array, 2 << step[1], start, stop)
 
 
 @kernel

@@ -93,16 +93,17 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, vector: Vector
     return value
 
 
-def _define_arithmetic(
-    operation: Callable[..., Any], instruction: str, flags: tuple[str, ...] = _FUSE
-) -> None:
+def _define_arithmetic(operation: Callable[..., Any], instruction: str) -> None:
     def result_type(left: Any, right: Any) -> Vector | None:
         return next((side for side in (left, right) if isinstance(side, Vector)), None)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         sides = zip(values, signature.args, strict=True)
         operands = [_convert(context, builder, *side, signature.return_type) for side in sides]
-        return getattr(builder, instruction)(*operands, flags=flags)
+        # Reordering a running sum lets LLVM vectorise a loop over one instance. On vectors it would only
+        # chain each term's products onto the sum, to wait for one another.
+        reorders = operation is operator.iadd and signature.return_type.lanes == 1
+        return getattr(builder, instruction)(*operands, flags=(*_FUSE, "reassoc") if reorders else _FUSE)
 
     type_callable(operation)(lambda context: result_type)
     for sides in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
@@ -110,8 +111,7 @@ def _define_arithmetic(
 
 
 _define_arithmetic(operator.add, "fadd")
-# A running sum may be reordered, which lets LLVM vectorise the loops over a single instance.
-_define_arithmetic(operator.iadd, "fadd", (*_FUSE, "reassoc"))
+_define_arithmetic(operator.iadd, "fadd")
 _define_arithmetic(operator.sub, "fsub")
 _define_arithmetic(operator.mul, "fmul")
 _define_arithmetic(operator.truediv, "fdiv")
@@ -134,65 +134,50 @@ def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
-def _piece_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: Any, part: Any) -> Any:
+def _piece_pointers(context: Any, builder: Any, array_type: Any, values: Any, count: int) -> list[Any]:
+    array, first, stride = values[:3]
     pieces = context.get_value_type(Vector(array_type.dtype, _PIECE_LANES)).as_pointer()
-    return builder.gep(
-        builder.bitcast(_row_pointer(context, builder, array_type, array, row), pieces), [part]
-    )
+    data = builder.bitcast(context.make_array(array_type)(context, builder, array).data, pieces)
+    base = builder.gep(data, [first])
+    return [builder.gep(base, [builder.mul(stride, stride.type(k))]) for k in range(count)]
 
 
-def _choose(builder: Any, part: Any, options: list[Any]) -> Any:
-    return builder.select(builder.icmp_signed("==", part, part.type(0)), options[0], options[-1])
+def _piece_loader(count: int) -> Any:
+    """What loads so many evenly spaced pieces. They are numbered through all rows, ``PIECES`` to a row."""
+
+    def load_pieces(typing: Any, array: Any, first: Any, stride: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pointers = _piece_pointers(context, builder, array, values, count)
+            return context.make_tuple(
+                builder, signature.return_type, [builder.load(p, align=4) for p in pointers]
+            )
+
+        pieces = types.UniTuple(Vector(array.dtype, _PIECE_LANES), count)
+        return pieces(array, types.intp, types.intp), generate
+
+    return intrinsic(load_pieces)
 
 
-@intrinsic
-def load_piece(typing: Any, array: Any, row: Any, part: Any) -> Any:
-    """One of the ``PIECES`` of a row."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_piece_pointer(context, builder, array, *values), align=4)
-
-    return Vector(array.dtype, _PIECE_LANES)(array, types.intp, types.intp), generate
-
-
-def _eight_pointers(context: Any, builder: Any, array_type: Any, values: Any) -> list[Any]:
-    array, first, stride, part = values[:4]
-    base = _piece_pointer(context, builder, array_type, array, first, part)
-    return [builder.gep(base, [builder.mul(stride, stride.type(k * PIECES))]) for k in range(8)]
-
-
-@intrinsic
-def load_eight(typing: Any, array: Any, first: Any, stride: Any, part: Any) -> Any:
-    """The same piece of eight evenly spaced rows."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pieces = [builder.load(each, align=4) for each in _eight_pointers(context, builder, array, values)]
-        return context.make_tuple(builder, signature.return_type, pieces)
-
-    eight = types.UniTuple(Vector(array.dtype, _PIECE_LANES), 8)
-    return eight(array, types.intp, types.intp, types.intp), generate
+load_three, load_eight = _piece_loader(3), _piece_loader(8)
 
 
 @intrinsic
-def store_eight(typing: Any, array: Any, first: Any, stride: Any, part: Any, pieces: Any) -> Any:
+def store_pieces(typing: Any, array: Any, first: Any, stride: Any, pieces: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for k, pointer in enumerate(_eight_pointers(context, builder, array, values)):
-            builder.store(builder.extract_value(values[4], k), pointer, align=4)
+        for k, pointer in enumerate(_piece_pointers(context, builder, array, values, len(pieces))):
+            builder.store(builder.extract_value(values[3], k), pointer, align=4)
 
-    return types.void(array, types.intp, types.intp, types.intp, pieces), generate
+    return types.void(array, types.intp, types.intp, pieces), generate
 
 
 @intrinsic
-def widen(typing: Any, vector: Any, part: Any) -> Any:
-    """The whole vector that holds this piece, and else zeros whose addition changes nothing."""
+def widen(typing: Any, piece: Any) -> Any:
+    """The whole vector in which each piece is this one."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zeros = broadcast(builder, context.get_constant(vector.dtype, -0.0), _PIECE_LANES)
-        orders = (np.roll(np.arange(LANES), k * _PIECE_LANES).tolist() for k in range(PIECES))
-        masks = (ir.Constant(ir.VectorType(_INDEX, LANES), order) for order in orders)
-        return _choose(builder, values[1], [builder.shuffle_vector(values[0], zeros, mask) for mask in masks])
+        return _shuffle(builder, values[0], list(range(_PIECE_LANES)) * PIECES)
 
-    return Vector(vector.dtype, LANES)(vector, types.intp), generate
+    return Vector(piece.dtype, LANES)(piece), generate
 
 
 @intrinsic
