@@ -13,7 +13,7 @@ from qiskit_qap.learning.network import QapNetwork
 
 
 class QapConnector(TorchConnector):
-    """A ``TorchConnector`` whose backward pass is one adjoint sweep, not one for each output.
+    """A ``TorchConnector`` whose backward pass is one adjoint sweep, not the whole Jacobian.
 
     It starts from the model's weights, and its outputs have the type of its weights. To keep what it has
     learned, assign ``model.weights = connector.weight``. On a network with ``device="cuda"``, CUDA
