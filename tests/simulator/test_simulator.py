@@ -18,7 +18,7 @@ from qiskit.quantum_info import Statevector, random_unitary
 from qiskit_qap import QapQNN
 from qiskit_qap.circuits import ConstraintGate, PerceptronGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
-from qiskit_qap.simulator.exact import basis, full, matchings, runner, tangents
+from qiskit_qap.simulator.exact import basis, full, matchings, passes, runner, tangents
 from tests.oracles import central_differences, exact_marginals
 from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values, reuploading
 
@@ -36,6 +36,12 @@ CIRCUITS = {
     "matching-2": (lambda: matching_layers(2), "matchings"),
     "matching-3": (lambda: matching_layers(3, diagonal_gates=True), "matchings"),
 }
+
+
+def shrink_caches(monkeypatch):
+    """A circuit of 14 qubits then has blocks of chunks, which threads share."""
+    monkeypatch.setattr(passes, "_CHUNK_QUBITS", 7)
+    monkeypatch.setattr(passes, "_BLOCK_QUBITS", 11)
 
 
 @pytest.mark.parametrize("name", CIRCUITS)
@@ -195,7 +201,7 @@ def test_a_jacobian_by_tangents_equals_finite_differences(monkeypatch, build, st
     circuit.ry(0.3, circuit.qubits)
     monkeypatch.setattr(runner.Runner, "repeats", lambda *_: (1, np.inf))
     monkeypatch.setattr(full.FullWorkspace, "unwind", None)
-    monkeypatch.setattr(full, "_AMPLITUDES_PER_THREAD", 1 << 13)
+    shrink_caches(monkeypatch)
     outcomes = np.array(list(product([False, True], repeat=3))) if of_outcomes else None
     values = random_values(circuit, 18 if circuit.num_qubits <= 10 else 2)
     upstream = np.random.default_rng(1).normal(size=(len(values), 2, 8))
@@ -252,16 +258,18 @@ def test_one_instance_agrees_with_the_same_in_a_batch():
     np.testing.assert_allclose(alone, simulator.gradient(values, upstream)[:1], atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("module", "threshold"), [(basis, "_UPDATES_PER_THREAD"), (full, "_AMPLITUDES_PER_THREAD")]
-)
-def test_threads_do_not_change_the_result(monkeypatch, module, threshold):
-    monkeypatch.setattr(module, threshold, 1 << 13)
+@pytest.mark.parametrize("within_state", [False, True])
+def test_threads_and_blocks_do_not_change_the_result(monkeypatch, within_state):
     circuit = mixed_gates()
     values, upstream = random_values(circuit, 4), np.random.default_rng(0).normal(size=(4, 15))
+    whole = Simulator(circuit, threads=1).gradient(values, upstream)
+    monkeypatch.setattr(basis, "_UPDATES_PER_THREAD", 1 << 13)
+    if within_state:
+        shrink_caches(monkeypatch)
     one, three = Simulator(circuit, threads=1), Simulator(circuit, threads=3)
     np.testing.assert_array_equal(one.marginals(values), three.marginals(values))
     np.testing.assert_allclose(one.gradient(values, upstream), three.gradient(values, upstream), atol=1e-12)
+    np.testing.assert_allclose(three.gradient(values, upstream), whole, atol=1e-5)
 
 
 def test_chunks_of_matchings_do_not_change_the_result(monkeypatch):
@@ -362,6 +370,11 @@ def test_state_too_large_is_refused_with_its_size(monkeypatch):
     wide.h(wide.qubits)
     with pytest.raises(MemoryError, match=r"36 qubits on the full basis needs 512 GiB, and 1 GiB is"):
         Simulator(wide).marginals(NO_VALUES)
+    wider = QuantumCircuit(80)
+    wider.rx(Parameter("a"), wider.qubits)
+    wider.crx(0.1, 79, 0)
+    with pytest.raises(MemoryError, match="80 qubits on the full basis needs"):
+        Simulator(wider).gradient([[0.1]], np.eye(80)[None])
     large = QuantumCircuit(144)
     large.append(ConstraintGate(12, 0.1), large.qubits)
     with pytest.raises(MemoryError, match="144 qubits on the matchings basis needs"):

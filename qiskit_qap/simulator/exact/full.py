@@ -21,8 +21,8 @@ from qiskit_qap.support import Bits, Floats, Indices
 
 # Up to this width one state is too little work for a call, so the lanes hold 16 instances.
 _NARROW = 10
-# Threads share one state from this many amplitudes each, which also saves memory.
-_AMPLITUDES_PER_THREAD = 1 << 20
+# Threads share one state from this many blocks each, which also saves memory.
+_BLOCKS_PER_THREAD = 2
 _ALL_LANES = np.ones((LANES, 1))
 
 
@@ -42,7 +42,7 @@ class FullBasis(Basis):
         return 2**self.offset
 
     def split(self, threads: int, groups: int, plan: Plan) -> tuple[int, int]:
-        within_state = min(threads, self.size // _AMPLITUDES_PER_THREAD)
+        within_state = min(threads, self.passes.block_count // _BLOCKS_PER_THREAD)
         return (1, within_state) if within_state > 1 else super().split(threads, groups, plan)
 
     def workspace(self, plan: Plan, threads: int) -> Workspace:
@@ -75,7 +75,7 @@ class FullWorkspace(CpuWorkspace):
         self._steps, self._first_parameter = basis.passes.schedule[0], plan.first_parameter
         self._repeated = self._steps[self._steps[:, 0] == full.REPEATED][:1]
         self._factors = aligned((2 * rows * bool(basis.passes.repeated), LANES), plan.dtype, 0)
-        self._shares = np.array_split(basis.passes.chunks, threads) if threads > 1 else [basis.passes.chunks]
+        self._shares = np.array_split(self._passes.blocks, threads)
         self._each_table = self.tables.reshape(-1, rows, LANES)
         self._each_table_slopes = self.table_slopes.reshape(-1, rows, LANES)
         self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
@@ -98,10 +98,9 @@ class FullWorkspace(CpuWorkspace):
         sweeps = self._passes.schedule[1]
         if len(sweeps) and sweeps[0, 1] > 1:
             # Several passes in one sweep stay within their chunk, and all chunks but one are still 0.
-            chunk = self._start_row // self._passes.chunks[0, 1]
-            full.apply(
-                self._steps, sweeps[:1], self._passes.chunks[chunk : chunk + 1], self._numbers, self.state
-            )
+            rows = self._passes.blocks[0, 0, 1]
+            chunk = self._passes.blocks[0, :1] + self._start_row // rows * rows
+            full.apply(self._steps, sweeps[:1], chunk, self._numbers, self.state)
             sweeps = sweeps[1:]
         self.run(sweeps, self.state)
 
@@ -110,8 +109,8 @@ class FullWorkspace(CpuWorkspace):
         self.state[2 * self._start_row, self._start_lane : self._start_lane + self._count] = 1
 
     def run(self, sweeps: Indices, state: NDArray[Any]) -> None:
-        def apply(sweeps: Indices, thread: int) -> None:
-            full.apply(self._steps, sweeps, self._shares[thread], self._numbers, state)
+        def apply(sweeps: Indices, chunks: Indices, thread: int) -> None:
+            full.apply(self._steps, sweeps, chunks, self._numbers, state)
 
         self._sweep(apply, sweeps, order=1)
 
@@ -145,8 +144,8 @@ class FullWorkspace(CpuWorkspace):
         arrays = self._numbers, self.state, self.adjoint, self.table_slopes
         passes, sweeps = self._passes.backward_schedule(self._first_parameter)
 
-        def undo(sweeps: Indices, thread: int) -> None:
-            full.undo(passes, sweeps, self._shares[thread], *arrays, slopes[thread])
+        def undo(sweeps: Indices, chunks: Indices, thread: int) -> None:
+            full.undo(passes, sweeps, chunks, *arrays, slopes[thread])
 
         self._sweep(undo, sweeps, order=-1)
         for table in self._passes.read_tables if len(self.table_slopes) else ():
@@ -162,16 +161,21 @@ class FullWorkspace(CpuWorkspace):
 
     def _clear(self, state: NDArray[Any], thread: int) -> None:
         share = self._shares[thread]
-        state[2 * share[0, 0] : 2 * share[-1, 1]] = 0
+        state[2 * share[0, 0, 0] : 2 * share[-1, -1, 1]] = 0
 
     def _fill_tables(self, thread: int) -> None:
         for table in self._passes.read_tables[thread :: len(self._shares)]:
             full_tables.fill_table(self._passes.forms[table], self._angles, self._each_table[table])
 
-    def _sweep(self, run: Callable[[Indices, int], None], sweeps: Indices, order: int) -> None:
-        if len(self._shares) == 1:
-            run(sweeps, 0)
+    def _sweep(self, run: Callable[[Indices, Indices, int], None], sweeps: Indices, order: int) -> None:
+        if self._passes.block_count == 1:
+            run(sweeps, self._passes.blocks[0], 0)
             return
-        # Threads within one state must all finish a sweep before any starts the next.
-        for sweep in sweeps[::order, None]:
-            run_together(partial(run, sweep), len(self._shares))
+
+        def take_share(sweeps: Indices, thread: int) -> None:
+            for chunks in self._shares[thread]:
+                run(sweeps, chunks, thread)
+
+        # Threads within one state must all finish a run before any starts the next.
+        for each in self._passes.runs(sweeps)[::order]:
+            run_together(partial(take_share, each), len(self._shares))

@@ -75,14 +75,15 @@ class Gradients:
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
             return None
-        if start not in self._tangents:
-            self._tangents[start] = Tangents(basis, start)
-        tangents, operands = self._tangents[start], self._angles.operands(values)
-        if tangents.adjoint_sweeps >= adjoint_sweeps:
-            return None
+        operands = self._angles.operands(values)
         try:
             plan = self._runner.plan(operands, adjoint=True, start=start, copies=1)
         except MemoryError:
+            return None
+        if start not in self._tangents:
+            self._tangents[start] = Tangents(basis, start)
+        tangents = self._tangents[start]
+        if tangents.adjoint_sweeps >= adjoint_sweeps:
             return None
         slopes = np.empty((*operands.shape, weights.shape[1]))
 

@@ -31,6 +31,8 @@ from qiskit_qap.support import Floats, Indices
 RY_GROUP = 3
 # A chunk of the state, its adjoint and the tables stays in the second-level cache.
 _CHUNK_QUBITS = 13
+# And a block of chunks stays in the third.
+_BLOCK_QUBITS = 19
 # Up to this width, reading a diagonal's phase factors back is faster than computing them again.
 _MOST_QUBITS_FOR_FACTORS = 20
 
@@ -40,6 +42,7 @@ class Passes:
 
     def __init__(self, program: LoweredCircuit, offset: int, width: int) -> None:
         self._program, self._offset, self._width = program, offset, width
+        self.block_count: int = 2 ** max(width - _BLOCK_QUBITS, 0)
         self._backward: dict[int, tuple[Indices, Indices]] = {}
 
     @cached_property
@@ -48,14 +51,20 @@ class Passes:
         return np.pad(self._program.forms, ((0, 0), padding, padding), constant_values=ZERO)
 
     @cached_property
-    def chunks(self) -> Indices:
+    def blocks(self) -> Indices:
+        """``[block, chunk]``: the chunk's first row, and the one after its last."""
         rows = 2 ** (min(self._width, _CHUNK_QUBITS) - LANE_BITS)
-        return np.arange(0, 2**self._width // LANES, rows)[:, None] + [0, rows]
+        firsts = np.arange(0, 2**self._width // LANES, rows).reshape(self.block_count, -1)
+        return np.stack([firsts, firsts + rows], axis=-1)
 
     @cached_property
     def schedule(self) -> tuple[Indices, Indices]:
-        passes = (each for step in without_partners(self._program.steps) for each in self._passes(step))
-        return schedule((operands, target < _CHUNK_QUBITS) for operands, target in passes)
+        return schedule((operands, target < _CHUNK_QUBITS) for operands, target in self._listed)
+
+    def runs(self, sweeps: Indices) -> list[Indices]:
+        """The sweeps in runs, each of which can finish one block before the next."""
+        crosses = np.array([self._listed[first][1] >= _BLOCK_QUBITS for first in sweeps[:, 0]], dtype=bool)
+        return np.split(sweeps, 1 + np.flatnonzero(crosses[:-1] | crosses[1:]))
 
     @cached_property
     def first_turns(self) -> Indices:
@@ -115,6 +124,10 @@ class Passes:
         )
         step, count = next(iter(counts.most_common(1)), (None, 0))
         return step if count > 2 and self._width <= _MOST_QUBITS_FOR_FACTORS else None
+
+    @cached_property
+    def _listed(self) -> list[tuple[list[int], int]]:
+        return [each for step in without_partners(self._program.steps) for each in self._passes(step)]
 
     def _passes(self, step: Step) -> Iterator[tuple[list[int], int]]:
         """The passes of a step, each with the highest qubit that it flips."""
