@@ -9,9 +9,9 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.problems.penalties import may_need_treating
-from qiskit_qap.problems.qap import QAP
-from qiskit_qap.support import Floats, Indices
+from qiskit_qap.problems.penalties import layouts_may_need_treating, may_need_treating
+from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
+from qiskit_qap.support import Bits, Floats, Indices
 
 
 class ProblemBatch(Sequence[QAP]):
@@ -107,12 +107,19 @@ def stack(problems: Problems) -> ProblemBatch:
         raise ValueError(f"The problems of a batch must have one size, but these have the sizes {sizes}.")
     K = true_K = np.stack([problem.K for problem in listed])
     signs = np.array([problem.sign for problem in listed], dtype=np.float64)
-    # A tour's or a layout's penalties show in its own matrices, not in K.
-    suspects = np.array([type(problem) is not QAP for problem in listed])
-    if not suspects.all():
-        suspects |= may_need_treating(true_K, signs)
-    for position in np.flatnonzero(suspects):
+    for position in np.flatnonzero(_may_soften(listed, true_K, signs)):
         if (softened := listed[position].softened()) is not listed[position]:
             K = K.copy() if K is true_K else K
             K[position] = softened.K
     return ProblemBatch(K, signs, true_K)
+
+
+def _may_soften(problems: list[QAP], K: Floats, signs: Floats) -> Bits:
+    """False where a quick look at the whole batch finds no penalty."""
+    layouts = [each for each in problems if type(each) is FlowDistanceQAP and each.items == each.places]
+    if len(layouts) == len(problems):
+        flows, distances = np.array([(layout.flow, layout.distance) for layout in layouts]).swapaxes(0, 1)
+        return layouts_may_need_treating(K, signs, flows, distances)
+    # A tour's or a layout's penalties show in its own matrices, not in K.
+    suspects = np.array([type(problem) is not QAP for problem in problems])
+    return suspects if suspects.all() else suspects | may_need_treating(K, signs)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from math import isqrt
 from typing import Any, Literal
 
@@ -129,16 +130,33 @@ def may_need_treating(K: Floats, signs: Floats) -> Bits:
         coupling_gaps = _gaps(
             costs.reshape(len(costs), -1) * apart, _needed(linear.reshape(-1, n, n))[:, None]
         )
-        # An answer takes n entries of the linear term, so a gap among the lowest n marks no penalty.
-        suspects[part] = ~finite | coupling_gaps.any(axis=1) | _gaps(linear, 0.0)[:, n - 1 :].any(axis=1)
+        suspects[part] = ~finite | coupling_gaps.any(axis=1) | _has_linear_gap(linear)
     return suspects
+
+
+def layouts_may_need_treating(K: Floats, signs: Floats, flows: Floats, distances: Floats) -> Bits:
+    """The same for :func:`treat_layout`, with either matrix as the distances. Neither may be padded."""
+    apart, costs = ~np.eye(flows.shape[1], dtype=bool), -signs[:, None]
+    suspects = ~np.isfinite(flows + distances).all(axis=(1, 2))
+    linear = K.diagonal(0, 1, 2)
+    suspects |= ~np.isfinite(linear).all(axis=1) | _has_linear_gap(costs * linear)
+    for roads, weights in permutations((flows[:, apart], distances[:, apart])):
+        # An answer avoids a road only with a pair that has no weight.
+        avoidable = np.arange(roads.shape[1] - 1, 0, -1) <= (weights == 0).sum(axis=1, keepdims=True)
+        suspects |= (_gaps(costs * roads, 0.0) & avoidable).any(axis=1)
+    return suspects
+
+
+def _has_linear_gap(linear: Floats) -> Bits:
+    """An answer takes n of a row's entries, so a gap among the lowest n marks no penalty."""
+    return np.asarray(_gaps(linear, 0.0)[:, isqrt(linear.shape[1]) - 1 :].any(axis=1))
 
 
 def _gaps(rows: Floats, least: Floats | float) -> Bits:
     """Where a gap follows each row's sorted entries. A larger ``least`` would show fewer."""
     rows = np.sort(rows)
     below = rows[:, :-1]
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return rows[:, 1:] > below + (_GAP - 1) * np.maximum(
             np.abs(below), np.maximum(np.abs(rows[:, :1]), least)
         )

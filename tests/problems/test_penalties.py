@@ -179,3 +179,18 @@ def test_a_batch_softens_just_what_each_problem_would(n):
     alone = np.array([problem.softened().K for problem in problems])
     assert 0 < sum(problem.softened() is not problem for problem in problems) < len(problems)
     np.testing.assert_array_equal(stack(problems).K, alone)
+
+
+@pytest.mark.parametrize("n", [1, 2, 3, 5])
+def test_a_batch_of_layouts_softens_the_same_as_each_alone(n):
+    rng, problems = np.random.default_rng(n), []
+    for sense in rng.choice(["min", "max"], 400):
+        matrices = rng.random((3, n, n)) ** rng.choice([1, 4]) * (
+            rng.random((3, n, n)) > rng.random((3, 1, 1))
+        )
+        mark = rng.choice([3, 30, 1e6, np.inf]) * (1 if sense == "min" else -1)
+        matrices[rng.integers(3)][rng.random((n, n)) < rng.choice([0, 0.1, 0.4])] = mark
+        problems.append(QAP.from_flow_distance(*matrices[:2], linear=matrices[2], sense=sense))
+    alone = [problem.softened() for problem in problems]
+    assert 0 < sum(softened is not problem for softened, problem in zip(alone, problems, strict=True)) < 400
+    np.testing.assert_array_equal(stack(problems).K, [softened.K for softened in alone])
