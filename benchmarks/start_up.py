@@ -8,14 +8,24 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).parents[1]
 DESKS, RING = ROOT / "examples/four_desks.dat", ROOT / "tests/solvers/cases/ring40.csv"
-ARGUMENTS = {
-    "4 items": [DESKS],
-    "40 cities": [RING],
-    "4 items on `trajectory_boston`": [DESKS, "--backend", "trajectory_boston"],
-    "4 items on `fake_boston`, 16 shots": [DESKS, "--backend", "fake_boston", "--shots", "16"],
-}
+
+
+def cases(folder):
+    layout, grid = folder / "layout.dat", np.argwhere(np.ones((4, 5)))
+    flows = np.triu(np.random.default_rng(0).integers(10, size=(20, 20)), 1)
+    distances = np.abs(grid[:, None] - grid).sum(axis=2)
+    np.savetxt(layout, np.vstack([flows + flows.T, distances]), fmt="%d", header="20", comments="")
+    return {
+        "4 items": [DESKS],
+        "40 cities": [RING],
+        "A layout of 20 items": [layout],
+        "4 items on `trajectory_boston`": [DESKS, "--backend", "trajectory_boston"],
+        "4 items on `fake_boston`, 16 shots": [DESKS, "--backend", "fake_boston", "--shots", "16"],
+    }
 
 
 def first_and_second(package, arguments):
@@ -41,9 +51,10 @@ def main():
     baseline = parser.parse_args().baseline
     packages, earlier = ([ROOT, baseline], " Earlier: first | Later |") if baseline else ([ROOT], "")
     print(f"| Problem | First run | Later |{earlier}\n" + "| --- " * (1 + 2 * len(packages)) + "|")
-    for name, arguments in ARGUMENTS.items():
-        cells = [cell for package in packages for cell in first_and_second(package, arguments)]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, arguments in cases(Path(folder)).items():
+            cells = [cell for package in packages for cell in first_and_second(package, arguments)]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

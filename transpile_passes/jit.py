@@ -97,7 +97,7 @@ class _Kernel(registry.CPUDispatcher):
         @lower_builtin(self, types.VarArg(types.Any))
         def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             result = compiled(signature.args)
-            context.add_linking_libs([result.library])
+            context.add_linking_libs([result.library, *result.library._linking_libraries])
             return context.call_internal(builder, result.fndesc, signature, values)
 
         return types.Function(Template)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,20 +36,15 @@ class EntryCompiler(_Compiler):
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         _announce()
-        library = _MachineCode if self.state.flags.nrt else _PlainMachineCode
-        self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.unroll = self.unroll
-        self.state.library.enable_object_caching()
+        if not self.state.flags.nrt:
+            self.state.library = _PlainMachineCode(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.unroll = self.unroll
+            self.state.library.enable_object_caching()
         with collector_paused(), _calls_typed_once():
-            result = super().compile_extra(function)
-            if not gc.get_freeze_count():
-                # This makes all objects old, so that the garbage waits for the next full collection.
-                gc.freeze()
-                gc.unfreeze()
-        return result
+            return super().compile_extra(function)
 
-    # CPython maps and unmaps memory for each call that crosses the end of a block of frames, which can double
-    # the time. One huge frame gets a block with room for all that follow.
+    # CPython maps and unmaps memory for each call that crosses the end of a block of frames, which may be
+    # millions. One huge frame gets a block with room for all that follow.
     compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
 
 
@@ -69,25 +63,7 @@ class InnerCompiler(_Compiler):
         return super().compile_extra(function)
 
 
-class _Library(codegen.JITCodeLibrary):
-    def add_linking_library(self, library: Any) -> None:
-        for each in (
-            [library, *library._linking_libraries] if isinstance(library, _PlainSource) else [library]
-        ):
-            super().add_linking_library(each)
-
-
-class _MachineCode(_Library):
-    def add_ir_module(self, module: Any) -> None:
-        # Unpacking Python's arguments takes more code than most kernels, and no time to speak of.
-        for function in module.functions:
-            if function.blocks and module.name == "wrapper":
-                function.attributes.add("noinline")
-                function.attributes.add("optnone")
-        super().add_ir_module(module)
-
-
-class _PlainMachineCode(_MachineCode):
+class _PlainMachineCode(codegen.JITCodeLibrary):
     """Optimised once. Numba's two earlier rounds are there to prune counts of references."""
 
     unroll: bool
@@ -104,7 +80,7 @@ class _PlainMachineCode(_MachineCode):
         builder.getModulePassManager().run(self._final_module, builder)
 
 
-class _OptimisedSource(_Library):
+class _OptimisedSource(codegen.JITCodeLibrary):
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
