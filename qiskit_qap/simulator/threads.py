@@ -1,7 +1,10 @@
 """Runs kernels side by side. They release the GIL, so plain threads do, and nothing clashes with torch's."""
 
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 import numba
@@ -22,11 +25,22 @@ def run_together(work: Callable[[int], None], threads: int) -> None:
     if threads == 1:
         work(0)
         return
-    with ThreadPoolExecutor(threads - 1) as pool:
-        others = [pool.submit(work, thread) for thread in range(1, threads)]
+    others = [_pool(os.getpid()).submit(work, thread) for thread in range(1, threads)]
+    try:
         work(0)
-        for other in others:
-            other.result()
+    finally:
+        wait(others)
+    for other in others:
+        other.result()
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Kept, since a search calls for threads every millisecond. A forked process inherits none of them.
+
+    It starts one only when none is idle, and has no limit, so that work which asks for more cannot deadlock.
+    """
+    return ThreadPoolExecutor(sys.maxsize)
 
 
 def share_out(tasks: Iterable[Task], work: Callable[[int, Iterator[Task]], None], threads: int) -> None:
