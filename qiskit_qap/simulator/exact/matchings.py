@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import comb, factorial, isqrt
 from typing import Any
 
@@ -74,11 +74,18 @@ class MatchingBasis(ListedBasis):
     def tables(self) -> list[tuple[Indices, NDArray[Any]]]:
         return [(form, self.members) for form in self.program.forms]
 
+    @cached_property
+    def _has_phases(self) -> bool:
+        return any(isinstance(step, Phase) for step in self.program.steps)
+
+    def _lists_for(self, instances: int) -> tuple[NDArray[Any] | None, ...]:
+        return *self.schedule(instances), listing(self.n).pairs, self.members if self._has_phases else None
+
     def apply(self, instances: int, *arrays: NDArray[Any]) -> None:
-        matchings.apply(*self.schedule(instances), listing(self.n).pairs, self.members, *arrays)
+        matchings.apply(*self._lists_for(instances), *arrays)
 
     def undo(self, instances: int, *arrays: NDArray[Any]) -> None:
-        matchings.undo(*self.schedule(instances), listing(self.n).pairs, self.members, *arrays)
+        matchings.undo(*self._lists_for(instances), *arrays)
 
     def add_marginals(self, state: NDArray[Any], marginals: Floats) -> None:
         matchings.add_marginals(listing(self.n).pairs, state, marginals)
@@ -87,8 +94,8 @@ class MatchingBasis(ListedBasis):
         return 8 * self.n**2 * count_matchings(self.n - 1) + (4 * self.n + 24) * self.size
 
     def bits(self, indices: Indices) -> Bits:
-        items = listing(self.n).items[indices]
-        return (items[..., None] == np.arange(1, self.n + 1, dtype=np.uint8)).reshape(*indices.shape, -1)
+        items = listing(self.n).items.take(indices, axis=0)
+        return np.eye(self.n + 1, self.n, -1, dtype=np.bool_).take(items, axis=0).reshape(*indices.shape, -1)
 
     def locate(self, outcomes: Bits) -> Indices:
         n = self.n

@@ -1,7 +1,8 @@
 """Kernels over the partial matchings. A row is one matching, and the lanes are instances.
 
 ``members[row]`` holds a matching's vertex count, then its vertices in ascending order. ``pairs[v]`` lists
-the rows without v and with it that the constraint gate on v connects.
+the rows without v and with it that the constraint gate on v connects. Passes that hold no PHASE take None
+for ``members``, so that its code is not compiled.
 """
 
 from qiskit_qap.simulator.kernels.amplitudes import (
@@ -84,7 +85,7 @@ def apply(
     chunks: Array,
     first_pairs: Array,
     pairs: Array,
-    members: Array,
+    members: Array | None,
     angles: Array,
     tables: Array,
     state: Array,
@@ -99,11 +100,11 @@ def apply(
                 inside = pairs[step[1]][first_pairs[step[1], chunk] : first_pairs[step[1], chunk + 1]]
                 if step[0] == RX:
                     _apply_rx(inside, step[2], angles, state)
-                    continue
-                cos, sin = cos_sin(load(angles, step[3]))
-                for row in inside[:, 1]:
-                    if _holds(members, row, step[2]):
-                        shift_phase(state, row, cos, sin)
+                elif members is not None:
+                    cos, sin = cos_sin(load(angles, step[3]))
+                    for row in inside[:, 1]:
+                        if _holds(members, row, step[2]):
+                            shift_phase(state, row, cos, sin)
 
 
 @kernel
@@ -113,7 +114,7 @@ def undo(
     chunks: Array,
     first_pairs: Array,
     pairs: Array,
-    members: Array,
+    members: Array | None,
     angles: Array,
     tables: Array,
     state: Array,
@@ -132,13 +133,13 @@ def undo(
                 inside = pairs[step[1]][first_pairs[step[1], chunk] : first_pairs[step[1], chunk + 1]]
                 if step[0] == RX:
                     _undo_rx(inside, step[2], angles, state, adjoint, slopes)
-                    continue
-                cos, sin = cos_sin(0.0 - load(angles, step[3]))
-                for row in inside[:, 1]:
-                    if _holds(members, row, step[2]):
-                        add_to(slopes, step[3], 2.0 * overlap(adjoint, row, state, row))
-                        shift_phase(state, row, cos, sin)
-                        shift_phase(adjoint, row, cos, sin)
+                elif members is not None:
+                    cos, sin = cos_sin(0.0 - load(angles, step[3]))
+                    for row in inside[:, 1]:
+                        if _holds(members, row, step[2]):
+                            add_to(slopes, step[3], 2.0 * overlap(adjoint, row, state, row))
+                            shift_phase(state, row, cos, sin)
+                            shift_phase(adjoint, row, cos, sin)
 
 
 @kernel
