@@ -52,7 +52,7 @@ def main() -> None:
     """Run the command line. A user's mistake exits with 2, and a run that fails with 1."""
     warnings.showwarning = lambda message, *where, **more: stderr.print(str(message), soft_wrap=True)
     # Searching the libraries' objects for garbage, as they load and at the end, takes a fifth of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     try:
         app()
