@@ -22,7 +22,7 @@ from numba.core import caching, registry, types
 from numba.core.typing.templates import AbstractTemplate
 from numba.extending import lower_builtin
 
-from transpile_passes.jit_compilers import EntryCompiler, InnerCompiler, RolledEntryCompiler
+from transpile_passes.jit_compilers import EntryCompiler, InnerCompiler, ScalarEntryCompiler
 
 _PACKAGES = ("qiskit_qap.", "transpile_passes.")
 # Enough to solve one small problem. A loop is better served by compiling.
@@ -30,7 +30,7 @@ _INTERPRETED_CALLS = 2
 
 
 def jit(
-    *, interpret_up_to: int = 0, unroll: bool = True, **options: Any
+    *, interpret_up_to: int = 0, widen_loops: bool = True, **options: Any
 ) -> Callable[[Callable[..., Any]], Any]:
     """``numba.njit`` without the GIL, cached on disk if there is a folder to write to.
 
@@ -39,8 +39,8 @@ def jit(
     Args:
         interpret_up_to: While nothing is cached, the first calls run as plain Python if no array has more
             entries than this. It suits kernels that use no intrinsics and only double precision.
-        unroll: Whether LLVM may unroll loops, which takes long and gains nothing where they are short or
-            full of branches. Only ``_nrt=False`` lets it be turned off.
+        widen_loops: Whether LLVM may vectorise and unroll loops. That takes long, and gains nothing where
+            they are short or full of branches. Turning it off needs ``_nrt=False``.
         options: Numba's. With ``_nrt=False``, for a function that allocates nothing and defines no
             other, compiling is faster.
     """
@@ -49,7 +49,7 @@ def jit(
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
             return function
         settings = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True, **options}
-        pipeline = EntryCompiler if unroll else RolledEntryCompiler
+        pipeline = EntryCompiler if widen_loops else ScalarEntryCompiler
         kernel = _Kernel(function, targetoptions=settings, pipeline_class=pipeline)
         kernel.interpret_up_to = interpret_up_to
         # No folder may be writable. The cache holds pickles, so a shared temporary one would be unsafe.
@@ -120,6 +120,5 @@ def _fingerprint(module: str) -> str:
             for value in vars(sys.modules[name]).values()
         }
         names += sorted(home for home in homes if home.startswith(_PACKAGES) and home not in names)
-    return hashlib.sha256(
-        "".join(inspect.getsource(sys.modules[name]) for name in names).encode()
-    ).hexdigest()
+    modules: list[Any] = [sys.modules[name] for name in names]
+    return hashlib.sha256(b"".join(each.__loader__.get_data(each.__file__) for each in modules)).hexdigest()

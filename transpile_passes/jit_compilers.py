@@ -32,13 +32,13 @@ class _Compiler(compiler.Compiler):
 class EntryCompiler(_Compiler):
     """For a kernel that Python calls."""
 
-    unroll = True
+    widen_loops = True
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         _announce()
         if not self.state.flags.nrt:
             self.state.library = _PlainMachineCode(self.state.targetctx.codegen(), function.__qualname__)
-            self.state.library.unroll = self.unroll
+            self.state.library.widen_loops = self.widen_loops
             self.state.library.enable_object_caching()
         with collector_paused(), _calls_typed_once():
             return super().compile_extra(function)
@@ -48,8 +48,10 @@ class EntryCompiler(_Compiler):
     compile_extra.__code__ = compile_extra.__code__.replace(co_stacksize=1 << 16)
 
 
-class RolledEntryCompiler(EntryCompiler):
-    unroll = False
+class ScalarEntryCompiler(EntryCompiler):
+    """For one whose loops are neither vectorised nor unrolled."""
+
+    widen_loops = False
 
 
 class InnerCompiler(_Compiler):
@@ -66,7 +68,15 @@ class InnerCompiler(_Compiler):
 class _PlainMachineCode(codegen.JITCodeLibrary):
     """Optimised once. Numba's two earlier rounds are there to prune counts of references."""
 
-    unroll: bool
+    widen_loops: bool
+
+    def add_ir_module(self, module: Any) -> None:
+        # Unpacking Python's arguments takes more code than most kernels, and no time to speak of.
+        for function in module.functions:
+            if function.blocks and module.name == "wrapper":
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
@@ -74,8 +84,8 @@ class _PlainMachineCode(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         settings: Any = config
         tuning = llvm.create_pipeline_tuning_options(speed_level=settings.OPT)
-        tuning.loop_vectorization, tuning.slp_vectorization = settings.LOOP_VECTORIZE, settings.SLP_VECTORIZE
-        tuning.loop_unrolling = self.unroll
+        tuning.loop_vectorization = self.widen_loops and settings.LOOP_VECTORIZE
+        tuning.loop_unrolling, tuning.slp_vectorization = self.widen_loops, settings.SLP_VECTORIZE
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
 

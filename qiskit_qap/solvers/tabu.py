@@ -10,7 +10,7 @@ from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import Progress, Result, SolveCall, WorkDone
 from qiskit_qap.solvers.search.assignment_kernels import Chains, Costs, move, note_cost, swap_cost
 from qiskit_qap.solvers.search.assignments import as_costs, rounding_error, start_chains
-from qiskit_qap.solvers.search.compiled import kernel
+from qiskit_qap.solvers.search.compiled import row_kernel
 from qiskit_qap.support import Floats, Indices
 
 _METHOD = "robust tabu search (no circuit)"
@@ -53,7 +53,7 @@ def tabu_search(call: SolveCall) -> Result:
     return Result(problem=problem, assignment=best(), method=_METHOD, **vars(work))
 
 
-@kernel
+@row_kernel
 def _make_steps(
     costs: Costs,
     chain: Chains,

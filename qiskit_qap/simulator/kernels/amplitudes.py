@@ -11,6 +11,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     splat,
     store,
 )
+from transpile_passes.jit import jit
 
 
 @inline
@@ -134,7 +135,7 @@ def undo_diagonal(
         add_to(slopes, step[4 + k], slope)
 
 
-@kernel
+@jit(widen_loops=False, _nrt=False)
 def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
     """Find the basis states at which the cumulative probability passes the ascending ``thresholds``.
 

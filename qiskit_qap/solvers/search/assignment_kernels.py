@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.solvers.search.compiled import inlined, kernel, pushed
+from qiskit_qap.solvers.search.compiled import inlined, kernel, pushed, row_kernel
 from qiskit_qap.support import Floats, Indices
 
 # The random pairs among which a sub-problem's first two items are sought, and the items for each further one.
@@ -70,7 +70,7 @@ def swap_cost(costs: Costs, places: Indices, field: Floats, i: int, j: int) -> f
     return field[i, b] - field[i, a] + field[j, a] - field[j, b] + together
 
 
-@kernel
+@row_kernel
 def move(costs: Costs, places: Indices, field: Floats, j: int, new_b: int) -> None:
     """Put item ``j`` at place ``new_b``."""
     b, places[j] = places[j], new_b
@@ -304,7 +304,7 @@ def _price(
     return change if moves else np.inf
 
 
-@kernel
+@row_kernel
 def apply_shots(
     costs: Costs,
     chains: Chains,

@@ -4,10 +4,13 @@ from transpile_passes.jit import jit
 
 #: For a function that allocates nothing and returns no array. Counting references to the arrays of a named
 #: tuple would take longer than the small kernels' own work.
-kernel = jit(unroll=False, _nrt=False)
+kernel = jit(widen_loops=False, _nrt=False)
+
+#: For one that runs along whole rows of a matrix, itself or through those that it calls.
+row_kernel = jit(_nrt=False)
 
 #: For one that is so small that passing those arrays would.
-inlined = jit(unroll=False, _nrt=False, forceinline=True)
+inlined = jit(_nrt=False, forceinline=True)
 
 
 @inlined
