@@ -122,7 +122,9 @@ def test_a_wide_jacobian_is_carried_forward_and_gives_the_same_gradient(monkeypa
     swept, carried = (QapNetwork(model, 4, backend, shots=64, seed=0, input_gradients=False) for _ in "ab")
     expected = swept.weighted_gradient(features, model.weights, upstream, inputs=False)[1]
     monkeypatch.delattr(Trajectories, "slopes")
-    assert relative_error(upstream @ carried.backward(features, model.weights)[1][0], expected) < 3e-3
+    np.testing.assert_allclose(
+        upstream @ carried.backward(features, model.weights)[1][0], expected, atol=1e-4
+    )
 
 
 def test_readout_noise_alone_is_exact_and_an_edit_applies_from_the_next_call():

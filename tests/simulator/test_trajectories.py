@@ -142,7 +142,7 @@ def test_slopes_carried_forward_are_those_swept_back(kind, seed):
         angles[0], directions, factors, weights[0], 5, np.random.default_rng(1)
     )
     assert np.abs(back[:, :6]).max() > 0.01
-    assert (np.abs(forward - back) <= 2e-4 * np.abs(directions).sum(axis=0)).all()
+    assert (np.abs(forward - back) <= 3e-6 * np.abs(directions).sum(axis=0)).all()
 
 
 def test_resets_and_measurements_in_mid_circuit(kind):

@@ -27,9 +27,6 @@ _TABLE_BITS = 7
 #: The state, its adjoint and a copy, and the bits that each basis state is read as.
 BYTES_PER_AMPLITUDE = 40
 
-# A difference turns all gates together by this many radians. That bounds its bias by 0.05%.
-_TOTAL_TURN = 0.1
-
 # A rotation's step, and its Z part.
 _Member = tuple[int, int]
 
@@ -102,31 +99,25 @@ class DenseStates:
     def carry(self, batch: Batch, speeds: Floats, observable: Observable, inverted: int) -> Singles:
         """``[sum, k]``: the slopes of one wide trajectory while its angles move at ``speeds[k, step]``.
 
-        A central difference over the blocks that move gives the state's own slope, which then runs on alone.
+        The blocks that move give the state's own derivative, which then runs on alone.
         """
-        space, end = self._space(), len(self._plan.blocks)
-        intact, final, ahead, behind = (vectors(len(space.state)) for _ in range(4))
+        plan, space, change, end = self._plan, self._space(), self._space(), len(self._plan.blocks)
+        intact, final = vectors(len(space.state)), vectors(len(space.state))
+        spare = vectors(max(len(space.state), len(space.block)))
         values = np.empty((observable.shape[1], len(self._words)), np.float32)
         kernels.list_values(observable, self._words ^ inverted, values)
-
-        def advance(state: Singles, first: int, stop: int, turn: Floats | float = 0.0) -> None:
-            turned = batch._replace(angles=(batch.angles + turn).astype(np.float32))
-            kernels.advance(self._plan, turned, first, stop, space, state)
-
         intact[0, 0] = final[0, 0] = 1
-        advance(final, 0, end)
+        kernels.advance(plan, batch, 0, end, space, final)
         moving = [(self._block_of_step[speed != 0], k) for k, speed in enumerate(speeds) if speed.any()]
         slopes, reached = np.zeros((len(values), len(speeds)), np.float32), 0
         for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moving):
-            advance(intact, reached, reached := first)
-            step = _TOTAL_TURN / np.abs(speeds[k]).sum()
-            for state, sign in ((ahead, 1), (behind, -1)):
-                state[:] = intact
-                advance(state, first, stop, sign * step * speeds[k])
-            ahead -= behind
-            advance(ahead, stop, end)
-            ahead *= final
-            slopes[:, k] = values @ (ahead[::2] + ahead[1::2]).ravel() / step
+            kernels.advance(plan, batch, reached, reached := first, space, intact)
+            space.state[:] = intact
+            moves = batch._replace(angles=speeds[k : k + 1].astype(np.float32))
+            kernels.differentiate(plan, moves, first, stop, space, change, spare)
+            kernels.advance(plan, batch, stop, end, space, change.state)
+            products = change.state * final
+            slopes[:, k] = 2 * values @ (products[::2] + products[1::2]).ravel()
         return slopes
 
     @cached_property

@@ -167,14 +167,20 @@ def _hadamard(table: Array, places: int) -> None:
 
 
 @kernel
-def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
-    """Fill a group's table. False if its rotations cancel."""
+def _add_up_turns(group: Array, members: Array, turns: Array, table: Array) -> None:
+    """Clear a group's table, and put each place's angle into its first vector."""
     _fill(table, 4 * group[PLACES], 0.0)
     for member in range(group[FIRST], group[STOP]):
         add_to(
             table, 4 * members[member, 1], signed_by_lane(load(turns, members[member, 0]), members[member, 2])
         )
     _hadamard(table, group[PLACES])
+
+
+@kernel
+def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
+    """Fill a group's table. False if its rotations cancel."""
+    _add_up_turns(group, members, turns, table)
     turning = 0
     for place in range(group[PLACES]):
         turn = load(table, 4 * place)
@@ -185,12 +191,17 @@ def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
     return turning != 0
 
 
+@inline
+def _start_table(block: Array, table: Array) -> None:
+    _fill(table, 4 * block[PLACES], 0.0)
+    for place in range(block[PLACES]):
+        store(table, 4 * place, splat(table, 1.0))
+
+
 @kernel
 def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Array) -> None:
     if block[KIND] != DIRECT:
-        _fill(target, 4 * block[PLACES], 0.0)
-        for place in range(block[PLACES]):
-            store(target, 4 * place, splat(target, 1.0))
+        _start_table(block, target)
     for group in range(block[FIRST], block[STOP]):
         if _tabulate(plan.groups[group], plan.members, space.turns, space.group):
             _apply(plan.groups[group], space.group, target)
@@ -353,6 +364,52 @@ def advance(plan: DensePlan, batch: Batch, first: int, stop: int, space: DenseSp
     """Apply the blocks from ``first`` to ``stop`` of the batch's first trajectory."""
     _take_turns(plan, batch, np.intp(0), np.intp(1), space)
     _evolve(plan, first, stop, space, state)
+
+
+@kernel
+def _apply_with_change(
+    operation: Array, table: Array, table_change: Array, state: Array, change: Array, spare: Array
+) -> None:
+    """An operation is linear in its table and in the state, so the product rule gives the new change."""
+    _copy(state[: 2 * operation[ROWS]], spare)
+    _apply(operation, table_change, spare)
+    _apply(operation, table, change)
+    for row in range(2 * operation[ROWS]):
+        add_to(change, row, load(spare, row))
+    _apply(operation, table, state)
+
+
+@kernel
+def differentiate(
+    plan: DensePlan,
+    speeds: Batch,
+    first: int,
+    stop: int,
+    space: DenseSpace,
+    change: DenseSpace,
+    spare: Singles,
+) -> None:
+    """After :func:`advance`, apply these blocks too. ``change`` gets the derivative along ``speeds``."""
+    _take_turns(plan, speeds, np.intp(0), np.intp(1), change)
+    _fill(change.state, len(change.state), 0.0)
+    for index in range(first, stop):
+        block = plan.blocks[index]
+        target, target_change = space.state, change.state
+        if block[KIND] != DIRECT:
+            target, target_change = space.block, change.block
+            _start_table(block, target)
+            _fill(target_change, len(target_change), 0.0)
+        for number in range(block[FIRST], block[STOP]):
+            group = plan.groups[number]
+            _tabulate(group, plan.members, space.turns, space.group)
+            _add_up_turns(group, plan.members, change.turns, change.group)
+            for cos in range(0, 4 * group[PLACES], 4):
+                speed, sin = load(change.group, cos), cos + group[KIND]
+                store(change.group, cos, speed * load(space.group, sin))
+                store(change.group, sin, -1.0 * speed * load(space.group, cos))
+            _apply_with_change(group, space.group, change.group, target, target_change, spare)
+        if block[KIND] != DIRECT:
+            _apply_with_change(block, space.block, change.block, space.state, change.state, spare)
 
 
 @kernel
