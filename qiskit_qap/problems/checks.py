@@ -16,6 +16,10 @@ Names = tuple[str, ...]
 _LARGEST_ENTRY = 1e150
 
 
+class Unshared(np.ndarray):
+    """An array that nobody else holds, so that :func:`as_matrix` need not copy it."""
+
+
 def as_matrix(
     name: str,
     values: ArrayLike,
@@ -24,7 +28,7 @@ def as_matrix(
     ignore_diagonal: bool = False,
     forbidden: float | None = None,
 ) -> Floats:
-    """``values``, which must be a matrix of real numbers, as a read-only array. A writable one is copied.
+    """A read-only copy of ``values``, which must be a matrix of real numbers.
 
     They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. ``inf`` then
     becomes that.
@@ -35,21 +39,21 @@ def as_matrix(
         given = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
         if given.dtype.kind == "c":
             raise TypeError("they are complex")
-        is_frozen = given.flags.owndata and not given.flags.writeable
-        matrix = np.array(given, dtype=np.float64, order="C", copy=None if is_frozen else True)
+        matrix = np.array(
+            given, dtype=np.float64, order="C", copy=None if isinstance(values, Unshared) else True
+        )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a matrix of real numbers: {error}") from error
     if matrix.ndim != 2 or matrix.size == 0 or (square and matrix.shape[0] != matrix.shape[1]):
         kind = "square matrix" if square else "matrix"
         raise ValueError(f"{name} must be a non-empty {kind}, but its shape is {matrix.shape}.")
-    if ignore_diagonal and matrix.diagonal().any():
-        np.fill_diagonal(matrix := np.require(matrix, requirements="W"), 0)
+    if ignore_diagonal:
+        np.fill_diagonal(matrix, 0)
     if not -_LARGEST_ENTRY <= matrix.min() <= matrix.max() <= _LARGEST_ENTRY:
         faults = ~((matrix >= -_LARGEST_ENTRY) & (matrix <= _LARGEST_ENTRY))
         if forbidden is not None:
             # The largest float, which is how some programs spell infinity, is as good as one.
             marks = faults & ((matrix == np.inf) | (matrix > 0 if forbidden > 0 else matrix < 0))
-            matrix = np.require(matrix, requirements="W")
             matrix[marks], faults[marks] = forbidden, False
         for row, column in np.argwhere(faults)[:1]:
             value = "NaN" if np.isnan(matrix[row, column]) else matrix[row, column]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qiskit_qap.problems.checks import Unshared
 from qiskit_qap.support import Floats
 
 Metric = Callable[[Floats, Floats], Floats]
@@ -31,10 +32,7 @@ def pairwise(points: Floats, metric: Metric) -> Floats:
     strip = _DISTANCES_AT_ONCE // len(points)
     for start in range(0, len(points), strip):
         distances[start : start + strip] = metric(points[start : start + strip, None], points[None])
-    # As a problem holds it, so that it needs no copy.
-    np.fill_diagonal(distances, 0)
-    distances.flags.writeable = False
-    return distances
+    return distances.view(Unshared)
 
 
 def squared_distance(first: Floats, second: Floats) -> Floats:

@@ -34,3 +34,9 @@ def test_faces_of_any_size_become_fans(tmp_path, suffix, write, count):
     mesh = read_mesh(Source(path))
     assert mesh.vertices.tolist() == vertices
     assert mesh.triangles.tolist() == [[f[0], *f[k : k + 2]] for f in faces for k in range(1, len(f) - 1)]
+
+
+def test_normals_that_are_nan_do_not_matter_wherever_the_lines_break(tmp_path):
+    path = tmp_path / "flat.off"
+    path.write_text("NOFF\n3 1 0\n0 0 0\nnan nan nan\n1 0 0\n0 0 1\n0 2 0\n0 0 1\n3 0 1 2\n")
+    assert read_mesh(Source(path)).vertices.tolist() == [[0, 0, 0], [1, 0, 0], [0, 2, 0]]

@@ -192,14 +192,13 @@ def test_a_large_k_is_refused_with_its_size():
         stack(random_problems("tsp", 200, 1, seed=0))
 
 
-def test_a_problem_shares_only_a_matrix_that_cannot_change():
-    given = np.array([[7, 1, np.finfo(float).max], [1, 7, 2], [3, 2, 7]])
+def test_a_problem_shares_no_matrix_with_its_caller():
+    given = np.ones((3, 3)) - np.eye(3)
     view = given[:]
-    view.flags.writeable = False
-    problems = [TSP(given), QAP.from_flow_distance(np.eye(3), given), TSP(view)]
-    assert TSP(shared := TSP(np.ones((3, 3))).distances).distances is shared
-    given[0, 1] = 5
     given.flags.writeable = False
-    assert problems[0].distances[0, 1] == problems[1].distance[0, 1] == problems[2].distances[0, 1] == 1
-    assert TSP(given).distances[0].tolist() == [0, 5, np.inf]
-    assert given[0].tolist() == [7, 5, np.finfo(float).max]
+    tour, layout = TSP(given), QAP.from_flow_distance(given, given)
+    view[0, 1] = 5
+    assert tour.distances[0, 1] == layout.distance[0, 1] == 1
+    distances = TSP.from_coordinates(given).distances
+    assert type(distances) is np.ndarray and not distances.flags.writeable
+    assert not np.shares_memory(TSP(distances).distances, distances)

@@ -84,7 +84,9 @@ def _parse_off(lines: Sequence[Line]) -> Mesh:
         raise ValueError(_NO_VERTICES)
     width = 3 + sum(extra for extra, flag in zip(_OFF_EXTRAS, header.groups(), strict=False) if flag)
     with suppress(ValueError):
-        return _off_by_numbers(parse_numbers(body)[3:], vertices, faces, width)
+        # A normal may be NaN.
+        numbers = np.fromiter((float(word) for _, line in body for word in line.split()), np.float64)
+        return _off_by_numbers(numbers[3:], vertices, faces, width)
     # Colours that the header does not announce can be told apart only by the lines.
     check_amount(len(body) - 1, vertices + faces, "lines of vertices and faces")
     corners = [_off_face(line, vertices) for line in body[1 + vertices :]]
@@ -94,11 +96,13 @@ def _parse_off(lines: Sequence[Line]) -> Mesh:
 def _off_by_numbers(numbers: Floats, vertices: int, faces: int, width: int) -> Mesh:
     """Regardless of line breaks. Raises unless the counts account for every number."""
     positions, listed = numbers[: vertices * width].reshape(vertices, width), numbers[vertices * width :]
+    if not (np.isfinite(positions[:, :3]).all() and (abs(listed) <= 2**53).all()) or (listed % 1).any():
+        raise ValueError("A position is not finite, or a corner is no index.")
     start, starts = 0, []
     while start < len(listed) and (size := int(listed.item(start))) > 0:
         starts.append(start)
         start += 1 + size
-    if len(starts) != faces or start != len(listed) or (listed % 1).any() or (abs(listed) > 2**53).any():
+    if len(starts) != faces or start != len(listed):
         raise ValueError("The numbers do not fit the counts.")
     return Mesh.of_faces(positions[:, :3].copy(), np.delete(listed, starts), listed[starts])
 
