@@ -54,20 +54,20 @@ class Patch(NamedTuple):
 
 
 @inner_kernel
-def index(value: int) -> int:
+def unsigned(value: int) -> int:
     """The same number, now known not to be negative, which spares each lookup the test for that."""
     return value & 0xFFFF_FFFF
 
 
 @inner_kernel
 def open_slot(agenda: Agenda, state: State, qubit: int) -> int:
-    slot = index(state[SLOT, qubit])
+    slot = unsigned(state[SLOT, qubit])
     return slot + (state[DONE, qubit] == agenda.full[slot])
 
 
 @inner_kernel
 def is_done(agenda: Agenda, state: State, step: int) -> bool:
-    qubit, slot = index(agenda.qubits[step, 0]), agenda.slots[step, 0]
+    qubit, slot = unsigned(agenda.qubits[step, 0]), agenda.slots[step, 0]
     reached = state[SLOT, qubit]
     return (reached > slot) | ((reached == slot) & (state[DONE, qubit] & agenda.bits[step, 0] != 0))
 
@@ -122,7 +122,11 @@ def excess(patch: Patch, a: int, b: int, c: int) -> int:
 @inner_kernel
 def step_sites(agenda: Agenda, sites: Integers, step: int) -> tuple[int, int, int]:
     a, b, c = agenda.qubits[step, 0], agenda.qubits[step, 1], agenda.qubits[step, 2]
-    return index(sites[index(a)]), index(sites[index(b)]), index(sites[index(c if c >= 0 else b)])
+    return (
+        unsigned(sites[unsigned(a)]),
+        unsigned(sites[unsigned(b)]),
+        unsigned(sites[unsigned(c if c >= 0 else b)]),
+    )
 
 
 @inner_kernel
@@ -182,9 +186,9 @@ def _next_gate(agenda: Agenda, patch: Patch, state: State, qubit: int) -> int:
     step = agenda.lone[open_slot(agenda, state, qubit)]
     if step >= 0:
         return step if agenda.cost[step] == 0 and is_ready(agenda, state, step) else -1
-    site = index(state[SITE, qubit])
+    site = unsigned(state[SITE, qubit])
     for k in range(patch.degree[site]):
-        step = ready_gate(agenda, state, qubit, index(state[HOLDER, index(patch.neighbours[site, k])]))
+        step = ready_gate(agenda, state, qubit, unsigned(state[HOLDER, unsigned(patch.neighbours[site, k])]))
         if step >= 0:
             break
     return step
@@ -194,7 +198,7 @@ def _next_gate(agenda: Agenda, patch: Patch, state: State, qubit: int) -> int:
 def run_gates(agenda: Agenda, patch: Patch, state: State, woken: Integers, count: int, log: Integers) -> None:
     """Run all two-qubit gates that can run, starting from the first ``count`` qubits in ``woken``."""
     while count:
-        qubit = index(woken[count - 1])
+        qubit = unsigned(woken[count - 1])
         step = _next_gate(agenda, patch, state, qubit)
         if step < 0:
             count -= 1
@@ -238,8 +242,8 @@ def make_move(
 ) -> None:
     """Change ``state`` in place. ``woken`` is scratch space, and ``log`` may be empty."""
     if move < len(patch.couplers):
-        here, there = index(patch.couplers[move, 0]), index(patch.couplers[move, 1])
-        first, second = index(state[HOLDER, here]), index(state[HOLDER, there])
+        here, there = unsigned(patch.couplers[move, 0]), unsigned(patch.couplers[move, 1])
+        first, second = unsigned(state[HOLDER, here]), unsigned(state[HOLDER, there])
         kind, cost = swap_kind(agenda, state, first, second, zeroed)
         timed = 0 if kind == BOTH_ZERO else cost
         if kind >= 0:

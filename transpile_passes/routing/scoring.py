@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from transpile_passes.routing import moves
@@ -30,8 +29,8 @@ from transpile_passes.routing.moves import (
     UNIT,
     Patch,
     State,
-    index,
     inner_kernel,
+    unsigned,
 )
 
 # Children wait in a ring of buckets, one for each number of gates used. Their parents live as long.
@@ -43,6 +42,9 @@ NO_BAR = np.iinfo(np.int64).max
 # These weights were chosen on heavy-hex and square lattices, where the optimum is flat.
 # The weight of a hop for each of the next gates: the first few steer, and a light tail breaks their ties.
 _RANK_COUNT = 28
+# The first 28 powers of 2 leave different remainders by this prime, which lead back to their exponents.
+_PRIME = 29
+_EXPONENTS = np.argsort([0, *(2**rank % _PRIME for rank in range(_RANK_COUNT))]) - 1
 _RANKS = np.arange(_RANK_COUNT)
 _WEIGHTS = UNIT * (0.9 * np.exp(-_RANKS / 4.5) + 0.18 * (1 - _RANKS / len(_RANKS)))
 _WAITING_WEIGHT = 0.85
@@ -185,23 +187,23 @@ def expand(
 def _look_ahead(agenda: Agenda, state: State, by_clock: bool, outlook: Outlook) -> int:
     """Rank the next steps, and return their number."""
     steps, keys, count = outlook.listed, outlook.keys, 0
-    for step in range(index(state[TOTALS, HEAD]), len(agenda.cost)):
+    for step in range(unsigned(state[TOTALS, HEAD]), len(agenda.cost)):
         steps[count] = step
         count += (agenda.cost[step] != 0) & ~moves.is_done(agenda, state, step)
         if count == _RANK_COUNT:
             break
     for k in range(len(keys)):
         keys[k] = NO_BAR
-    for k in range(index(count)):
-        a, b, c = moves.step_sites(agenda, state[SITE], index(steps[k]))
+    for k in range(unsigned(count)):
+        a, b, c = moves.step_sites(agenda, state[SITE], unsigned(steps[k]))
         keys[k] = (k * _TICKS_PER_RANK + by_clock * _free_at(state, a, b, c)) * _RANK_COUNT + k
     # Counting has no branch to miss, as sorting has.
-    for k in range(index(count)):
+    for k in range(unsigned(count)):
         rank = 0
         for other in range(len(keys)):
             rank += keys[other] < keys[k]
         outlook.steps[rank] = steps[k]
-    return index(count)
+    return unsigned(count)
 
 
 @inner_kernel
@@ -211,7 +213,7 @@ def _survey(agenda: Agenda, patch: Patch, state: State, ahead: int, outlook: Out
         outlook.ranks[qubit] = 0
     distances = 0.0
     for rank in range(ahead):
-        step = index(outlook.steps[rank])
+        step = unsigned(outlook.steps[rank])
         is_ready = True
         for operand in range(3):
             qubit = agenda.qubits[step, operand]
@@ -237,12 +239,12 @@ def _find_helpful_swaps(agenda: Agenda, patch: Patch, state: State, reach: int, 
         outlook.helps[coupler] = False
     # The oldest gate is always among them, since it is sure to be ready.
     for rank in range(-1 if reach else 0, reach):
-        step = index(outlook.steps[rank] if rank >= 0 else state[TOTALS, HEAD])
+        step = unsigned(outlook.steps[rank] if rank >= 0 else state[TOTALS, HEAD])
         a, b, c = moves.step_sites(agenda, state[SITE], step)
         now = moves.excess(patch, a, b, c)
         for _ in range(2 if c == b else 3):
             for k in range(patch.degree[a]):
-                site = index(patch.neighbours[a, k])
+                site = unsigned(patch.neighbours[a, k])
                 if site != b and site != c and moves.excess(patch, site, b, c) < now:
                     outlook.helps[patch.links[a, k]] = True
             a, b, c = (b, a, a) if c == b else (b, c, a)
@@ -257,15 +259,15 @@ def _score(
     ends, changed, done = outlook.child_ends, 0, 0
     for rank in range(ahead):
         ends[rank] = outlook.ends[rank]
-    for qubit in range(index(len(patch.degree))):
-        site = index(state[SITE, qubit])
+    for qubit in range(unsigned(len(patch.degree))):
+        site = unsigned(state[SITE, qubit])
         ends[ahead + qubit] = state[CLOCK, site] + state[TAIL, qubit]
         differs = (site != parent[SITE, qubit]) | (state[CLOCK, site] != parent[CLOCK, site])
         changed |= outlook.ranks[qubit] * differs
     while changed:
-        rank = trailing_zeros(changed)  # type: ignore[call-arg]
+        rank = unsigned(_EXPONENTS[unsigned(changed & -changed) % _PRIME])
         changed &= changed - 1
-        step = index(outlook.steps[rank])
+        step = unsigned(outlook.steps[rank])
         hops, end = _hops_and_end(agenda, patch, state, step)
         is_done = moves.is_done(agenda, state, step)
         score += outlook.weights[rank] * (hops * (1 - is_done) - outlook.hops[rank])
@@ -273,10 +275,10 @@ def _score(
         done += is_done
     # Steps that are done lie beyond the table's end, and must count for nothing.
     latest, total = 0, -done * _FADING[-1]
-    for k in range(index(ahead + len(patch.degree))):
+    for k in range(unsigned(ahead + len(patch.degree))):
         latest = max(latest, ends[k])
-    for k in range(index(ahead + len(patch.degree))):
-        total += _FADING[index(min(latest - ends[k], len(_FADING) - 1))]
+    for k in range(unsigned(ahead + len(patch.degree))):
+        total += _FADING[unsigned(min(latest - ends[k], len(_FADING) - 1))]
     return score + tick_price * (latest + _SOFTNESS * math.log(total))
 
 
