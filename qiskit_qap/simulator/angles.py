@@ -265,6 +265,8 @@ def _compile(shape: tuple[Any, int]) -> tuple[Callable[..., Any], Callable[..., 
     symbols = [sympy.Symbol(f"_argument{k}", real=True) for k in range(count)]
     formula = sympy.sympify(formula).subs({sympy.Symbol(symbol.name): symbol for symbol in symbols})
     # SymPy's own derivatives of these two hold a delta function, or stay unevaluated.
-    formula = formula.replace(sympy.Abs, lambda x: x * sympy.sign(x))
-    formula = formula.replace(sympy.sign, lambda x: sympy.Piecewise((1, x > 0), (-1, x < 0), (0, True)))
+    sign = type(
+        "flat_sign", (sympy.Function,), {"fdiff": lambda *_: sympy.S.Zero, "_imp_": staticmethod(np.sign)}
+    )
+    formula = formula.replace(sympy.sign, sign).replace(sympy.Abs, lambda x: x * sign(x))
     return sympy.lambdify(symbols, formula), sympy.lambdify(symbols, [formula.diff(s) for s in symbols])

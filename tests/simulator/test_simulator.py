@@ -13,7 +13,7 @@ import pytest
 from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit.library import RYGate, UnitaryGate, get_standard_gate_name_mapping
-from qiskit.quantum_info import Statevector, random_unitary
+from qiskit.quantum_info import SparsePauliOp, Statevector, random_unitary
 
 from qiskit_qap import QapQNN
 from qiskit_qap.circuits import ConstraintGate, PerceptronGate
@@ -238,6 +238,18 @@ def test_tangents_serve_where_they_are_faster_and_fit(monkeypatch, blocks, input
     )
 
 
+@pytest.mark.parametrize("size", [1e-50, 1e9, 1e50])
+def test_a_gradient_scales_with_its_weights_even_at_a_half_turn(size):
+    circuit = QuantumCircuit(12)
+    circuit.ry(0.7, range(12))
+    circuit.cz([0, 0], [1, 1])
+    circuit.ry(Parameter("a"), range(12))
+    simulator, expected = Simulator(circuit), np.sin(np.pi + 0.7) / 2
+    assert simulator.gradient([[np.pi]], [[size]]).item() / size == pytest.approx(expected, abs=1e-5)
+    of_z = simulator.gradient([[np.pi]], [[1]], observables=[SparsePauliOp("Z".rjust(12, "I"), size)])
+    assert of_z.item() / size == pytest.approx(-2 * expected, abs=1e-5)
+
+
 def test_matchings_agree_with_the_full_basis_at_size_four():
     circuit = matching_layers(4)
     forced = circuit.copy()
@@ -327,6 +339,15 @@ def test_earlier_calls_leave_no_trace_in_a_simulator_or_its_copy(name):
     np.testing.assert_array_equal(states, before)
 
 
+def test_half_turns_of_an_earlier_batch_do_not_change_the_rounding():
+    circuit = QuantumCircuit(9)
+    circuit.h(range(9))
+    circuit.append(PerceptronGate(3, 0.3, Parameter("a")), range(9))
+    used = Simulator(circuit)
+    used.marginals(np.full((16, 1), np.pi))
+    np.testing.assert_array_equal(used.marginals([[0.7]]), Simulator(circuit).marginals([[0.7]]))
+
+
 def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):
     circuit, evolve, calls = mixed_gates(), full.FullWorkspace.evolve, []
     monkeypatch.setattr(full.FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
@@ -402,6 +423,14 @@ def test_an_expression_that_is_a_negative_number_runs():
     circuit = QuantumCircuit(1)
     circuit.rx(0 * Parameter("a") - 1, 0)
     assert Simulator(circuit).marginals([[5.0]])[0, 0] == pytest.approx(np.sin(0.5) ** 2, abs=1e-6)
+
+
+def test_an_absolute_value_may_stand_in_a_denominator():
+    circuit = QuantumCircuit(1)
+    circuit.rx(1 / abs(Parameter("a")), 0)
+    simulator = Simulator(circuit, precision="double")
+    assert simulator.marginals([[-0.5]]).item() == pytest.approx(np.sin(1) ** 2)
+    assert simulator.gradient([[-0.5]], [[1]]).item() == pytest.approx(2 * np.sin(2))
 
 
 def test_bad_values_are_refused():

@@ -88,6 +88,8 @@ class FullWorkspace(CpuWorkspace):
         self._count = angles.shape[1]
         self._lanes = slice(self._count if self._basis.offset else LANES)
         self._angles[:, self._lanes] = angles
+        # Angles left in idle lanes would decide where the others pay their cosines, and so their rounding.
+        self._angles[:, self._lanes.stop :] = 0
         run_together(self._fill_tables, len(self._shares))
         full.fill_turns(self._steps, self._passes.first_turns, self._angles, self._turns)
         for step in self._repeated:

@@ -32,7 +32,10 @@ class Gradients:
         """``[row, k, parameter]`` from ``start`` on, for ``weights[row, k, output]``."""
         rows, count, _ = weights.shape
         repeats, sweeps = self._runner.repeats(rows, count)
-        slopes = None
+        # Near a half turn, a large adjoint would overflow in single precision.
+        bounds = np.abs(weights) * (1 if sums is None else [each.bound for each in sums])
+        sizes = np.ldexp(0.5, np.frexp(bounds.max(axis=2, keepdims=True, initial=0))[1])
+        weights, slopes = weights / sizes, None
         if sums is None and count > 1:
             slopes = self._by_tangents(values, weights, located, start, sweeps)
         if slopes is None:
@@ -40,7 +43,7 @@ class Gradients:
             slopes = self._by_adjoints(values, _deal_out(weights, repeats), located, sums, start)
         each = np.repeat(values, slopes.shape[-1], axis=0)
         found = self._angles.parameter_slopes(each, slopes.reshape(len(slopes), -1))
-        return found.reshape(rows, len(each) // rows, values.shape[1])[:, :count, start:]
+        return found.reshape(rows, len(each) // rows, values.shape[1])[:, :count, start:] * sizes
 
     def _by_adjoints(
         self,

@@ -44,6 +44,7 @@ class PauliSum:
         # Y is iXZ.
         ys = (paulis.x & paulis.z).sum(axis=1)
         self._factors = operator.coeffs.real * (-1.0) ** (ys // 2)
+        self.bound = np.abs(self._factors).sum()
         keys = np.column_stack([flips, (ys % 2).astype(np.uint64)])
         self._keys, self._group_of = np.unique(keys, axis=0, return_inverse=True)
         self.nbytes = _GROUP_BYTES * basis.size * len(self._keys)
