@@ -139,7 +139,8 @@ class Trajectories:
         for rows, shares, batch in self._strata(angles, count, weights.shape[1], rng):
             found = self._sweep(states, cost, batch, observable)[..., steps]
             found = np.where(batch.flips[:, None, steps], -found, found)
-            by_step[rows] += np.tensordot(shares, found.reshape(-1, len(shares), *found.shape[1:]), (0, 1))
+            by_row = found.reshape(len(found) // len(shares), len(shares), *found.shape[1:])
+            by_step[rows] += np.tensordot(shares, by_row, (0, 1))
         slopes = np.zeros((*weights.shape[:2], self._parameters))
         np.add.at(slopes.T, self._steps.column[steps], (by_step * self._steps.factor[steps]).T)
         return slopes * sizes
