@@ -1,5 +1,6 @@
 import gc
 import importlib
+import os
 import sys
 
 import numba
@@ -40,6 +41,8 @@ def install(tmp_path, monkeypatch):
 
     def write(name="Box", decorator="jit()", body="helper(box.value)", step=1):
         (tmp_path / "ours_kernel.py").write_text(KERNEL.format(name=name, decorator=decorator, body=body))
+        # Older releases of Numba go by the file's time.
+        os.utime(tmp_path / "ours_kernel.py", (0, 0))
         (tmp_path / "ours_helper.py").write_text(HELPER.format(step=step))
         forget()
         module = importlib.import_module("ours_kernel")
