@@ -105,7 +105,7 @@ def test_ctrl_c_prints_the_best_answer_and_solving_loads_neither_torch_nor_ocean
         "--json",
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
-        first_report = process.stderr.readline()
+        first_report = next(line for line in process.stderr if not line.startswith("Compiling"))
         process.send_signal(signal.SIGINT)
         answer = json.loads(process.communicate()[0])
     assert (process.returncode, answer["stopped"]) == (0, "interrupted")
