@@ -15,8 +15,8 @@ Metric = Callable[[Floats, Floats], Floats]
 MAX_CITIES = 10_000
 
 _MEAN_EARTH_RADIUS_KM = 6371.0088
-# A strip's temporary arrays stay in the cache.
-_DISTANCES_AT_ONCE = 2**15
+# A strip's temporary arrays stay in the cache, and the allocator does not hand them back to the system.
+_DISTANCES_AT_ONCE = 2**13
 
 
 def check_city_count(cities: int) -> None:
@@ -29,7 +29,7 @@ def pairwise(points: Floats, metric: Metric) -> Floats:
     """The distances between all rows of ``points``, built in strips so that little else is held."""
     check_city_count(len(points))
     distances, points = np.empty((len(points), len(points))), np.asfortranarray(points)
-    strip = _DISTANCES_AT_ONCE // len(points)
+    strip = max(1, _DISTANCES_AT_ONCE // len(points))
     for start in range(0, len(points), strip):
         distances[start : start + strip] = metric(points[start : start + strip, None], points[None])
     return distances.view(Unshared)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from qiskit_qap.problems.checks import Unshared
 from qiskit_qap.problems.files.columns import (
     DEGREES,
     PAIRS,
@@ -50,7 +51,9 @@ def read_table(sheet: Sheet, named: Mapping[str, str], *, flows: bool = False) -
     check_city_count(len(records.rows))
     points, geographic = _coordinates(sheet, records), records.layout == DEGREES
     distances = (TSP.from_latitude_longitude if geographic else TSP.from_coordinates)(points).distances
-    return NamedMatrix(distances, _point_names(records), True, points, geographic)
+    # The problem that is made of this takes it over.
+    distances.flags.writeable = True
+    return NamedMatrix(distances.view(Unshared), _point_names(records), True, points, geographic)
 
 
 def refuse_long_table(top: Sheet, named: Mapping[str, str]) -> None:

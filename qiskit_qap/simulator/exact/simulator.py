@@ -23,7 +23,7 @@ from qiskit_qap.simulator.exact.reachable import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
 from qiskit_qap.simulator.memory import workspaces_that_fit
 from qiskit_qap.simulator.threads import thread_count
-from qiskit_qap.support import Bits, Floats, Seed, check_count
+from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 
 # A step takes this long for each amplitude, and three times as long once the state outgrows the cache.
 _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
@@ -87,6 +87,7 @@ class Simulator:
         self._observables = PauliSums(self._basis)
         self._runner = Runner(self._basis, precision, threads)
         self._gradients = Gradients(self._runner)
+        self._located: tuple[Bits, Indices] | None = None
 
     @property
     def basis(self) -> str:
@@ -221,7 +222,7 @@ class Simulator:
         if outcomes is None:
             return self._read_states(operands, np.float64, lambda states: states.real**2 + states.imag**2)
         plan = self._runner.plan(operands)
-        located = self._basis.locate(self._check_outcomes(outcomes))
+        located = self._locate(outcomes)
         probabilities = np.empty((operands.shape[1], len(located)))
 
         def read(workspace: Workspace, rows: slice) -> None:
@@ -291,7 +292,7 @@ class Simulator:
         if outcomes is not None and observables is not None:
             raise ValueError("Give outcomes or observables, not both.")
         sums = None if observables is None else self._observables.prepare(observables)
-        located = None if outcomes is None else self._basis.locate(self._check_outcomes(outcomes))
+        located = None if outcomes is None else self._locate(outcomes)
         weights = np.asarray(upstream, dtype=np.float64)
         listed = sums if located is None else located
         outputs = range(self._program.width + 1) if listed is None else [len(listed)]
@@ -322,11 +323,14 @@ class Simulator:
             raise ValueError(f"values must have shape (rows, {self._parameter_count}), not {array.shape}.")
         return array
 
-    def _check_outcomes(self, outcomes: ArrayLike) -> Bits:
+    def _locate(self, outcomes: ArrayLike) -> Indices:
         bits = np.asarray(outcomes, dtype=bool)
         if bits.ndim != 2 or bits.shape[1] > self._program.width:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
-        return bits
+        # Training asks for the same ones in every step.
+        if (last := self._located) is None or not np.array_equal(last[0], bits):
+            last = self._located = bits.copy(), self._basis.locate(bits)
+        return last[1]
 
 
 def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
