@@ -154,9 +154,8 @@ class AngleMap:
 
     def bounds(self, operands: Floats) -> Floats:
         """For each angle, a magnitude that it exceeds in no row."""
-        return self._add_up(self.terms, np.abs(self.factors), np.abs(operands).max(axis=1, keepdims=True))[
-            :, 0
-        ]
+        largest = np.abs(operands).max(axis=1, keepdims=True)
+        return self._add_up(self.terms, np.abs(self.factors), largest)[:, 0]
 
     def operand_slopes(self, operands: Floats, angle_slopes: Floats) -> Floats:
         slopes = np.zeros(operands.shape)

@@ -107,7 +107,7 @@ class FullWorkspace(CpuWorkspace):
         self.run(sweeps, self.state)
 
     def restart(self) -> None:
-        run_together(partial(self._clear, self.state), len(self._shares))
+        self._clear(self.state)
         self.state[2 * self._start_row, self._start_lane : self._start_lane + self._count] = 1
 
     def run(self, sweeps: Indices, state: NDArray[Any]) -> None:
@@ -118,7 +118,7 @@ class FullWorkspace(CpuWorkspace):
 
     def feed_adjoint(self, first: int, stop: int, rates: Floats) -> None:
         """Run these passes, and make the adjoint the state's derivative for angles that move at ``rates``."""
-        run_together(partial(self._clear, self.adjoint), len(self._shares))
+        self._clear(self.adjoint)
         spread = np.zeros_like(self._angles)
         spread[:, self._lanes] = rates
         sweeps, whole = np.arange(first, stop)[:, None] + [0, 1], np.array([[0, len(self.state) // 2]])
@@ -132,7 +132,7 @@ class FullWorkspace(CpuWorkspace):
         if located is not None:
             return overlaps_at(self.by_instance(left), self.by_instance(right), located)
         by_lane = np.zeros((self._basis.width, LANES))
-        full_tables.add_marginals(left, right, by_lane)
+        full_tables.fill_marginals(left, right, by_lane)
         return self._gather(by_lane[self._qubits]).T
 
     def observe_marginals(self, weights: Floats) -> None:
@@ -161,9 +161,12 @@ class FullWorkspace(CpuWorkspace):
     def _gather(self, by_lane: Floats) -> Floats:
         return by_lane[:, self._lanes] if self._basis.offset else by_lane @ _ALL_LANES
 
-    def _clear(self, state: NDArray[Any], thread: int) -> None:
-        share = self._shares[thread]
-        state[2 * share[0, 0, 0] : 2 * share[-1, -1, 1]] = 0
+    def _clear(self, state: NDArray[Any]) -> None:
+        def clear(thread: int) -> None:
+            share = self._shares[thread]
+            state[2 * share[0, 0, 0] : 2 * share[-1, -1, 1]] = 0
+
+        run_together(clear, len(self._shares))
 
     def _fill_tables(self, thread: int) -> None:
         for table in self._passes.read_tables[thread :: len(self._shares)]:

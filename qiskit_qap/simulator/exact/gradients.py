@@ -78,15 +78,17 @@ class Gradients:
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
             return None
+        if start not in self._tangents:
+            # This refuses a circuit that is too wide for either method, before its passes are listed.
+            self._runner.plan(self._angles.operands(values), adjoint=True, start=start)
+            self._tangents[start] = Tangents(basis, start)
+        tangents = self._tangents[start]
+        if tangents.adjoint_sweeps >= adjoint_sweeps:
+            return None
         operands = self._angles.operands(values)
         try:
             plan = self._runner.plan(operands, adjoint=True, start=start, copies=1)
         except MemoryError:
-            return None
-        if start not in self._tangents:
-            self._tangents[start] = Tangents(basis, start)
-        tangents = self._tangents[start]
-        if tangents.adjoint_sweeps >= adjoint_sweeps:
             return None
         slopes = np.empty((*operands.shape, weights.shape[1]))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import takewhile
 
 import numpy as np
 
@@ -101,14 +100,11 @@ class Passes:
     def backward_schedule(self, first_parameter: int) -> tuple[Indices, Indices]:
         """The schedule for the slopes from this parameter on, without the leading passes that hold none."""
         if first_parameter not in self._backward:
-            program, passes, sweeps = self._program, self.schedule[0].copy(), self.schedule[1]
-            leading = takewhile(
-                lambda step: program.last_parameter(step) < first_parameter, without_partners(program.steps)
-            )
-            first = sum(1 for step in leading for _ in self._passes(step))
+            passes, sweeps = self.schedule[0].copy(), self.schedule[1]
+            wanted = (k for k in range(len(passes)) if self._last_parameter(k) >= first_parameter)
+            first = next(wanted, len(passes))
             on_rows = passes[:, 0] == full.RY_ON_ROWS
-            angles = passes[on_rows, full.ANGLES[full.RY_ON_ROWS]]
-            dependence = program.angles.dependence(first_parameter)[angles]
+            dependence = self._program.angles.dependence(first_parameter)[self.angles[on_rows, :RY_GROUP]]
             passes[on_rows, ry_layer.SUMMED] = np.ptp(dependence, axis=1) == 0
             self._backward[first_parameter] = passes, between(sweeps, first, len(passes))
         return self._backward[first_parameter]
@@ -128,6 +124,12 @@ class Passes:
     @cached_property
     def _listed(self) -> list[tuple[list[int], int]]:
         return [each for step in without_partners(self._program.steps) for each in self._passes(step)]
+
+    def _last_parameter(self, index: int) -> int:
+        """The highest position of a parameter on which this pass depends, or -1."""
+        kind, *operands = self.schedule[0][index]
+        tables = operands[:TABLES_PER_DIAGONAL] if kind >= full.DIAGONAL else []
+        return self._program.angles.last_parameter(np.append(self.angles[index], self.forms[tables]))
 
     def _passes(self, step: Step) -> Iterator[tuple[list[int], int]]:
         """The passes of a step, each with the highest qubit that it flips."""

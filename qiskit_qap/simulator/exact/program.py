@@ -104,15 +104,6 @@ class LoweredCircuit:
         """Parameters after this position need no derivative of the tables."""
         return self.angles.last_parameter(self.forms)
 
-    def last_parameter(self, step: Step) -> int:
-        """The highest position of a parameter on which this step depends, or -1."""
-        if isinstance(step, Diagonal):
-            tables, factors = map(list, zip(*step.terms, strict=True))
-            return max(self.angles.last_parameter(self.forms[tables]), self.angles.last_parameter(factors))
-        if isinstance(step, RYLayer):
-            return self.angles.last_parameter(list(step.angles.values()))
-        return -1 if isinstance(step, Flip) else self.angles.last_parameter([step.angle])
-
     @cached_property
     def _diagonal_terms(self) -> NDArray[np.intp]:
         terms = [term for step in self.steps if isinstance(step, Diagonal) for term in step.terms]

@@ -15,9 +15,13 @@ from transpile_passes.jit import jit
 
 
 @inline
+def real_overlap(left: Array, right: Array, row: int) -> Vec:
+    return load(left, 2 * row) * load(right, 2 * row) + load(left, 2 * row + 1) * load(right, 2 * row + 1)
+
+
+@inline
 def chance(state: Array, row: int) -> Vec:
-    real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-    return real * real + imaginary * imaginary
+    return real_overlap(state, state, row)
 
 
 @inline

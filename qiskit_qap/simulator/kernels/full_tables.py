@@ -1,6 +1,6 @@
 """Linear and quadratic functions of the bits, over the full basis: phase tables and marginals."""
 
-from qiskit_qap.simulator.kernels.amplitudes import scale
+from qiskit_qap.simulator.kernels.amplitudes import real_overlap, scale
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     Array,
@@ -67,21 +67,16 @@ def unfill_table(form: Array, table_slopes: Array, slopes: Array) -> None:
 
 
 @inline
-def _overlap(left: Array, right: Array, row: int) -> Vec:
-    return load(left, 2 * row) * load(right, 2 * row) + load(left, 2 * row + 1) * load(right, 2 * row + 1)
-
-
-@inline
 def _sum_four(left: Array, right: Array, row: int) -> tuple[Vec, Vec, Vec]:
     """Of four rows: all, those with the lowest bit, and those with the next."""
-    a, b = _overlap(left, right, row), _overlap(left, right, row + 1)
-    c, d = _overlap(left, right, row + 2), _overlap(left, right, row + 3)
+    a, b = real_overlap(left, right, row), real_overlap(left, right, row + 1)
+    c, d = real_overlap(left, right, row + 2), real_overlap(left, right, row + 3)
     return (a + b) + (c + d), b + d, c + d
 
 
 @kernel
-def add_marginals(left: Array, right: Array, by_lane: Array) -> None:
-    """Add ``Re <left|x_q|right>`` to each qubit's row of ``by_lane``, still spread over the lanes."""
+def fill_marginals(left: Array, right: Array, by_lane: Array) -> None:
+    """Put ``Re <left|x_q|right>`` into each qubit's row of the zeros ``by_lane``, spread over the lanes."""
     block = min(_BLOCK, len(left) // 2)
     for start in range(0, len(left) // 2, block):
         whole = first = second = third = fourth = fifth = splat(left, 0.0)
