@@ -139,10 +139,10 @@ def run(
 
     It needs no training and no account. Ctrl-C ends a search with its best answer so far.
     """
-    from qiskit_qap.cli.answers import print_result
+    from qiskit_qap.cli.result_text import print_result
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem
-    from qiskit_qap.problems.files.answers import check_solution_format
+    from qiskit_qap.problems.files.solution_writing import check_solution_format
     from qiskit_qap.solvers import solve
 
     if json and form not in ("table", "json"):

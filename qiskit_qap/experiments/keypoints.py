@@ -12,7 +12,7 @@ import numpy as np
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.experiments.provenance import fingerprint
 from qiskit_qap.problems import QAP, read_points, stack
-from qiskit_qap.quant.files import read_willow
+from qiskit_qap.quant.labelled_files import read_willow
 from qiskit_qap.support import Floats, Seed, check_count
 
 

@@ -22,8 +22,8 @@ from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutat
 from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip
 from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import Indices
-from qiskit_qap.training.adam import EagerAdam
-from qiskit_qap.training.loop import TrainingLoop, cosine_decay
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
 # The last tenth of the training problems chooses among restarts.
 _HELD_OUT = 0.1

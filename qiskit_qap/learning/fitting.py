@@ -23,10 +23,10 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.support import Seed, announce_wait, check_count
-from qiskit_qap.training.adam import EagerAdam
-from qiskit_qap.training.checkpoint import Checkpoint
-from qiskit_qap.training.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
-from qiskit_qap.training.processes import Processes
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.checkpoint import Checkpoint
+from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
+from qiskit_qap.gradient_descent.processes import Processes
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2

@@ -98,8 +98,8 @@ class TunedQAOA(CircuitModel, ABC):
         """
         import torch
 
-        from qiskit_qap.training.adam import EagerAdam
-        from qiskit_qap.training.loop import TrainingLoop, cosine_decay
+        from qiskit_qap.gradient_descent.adam import EagerAdam
+        from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
         batch, rng = stack(problems), np.random.default_rng(seed)
         if (n := batch.size) > self._largest_to_tune:

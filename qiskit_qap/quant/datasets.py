@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qap.problems import read_shapes
-from qiskit_qap.quant.files import read_willow, split_shapes
+from qiskit_qap.quant.labelled_files import read_willow, split_shapes
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.support import Floats, Seed
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.driver import Driver
-from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.runtime.exact_driver import ExactDriver
 from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ if TYPE_CHECKING:
 
 # The class of a backend, and its driver. Both are named, since Aer and IBM's client take seconds to import.
 _DRIVERS = (
-    ("qiskit_aer.AerSimulator", "aer.driver.AerDriver"),
-    ("qiskit_ibm_runtime.fake_provider.fake_backend.FakeBackendV2", "aer.driver.AerDriver"),
-    ("qiskit_ibm_runtime.IBMBackend", "ibm.driver.IBMDriver"),
-    ("qiskit_qap.simulator.trajectories.backend.TrajectoryBackend", "trajectories.TrajectoryDriver"),
+    ("qiskit_aer.AerSimulator", "aer.aer_driver.AerDriver"),
+    ("qiskit_ibm_runtime.fake_provider.fake_backend.FakeBackendV2", "aer.aer_driver.AerDriver"),
+    ("qiskit_ibm_runtime.IBMBackend", "ibm.ibm_driver.IBMDriver"),
+    ("qiskit_qap.simulator.trajectories.backend.TrajectoryBackend", "trajectory_driver.TrajectoryDriver"),
     ("qiskit.providers.BackendV2", "driver.Driver"),
 )
 

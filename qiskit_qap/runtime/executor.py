@@ -13,7 +13,7 @@ from qiskit_qap.circuits.readout import Output
 from qiskit_qap.runtime.backends import driver_type
 from qiskit_qap.runtime.confusion import average_shots, inverse_confusion
 from qiskit_qap.runtime.driver import Runs
-from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.runtime.exact_driver import ExactDriver
 from qiskit_qap.runtime.gradients import Gradient, choose_gradient
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
 from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count

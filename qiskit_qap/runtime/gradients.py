@@ -12,7 +12,7 @@ import numpy as np
 
 from qiskit_qap.runtime.compilation import Angles, CompiledCircuit, separate_angles, unroll
 from qiskit_qap.runtime.driver import Driver, Runs
-from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.runtime.exact_driver import ExactDriver
 from qiskit_qap.support import Bits, Floats
 from transpile_passes.synthesis.rotations import AER_MCRX
 

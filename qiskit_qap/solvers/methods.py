@@ -22,7 +22,7 @@ from qiskit_qap.solvers.published import PUBLISHED_METHODS
 from qiskit_qap.solvers.result import Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import RunError, Seed, check_count
-from qiskit_qap.training.progress import progress_bar
+from qiskit_qap.support.progress import progress_bar
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, brute_force, stack
-from qiskit_qap.problems.exact import MAX_EXACT_SIZE
+from qiskit_qap.problems.enumeration import MAX_EXACT_SIZE
 from qiskit_qap.support import Bits, Floats, Indices
 
 _TIE = 1e-9

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
-from qiskit_qap.problems.files.answers import as_json_number, solution_fields
+from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
 from qiskit_qap.solvers.budget import Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 

@@ -32,7 +32,7 @@ def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
         announce_simulation(proposer, call, size, 1, shots)
         assignment = _solve_whole(ShotSource(proposer, call, shots, work, traits), problem, work)
     else:
-        from qiskit_qap.solvers.search.driver import Annealing
+        from qiskit_qap.solvers.search.decomposition import Annealing
 
         work.subproblem_size, shots = size, call.shots or _SHOTS_FOR_A_SUBPROBLEM
         budget, rounds = plan_search(proposer, traits, call, size, shots)

@@ -4,8 +4,8 @@ import sys
 import pytest
 import torch
 
-from qiskit_qap.training.adam import EagerAdam
-from qiskit_qap.training.loop import TrainingLoop, cosine_decay
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
 
 @pytest.mark.parametrize("options", [{}, {"fused": True, "betas": (0.8, 0.99)}])
@@ -21,7 +21,7 @@ def test_the_default_optimiser_takes_the_steps_of_torchs_adam(options):
 
 def test_training_does_not_load_torchs_compiler(tmp_path):
     code = (
-        "import sys, torch; from qiskit_qap.training import adam, loop; net = torch.nn.Linear(1, 1); "
+        "import sys, torch; from qiskit_qap.gradient_descent import adam, loop; net = torch.nn.Linear(1, 1); "
         "run = loop.TrainingLoop(net, 2, adam.EagerAdam, loop.cosine_decay(2), path='run.checkpoint'); "
         "run.run(lambda step: net.bias.sum()); print(len(run.state.losses), 'torch._dynamo' in sys.modules)"
     )

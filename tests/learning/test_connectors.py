@@ -11,7 +11,7 @@ from qiskit_qap import MatchingQNN, QapConnector, QapNetwork, QapQNN, bit_phase_
 from qiskit_qap.learning import optimal_labels, supervised_loss
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import get_backend
-from qiskit_qap.runtime.aer.driver import AerDriver
+from qiskit_qap.runtime.aer.aer_driver import AerDriver
 from tests.models.ansatz import custom_model
 from tests.oracles import central_differences, exact_marginals
 from tests.runtime.stand_in import TOKEN, Client, connect, make_service

@@ -86,7 +86,7 @@ def test_restarts_are_ranked_by_error_and_steps_by_loss():
 @pytest.mark.parametrize(("gradient", "count"), [(None, 14), ("central", 46)])
 def test_cost_is_stated_first_and_is_what_runs(capsys, monkeypatch, gradient, count):
     backend, circuits = AerSimulator(noise_model=bit_phase_flip(0.02)), []
-    from qiskit_qap.runtime.aer.driver import AerDriver
+    from qiskit_qap.runtime.aer.aer_driver import AerDriver
 
     sample = AerDriver.sample
 
@@ -117,7 +117,7 @@ def test_a_long_run_says_so_before_its_first_step():
 
 
 def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", -1)
+    monkeypatch.setattr("qiskit_qap.gradient_descent.loop.SECONDS_BETWEEN_SAVES", -1)
     options = {"steps": 25, "restarts": 2, "seed": 3, "shots": 64, "gradient": "spsa", "progress": False}
     unbroken = fit(MatchingQNN(blocks=2), TOURS, **options)
 
@@ -162,7 +162,7 @@ def test_checkpoint_of_other_noise_is_refused(tmp_path, simulator):
 
 def test_killed_process_resumes_to_the_same_weights(tmp_path, monkeypatch):
     out, checkpoint = tmp_path / "killed.json", tmp_path / "killed.json.run"
-    always_saving = "import qiskit_qap.training.loop as loop; loop.SECONDS_BETWEEN_SAVES = -1"
+    always_saving = "import qiskit_qap.gradient_descent.loop as loop; loop.SECONDS_BETWEEN_SAVES = -1"
     with subprocess.Popen([sys.executable, "-c", always_saving + PROGRAM, out, "400"]) as process:
         while process.poll() is None and not (
             checkpoint.exists() and '"training_loss": 1' in checkpoint.read_text()

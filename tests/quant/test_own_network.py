@@ -78,7 +78,7 @@ def test_validation_keeps_the_best_weights_also_across_an_interruption(tmp_path,
     assert steps == tuple(range(3, 31, 3))
     assert whole.evaluate(contrary) == max(scores) > scores[-1]
 
-    monkeypatch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr("qiskit_qap.gradient_descent.loop.SECONDS_BETWEEN_SAVES", 0)
     options["checkpoint"] = tmp_path / "run"
     with pytest.raises(ZeroDivisionError):
         train(QuAnt(SORTING, backbone=backbone()), EXAMPLES, callback=lambda at, *_: 1 / (at - 12), **options)

@@ -18,7 +18,7 @@ from qiskit_qap.quant import (
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
 from qiskit_qap.quant.training import read_checkpoint
 from qiskit_qap.support import RunError
-from qiskit_qap.training.adam import EagerAdam
+from qiskit_qap.gradient_descent.adam import EagerAdam
 
 TASK = GraphMatching(3)
 EXAMPLES = TASK.generate(20, seed=0)
@@ -112,7 +112,7 @@ def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tm
         return loss
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("qiskit_qap.training.loop.SECONDS_BETWEEN_SAVES", 0)
+        patch.setattr("qiskit_qap.gradient_descent.loop.SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(EagerAdam, "step", interrupted)
         train(model, EXAMPLES, checkpoint=path, **SHORT)
     assert (len(read_checkpoint(path).losses) if path.exists() else 0) == stop - 1

@@ -5,7 +5,7 @@ import pytest
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, ReadoutError
 
-from qiskit_qap.runtime import bit_phase_flip, exact
+from qiskit_qap.runtime import bit_phase_flip, exact_driver
 from tests.runtime import circuits
 from tests.runtime.test_executors import mixed_ansatz
 
@@ -53,7 +53,7 @@ def test_a_circuit_beyond_our_simulator_falls_back_on_circuits_unless_it_was_ask
     ansatz, backend = ANSATZES[0], AerSimulator(noise_model=bit_phase_flip(0.1))
     values = circuits.random_values(ansatz, rows=1)
     expected = circuits.OnRows(ansatz, backend).jacobian(values, "distribution")
-    monkeypatch.setattr(exact, "_MOST_MISREADINGS", 10)
+    monkeypatch.setattr(exact_driver, "_MOST_MISREADINGS", 10)
     executor = circuits.OnRows(ansatz, backend)
     assert executor.cost(gradient=True, output="distribution")[0] == 1 + 2 * len(ansatz.weights)
     np.testing.assert_allclose(executor.jacobian(values, "distribution"), expected, atol=1e-5)

@@ -100,7 +100,7 @@ def test_under_other_noise_it_is_approximate_and_says_so():
 def test_a_circuit_too_large_to_simulate_gets_differences_unless_the_adjoint_was_asked_for(monkeypatch):
     monkeypatch.setattr(gradients, "_LONGEST_ROW_SECONDS", 0)
     ansatz, backend = circuits.paper_ansatz(2), get_backend("fake_guadalupe")
-    monkeypatch.setattr("qiskit_qap.runtime.aer.driver.AerDriver.seconds", lambda *_: 0)
+    monkeypatch.setattr("qiskit_qap.runtime.aer.aer_driver.AerDriver.seconds", lambda *_: 0)
     assert circuits.OnRows(ansatz, backend, shots=10).cost(gradient=True)[0] == 9
     assert circuits.OnRows(ansatz, backend, shots=10, gradient="adjoint").cost(gradient=True)[0] == 1
 

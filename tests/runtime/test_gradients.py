@@ -3,7 +3,7 @@ import pytest
 from qiskit_aer import AerSimulator
 
 from qiskit_qap.runtime import bit_phase_flip, depolarising, gradients
-from qiskit_qap.runtime.aer.driver import AerDriver
+from qiskit_qap.runtime.aer.aer_driver import AerDriver
 from tests.runtime import circuits
 from tests.runtime.test_executors import BACKENDS, mixed_ansatz
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, all_objectives, brute_force, normalise, stack
-from qiskit_qap.problems.exact import permutations
+from qiskit_qap.problems.enumeration import permutations
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Permutation
 from qiskit_qap.quant.recipes import Recipe

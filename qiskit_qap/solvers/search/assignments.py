@@ -20,7 +20,7 @@ _PUSH = 1.4
 
 
 class AssignmentSearch:
-    """The :class:`~qiskit_qap.solvers.search.driver.Search` for any problem but a tour."""
+    """The :class:`~qiskit_qap.solvers.search.decomposition.Search` for any problem but a tour."""
 
     def __init__(self, problem: QAP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng

@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 128
 
 
 class TourSearch:
-    """The :class:`~qiskit_qap.solvers.search.driver.Search` for a TSP."""
+    """The :class:`~qiskit_qap.solvers.search.decomposition.Search` for a TSP."""
 
     def __init__(self, problem: TSP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from qiskit_qap.cli.console import stderr, stdout
 from qiskit_qap.problems import QAP, TSP
-from qiskit_qap.problems.files.answers import format_solution, solution_rows
+from qiskit_qap.problems.files.solution_writing import format_solution, solution_rows
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import Result
 from qiskit_qap.support import Indices, printable

@@ -10,7 +10,7 @@ from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
 from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs
-from qiskit_qap.runtime.exact import ExactDriver
+from qiskit_qap.runtime.exact_driver import ExactDriver
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
@@ -59,7 +59,7 @@ class TrajectoryDriver(Driver):
         else:
             from qiskit_aer import AerSimulator
 
-            from qiskit_qap.runtime.aer.compilation import check_noise_acts, compile_for_aer
+            from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for_aer
 
             # The very circuit that Aer would run, so that the two agree.
             model = self.backend.noise_model()
@@ -73,7 +73,7 @@ class ReadoutDriver(ExactDriver):
     """A noise model with readout errors alone, which needs no trajectories."""
 
     def __init__(self, ansatz: Ansatz, backend: TrajectoryBackend, options: Options) -> None:
-        from qiskit_qap.runtime.aer.compilation import check_noise_acts
+        from qiskit_qap.runtime.aer.noise_placement import check_noise_acts
 
         check_noise_acts(backend.noise_model(), measured(ansatz.circuit, ansatz.readout))
         self._noise = backend.noise

@@ -17,7 +17,7 @@ from qiskit_qap.plots.matrices import plot_assignment
 from qiskit_qap.plots.positions import fit_positions
 from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
 from qiskit_qap.problems.checks import as_distinct_indices, as_matrix
-from qiskit_qap.problems.files.answers import labels
+from qiskit_qap.problems.files.solution_writing import labels
 from qiskit_qap.support import Floats, Indices
 
 _FITTED_AXES = ("x, fitted to the distances", "y, fitted to the distances")
