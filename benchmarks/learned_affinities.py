@@ -16,8 +16,8 @@ import torch
 
 from qiskit_qap import MatchingQNN, QapLayer
 from qiskit_qap.experiments import read_house
-from qiskit_qap.learning import sinkhorn, supervised_loss
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
+from qiskit_qap.learning import sinkhorn, supervised_loss
 
 POINTS, DISTRACTORS, SEPARATION = 6, 7, 25
 STEPS, BATCH, TEST_PAIRS, SEEDS = 100, 16, 500, 3

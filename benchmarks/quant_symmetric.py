@@ -14,11 +14,11 @@ from functools import partial
 import numpy as np
 import torch
 
+from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.quant import QuAnt, as_solver, train
 from qiskit_qap.quant.annealing import mock_qpu
 from qiskit_qap.quant.datasets import TaskData, matching_data
 from qiskit_qap.quant.model import MLP
-from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
 READS = 100
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from qiskit_qap.support import Bits, Floats, Indices
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 
 def work_space(n: int) -> tuple[Floats, Floats, Indices]:
@@ -52,7 +52,7 @@ def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> None:
             current = previous[current]
 
 
-@jit(interpret_up_to=4096 * 6**2, widen_loops=False, _nrt=False)
+@jit(_nrt=False)
 def complete_matchings(
     bits: Bits,
     scores: Floats,
@@ -101,7 +101,7 @@ def complete_matchings(
                     assignments[row, shot, free_items[owner[a]]] = free_places[a]
 
 
-@jit(interpret_up_to=256 * 6**2, widen_loops=False, _nrt=False)
+@jit(_nrt=False)
 def assign_each(scores: Floats, assignments: Indices, cost: Floats, reals: Floats, links: Indices) -> None:
     """Fill ``assignments[k, item]`` with the places that maximise the sum of ``scores[k, place, item]``."""
     n, owner = assignments.shape[1], links[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from qiskit_qap.support import Floats
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 
 def balance(matrices: Floats, sweeps: int, *, keep_stages: bool = False) -> Floats:

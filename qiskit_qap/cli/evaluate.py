@@ -43,8 +43,8 @@ def run(
     """Check a solution, and compute its objective."""
     from qiskit_qap.cli.result_text import describe_objective
     from qiskit_qap.problems import read_problem, read_solution
-    from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
     from qiskit_qap.problems.files.solution_reading import agrees
+    from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
     from qiskit_qap.problems.files.text import format_number
 
     check_plot(plot, file, solution_file, distances, force=force)

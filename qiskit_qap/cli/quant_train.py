@@ -24,10 +24,10 @@ from qiskit_qap.cli.quant_options import (
 )
 
 if TYPE_CHECKING:
+    from qiskit_qap.gradient_descent.checkpoint import Checkpoint
     from qiskit_qap.quant import QuAnt
     from qiskit_qap.quant.datasets import TaskData
     from qiskit_qap.support import Floats
-    from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 
 _DATA, _NETWORK, _TRAINING = "Data", "Network", "Training"
 _TASKS_OF_OPTION = {

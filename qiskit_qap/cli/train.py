@@ -124,9 +124,9 @@ def run(
     import numpy as np
 
     from qiskit_qap.cli.train_problems import PAPER_MATCHING, default_effort, generate, read_folder
+    from qiskit_qap.gradient_descent.processes import Processes
     from qiskit_qap.learning import fit
     from qiskit_qap.runtime import traits_of
-    from qiskit_qap.gradient_descent.processes import Processes
 
     if data is not None and (problem or size or instances):
         raise ValueError("--data replaces --problem, --size and --instances.")

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.learning.examples import check_listable
 from qiskit_qap.learning.fit_run import upgrade_checkpoint
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, Traits, random_problems, read_problem
 from qiskit_qap.support import Indices
-from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 
 PAPER_MATCHING = "paper-matching"
 

@@ -15,6 +15,8 @@ from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
 from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
 from qiskit_qap.experiments.trial import Trial
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import optimal_labels
 from qiskit_qap.models import CircuitModel, QapQNN
@@ -22,8 +24,6 @@ from qiskit_qap.problems import QAP, TSP, ProblemBatch, all_objectives, permutat
 from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip
 from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import Indices
-from qiskit_qap.gradient_descent.adam import EagerAdam
-from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
 # The last tenth of the training problems chooses among restarts.
 _HELD_OUT = 0.1

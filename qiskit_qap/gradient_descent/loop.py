@@ -16,8 +16,8 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
 
-from qiskit_qap.support import RunError, check_writable
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint, FilePath
+from qiskit_qap.support import RunError, check_writable
 from qiskit_qap.support.progress import progress_bar
 
 MakeOptimizer = Callable[[Iterable[torch.nn.Parameter]], Optimizer]

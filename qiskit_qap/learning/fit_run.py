@@ -16,12 +16,12 @@ import torch
 from numpy.typing import NDArray
 
 from qiskit_qap.circuits.decoding import decode_marginals
-from qiskit_qap.learning.connector import network_outputs
-from qiskit_qap.learning.examples import EncodedProblems, batches
-from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop
 from qiskit_qap.gradient_descent.processes import Processes
+from qiskit_qap.learning.connector import network_outputs
+from qiskit_qap.learning.examples import EncodedProblems, batches
+from qiskit_qap.learning.network import QapNetwork
 
 _VALIDATIONS_PER_RESTART = 10
 # Keeps the shots' random numbers apart from the batches'.

@@ -15,6 +15,10 @@ import numpy as np
 import torch
 
 from qiskit_qap.circuits.readout import Output
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.checkpoint import Checkpoint
+from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
+from qiskit_qap.gradient_descent.processes import Processes
 from qiskit_qap.learning.examples import Labels, digest, hold_out, list_problems, make_examples
 from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, upgrade_checkpoint
 from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, miss_loss, supervised_loss
@@ -23,10 +27,6 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.support import Seed, announce_wait, check_count
-from qiskit_qap.gradient_descent.adam import EagerAdam
-from qiskit_qap.gradient_descent.checkpoint import Checkpoint
-from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
-from qiskit_qap.gradient_descent.processes import Processes
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2

@@ -2,10 +2,10 @@
 
 from qiskit_qap.problems.batch import ProblemBatch, Problems, stack
 from qiskit_qap.problems.enumeration import all_objectives, brute_force, permutations
-from qiskit_qap.problems.files.solution_writing import write_solution
 from qiskit_qap.problems.files.points import read_points, read_shapes
 from qiskit_qap.problems.files.reading import read_problem
 from qiskit_qap.problems.files.solution_reading import Solution, read_solution
+from qiskit_qap.problems.files.solution_writing import write_solution
 from qiskit_qap.problems.generators import FAMILIES, random_problems
 from qiskit_qap.problems.normalisation import normalise
 from qiskit_qap.problems.opt_mapper import (

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from qiskit_qap.quant.arrays import States, as_qubos, to_digits
 from qiskit_qap.support import Floats, check_count
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 #: Each further bit doubles the time, and 30 bits take about a second for each QUBO.
 MAX_BITS = 30

@@ -18,19 +18,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.checkpoint import Checkpoint
+from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
 from qiskit_qap.quant import losses
 from qiskit_qap.quant.arrays import States
 from qiskit_qap.quant.model import QuAnt, SamplerLike
+from qiskit_qap.quant.model_files import CHECKPOINT, FilePath, checksum, read_tensors
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.solver import SamplerError, Solver
-from qiskit_qap.quant.model_files import CHECKPOINT, FilePath, checksum, read_tensors
 from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
 from qiskit_qap.quant.tasks.stages import TurnTask
 from qiskit_qap.support import Floats, Seed, holds_tensors
-from qiskit_qap.gradient_descent.adam import EagerAdam
-from qiskit_qap.gradient_descent.checkpoint import Checkpoint
-from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
 
 _WARM_UP_SHARE = 0.03
 _VALIDATIONS = 10

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from qiskit_qap.gradient_descent.adam import EagerAdam
+from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay, seeded_torch
 from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
-from qiskit_qap.gradient_descent.adam import EagerAdam
-from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay, seeded_torch
 
 _FORMAT = ("ngm", 1)
 _PRETRAINED = Path(__file__).with_name("ngm.json")

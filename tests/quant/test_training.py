@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 
+from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.quant import (
     Bins,
     BitString,
@@ -18,7 +19,6 @@ from qiskit_qap.quant import (
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
 from qiskit_qap.quant.training import read_checkpoint
 from qiskit_qap.support import RunError
-from qiskit_qap.gradient_descent.adam import EagerAdam
 
 TASK = GraphMatching(3)
 EXAMPLES = TASK.generate(20, seed=0)

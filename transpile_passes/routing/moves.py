@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 from transpile_passes.routing.agenda import Agenda, Integers
 from transpile_passes.routing.outline import SWAP_COST
 from transpile_passes.synthesis.flags import LINES

@@ -20,7 +20,6 @@ from qiskit_qap.problems.files.source import Columns, DecimalMark, Source, decod
 from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
 from qiskit_qap.problems.files.tables import read_table_points
 from qiskit_qap.support import Floats
-from transpile_passes.garbage import collector_paused
 
 #: How many points stand for a mesh.
 SURFACE_POINTS = 2048
@@ -31,7 +30,6 @@ _SUFFIXES = (*MESH_SUFFIXES, ".json", ".mat", ".npy", *_ROW_SUFFIXES)
 _NOT_SHAPES = (".", "~$", "__macosx", "readme", "license", "licence")
 
 
-@collector_paused()
 def read_points(
     path: str | os.PathLike[str],
     *,
@@ -60,7 +58,6 @@ def read_points(
         return _read_points(source)
 
 
-@collector_paused()
 def read_shapes(
     path: str | os.PathLike[str],
     *,

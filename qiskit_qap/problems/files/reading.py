@@ -25,7 +25,6 @@ from qiskit_qap.problems.files.tsplib import is_tsplib, parse_tsplib
 from qiskit_qap.problems.qap import QAP, Sense
 from qiskit_qap.problems.tsp import TSP
 from qiskit_qap.support import Floats
-from transpile_passes.garbage import collector_paused
 
 Negative = Literal["forbidden", "number"]
 
@@ -34,7 +33,6 @@ _MATRIX_SUFFIXES = (*TABLE_SUFFIXES, ".npy", *_PLAIN_SUFFIXES)
 _SUFFIXES = (".dat", ".qap", ".tsp", ".atsp", ".dd", ".npz", *_MATRIX_SUFFIXES)
 
 
-@collector_paused()
 def read_problem(
     path: str | os.PathLike[str],
     *,

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qap.problems.checks import Names, as_distinct_indices
-from qiskit_qap.problems.files.solution_writing import SOLUTION_VERSION, as_cell, labels
 from qiskit_qap.problems.files.sheet import Row, heading
+from qiskit_qap.problems.files.solution_writing import SOLUTION_VERSION, as_cell, labels
 from qiskit_qap.problems.files.source import Source
 from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
 from qiskit_qap.problems.files.text import Line, check_amount, parse_numbers, quote

@@ -13,7 +13,7 @@ from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
 from qiskit_qap.support import Floats
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 Plane = NDArray[np.complex128]
 

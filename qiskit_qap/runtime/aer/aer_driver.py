@@ -15,8 +15,8 @@ from qiskit_aer.primitives import SamplerV2
 
 from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.problems import Traits
-from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for_aer
 from qiskit_qap.runtime.aer.fusion import fuse
+from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for_aer
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
 from qiskit_qap.runtime.confusion import average_distributions
 from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed, read_bits

@@ -11,7 +11,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     splat,
     store,
 )
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 
 @inline
@@ -139,7 +139,7 @@ def undo_diagonal(
         add_to(slopes, step[4 + k], slope)
 
 
-@jit(widen_loops=False, _nrt=False)
+@jit(_nrt=False)
 def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
     """Find the basis states at which the cumulative probability passes the ascending ``thresholds``.
 

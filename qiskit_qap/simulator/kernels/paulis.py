@@ -8,7 +8,7 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.labels import odd
 from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, kernel
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 _BLOCK = 1024
 

@@ -18,7 +18,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 LANE_BITS = 4
 LANES = 1 << LANE_BITS

@@ -1,10 +1,10 @@
 """How the search's kernels are compiled, and the rule that those for tours and for assignments share."""
 
-from transpile_passes.jit import jit
+from qiskit_qap.support.jit import jit
 
 #: For a function that allocates nothing and returns no array. Counting references to the arrays of a named
 #: tuple would take longer than the small kernels' own work.
-kernel = jit(widen_loops=False, _nrt=False)
+kernel = jit(_nrt=False)
 
 #: For one that runs along whole rows of a matrix, itself or through those that it calls.
 row_kernel = jit(_nrt=False)
