@@ -43,6 +43,8 @@ class Traits:
         paid: Whether jobs go to a real device.
         gate_noise: Whether gates err, so that only shallow circuits are of use.
         qubits: The most qubits that are worth running in an arbitrary circuit.
+        sparse_qubits: The most qubits in a circuit that reaches few basis states, as one does that stays
+            among the partial matchings. It equals ``qubits`` on a simulator that stores every amplitude.
         matching_size: The largest layer that is worth running in one that stays within the partial matchings.
         compact_size: The largest problem that is worth running in CompactQNN's far shallower circuit.
     """
@@ -51,6 +53,7 @@ class Traits:
     paid: bool = False
     gate_noise: bool = False
     qubits: int = 25
+    sparse_qubits: int = 64
     matching_size: int = 8
     compact_size: int = 8
 
