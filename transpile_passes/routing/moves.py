@@ -18,7 +18,7 @@ from transpile_passes.synthesis.flags import LINES
 State = Integers
 
 # These allocate nothing. Inlined, and without reference counts on a dozen arrays, they run many times faster.
-inner_kernel = jit(_nrt=False, forceinline=True, error_model="numpy")
+inner_kernel = jit(forceinline=True, error_model="numpy")
 
 # A state's rows. SITE is by qubit and HOLDER by site. SLOT is the slot in which a qubit last ran a gate, DONE
 # the gates run in it, and UNMERGED those among them that no SWAP has merged with. CLOCK is when a site is

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qiskit_qap.support.borrowing import borrowed
 from transpile_passes.routing import moves
 from transpile_passes.routing.agenda import TICKS, Agenda, Integers
 from transpile_passes.routing.moves import (
@@ -107,6 +108,9 @@ def admit(
     log: Integers,
 ) -> int:
     """Fill ``places`` with the first of the sorted children that are new, which move to the front."""
+    agenda, patch, pool, places, children, seen, woken, log = borrowed(
+        (agenda, patch, pool, places, children, seen, woken, log)
+    )
     count = 0
     for rank in range(len(children)):
         parent, move = unpack(children[rank])
@@ -164,6 +168,9 @@ def expand(
     A SWAP helps if it brings one of the next ``reach`` gates nearer. Any other would fill the beam with
     copies of the best state that differ only in far corners.
     """
+    agenda, patch, pool, outlook, queue, child, woken, no_log = borrowed(
+        (agenda, patch, pool, outlook, queue, child, woken, no_log)
+    )
     couplers = len(patch.couplers)
     for parent in range(first, first + count):
         state = pool[parent]
