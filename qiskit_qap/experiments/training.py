@@ -15,7 +15,6 @@ from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
 from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
 from qiskit_qap.experiments.trial import Trial
-from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import optimal_labels
@@ -189,7 +188,7 @@ def _descend(
         evidence = (network(features[rows]).double() + 1e-9).log() @ vertices.T
         return label_free_loss(torch.softmax(_DECISIVENESS * evidence, 1), -gaps[rows], sharpness=sharpness)
 
-    loop = TrainingLoop(network, steps, partial(EagerAdam, lr=rate), cosine_decay(steps))
+    loop = TrainingLoop(network, steps, partial(torch.optim.Adam, lr=rate), cosine_decay(steps))
     loop.run(loss, lambda restart, first: rng.integers(len(problems), size=(steps, batch_size)))
     model.weights = network.weight
     return model

@@ -15,7 +15,6 @@ import numpy as np
 import torch
 
 from qiskit_qap.circuits.readout import Output
-from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
 from qiskit_qap.gradient_descent.processes import Processes
@@ -223,7 +222,7 @@ def _choose_loss(loss: str | Loss, output: Output | None, labels: Labels | None)
 
 def _choose_optimizer(optimizer: Any, rate: float, *, given: bool) -> MakeOptimizer:
     if optimizer is None:
-        return partial(EagerAdam, lr=rate, fused=True)
+        return partial(torch.optim.Adam, lr=rate, fused=True)
     if not callable(optimizer):
         raise ValueError(
             "optimizer must be a class, such as torch.optim.SGD, or a function from the parameters to an "

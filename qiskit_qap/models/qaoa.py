@@ -98,7 +98,6 @@ class TunedQAOA(CircuitModel, ABC):
         """
         import torch
 
-        from qiskit_qap.gradient_descent.adam import EagerAdam
         from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 
         batch, rng = stack(problems), np.random.default_rng(seed)
@@ -122,7 +121,8 @@ class TunedQAOA(CircuitModel, ABC):
             slopes = executor.gradient(features, angles, upstream, "permutations")
             return -(module[0] * torch.from_numpy(slopes)).sum()
 
-        TrainingLoop(module, self.steps, partial(EagerAdam, **_ADAM), cosine_decay(self.steps)).run(loss)
+        adam = partial(torch.optim.Adam, **_ADAM)
+        TrainingLoop(module, self.steps, adam, cosine_decay(self.steps)).run(loss)
         return best[self.starts * np.arange(len(batch)) + record.reshape(len(batch), -1).argmax(axis=1)]
 
     def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:

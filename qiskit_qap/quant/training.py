@@ -18,7 +18,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
 from qiskit_qap.quant import losses
@@ -98,7 +97,7 @@ def train(
     if not (resumed or published or model.steps):
         _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
     betas = (0.9, 0.999 if published else 0.98)  # A short memory keeps the high rate stable.
-    adam = partial(EagerAdam, lr=recipe.learning_rate, betas=betas, fused=True)
+    adam = partial(torch.optim.Adam, lr=recipe.learning_rate, betas=betas, fused=True)
     decay = None if published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
     loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
 

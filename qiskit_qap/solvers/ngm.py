@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay, seeded_torch
 from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
@@ -121,7 +120,7 @@ class NeuralMatcher(Matcher):
             predicted = self._forward(K[rows], wanted.shape[1]).clamp(1e-6, 1 - 1e-6)
             return torch.nn.functional.binary_cross_entropy(predicted, wanted[rows])
 
-        adam, decay = partial(EagerAdam, lr=_LEARNING_RATE), cosine_decay(check_count("steps", steps))
+        adam, decay = partial(torch.optim.Adam, lr=_LEARNING_RATE), cosine_decay(check_count("steps", steps))
         TrainingLoop(self.network, steps, adam, decay, largest_gradient=1.0).run(loss)
 
     def scores(self, affinities: Floats, n: int) -> Floats:

@@ -3,7 +3,6 @@ import numpy as np
 import pytest
 import torch
 
-from qiskit_qap.gradient_descent.adam import EagerAdam
 from qiskit_qap.quant import (
     Bins,
     BitString,
@@ -103,7 +102,7 @@ def test_a_failing_sampler_leaves_a_checkpoint_that_resumes_to_the_same_weights(
 def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tmp_path, monkeypatch, stop):
     undisturbed, model, path = small_model(), small_model(), tmp_path / "run.checkpoint"
     train(undisturbed, EXAMPLES, **SHORT)
-    step = EagerAdam.step
+    step = torch.optim.Adam.step
 
     def interrupted(optimiser, closure):
         loss = step(optimiser, closure)
@@ -113,7 +112,7 @@ def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tm
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("qiskit_qap.gradient_descent.loop.SECONDS_BETWEEN_SAVES", 0)
-        patch.setattr(EagerAdam, "step", interrupted)
+        patch.setattr(torch.optim.Adam, "step", interrupted)
         train(model, EXAMPLES, checkpoint=path, **SHORT)
     assert (len(read_checkpoint(path).losses) if path.exists() else 0) == stop - 1
     model = small_model()
