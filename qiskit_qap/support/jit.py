@@ -24,7 +24,7 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     The result can be called by other kernels, and by Python with positional arguments.
     """
-    options = {"nogil": True, **options}
+    settings: Any = {"nogil": True, **options}
 
     def make_kernel(function: Callable[..., Any]) -> Any:
         if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
@@ -34,18 +34,18 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         @wraps(function)
         def kernel(*arguments: Any) -> Any:
             nonlocal dispatcher
-            dispatcher = dispatcher or _dispatcher(function, options)
+            dispatcher = dispatcher or _dispatcher(function, settings)
             try:
                 return _call(dispatcher, arguments)
             except Exception:
                 if tuple(map(numba.typeof, arguments)) in dispatcher.signatures:
                     raise
             # There is no machine code, so nothing has run. A damaged cache can raise any kind of error.
-            dispatcher = _dispatcher(function, options, empty_cache=True)
+            dispatcher = _dispatcher(function, settings, empty_cache=True)
             return _call(dispatcher, arguments)
 
         # Another kernel that calls this one has its code linked in, and caches it as part of its own.
-        overload(kernel, jit_options=options, strict=False)(lambda *arguments, **keywords: function)
+        overload(kernel, jit_options=settings, strict=False)(lambda *arguments, **keywords: function)
         return kernel
 
     return make_kernel
@@ -54,7 +54,7 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 def _dispatcher(function: Callable[..., Any], options: dict[str, Any], *, empty_cache: bool = False) -> Any:
     # Numba names a cache after the function, and notices only changes to the function's own file. With the
     # digest in the name, an upgrade that changes a helper in another file cannot be served the old code.
-    function.__qualname__ = f"{function.__name__}_{_source_digest(function.__module__)}"
+    function.__qualname__ = f"{function.__name__}_{source_digest(function.__module__)}"
     try:
         dispatcher = numba.njit(cache=True, **options)(function)
         if empty_cache:
@@ -74,7 +74,7 @@ def _call(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
 
 
 @cache
-def _source_digest(module: str) -> str:
+def source_digest(module: str) -> str:
     """A digest of the module's source, and of all our modules that it imports, directly or not."""
     names, digest = [module], hashlib.sha256()
     for name in names:
@@ -82,7 +82,7 @@ def _source_digest(module: str) -> str:
         digest.update(source.encode())
         imported = re.findall(r"^from (\S+) import", source, re.MULTILINE)
         imported += [each.__name__ for each in vars(sys.modules[name]).values() if inspect.ismodule(each)]
-        # Kernels take only type aliases from the package `support`, so its other contents do not count.
+        # Kernels take only type aliases from the package `support`, so what that imports does not count.
         ours = {each for each in imported if each.startswith(_OUR_PACKAGES)} - {"qiskit_qap.support"}
         names += sorted(ours.difference(names))
     return digest.hexdigest()[:12]

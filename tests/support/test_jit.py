@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
 
     def forget():
-        jit._source_digest.cache_clear()
+        jit.source_digest.cache_clear()
         importlib.invalidate_caches()
         for module in MODULES:
             sys.modules.pop(module, None)

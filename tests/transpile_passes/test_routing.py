@@ -25,7 +25,7 @@ from tests.transpile_passes.helpers import (
 )
 from transpile_passes.metrics import circuit_metrics
 from transpile_passes.preset import generate_qap_pass_manager
-from transpile_passes.routing import planning, storage
+from transpile_passes.routing import planning, route_cache
 from transpile_passes.routing.planning import plan_route
 
 SABRE = {"layout_method": "sabre", "routing_method": "sabre"}
@@ -234,7 +234,7 @@ def test_a_route_is_kept_on_disk_until_the_calibration_changes(compile_anew, mon
     first, searched = compile_anew()
     assert searched
     assert compile_anew() == (first, False)
-    monkeypatch.setattr(storage, "_KEPT", 1)
+    monkeypatch.setattr(route_cache, "_KEPT", 1)
     assert compile_anew(seed=1)[1]
     assert len(list(tmp_path.rglob("*.json"))) == 1
 

@@ -1,4 +1,9 @@
-"""A circuit's steps as arrays for the kernels, the most urgent first."""
+"""A circuit's gates as arrays for the router's kernels, the most urgent first.
+
+A *step* is one gate to route, and a *slot* is a run of gates that commute on one qubit: see ``outline``.
+Steps are sorted by ``before - 4 (span + after)``, where ``span`` is the time that a step is expected to take,
+and ``before`` and ``after`` are the times of the longest chains of gates that must precede and follow it.
+"""
 
 from __future__ import annotations
 
@@ -13,29 +18,29 @@ from transpile_passes.routing.outline import RoutingStep
 
 Integers = NDArray[np.int64]
 
-# The time of a gate on an average coupler.
+# Time is counted in whole ticks. A two-qubit gate on an average coupler takes this many.
 TICKS = 20
-# What a gate is expected to take with its share of SWAPs.
+# The ticks that a gate is expected to take once its share of the SWAPs is added.
 _ROUTED_TICKS = 27
-# How much more the time that must follow a step counts for its urgency than the time that must precede it.
+# In a step's urgency, the time that must follow it weighs this much more than the time that must precede it.
 _DEADLINE_WEIGHT = 4
 
 
 class Agenda(NamedTuple):
-    """The steps in order of urgency, with the slots of all qubits numbered through."""
+    """The steps in order of urgency, with one numbering for the slots of all qubits."""
 
     source: Integers  # [step]: its position in the outline
     qubits: Integers  # [step, operand], padded with -1
     slots: Integers  # [step, operand]
     bits: Integers  # [step, operand]: the step's bit in that slot
-    cost: Integers  # [step]
-    swap_cost: Integers  # [step]
+    cost: Integers  # [step]: its two-qubit gates
+    swap_cost: Integers  # [step]: the gates that a SWAP of the same pair adds when it merges with the step
     span: Integers  # [step]: the time that it is expected to take
     after: Integers  # [step]: the time that is expected from its end to the circuit's
     first_slot: Integers  # [qubit]
-    full: Integers  # [slot]: all its bits, or -1 in the empty slot that ends each qubit
+    full: Integers  # [slot]: the bits of all its steps, or -1 in the empty slot that follows a qubit's last
     members: Integers  # [slot, bit]: its steps, by falling ``after``, padded with -1
-    lone: Integers  # [slot]: its step, if that is a vertex or part of a barrier, or else -1
+    lone: Integers  # [slot]: its only step, if that is a three-qubit gate or part of a barrier, or else -1
     partner: Integers  # [slot, other qubit]: the two-qubit gate between them, or -1
 
 
@@ -80,7 +85,10 @@ def pack(steps: Sequence[RoutingStep], labels: dict[int, int], width: int) -> Ag
 
 
 def _lead_times(steps: Sequence[RoutingStep], side: int) -> Integers:
-    """The time that the slots on one ``side`` of each step take. Those must come first in ``steps``."""
+    """For each step, the time of the gates before it (``side`` -1) or after it (``side`` 1).
+
+    ``steps`` must be in an order in which those gates come first.
+    """
     members: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
     ends: dict[tuple[int, int], int] = {}
 

@@ -1,6 +1,13 @@
-"""Simulated annealing for where a circuit runs, and for where its qubits start.
+"""Simulated annealing for the patch of a device that a circuit runs on, and for where its qubits start.
 
-Callers draw the random numbers, so that the kernels need not allocate.
+A patch P of physical qubits minimises
+
+    log(sum of distance(p, q) over p, q in P) + log(mean price of P's couplers + sum of qubit_prices over P),
+
+since the SWAPs of a route grow with the distances, and the errors with the SWAPs times their price. A start
+minimises the weighted sum, over the first gates, of the SWAPs that would bring each gate's qubits together.
+
+Callers draw the random numbers, so that a NumPy generator's seed decides the result.
 """
 
 from __future__ import annotations
@@ -22,22 +29,25 @@ class Lattice(NamedTuple):
 
     degree: Integers  # [qubit]
     neighbours: Integers  # [qubit, k]
-    prices: Floats  # [qubit, k]: of a gate with that neighbour
-    standing: Floats  # [qubit]: of its measurement and its decay, spread over all the circuit's gates
+    prices: Floats  # [qubit, k]: the price of a gate with that neighbour
+    qubit_prices: (
+        Floats  # [qubit]: the price of its measurement and its decay, divided by the circuit's gates
+    )
 
 
 @inner_kernel
-def _accepts(rise: float, heat: float, draws: Floats, turn: int) -> bool:
-    return rise < -heat * (1 - turn / len(draws)) * math.log(1 - draws[turn, -1])
+def _accepts(rise: float, temperature: float, draws: Floats, turn: int) -> bool:
+    """Metropolis's rule, at a temperature that falls to zero by the last turn."""
+    return rise < -temperature * (1 - turn / len(draws)) * math.log(1 - draws[turn, -1])
 
 
 @inner_kernel
 def _patch_cost(lattice: Lattice, members: Integers, inside: NDArray[np.bool_], scratch: Integers) -> float:
     """The log of the mean distance times the mean price, or infinity if the members are not connected."""
     depth, frontier = scratch[0], scratch[1]
-    hops, ends, price, standing = 0, 0, 0.0, 0.0
+    hops, ends, price, of_qubits = 0, 0, 0.0, 0.0
     for source in members:
-        standing += lattice.standing[source]
+        of_qubits += lattice.qubit_prices[source]
         for k in range(lattice.degree[source]):
             if inside[lattice.neighbours[source, k]]:
                 price += lattice.prices[source, k]
@@ -55,7 +65,7 @@ def _patch_cost(lattice: Lattice, members: Integers, inside: NDArray[np.bool_], 
                 if inside[other] and depth[other] < 0:
                     depth[other], frontier[reached] = depth[qubit] + 1, other
                     reached += 1
-    return math.log(hops * (price / ends + standing))
+    return math.log(hops * (price / ends + of_qubits))
 
 
 @inner_kernel

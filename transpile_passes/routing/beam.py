@@ -22,14 +22,15 @@ from transpile_passes.routing.moves import (
     Patch,
     State,
 )
-from transpile_passes.routing.scoring import NO_BAR, RING
+from transpile_passes.routing.scoring import NO_CUTOFF, RING
 
+# A SWAP is tried only if it helps one of so many next gates.
 _REACH = 3
 # After this many turns without progress only the oldest gate may ask for SWAPs, and so it must soon run.
 _PATIENCE = 50
-# A route with a few more gates than the first to finish may still be quicker.
+# The search goes on for so many turns after a first route is complete: one with more gates may be quicker.
 _OVERTIME = 15
-# The end of an unfinished route is a guess, so its time counts for no more than about this many qubits.
+# The duration of an unfinished route is a guess, so its price counts the decay of at most this many qubits.
 _TIMED_QUBITS = 10
 
 
@@ -48,7 +49,7 @@ class BeamSearch:
         patch: The sites.
         width: How many states each turn keeps.
         zeroed: Whether a qubit is at zero until its first gate.
-        tick_price: Of the time for which all qubits decay.
+        tick_price: The price of the decay of all qubits during one tick.
     """
 
     def __init__(self, agenda: Agenda, patch: Patch, *, width: int, zeroed: bool, tick_price: float) -> None:
@@ -57,10 +58,10 @@ class BeamSearch:
         self._pool = np.zeros((RING * width, TOTALS + 1, max(sites, LOGGED + 1)), np.int64)
         self._tick_price, self._child = tick_price, self._pool[0].copy()
         self._queue = scoring.Queue(
-            np.zeros((RING, 4 * width), np.int64), np.zeros(RING, np.int64), np.full(RING, NO_BAR)
+            np.zeros((RING, 4 * width), np.int64), np.zeros(RING, np.int64), np.full(RING, NO_CUTOFF)
         )
-        self._outlook = scoring.Outlook.empty(patch)
-        # It remembers earlier turns too, so that the beam climbs out of a hollow instead of circling in it.
+        self._lookahead = scoring.Lookahead.empty(patch)
+        # Hashes of the states of all turns. Refusing repeats keeps the beam from circling in a local minimum.
         self._seen = np.zeros(256 * width + 1, np.int64)
         self._woken = np.zeros(len(agenda.cost) + sites + 3, np.int64)
         self._no_log = np.zeros((0, 2), np.int64)
@@ -101,7 +102,7 @@ class BeamSearch:
     def _admit(self, turn: int, first: int) -> int:
         queue, bucket = self._queue, turn % RING
         children = np.sort(queue.children[bucket, : queue.sizes[bucket]])
-        queue.sizes[bucket], queue.bars[bucket] = 0, NO_BAR
+        queue.sizes[bucket], queue.cutoffs[bucket] = 0, NO_CUTOFF
         places = self._pool[first : first + self._width]
         scratch = self._seen, self._woken, self._no_log
         count: int = scoring.admit(
@@ -114,7 +115,9 @@ class BeamSearch:
         states = self._pool, first, count
         rules = self._zeroed, reach, min(_TIMED_QUBITS / len(self._patch.degree), 0.7) * self._tick_price
         scratch = self._child, self._woken, self._no_log
-        scoring.expand(self._agenda, self._patch, *states, *rules, self._outlook, self._queue, turn, *scratch)
+        scoring.expand(
+            self._agenda, self._patch, *states, *rules, self._lookahead, self._queue, turn, *scratch
+        )
 
     def _retrace(self, finish: _Finish, starts: Sequence[Integers]) -> tuple[Integers, Integers]:
         turn, rank, path = finish.turn, finish.rank, []
@@ -127,7 +130,8 @@ class BeamSearch:
         self._begin(pool[0], starts[rank], log)
         scratch = self._seen, self._woken, log
         for move in reversed(path):
-            # State 0 gives way to its only child. Calling make_move would compile it a third time.
+            # Admitting one child replays one move. Calling make_move from here would compile it once more.
             scoring.admit(self._agenda, self._patch, pool, pool, np.array([move]), self._zeroed, *scratch)
-        log[:, 0] = np.where(log[:, 0] < 0, log[:, 0], self._agenda.source[log[:, 0].clip(0)])
+        steps = log[:, moves.LOG_STEP]
+        steps[steps >= 0] = self._agenda.source[steps[steps >= 0]]
         return starts[rank], log

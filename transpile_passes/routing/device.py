@@ -11,10 +11,10 @@ from qiskit.transpiler import CouplingMap, Target
 
 from transpile_passes.metrics import decay_rate
 
-# Providers report a broken gate with an error of 1. From here on a gate leaves nothing of the state.
+# Providers report a broken gate with an error of 1. From this error on, a gate destroys the state.
 _DEAD = 0.5
-_TILTS = {"sx", "u", "u3", "r", "rx"}
-# For a device that reports none: about what IBM's have, in proportion.
+_ONE_QUBIT_PULSES = {"sx", "u", "u3", "r", "rx"}
+# The gate error, gate time and decay rate of a device that reports none. They are about those of IBM's.
 _ERROR, _SECONDS, _DECAY = 1e-3, 1e-7, 1.5e3
 
 
@@ -45,8 +45,8 @@ class Device:
             return None
         size = max(coupling.size(), target.num_qubits or 0)
         pairs = sorted({(min(edge), max(edge)) for edge in coupling.get_edges()})
-        single = [_least(target, "error", _TILTS, (qubit,)) for qubit in range(size)]
-        tilt = [_least(target, "duration", _TILTS, (qubit,)) for qubit in range(size)]
+        single = [_least(target, "error", _ONE_QUBIT_PULSES, (qubit,)) for qubit in range(size)]
+        pulse_seconds = [_least(target, "duration", _ONE_QUBIT_PULSES, (qubit,)) for qubit in range(size)]
         errors = [_least(target, "error", None, (a, b), (b, a)) for a, b in pairs]
         typical = median([error for error in errors if 0 < error < _DEAD] or [_ERROR])
         couplers = [
@@ -54,7 +54,10 @@ class Device:
         ]
         couplers = [coupler for coupler in couplers if coupler[2] < _DEAD]
         gates = _filled([_least(target, "duration", None, (a, b), (b, a)) for a, b, _ in couplers], _SECONDS)
-        seconds = tuple(gate + max(tilt[a], tilt[b]) for gate, (a, b, _) in zip(gates, couplers, strict=True))
+        seconds = tuple(
+            gate + max(pulse_seconds[a], pulse_seconds[b])
+            for gate, (a, b, _) in zip(gates, couplers, strict=True)
+        )
         usual_decay = _DECAY * typical / _ERROR * _SECONDS / median(seconds or [_SECONDS])
         return cls(
             tuple(couplers),
@@ -84,7 +87,7 @@ class Device:
 
 
 def _least(target: Target, figure: str, names: Collection[str] | None, *sites: tuple[int, ...]) -> float:
-    """The lowest error or duration that the target gives for these gates, or for any, there. 0 for none."""
+    """The lowest error or duration on ``sites`` among the named gates, or among all. It is 0 if unknown."""
     gates = (target[name].get(site) for name in target if names is None or name in names for site in sites)
     known = (getattr(gate, figure, None) for gate in gates)
     return float(min((value for value in known if value is not None), default=0.0))

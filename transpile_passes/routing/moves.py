@@ -1,7 +1,15 @@
 """The router's state, and the two kinds of move that change it.
 
-A move below the number of couplers is a SWAP on that coupler. The others run a vertex: they give its middle
-qubit and the order of its outputs. After each move, every two-qubit gate that can run does.
+A state says where each qubit is, which of its gates have run, and when each site is free again. With C
+couplers, the move m is
+
+    m < C:                          a SWAP on coupler m
+    m = C + 6 * qubit + order:      the constraint layer's three-qubit rotation (a *vertex*) with this qubit
+                                    in the middle, which leaves its three qubits in that one of six orders.
+
+After each move, every two-qubit gate whose qubits are neighbours and ready runs. Running k gates on the
+coupler (a, b) adds k * price[a, b] to the state's price, and sets both clocks to
+max(clock[a], clock[b]) + k * ticks[a, b].
 """
 
 from __future__ import annotations
@@ -17,28 +25,41 @@ from transpile_passes.synthesis.flags import LINES
 
 State = Integers
 
-# These allocate nothing. Inlined, and without reference counts on a dozen arrays, they run many times faster.
+# The router's kernels are inlined, since passing their dozen arrays would take longer than their work.
 inner_kernel = jit(forceinline=True, error_model="numpy")
 
-# A state's rows. SITE is by qubit and HOLDER by site. SLOT is the slot in which a qubit last ran a gate, DONE
-# the gates run in it, and UNMERGED those among them that no SWAP has merged with. CLOCK is when a site is
-# free again, and TAIL the time that a qubit is expected to need from then on. The last row holds totals.
+# A state is one array, so that copying it is one loop. Its rows are:
+#   SITE[qubit]      the site that holds the qubit
+#   HOLDER[site]     the qubit on the site
+#   SLOT[qubit]      the slot in which the qubit last ran a gate
+#   DONE[qubit]      a bit for each gate of that slot that has run
+#   UNMERGED[qubit]  the bits of DONE whose gates no SWAP has merged with
+#   CLOCK[site]      the time at which the site is free again
+#   TAIL[qubit]      the time that the qubit is expected to need from then on
+#   TOTALS           figures for the whole route
 SITE, HOLDER, SLOT, DONE, UNMERGED, CLOCK, TAIL, TOTALS = range(8)
-# The first step not yet run, the two-qubit gates used, those of them that are not overhead, the summed price
-# of all, and the length of the log.
+# The entries of a state's row TOTALS are:
+#   HEAD      the first step that has not run
+#   SPENT     the two-qubit gates so far
+#   PROGRESS  the two-qubit gates so far that belong to the circuit, and not to SWAPs
+#   PAID      the summed price of all gates
+#   LOGGED    the length of the route's log
 HEAD, SPENT, PROGRESS, PAID, LOGGED = range(5)
 
-# A row of the log is a step and a move. A SWAP's step is the gate that it merges with, or one of these.
+# A row of a route's log holds a step and a move. For a SWAP the step is the gate that it merges with, or else
+# one of these kinds, which say whether its qubits are still in the state 0.
 PLAIN, FIRST_ZERO, SECOND_ZERO, BOTH_ZERO = -1, -2, -3, -4
+LOG_STEP, LOG_MOVE = range(2)
 NO_MOVE = -1
 
 ORDERS = np.array(list(LINES))
-# For each order, the lower end of each of its gates along the line, and then -1.
+# For each order of a vertex's outputs, where its CZ gates act: 0 for the first two qubits of the line, 1 for
+# the last two, and -1 as padding.
 _GATES = np.array(
     [([int(w[2]) for w in recipe.split() if w[:2] == "cz"] + [-1])[:8] for recipe in LINES.values()]
 )
 # The price of a gate on an average coupler.
-UNIT = 256
+GATE_PRICE = 256
 
 
 class Patch(NamedTuple):
@@ -49,18 +70,19 @@ class Patch(NamedTuple):
     neighbours: Integers  # [site, k]
     links: Integers  # [site, k]: the coupler to that neighbour
     distance: Integers  # [site, site]
-    price: Integers  # [site, site]: of one gate on that coupler
+    price: Integers  # [site, site]: the price of one gate on their coupler
     ticks: Integers  # [site, site]: the time of that gate
 
 
 @inner_kernel
 def unsigned(value: int) -> int:
-    """The same number, now known not to be negative, which spares each lookup the test for that."""
+    """The same index, in a form that LLVM knows is not negative. Numba then omits the code for wrapping."""
     return value & 0xFFFF_FFFF
 
 
 @inner_kernel
 def open_slot(agenda: Agenda, state: State, qubit: int) -> int:
+    """The slot of the qubit's next gate."""
     slot = unsigned(state[SLOT, qubit])
     return slot + (state[DONE, qubit] == agenda.full[slot])
 
@@ -99,7 +121,7 @@ def swap_kind(agenda: Agenda, state: State, first: int, second: int, zeroed: boo
             return step, agenda.swap_cost[step]
     first_zero, second_zero = zeroed and state[DONE, first] == 0, zeroed and state[DONE, second] == 0
     if first_zero and second_zero:
-        # It takes no gate, but the search advances only by what is spent.
+        # Swapping two zeros takes no gate. It counts as one, since the beam advances by the gates spent.
         return BOTH_ZERO, 1
     if first_zero or second_zero:
         return (FIRST_ZERO if first_zero else SECOND_ZERO), 2
@@ -132,13 +154,13 @@ def step_sites(agenda: Agenda, sites: Integers, step: int) -> tuple[int, int, in
 @inner_kernel
 def _log(state: State, log: Integers, step: int, move: int) -> None:
     if len(log):
-        log[state[TOTALS, LOGGED], 0], log[state[TOTALS, LOGGED], 1] = step, move
+        log[state[TOTALS, LOGGED], LOG_STEP], log[state[TOTALS, LOGGED], LOG_MOVE] = step, move
     state[TOTALS, LOGGED] += 1
 
 
 @inner_kernel
 def update_tail(agenda: Agenda, state: State, qubit: int) -> None:
-    """At best, the qubit takes the gates left in its slot in order of urgency."""
+    """Estimate the time that the qubit still needs, if it takes the rest of its slot in order of urgency."""
     slot = open_slot(agenda, state, qubit)
     done = state[DONE, qubit] if slot == state[SLOT, qubit] else 0
     busy = tail = 0
@@ -248,7 +270,7 @@ def make_move(
         timed = 0 if kind == BOTH_ZERO else cost
         if kind >= 0:
             state[UNMERGED, agenda.qubits[kind, 0]] &= ~agenda.bits[kind, 0]
-            # The time that the gate took is lost if either qubit has done anything since.
+            # If either qubit has done anything since the merged gate, that gate's time is needed again.
             timed += agenda.cost[kind] * (state[CLOCK, here] != state[CLOCK, there])
         _put(state, first, there)
         _put(state, second, here)

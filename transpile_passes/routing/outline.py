@@ -15,7 +15,7 @@ from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from transpile_passes.synthesis.flags import VERTEX
 
 SWAP_COST = 3
-# The gates of a slot are the bits of one signed word.
+# The kernels keep the gates of a slot as the bits of one signed 64-bit integer.
 _SLOT_CAPACITY = 63
 
 # The Pauli that a gate commutes with on each of its qubits.
@@ -25,7 +25,7 @@ _AXES = {
     **dict.fromkeys(("rzz", "cz", "cp", "crz"), "zz"),
     "cx": "zx",
 }
-# Two-qubit gates for each gate alone, and what a SWAP of the same pair adds to that.
+# By gate: the two-qubit gates that it takes, and those that a SWAP of the same pair adds right after it.
 _COSTS = {"cx": (1, 1), "cz": (1, 1), "rzz": (2, 1), VERTEX: (7, SWAP_COST)}
 _OTHER_COSTS = (2, SWAP_COST)
 
@@ -78,7 +78,7 @@ class Outline:
             if axes != wire.axis:
                 wire.axis = None
         elif node.is_directive():
-            # The first qubit waits for each of the others, and then releases each.
+            # A barrier becomes free steps: its first qubit waits for each other one, and then releases each.
             for other in qubits[1:]:
                 self._add_step(
                     node if other == qubits[-1] else None, (qubits[0], other), None, (0, SWAP_COST)

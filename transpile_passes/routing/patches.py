@@ -15,16 +15,17 @@ from scipy.sparse.csgraph import shortest_path
 from transpile_passes.routing.agenda import TICKS, Integers
 from transpile_passes.routing.annealing import Floats, Lattice, anneal_patch
 from transpile_passes.routing.device import Device
-from transpile_passes.routing.moves import UNIT, Patch
+from transpile_passes.routing.moves import GATE_PRICE, Patch
 
 # Couplers this many times worse than the median are left out, unless the circuit needs them to fit.
 _CUT = 6.0
-# The share of a gate's price that follows its coupler's error. In the search it must be small, or else idle
-# SWAPs on the best coupler look like a bargain.
+# The share of a gate's price that depends on its coupler's error, in choosing a patch and in the beam search.
+# The second must be small, or else useless SWAPs on the best coupler would look like a bargain.
 _PATCH_ERROR_SHARE, _SEARCH_ERROR_SHARE = 0.7, 0.1
-# For each gate of a routed circuit, about this many qubits wait as long as it takes.
+# While one gate of a routed circuit runs, about this many qubits wait.
 _WAITING_QUBITS = 4.0
-# Beyond this many gates' worth of decay for each qubit and gate time, more gates buy no more speed.
+# A cap on the price of one qubit's wait during one gate, in gate errors. A higher price would make the search
+# add gates without making the circuit any shorter.
 _HIGHEST_WAITING_PRICE = 0.3
 
 
@@ -55,8 +56,8 @@ def best_patch(device: Device, errors: Floats, size: int, gates: int, rng: np.ra
     usual = np.median(waiting)
     losses = (errors + usual * _relative_times(device)) / (1 + usual)
     prices = _prices(np.take_along_axis(losses, neighbours, axis=1), _PATCH_ERROR_SHARE)
-    standing = np.array(device.readout) / (typical * gates) + (waiting - usual) / size
-    lattice = Lattice(degree, neighbours, prices, _PATCH_ERROR_SHARE * standing / (1 + usual))
+    qubit_prices = np.array(device.readout) / (typical * gates) + (waiting - usual) / size
+    lattice = Lattice(degree, neighbours, prices, _PATCH_ERROR_SHARE * qubit_prices / (1 + usual))
     scratch = np.zeros((2, device.size), np.int64)
     found = []
     for centre in rng.choice(np.flatnonzero(degree), np.clip(500_000 // size**3, 3, 16)):
@@ -94,7 +95,7 @@ def build_patch(device: Device, errors: Floats, members: Sequence[int], bystande
     numbers[couplers[:, 0], couplers[:, 1]] = np.arange(len(couplers))
     links = np.take_along_axis(numbers + numbers.T, neighbours, axis=1)
     distance = np.minimum(shortest_path(errors, unweighted=True), len(errors)).astype(np.int64, order="C")
-    price = np.rint(UNIT * _prices(errors / errors[errors > 0].mean(), _SEARCH_ERROR_SHARE))
+    price = np.rint(GATE_PRICE * _prices(errors / errors[errors > 0].mean(), _SEARCH_ERROR_SHARE))
     ticks = np.ceil(TICKS * times / np.median(times[errors > 0]))
     return Patch(
         couplers, degree, neighbours, links, distance, price.astype(np.int64), ticks.astype(np.int64)
@@ -104,7 +105,7 @@ def build_patch(device: Device, errors: Floats, members: Sequence[int], bystande
 def tick_price(device: Device, members: Sequence[int]) -> float:
     """The decay of all ``members`` in one tick, in the units of a gate's price."""
     return (
-        UNIT
+        GATE_PRICE
         / TICKS
         * len(members)
         * min(float(_waiting_prices(device)[members].mean()), _HIGHEST_WAITING_PRICE)

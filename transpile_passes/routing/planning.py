@@ -15,12 +15,12 @@ from transpile_passes.routing.beam import BeamSearch
 from transpile_passes.routing.device import Device
 from transpile_passes.routing.moves import Patch
 from transpile_passes.routing.outline import RoutingStep
-from transpile_passes.routing.storage import remembered
+from transpile_passes.routing.route_cache import remembered
 
-# The beam's width at each optimisation level. It narrows once gates times qubits pass the budget, which is
-# a little more than CompactQNN has at n = 5.
+# The beam's width at each optimisation level.
 _WIDTHS = (8, 80, 1000, 3000)
-_BUDGET = 7000
+# To bound the time, the beam narrows once gates times qubits pass this. CompactQNN at n = 5 is just below it.
+_FULL_WIDTH_WORK = 7000
 _STARTS = 8
 
 
@@ -29,8 +29,8 @@ class Route(NamedTuple):
 
     Attributes:
         layout: The physical qubit of each of the circuit's qubits, and then of the ancillas.
-        qubits: The qubit, by that numbering, that the moves know under each index.
-        couplers: The physical qubits of each coupler that the moves know.
+        qubits: For each qubit index that the moves use, its position in ``layout``.
+        couplers: For each coupler index that the moves use, its two physical qubits.
         log: The step and the move of each event.
     """
 
@@ -78,7 +78,7 @@ def _search(
     )
 
     starts = _starts(agenda, patch, [labels[qubit] for qubit in free], rng)
-    width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _BUDGET / (gates * len(qubits))) ** 0.7))
+    width = max(_WIDTHS[0], int(_WIDTHS[level] * min(1, _FULL_WIDTH_WORK / (gates * len(qubits))) ** 0.7))
     search = BeamSearch(
         agenda, patch, width=width, zeroed=zeroed, tick_price=patches.tick_price(device, members)
     )

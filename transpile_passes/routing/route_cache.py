@@ -7,20 +7,22 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
 
+from qiskit_qap.support.jit import source_digest
+
 _HEADER = {"format": "qiskit-qap/route", "version": 1}
-# Each new calibration of a device brings new routes.
+# Each new calibration of a device brings new routes, so only the latest are kept.
 _KEPT = 256
 
 
 def remembered(question: object, search: Callable[[], Any]) -> Any:
     """The stored answer to this question's ``repr``, or else that of ``search``, which must suit JSON."""
-    key = _digest(_router() + repr(question))
+    # A route means something only to the code that found it.
+    key = _digest(source_digest(search.__module__) + repr(question))
     folder = Path(os.environ.get("QISKIT_QAP_CACHE") or user_cache_path("qiskit-qap")) / "routes"
     file = folder / f"{key[:32]}.json"
     with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
@@ -39,14 +41,6 @@ def remembered(question: object, search: Callable[[], Any]) -> Any:
 def _record(key: str, route: Any) -> dict[str, Any]:
     # A wrong route would give a wrong circuit, so the checksum ties it to its question.
     return {**_HEADER, "checksum": _digest(key + json.dumps(route)), "route": route}
-
-
-@cache
-def _router() -> str:
-    """A route means something only to the code that found it."""
-    here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "synthesis" / "flags.py"]
-    return _digest("".join(source.read_text("utf-8") for source in sources))
 
 
 def _digest(text: str) -> str:
