@@ -1,16 +1,22 @@
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/.installed
-DOCS_INSTALLED := .venv/.docs-installed
+VENV := .venv
+CONSTRAINTS := constraints.txt
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+DOCS_INSTALLED := $(VENV)/.docs-installed
 PRETRAINED := qiskit_qap/models/pretrained
 
-.PHONY: demo test lint docs tutorials weights
+.PHONY: demo test test-oldest lint docs tutorials weights
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest
+
+# The same tests in an environment of their own, with the oldest version of each dependency that we declare.
+test-oldest: .venv-oldest/constraints.txt
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=$<
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -31,11 +37,15 @@ weights: $(INSTALLED)
 	$(BIN)/qiskit-qap train --model compact-qnn --problem tsp,flow-distance,matching,lawler \
 		--size 2 --size 3 --size 4 --size 5 --size 6 --instances 2000 --batch-size 128 --steps 3000 --out $(PRETRAINED)/compact.json
 
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+$(INSTALLED): pyproject.toml $(CONSTRAINTS)
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -c $(CONSTRAINTS) -e ".[dev]"
 	touch $@
 
 $(DOCS_INSTALLED): $(INSTALLED)
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[docs]"
+	$(BIN)/python -m pip install --quiet -c $(CONSTRAINTS) -e ".[docs]"
 	touch $@
+
+.venv-oldest/constraints.txt: pyproject.toml .ci/oldest_versions.py
+	mkdir -p $(@D)
+	$(PYTHON) .ci/oldest_versions.py > $@
