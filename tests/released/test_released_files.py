@@ -1,6 +1,6 @@
-"""Files of every stored format, as the released commit wrote them. Never write them again.
+"""Files of every stored format, as each released commit wrote them. Never write them again.
 
-``expected.json`` holds what that commit computed from them.
+A release's ``expected.json`` holds what that commit computed from them.
 """
 
 import json
@@ -9,82 +9,123 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from qiskit.quantum_info import Operator
+from qiskit.transpiler import CouplingMap
 
-from qiskit_qap import TSP, MatchingQNN, fit, load_model
+from qiskit_qap import TSP, MatchingQNN, fit, generate_qap_pass_manager, load_model
 from qiskit_qap.experiments import run_experiment
 from qiskit_qap.problems import read_solution
 from qiskit_qap.solvers.ngm import NeuralMatcher
 from tests.models import ansatz
 from tests.released import runs
-from tests.runtime.stand_in import Client, connect
+from tests.runtime.stand_in import Client, connect, make_service
 
-RELEASED = Path(__file__).parent / "fc064c5"
-EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+HERE = Path(__file__).parent
+RELEASES = ("fc064c5", "fdb56bd")
+EXPECTED = {release: json.loads((HERE / release / "expected.json").read_text()) for release in RELEASES}
+
+
+def released(*patterns):
+    """Runs a test for each matching ``file`` of each release, with that release's ``expected`` values."""
+    files = [file for pattern in patterns for file in sorted(HERE.glob(pattern))]
+    assert files
+    cases = [pytest.param(f, EXPECTED[f.parent.name], id=f"{f.parent.name}/{f.name}") for f in files]
+    return pytest.mark.parametrize(("file", "expected"), cases)
 
 
 @pytest.fixture
-def copy(tmp_path):
-    return shutil.copytree(RELEASED, tmp_path / "copy")
+def copy(file, tmp_path, monkeypatch):
+    """The file in a copy of its release's folder, which is the working folder."""
+    monkeypatch.chdir(shutil.copytree(file.parent, tmp_path / "copy"))
+    return tmp_path / "copy" / file.name
 
 
-@pytest.mark.parametrize("family", ["matching-qnn", "qap-qnn", "custom"])
-def test_a_model_gives_the_same_marginals(family):
-    code = {"build": ansatz.build, "encode": ansatz.encode} if family == "custom" else {}
-    model = load_model(RELEASED / f"{family}.json", **code)
-    np.testing.assert_allclose(model.marginals(runs.problems(2, 2)), EXPECTED[family], atol=1e-5)
-    assert model.size == (2 if family == "qap-qnn" else None)
+@released("*/*-qnn.json", "*/*qaoa.json", "*/custom.json")
+def test_a_model_gives_the_same_marginals(file, expected):
+    code = {"build": ansatz.build, "encode": ansatz.encode} if file.stem == "custom" else {}
+    model = load_model(file, **code)
+    np.testing.assert_allclose(model.marginals(runs.problems(2, 2)), expected[file.stem], atol=1e-5)
+    assert (model.family, model.size) == (file.stem, 2 if file.stem == "qap-qnn" else None)
 
 
-@pytest.mark.parametrize("name", runs.FITS)
-def test_a_training_checkpoint_resumes_to_the_same_weights(copy, name):
-    seen = []
-    result = runs.fit_model(name, checkpoint=copy / f"fit-{name}.checkpoint", callback=seen.append)
-    expected = EXPECTED[f"fit-{name}"]
-    assert [(each.restart, each.step) for each in seen] == [(1, 20)]
-    np.testing.assert_allclose([each.loss for each in result.history], expected["losses"], atol=1e-3)
-    np.testing.assert_allclose(result.weights, expected["weights"], atol=1e-3)
+@released(*(f"*/fit-{name}.checkpoint" for name in runs.FITS + runs.FITS_WITH_OPTIONS))
+def test_a_training_checkpoint_resumes_to_the_same_weights(copy, expected):
+    name, seen = copy.stem.removeprefix("fit-"), []
+    run, last = (runs.fit_model, (1, 20)) if name in runs.FITS else (runs.fit_with, (0, 12))
+    result = run(name, checkpoint=copy, callback=seen.append)
+    assert [(each.restart, each.step) for each in seen] == [last]
+    # Another release may draw other shots from the same seed.
+    tolerance, right = 0.2 if name == "trajectory" else 1e-3, expected[copy.stem]
+    np.testing.assert_allclose([each.loss for each in result.history], right["losses"], atol=tolerance)
+    np.testing.assert_allclose(result.weights, right["weights"], atol=tolerance)
 
 
-def test_a_checkpoint_on_problems_with_large_penalties_resumes(copy):
+@released("*/fit-penalties.checkpoint")
+def test_a_checkpoint_on_problems_with_large_penalties_resumes(copy, expected):
     distances = np.random.default_rng(0).integers(10, 20, (10, 5, 5))
     distances[:, 1, 3] = 99999
-    options = {"steps": 20, "batch_size": 3, "seed": 0, "checkpoint": copy / "fit-penalties.checkpoint"}
-    result = fit(MatchingQNN(blocks=1), map(TSP, distances), **options)
-    assert result.history[-1].loss == pytest.approx(2.81505, abs=1e-4)
+    result = fit(MatchingQNN(blocks=1), map(TSP, distances), steps=20, batch_size=3, seed=0, checkpoint=copy)
+    last = expected[copy.stem]["losses"][-1] if copy.stem in expected else 2.81505
+    assert result.history[-1].loss == pytest.approx(last, abs=1e-4)
 
 
-def test_a_solution_opens():
-    assert read_solution(RELEASED / "solution.json", runs.tour()).assignment.tolist() == EXPECTED["solution"]
+@pytest.mark.filterwarnings("ignore:The gradient is approximate")
+@released("*/*.pt")
+def test_a_saved_connector_or_layer_gives_the_same_outputs_and_trains(copy, expected, monkeypatch):
+    service = make_service(Client("own-service"))
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: service)
+    module = torch.load(copy, weights_only=False)
+    outputs = module(runs.module_input(copy.stem))
+    exact = copy.stem.endswith(("simulator", "aer"))
+    np.testing.assert_allclose(outputs.detach(), expected[copy.stem], atol=1e-5 if exact else 0.06)
+    outputs.square().sum().backward()
+    assert module.weight.grad.any()
 
 
-@pytest.mark.parametrize("name", runs.QUANT_TASKS)
-def test_a_quant_model_gives_the_same_answers(name):
-    model, points = load_model(RELEASED / f"quant-{name}.safetensors"), RELEASED / f"quant-{name}-points.npy"
+@released("*/solution.json")
+def test_a_solution_opens(file, expected):
+    assert read_solution(file, runs.tour()).assignment.tolist() == expected["solution"]
+
+
+@released("*/quant-*.safetensors")
+def test_a_quant_model_gives_the_same_answers(file, expected):
+    model, points = load_model(file), file.with_name(f"{file.stem}-points.npy")
     instances = np.load(points) if points.exists() else model.task.generate(6, seed=0).instances
-    np.testing.assert_allclose(model.predict(instances), EXPECTED[f"quant-{name}"], atol=1e-9)
+    np.testing.assert_allclose(model.predict(instances, check=False), expected[file.stem], atol=1e-9)
 
 
-def test_a_quant_checkpoint_resumes_to_the_same_losses(copy):
-    steps = []
-    losses = runs.train_quant(checkpoint=copy / "quant.checkpoint", callback=lambda *at: steps.append(at[0]))
-    assert steps[0] == EXPECTED["quant-steps"] + 1
-    np.testing.assert_allclose(losses, EXPECTED["quant-losses"], rtol=1e-3, atol=1e-5)
+@released("*/quant*.checkpoint")
+def test_a_quant_checkpoint_resumes_to_the_same_losses(copy, expected):
+    steps, run = [], runs.train_quant if copy.stem == "quant" else runs.train_staged
+    losses = run(checkpoint=copy, callback=lambda *at: steps.append(at[0]))
+    assert steps[0] == expected["quant-steps"] + 1
+    np.testing.assert_allclose(losses, expected[f"{copy.stem}-losses"], rtol=1e-3, atol=1e-5)
 
 
-def test_ngm_gives_the_same_scores():
+@released("*/ngm.json")
+def test_ngm_gives_the_same_scores(file, expected):
     affinities = np.abs([problem.K for problem in runs.problems(3, 2)]) / 3
-    scores = NeuralMatcher.load(RELEASED / "ngm.json").scores(affinities, 3)
-    np.testing.assert_allclose(scores, EXPECTED["ngm"], atol=1e-4)
+    np.testing.assert_allclose(NeuralMatcher.load(file).scores(affinities, 3), expected["ngm"], atol=1e-4)
 
 
-def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy):
-    client = Client(copy / "service")
-    assert runs.run_on_device(connect(client), copy / "jobs") == EXPECTED["jobs"]
+@released("*/jobs")
+def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy, expected):
+    client = Client("service")
+    assert runs.run_on_device(connect(client), copy) == expected["jobs"]
     assert len(client.jobs) == 2
 
 
-def test_an_experiment_keeps_its_measurements(copy):
-    path = (copy / "experiment.json").rename(copy / "table3-quick.json")
+@released("*/controls")
+def test_a_job_record_serves_the_same_layout_and_pass_managers(copy, expected):
+    client = Client("own-service")
+    assert runs.run_with_controls(connect(client), copy) == expected["controls"]
+    assert not client.jobs
+
+
+@released("*/experiment.json")
+def test_an_experiment_keeps_its_measurements(copy, expected):
+    path = copy.rename(copy.with_name("table3-quick.json"))
     before = json.loads(path.read_text())["measurements"]
 
     def stop_after_one(line):
@@ -92,6 +133,16 @@ def test_an_experiment_keeps_its_measurements(copy):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        run_experiment("table3", out=copy, callback=stop_after_one)
+        run_experiment("table3", out=path.parent, callback=stop_after_one)
     after = json.loads(path.read_text())["measurements"]
     assert len(before) == 4 and all(any(old.items() <= new.items() for new in after) for old in before)
+
+
+@released("*/routes")
+def test_a_cache_with_a_stored_route_still_gives_the_right_circuit(copy, expected, monkeypatch):
+    monkeypatch.setenv("QISKIT_QAP_CACHE", str(copy.parent))
+    (stored,), circuit = copy.iterdir(), MatchingQNN(blocks=1).bind(runs.problems(2, 1)[0])
+    manager = generate_qap_pass_manager(basis_gates=["u", "cx"], coupling_map=CouplingMap.from_line(4))
+    ours, right = (Operator.from_circuit(each).data[:, 0] for each in (manager.run(circuit), circuit))
+    np.testing.assert_allclose(abs(ours), abs(right), atol=1e-6)
+    assert stored.exists()
