@@ -10,8 +10,6 @@ import interface_work as work
 import openpyxl
 import trimesh
 from qiskit.primitives import StatevectorEstimator
-from qiskit.providers.fake_provider import GenericBackendV2
-from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from qiskit_machine_learning.connectors import TorchConnector
 from qiskit_machine_learning.gradients import ParamShiftEstimatorGradient
@@ -24,7 +22,7 @@ from qiskit_qap.runtime import get_backend
 class Case(NamedTuple):
     """``prepare`` takes a size, and returns what is timed.
 
-    A ``peer`` replaces the earlier version. A ``command`` starts a process, and needs no warm-up.
+    A ``peer`` has a name and a ``prepare`` of its own. A ``command`` starts a process.
     """
 
     name: str
@@ -37,10 +35,6 @@ class Case(NamedTuple):
 
 def command(name, unit, size, line):
     return Case(f"`qiskit-qap {name}`", unit, size, lambda n: work.command(f"{name} {line(n)}"), command=True)
-
-
-def method(name, unit, size, make_problem):
-    return Case(f"`solve`, {name}", unit, size, partial(work.solving, name, make_problem))
 
 
 def mesh(suffix):
@@ -73,27 +67,9 @@ TRAJECTORIES = partial(get_backend, "trajectory_boston")
 CASES = [
     command("solve", "cities", 30, lambda n: f"{inputs.cities_file(n)} --subproblems 2000 --seed 0"),
     command("train", "steps", 20, lambda n: f"--size 4 --blocks 8 --steps {n} --out {n}.json"),
-    command(
-        "compile",
-        "blocks",
-        1,
-        lambda n: f"{inputs.qaplib_file(18)} --model {inputs.model_file(n)} --backend fake_boston",
-    ),
-    command("evaluate", "cities", 300, work.evaluate_line),
-    command("experiment", "seeds", 1, lambda n: f"table3 --seeds {n} --out results{n}"),
-    command("quant train", "steps", 20, lambda n: f"--task graph-matching --steps {n} --out {n}.safetensors"),
-    command(
-        "quant predict", "items", 8, lambda n: f"{inputs.matcher_file()} {inputs.qaplib_file(2 * n * n)}"
-    ),
     Case("`solve`, a tour", "cities", 100, partial(work.search, inputs.tour)),
     Case("`solve`, a layout", "items", 20, partial(work.search, inputs.layout)),
-    Case(
-        "`solve`, one circuit", "shots", 20_000, lambda n: partial(qap.solve, inputs.problems(6)[0], shots=n)
-    ),
     Case("`solve` on `trajectory_boston`", "sub-problems", 16, work.device_search),
-    method("farthest-insertion", "cities", 100, inputs.tour),
-    method("faq", "items", 10, inputs.layout),
-    method("rrwm", "items", 4, inputs.layout),
     Case(
         "`solve`, tabu",
         "items",
@@ -101,12 +77,7 @@ CASES = [
         partial(work.solving, "tabu", inputs.layout),
         ("FAQ", partial(work.solving, "faq", inputs.layout)),
     ),
-    Case("`compare`, QAOA", "problems", 8, partial(work.comparing, "qaoa")),
-    Case("`compare`, C-QAOA", "problems", 8, partial(work.comparing, "c-qaoa")),
-    Case("`brute_force`", "problems", 30, lambda n: partial(problems.brute_force, inputs.problems(6, n))),
-    Case("`model.marginals`, matchings", "problems", 100, partial(work.marginals, "matching")),
     Case("`model.marginals`, tours", "problems", 100, partial(work.marginals, "tsp")),
-    Case("`model.marginals`, layouts", "problems", 100, partial(work.marginals, "flow-distance")),
     Case(
         "`model.decode`",
         "shots",
@@ -114,9 +85,7 @@ CASES = [
         work.decoding,
         ("`get_counts`", lambda shots: work.decoding(shots).args[1].get_counts),
     ),
-    Case("`model.save` and `load_model`", "blocks", 10, work.saving),
     Case("`fit`, MatchingQNN", "batch", 16, lambda n: work.fitting(qap.MatchingQNN(blocks=8), 4, n)),
-    Case("`fit`, QapQNN", "blocks", 3, lambda n: work.fitting(qap.QapQNN(blocks=n), 3, 16)),
     Case("`QapConnector`", "batch", 16, partial(work.step, qap.QapConnector)),
     Case("`TorchConnector`", "batch", 16, partial(work.step, TorchConnector)),
     Case(
@@ -164,7 +133,6 @@ CASES = [
         partial(work.statevector, True),
         ("`Statevector`", partial(work.statevector, False)),
     ),
-    Case("A step on Aer", "batch", 2, work.backend_step(AerSimulator)),
     Case("A step on Aer with `bit_phase_flip`", "batch", 2, work.backend_step(work.noisy_aer)),
     Case("A step under gate noise, `QapConnector`", "batch", 2, work.backend_step(TRAJECTORIES)),
     Case(
@@ -180,13 +148,6 @@ CASES = [
         partial(work.noisy_gradient, 16),
         ("One gradient", partial(work.noisy_gradient, 1)),
     ),
-    Case(
-        "Shots on `GenericBackendV2`",
-        "shots",
-        8,
-        partial(work.shots_on, partial(GenericBackendV2, 9, seed=0), qap.MatchingQNN(blocks=2), 3),
-    ),
-    Case("Shots on `fake_boston`", "shots", 4, work.device_shots("fake_boston")),
     Case("Shots on `trajectory_boston`", "shots", 1000, work.device_shots("trajectory_boston")),
     Case(
         "QapQNN on `trajectory`",
@@ -196,17 +157,10 @@ CASES = [
         ("Aer", work.dense_shots("aer")),
     ),
     Case("`TrajectoryBackend.run`", "shots", 1000, work.backend_run),
-    Case("A job for IBM, on a stand-in", "problems", 16, work.ibm_job),
-    Case("`estimate_usage`", "blocks", 1, work.pricing),
     Case("The pass manager, FakeBoston", "blocks", 1, work.routing),
-    Case("The pass manager at level 1", "blocks", 1, partial(work.routing, optimization_level=1)),
-    Case("Plain `transpile`", "blocks", 3, work.transpiling),
-    Case("OpenQASM 3", "blocks", 2, work.exporting),
-    Case("`to_bqm`", "couplings", 10_000, partial(work.converting, qap.QAP.to_bqm)),
     conversion("to_ising", lambda problem: problem.to_ising()),
     conversion("to_optimization_problem", lambda problem: problems.to_optimization_problem(problem)),
     Case("Reading cities, .csv", "cities", 300, work.reading(inputs.cities_file)),
-    Case("Reading cities, .tsp", "cities", 1000, work.reading(inputs.tsplib_file)),
     Case("Reading a matrix, .csv", "numbers", 40_000, work.reading(inputs.matrix_file)),
     Case("Reading a layout, .dat", "numbers", 40_000, work.reading(inputs.qaplib_file)),
     Case(
@@ -216,7 +170,6 @@ CASES = [
         work.reading(inputs.workbook_file),
         ("openpyxl", work.reading(inputs.workbook_file, by_openpyxl)),
     ),
-    Case("Reading a matrix, .npy", "numbers", 40_000, work.reading(inputs.array_file)),
     Case(
         "Reading a matching, .dd",
         "couplings",
@@ -224,25 +177,13 @@ CASES = [
         work.reading(inputs.matching_file),
         ("Splitting its lines", work.reading(inputs.matching_file, split_lines)),
     ),
-    Case("Reading points, .csv", "points", 10_000, work.reading(inputs.cities_file, quant.read_points)),
     *map(mesh, (".off", ".obj", ".ply")),
     Case("`plot_solution`, a tour", "cities", 100, partial(work.plotting, inputs.tour)),
-    Case("`plot_solution`, a layout", "items", 10, partial(work.plotting, inputs.layout)),
-    Case("`plot_circuit`", "blocks", 1, work.drawing),
     Case("QuAnt's `train`, graphs", "steps", 10, partial(work.quant_training, MATCHING)),
-    Case("QuAnt's `train`, 2D", "steps", 10, partial(work.quant_training, PLANE)),
     Case("QuAnt's `train`, 3D", "steps", 10, partial(work.quant_training, SPACE)),
     Case("QuAnt's `predict`, graphs", "graphs", 500, partial(work.quant_predicting, MATCHING)),
     alignment("2D", PLANE),
     alignment("3D", SPACE),
-    Case("QuAnt's `evaluate`, 2D", "shapes", 100, partial(work.quant_evaluating, PLANE)),
-    Case("QuAnt's `evaluate`, 3D", "shapes", 100, partial(work.quant_evaluating, SPACE)),
-    Case(
-        "QuAnt, simulated annealing",
-        "graphs",
-        5,
-        partial(work.quant_predicting, MATCHING, sampler="simulated", seed=0),
-    ),
     Case(
         "QuAnt, the mock annealer",
         "graphs",

@@ -7,7 +7,6 @@ import openpyxl
 import trimesh
 
 import qiskit_qap as qap
-from qiskit_qap import quant
 from qiskit_qap.problems import random_problems
 
 RNG = np.random.default_rng(20)
@@ -30,13 +29,6 @@ def cities_file(cities):
     return "cities.csv"
 
 
-def tsplib_file(cities):
-    rows = "".join(f"{k} {x} {y}\n" for k, (x, y) in enumerate(RNG.integers(10**4, size=(cities, 2)), 1))
-    head = f"NAME: t\nTYPE: TSP\nDIMENSION: {cities}\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n"
-    Path("cities.tsp").write_text(f"{head}{rows}EOF\n")
-    return "cities.tsp"
-
-
 def square(numbers):
     n = round(numbers**0.5)
     return RNG.integers(1, 1000, (n, n)) * (1 - np.eye(n, dtype=int))
@@ -51,11 +43,6 @@ def qaplib_file(numbers):
 def matrix_file(numbers):
     np.savetxt("roads.csv", square(numbers), "%d", ",")
     return "roads.csv"
-
-
-def array_file(numbers):
-    np.save("roads.npy", square(numbers))
-    return "roads.npy"
 
 
 def matching_file(couplings):
@@ -78,13 +65,3 @@ def mesh_file(suffix, vertices):
     faces = RNG.integers(vertices, size=(2 * vertices, 3))
     trimesh.Trimesh(RNG.random((vertices, 3)), faces, process=False).export(f"mesh{suffix}")
     return f"mesh{suffix}"
-
-
-def model_file(blocks):
-    qap.MatchingQNN(blocks=blocks).save(f"blocks{blocks}.json")
-    return f"blocks{blocks}.json"
-
-
-def matcher_file():
-    quant.QuAnt(quant.GraphMatching(4), seed=0).save("matcher.safetensors")
-    return "matcher.safetensors"

@@ -1,21 +1,16 @@
-"""The work behind the rows of ``interface_cases.py``. Each function prepares, and returns what is timed.
-
-Names that an earlier version lacks are looked up late, so that its other rows still run.
-"""
+"""The work behind the rows of ``interface_cases.py``. Each function prepares, and returns what is timed."""
 
 import itertools
 import subprocess
 import sys
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import dimod
 import numpy as np
 import pygmtools
 import torch
-from interface_inputs import RNG, layout, problems, tour, tsplib_file
-from qiskit import qasm3, transpile
+from interface_inputs import RNG, layout, problems, tour
 from qiskit.circuit.library import qaoa_ansatz
 from qiskit.primitives import BitArray
 from qiskit.quantum_info import Statevector
@@ -23,10 +18,9 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 import qiskit_qap as qap
-from qiskit_qap import experiments, plots, quant
-from qiskit_qap.runtime import estimate_usage, get_backend
+from qiskit_qap import plots, quant
+from qiskit_qap.runtime import get_backend
 from qiskit_qap.simulator import Simulator
-from tests.runtime import stand_in
 
 # Prints a command's peak memory. A direct child would count that of this large process as its own.
 LAUNCHER = """
@@ -49,12 +43,6 @@ def command(line):
     return partial(subprocess.check_output, [sys.executable, "-S", "-c", LAUNCHER, *program])
 
 
-def evaluate_line(cities):
-    stops = "\n".join(map(str, RNG.permutation(cities) + 1))
-    Path("answer.tour").write_text(f"TYPE: TOUR\nDIMENSION: {cities}\nTOUR_SECTION\n{stops}\n-1\nEOF\n")
-    return f"{tsplib_file(cities)} answer.tour"
-
-
 def reading(write, read=qap.read_problem):
     return lambda size: partial(read, write(size))
 
@@ -72,11 +60,6 @@ def device_search(subproblems):
     return partial(qap.solve, tour(30), subproblems=subproblems, **options)
 
 
-def comparing(method, count):
-    tours = experiments.RandomTours(cities=4, training=1, test=count).make(seed=0)
-    return partial(experiments.compare, tours, [method])
-
-
 def marginals(kind, count):
     return partial(qap.MatchingQNN.pretrained().marginals, problems(4, count, kind))
 
@@ -84,11 +67,6 @@ def marginals(kind, count):
 def decoding(shots):
     bits = BitArray.from_bool_array(RNG.random((shots, 25)) < 0.2)
     return partial(qap.MatchingQNN.pretrained().decode, layout(5), bits, seed=0)
-
-
-def saving(blocks):
-    model = qap.MatchingQNN(blocks=blocks)
-    return lambda: (model.save("saved.json"), qap.load_model("saved.json"))
 
 
 def fitting(model, n, batch):
@@ -184,30 +162,10 @@ def backend_run(shots):
     return lambda: backend.run(circuit, shots=shots).result().get_counts()
 
 
-def ibm_job(count):
-    """The stand-in answers in this process, by Aer on 8 qubits."""
-    device = stand_in.connect(stand_in.Client("service"))
-    proposer = qap.MatchingQNN(blocks=2).on(device, job_record=f"jobs{count}", qpu_seconds=10**6)
-    return lambda: proposer.propose(problems(2, count), shots=next(SEEDS) + 256)
-
-
-def pricing(blocks):
-    return partial(estimate_usage, compiled(blocks), get_backend("fake_boston"), circuits=16, shots=1024)
-
-
 def routing(blocks, **options):
     backend, circuit = get_backend("fake_boston"), qap.MatchingQNN(blocks=blocks).circuit(3)
     # Each seed has its own route, so none comes from a cache.
     return lambda: qap.generate_qap_pass_manager(backend, seed_transpiler=next(SEEDS), **options).run(circuit)
-
-
-def transpiling(blocks):
-    circuit = qap.MatchingQNN(blocks=blocks).bind(problems(4)[0])
-    return partial(transpile, circuit, basis_gates=["rz", "sx", "cz"], seed_transpiler=0)
-
-
-def exporting(blocks):
-    return partial(qasm3.dumps, qap.MatchingQNN(blocks=blocks).bind(layout(3)))
 
 
 def converting(convert, couplings):
@@ -219,21 +177,12 @@ def plotting(make_problem, size):
     return lambda: plots.save_figure(plots.plot_solution(problem, RNG.permutation(problem.size)), "plot.png")
 
 
-def drawing(blocks):
-    circuit = qap.MatchingQNN(blocks=blocks).circuit(3)
-    return lambda: plots.save_figure(plots.plot_circuit(circuit), "plot.png")
-
-
 def quant_training(task, steps):
     return partial(quant.train, quant.QuAnt(task, seed=0), task.generate(1000, seed=0), steps=steps, seed=0)
 
 
 def quant_predicting(task, count, **options):
     return partial(quant.QuAnt(task, seed=0).predict, task.generate(count, seed=0).instances, **options)
-
-
-def quant_evaluating(task, count):
-    return partial(quant.QuAnt(task, seed=0).evaluate, task.generate(count, seed=0))
 
 
 def quant_aligning(task, count):

@@ -1,6 +1,5 @@
 """Whole processes of ``qiskit-qap solve``: with empty caches, and then again. It takes two minutes."""
 
-import argparse
 import os
 import subprocess
 import sys
@@ -28,7 +27,7 @@ def cases(folder):
     }
 
 
-def first_and_second(package, arguments):
+def first_and_second(arguments):
     command = [
         sys.executable,
         "-c",
@@ -41,20 +40,15 @@ def first_and_second(package, arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": cache, "QISKIT_QAP_CACHE": cache}
         for _ in range(2):
             start = time.perf_counter()
-            subprocess.run(command, cwd=package, env=environment, check=True, capture_output=True)
+            subprocess.run(command, cwd=ROOT, env=environment, check=True, capture_output=True)
             yield f"{time.perf_counter() - start:.1f} s"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version")
-    baseline = parser.parse_args().baseline
-    packages, earlier = ([ROOT, baseline], " Earlier: first | Later |") if baseline else ([ROOT], "")
-    print(f"| Problem | First run | Later |{earlier}\n" + "| --- " * (1 + 2 * len(packages)) + "|")
+    print("| Problem | First run | Later runs |\n| --- | --- | --- |")
     with tempfile.TemporaryDirectory() as folder:
         for name, arguments in cases(Path(folder)).items():
-            cells = [cell for package in packages for cell in first_and_second(package, arguments)]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            print(f"| {name} | {' | '.join(first_and_second(arguments))} |", flush=True)
 
 
 if __name__ == "__main__":
