@@ -11,7 +11,6 @@ from qiskit_qap.simulator.kernels.vectors import (
     splat,
     store,
 )
-from qiskit_qap.support.jit import jit
 
 
 @inline
@@ -20,7 +19,7 @@ def real_overlap(left: Array, right: Array, row: int) -> Vec:
 
 
 @inline
-def chance(state: Array, row: int) -> Vec:
+def probability(state: Array, row: int) -> Vec:
     return real_overlap(state, state, row)
 
 
@@ -139,7 +138,7 @@ def undo_diagonal(
         add_to(slopes, step[4 + k], slope)
 
 
-@jit(_nrt=False)
+@kernel
 def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
     """Find the basis states at which the cumulative probability passes the ascending ``thresholds``.
 
@@ -152,10 +151,10 @@ def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
         for row in range(rows):
             for column in range(columns):
                 real, imaginary = amplitudes[instance, row, column, 0], amplitudes[instance, row, column, 1]
-                probability = real * real + imaginary * imaginary
-                cumulative += probability
-                if probability > largest:
-                    likeliest, largest = row * columns + column, probability
+                chance_ = real * real + imaginary * imaginary
+                cumulative += chance_
+                if chance_ > largest:
+                    likeliest, largest = row * columns + column, chance_
                 while shot < shots and thresholds[instance, shot] < cumulative:
                     drawn[instance, shot] = row * columns + column
                     shot += 1

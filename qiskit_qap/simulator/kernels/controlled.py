@@ -18,7 +18,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     Vec,
     add_to,
     cos_sin,
-    flip_lanes,
+    exchange_lanes,
     inline,
     kernel,
     lanes_where,
@@ -66,7 +66,7 @@ def fill_turns(step: Array, angles: Array, turns: Array) -> None:
 def _rotate_x_on_lanes(state: Array, row: int, bit: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
     """It returns what the row was with that bit flipped."""
     real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-    flipped = flip_lanes(real, bit), flip_lanes(imaginary, bit)
+    flipped = exchange_lanes(real, 1 << bit), exchange_lanes(imaginary, 1 << bit)
     store(state, 2 * row, cos * real + sin * flipped[1])
     store(state, 2 * row + 1, cos * imaginary - sin * flipped[0])
     return flipped
@@ -142,7 +142,13 @@ def feed_tangent(step: Array, rates: Array, state: Array, tangent: Array) -> Non
             feed_from(tangent, row, rate, state, row)
         elif target < LANE_BITS:
             real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-            feed(tangent, row, 0.5 * rate, flip_lanes(real, target), flip_lanes(imaginary, target))
+            feed(
+                tangent,
+                row,
+                0.5 * rate,
+                exchange_lanes(real, 1 << target),
+                exchange_lanes(imaginary, 1 << target),
+            )
         else:
             high = row + (1 << (target - LANE_BITS))
             feed_from(tangent, row, 0.5 * rate, state, high)
@@ -159,5 +165,5 @@ def flip(step: Array, state: Array, start: int, stop: int) -> None:
         for k in range(2 * row, 2 * row + 2):
             low, high = load(state, k), load(state, k + distance)
             store(state, k + distance, off * high + on * low)
-            store(state, k, off * low + on * flip_lanes(high, target))
+            store(state, k, off * low + on * exchange_lanes(high, (1 << target) % LANES))
         row = _next_row(row, free)

@@ -4,41 +4,14 @@
 bits the other way round, so that a search reads only the qubits that it asks about.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import types
-from numba.core import cgutils
 
-from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, intrinsic, kernel
+from qiskit_qap.simulator.kernels.vectors import Array, count_ones, inline, kernel, lowest_bit
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-@intrinsic
-def count_ones(typing: Any, mask: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(mask), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, mask: Any) -> Any:
-    """The position of the lowest 1."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], cgutils.false_bit)
-
-    return types.int64(mask), generate
-
-
-@inline
-def odd(mask: Any) -> int:
-    return count_ones(mask) & 1
-
-
-@allocating_kernel
+@kernel
 def select(columns: Array, count: int, ones: Array, zeros: Array) -> Array:
     """Of the first ``count`` rows, those that read 1 on the qubits ``ones`` and 0 on ``zeros``."""
     hits = np.full((count + 63) // 64, ~np.uint64(0))
@@ -103,7 +76,7 @@ def _slot(table: Array, labels: Array, wanted: Array, row: int) -> Array:
     return slot
 
 
-@allocating_kernel
+@kernel
 def index(labels: Array) -> Array:
     """A hash table for :func:`find`. Of equal labels it keeps the last."""
     size = 2
@@ -115,7 +88,7 @@ def index(labels: Array) -> Array:
     return table
 
 
-@allocating_kernel
+@kernel
 def find(table: Array, labels: Array, wanted: Array) -> Array:
     """The row of ``labels`` for each of ``wanted``, or -1."""
     rows = np.empty(len(wanted), dtype=np.intp)

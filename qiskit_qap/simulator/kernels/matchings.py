@@ -7,8 +7,8 @@ for ``members``, so that its code is not compiled.
 
 from qiskit_qap.simulator.kernels.amplitudes import (
     apply_diagonal,
-    chance,
     overlap,
+    probability,
     rotate_x,
     scale,
     shift_phase,
@@ -148,7 +148,7 @@ def add_marginals(pairs: Array, state: Array, marginals: Array) -> None:
         for start in range(0, pairs.shape[1], _BLOCK):
             partial = splat(state, 0.0)
             for row in pairs[vertex, start : start + _BLOCK, 1]:
-                partial += chance(state, row)
+                partial += probability(state, row)
             add_to(marginals, vertex, partial)
 
 

@@ -6,14 +6,13 @@ Without ``partners`` that row is ``r ^ flips``, and -1 means a state that is nev
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.labels import odd
-from qiskit_qap.simulator.kernels.vectors import Array, allocating_kernel, inline, kernel
+from qiskit_qap.simulator.kernels.vectors import Array, inline, kernel, odd
 from qiskit_qap.support.jit import jit
 
 _BLOCK = 1024
 
 
-@allocating_kernel
+@kernel
 def add_signs(labels: Array, masks: Array, factors: Array, weights: Array) -> None:
     """Add each term's factor to each row, negated where its mask meets an odd number of ones."""
     parities = np.empty(_BLOCK, dtype=np.uint64)

@@ -5,8 +5,8 @@ A rotation lists its pairs of rows in ``indices``, and a phase its rows.
 
 from qiskit_qap.simulator.kernels.amplitudes import (
     apply_diagonal,
-    chance,
     overlap,
+    probability,
     rotate_x,
     shift_phase,
     undo_diagonal,
@@ -69,6 +69,6 @@ def undo(
 @kernel
 def add_marginals(members: Array, state: Array, marginals: Array) -> None:
     for row in range(len(members)):
-        probability = chance(state, row)
+        own = probability(state, row)
         for k in range(1, members[row, 0] + 1):
-            add_to(marginals, members[row, k], probability)
+            add_to(marginals, members[row, k], own)

@@ -12,7 +12,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     Vec,
     add_to,
     cos_tan,
-    flip_lanes,
+    exchange_lanes,
     inline,
     kernel,
     lanes_where,
@@ -99,10 +99,10 @@ def _lane_tangents(turns: Array, sign: float) -> Array:
 
 @inline
 def _turn_lanes(x: Vec, tangents: Array) -> Vec:
-    x = x + tangents[0] * flip_lanes(x, 0)
-    x = x + tangents[1] * flip_lanes(x, 1)
-    x = x + tangents[2] * flip_lanes(x, 2)
-    return x + tangents[3] * flip_lanes(x, 3)
+    x = x + tangents[0] * exchange_lanes(x, 1)
+    x = x + tangents[1] * exchange_lanes(x, 2)
+    x = x + tangents[2] * exchange_lanes(x, 4)
+    return x + tangents[3] * exchange_lanes(x, 8)
 
 
 @kernel
@@ -121,10 +121,10 @@ def undo_on_lanes(
     first = second = third = fourth = splat(state, 0.0)
     for k in range(2 * start, 2 * stop):
         x, y = load(state, k), load(adjoint, k)
-        first += y * flip_lanes(x, 0)
-        second += y * flip_lanes(x, 1)
-        third += y * flip_lanes(x, 2)
-        fourth += y * flip_lanes(x, 3)
+        first += y * exchange_lanes(x, 1)
+        second += y * exchange_lanes(x, 2)
+        third += y * exchange_lanes(x, 4)
+        fourth += y * exchange_lanes(x, 8)
         if PIECES == 1:
             store(state, k, _turn_lanes(x, tangents))
             store(adjoint, k, _turn_lanes(y, tangents))
@@ -233,8 +233,8 @@ def feed_on_lanes(step: Array, rates: Array, state: Array, tangent: Array) -> No
     third, fourth = _lane_angle(step, rates, 2), _lane_angle(step, rates, 3)
     for k in range(len(state)):
         x = load(state, k)
-        low = first * flip_lanes(x, 0) + second * flip_lanes(x, 1)
-        add_to(tangent, k, low + third * flip_lanes(x, 2) + fourth * flip_lanes(x, 3))
+        low = first * exchange_lanes(x, 1) + second * exchange_lanes(x, 2)
+        add_to(tangent, k, low + third * exchange_lanes(x, 4) + fourth * exchange_lanes(x, 8))
 
 
 @kernel

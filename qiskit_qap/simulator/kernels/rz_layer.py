@@ -3,14 +3,14 @@
 The phase depends only on how many of them read 1, so the pass's rows of ``turns`` list it for each count.
 """
 
-from qiskit_qap.simulator.kernels.amplitudes import chance, feed_from, overlap, shift_phase
-from qiskit_qap.simulator.kernels.labels import count_ones
+from qiskit_qap.simulator.kernels.amplitudes import feed_from, overlap, probability, shift_phase
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     Array,
     Vec,
     add_to,
     cos_sin,
+    count_ones,
     kernel,
     lanes_where,
     load,
@@ -63,7 +63,7 @@ def undo(
         shift_phase(state, row, cos, sin)
         shift_phase(adjoint, row, cos, sin)
     # Both states still lacked what was owed.
-    slope = 2.0 * slope * chance(turns, 0)
+    slope = 2.0 * slope * probability(turns, 0)
     add_to(slopes, step[2], slope * load(angles, step[3]))
     add_to(slopes, step[3], slope * load(angles, step[2]))
 

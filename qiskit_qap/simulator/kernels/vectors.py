@@ -1,49 +1,60 @@
-"""SIMD vectors for Numba.
+"""SIMD vectors and bit counts for Numba. All of the simulators' intrinsics are here.
 
-The kernels' strides defeat the auto-vectoriser, so they name their vectors. LLVM maps these onto whatever
-the processor has. A row of a 2-D array is a vector of ``LANES`` numbers, and an entry of a 1-D array is a
-vector of one, so a kernel serves both layouts and both precisions.
+The kernels' strides defeat LLVM's auto-vectoriser, so they name their vectors, and LLVM maps those onto
+whatever the processor has. ``load(array, k)`` is ``array[k]``: a vector of ``LANES`` numbers for a 2-D array,
+and a vector of one for a 1-D array. So one kernel serves both layouts and both precisions. The operators
+``+ - * /`` act lane by lane, and a plain number stands for itself in every lane.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, extending, types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.polynomial import Chebyshev, Polynomial
 
 from qiskit_qap.support.jit import jit
 
+
+def target_features() -> str:
+    """The processor features for which Numba compiles, such as ``"+avx2,-avx512f"``."""
+    settings: Any = config
+    if settings.CPU_FEATURES is not None:
+        return settings.CPU_FEATURES
+    try:
+        return binding.get_host_cpu_features().flatten() if settings.ENABLE_AVX else ""
+    except RuntimeError:
+        # LLVM cannot tell the features of every processor.
+        return ""
+
+
 LANE_BITS = 4
 LANES = 1 << LANE_BITS
-_FEATURES: str | None = config.CPU_FEATURES  # type: ignore[attr-defined]
 #: Without AVX-512 the registers hold eight vectors at most, so a kernel that needs more takes them in halves.
-PIECES = 1 if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 2
+PIECES = 1 if "+avx512f" in target_features() else 2
 _PIECE_LANES = LANES // PIECES
+# A list of features may name AVX-512 and then withdraw it, which runs whole vectors on any processor.
+_HAS_AVX512 = PIECES == 1 and "-avx512f" not in target_features().split(",")
 
 # Compile-time types, which have no Python counterpart.
 Vec = Any
 Array = Any
 
-# Numba's own annotations count the typing context among an intrinsic's arguments.
-intrinsic: Any = extending.intrinsic
-#: It allocates nothing. Counting references to its arrays would slow both compiling and small steps.
-kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False)
-inline: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", _nrt=False, forceinline=True)
-allocating_kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
+kernel: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy")
+inline: Callable[[Callable[..., Any]], Any] = jit(error_model="numpy", forceinline=True)
 
 _FUSE = ("contract",)
 _INDEX = ir.IntType(32)
 
 
 class Vector(types.Type):
-    # Without this, Numba would compile += as +.
+    """Numba's type for ``lanes`` numbers in a register."""
+
+    # Numba compiles += as + for an immutable type, and only += may reorder a sum.
     mutable = True
 
     def __init__(self, dtype: Any, lanes: int) -> None:
@@ -51,46 +62,100 @@ class Vector(types.Type):
         super().__init__(f"Vector({dtype}, {lanes})")
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
+@extending.register_model(Vector)
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(
-            manager, vector, ir.VectorType(element, vector.lanes) if vector.lanes > 1 else element
+            manager, vector, _spread(manager.lookup(vector.dtype).get_value_type(), vector.lanes)
         )
 
 
-def _row_type(array: Any) -> Vector:
+def _spread(element: Any, lanes: int) -> Any:
+    return ir.VectorType(element, lanes) if lanes > 1 else element
+
+
+def _row_of(array: Any) -> Vector:
     return Vector(array.dtype, LANES if array.ndim == 2 else 1)
 
 
-def _row_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
-    vector = _row_type(array_type)
-    data = context.make_array(array_type)(context, builder, array).data
-    first = builder.gep(data, [builder.mul(row, row.type(vector.lanes))])
-    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
+def _indices(numbers: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INDEX, len(numbers)), list(numbers))
 
 
-def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(value, value, ir.Constant(ir.VectorType(_INDEX, len(order)), order))
+class _Code:
+    """Writes the LLVM instructions of one call, whose Numba types are ``arguments`` and ``result``."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any) -> None:
+        self.context, self.builder = context, builder
+        self.arguments, self.result = signature.args, signature.return_type
+
+    def pointer(self, array: Any, vector: Vector, position: Any) -> Any:
+        """Where a vector lies in ``array``, the call's first argument, if that is cut into such vectors."""
+        data = self.context.make_array(self.arguments[0])(self.context, self.builder, array).data
+        vectors = self.builder.bitcast(data, self.context.get_value_type(vector).as_pointer())
+        return self.builder.gep(vectors, [position])
+
+    def piece_pointers(self, array: Any, first: Any, stride: Any, pieces: Any) -> list[Any]:
+        offsets = (self.builder.mul(stride, stride.type(k)) for k in range(len(pieces)))
+        base = self.pointer(array, pieces.dtype, first)
+        return [self.builder.gep(base, [offset]) for offset in offsets]
+
+    def shuffle(self, vector: Any, order: list[int]) -> Any:
+        return self.builder.shuffle_vector(vector, vector, _indices(order))
+
+    def exchange(self, vector: Any, mask: int) -> Any:
+        return self.shuffle(vector, [lane ^ mask for lane in range(LANES)])
+
+    def broadcast(self, number: Any, lanes: int = LANES) -> Any:
+        if lanes == 1:
+            return number
+        zeros = ir.Constant(ir.VectorType(number.type, lanes), None)
+        return self.shuffle(self.builder.insert_element(zeros, number, _INDEX(0)), [0] * lanes)
+
+    def lane_mask(self, mask: Any) -> Any:
+        """An integer in every lane, of the type that numbers the lanes."""
+        return self.broadcast(self.builder.trunc(mask, _INDEX))
+
+    def constant(self, number: float) -> Any:
+        """A number in every lane of a vector like the result."""
+        return self.broadcast(self.context.get_constant(self.result.dtype, number), self.result.lanes)
+
+    def convert(self, value: Any, source: Any, vector: Vector) -> Any:
+        """A number, or a vector of either precision, as this kind of vector."""
+        if not isinstance(source, Vector):
+            return self.broadcast(self.context.cast(self.builder, value, source, vector.dtype), vector.lanes)
+        if source.dtype == vector.dtype:
+            return value
+        resize = self.builder.fpext if vector.dtype == types.float64 else self.builder.fptrunc
+        return resize(value, self.context.get_value_type(vector))
+
+    def call(self, name: str, *vectors: Any) -> Any:
+        """Call an LLVM function whose result has the type of its first argument."""
+        kind = ir.FunctionType(vectors[0].type, [vector.type for vector in vectors])
+        return self.builder.call(self.builder.module.declare_intrinsic(name, fnty=kind), vectors)
+
+    def as_mask(self, truths: Any) -> Any:
+        return self.builder.zext(self.builder.bitcast(truths, ir.IntType(LANES)), ir.IntType(64))
+
+    def key_row(self, keys: Any, row: Any) -> Any:
+        return self.builder.load(self.pointer(keys, Vector(types.uint64, LANES), row), align=8)
+
+    def signed_by_parity(self, vector: Any, bits: Any) -> Any:
+        ones = self.call(f"llvm.ctpop.v{LANES}{bits.type.element}", bits)
+        is_odd = self.builder.trunc(ones, ir.VectorType(ir.IntType(1), LANES))
+        return self.builder.select(is_odd, self.builder.fneg(vector), vector)
 
 
-def broadcast(builder: Any, number: Any, lanes: int = LANES) -> Any:
-    """The LLVM vector that holds ``number`` in every lane."""
-    if lanes == 1:
-        return number
-    first = builder.insert_element(ir.Constant(ir.VectorType(number.type, lanes), None), number, _INDEX(0))
-    return _shuffle(builder, first, [0] * lanes)
+def _intrinsic(signature_of: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of a function that writes its code. ``signature_of`` takes the arguments' types."""
 
+    def define(write: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return write(_Code(context, builder, signature), *values)
 
-def _convert(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
-    if not isinstance(source, Vector):
-        return broadcast(builder, context.cast(builder, value, source, vector.dtype), vector.lanes)
-    if source.dtype.bitwidth < vector.dtype.bitwidth:
-        return builder.fpext(value, context.get_value_type(vector))
-    if source.dtype.bitwidth > vector.dtype.bitwidth:
-        return builder.fptrunc(value, context.get_value_type(vector))
-    return value
+        return extending.intrinsic(wraps(write)(lambda _, *kinds: (signature_of(*kinds), generate)))
+
+    return define
 
 
 def _define_arithmetic(operation: Callable[..., Any], instruction: str) -> None:
@@ -98,16 +163,16 @@ def _define_arithmetic(operation: Callable[..., Any], instruction: str) -> None:
         return next((side for side in (left, right) if isinstance(side, Vector)), None)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sides = zip(values, signature.args, strict=True)
-        operands = [_convert(context, builder, *side, signature.return_type) for side in sides]
+        code = _Code(context, builder, signature)
+        operands = [code.convert(*side, code.result) for side in zip(values, code.arguments, strict=True)]
         # Reordering a running sum lets LLVM vectorise a loop over one instance. On vectors it would only
         # chain each term's products onto the sum, to wait for one another.
-        reorders = operation is operator.iadd and signature.return_type.lanes == 1
+        reorders = operation is operator.iadd and code.result.lanes == 1
         return getattr(builder, instruction)(*operands, flags=(*_FUSE, "reassoc") if reorders else _FUSE)
 
-    type_callable(operation)(lambda context: result_type)
+    extending.type_callable(operation)(lambda context: result_type)
     for sides in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(operation, *sides)(generate)
+        extending.lower_builtin(operation, *sides)(generate)
 
 
 _define_arithmetic(operator.add, "fadd")
@@ -117,177 +182,187 @@ _define_arithmetic(operator.mul, "fmul")
 _define_arithmetic(operator.truediv, "fdiv")
 
 
-@intrinsic
-def load(typing: Any, array: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row_pointer(context, builder, array, *values), align=4)
-
-    return _row_type(array)(array, types.intp), generate
+@_intrinsic(lambda array, row: _row_of(array)(array, types.intp))
+def load(code: _Code, array: Any, row: Any) -> Any:
+    """``array[row]``."""
+    return code.builder.load(code.pointer(array, code.result, row), align=4)
 
 
-@intrinsic
-def store(typing: Any, array: Any, row: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        value = _convert(context, builder, values[2], vector, _row_type(array))
-        builder.store(value, _row_pointer(context, builder, array, *values[:2]), align=4)
-
-    return types.void(array, types.intp, vector), generate
+@_intrinsic(lambda array, row, value: types.void(array, types.intp, value))
+def store(code: _Code, array: Any, row: Any, value: Any) -> None:
+    """``array[row] = value``, for a number or a vector of either precision."""
+    vector = _row_of(code.arguments[0])
+    code.builder.store(code.convert(value, code.arguments[2], vector), code.pointer(array, vector, row), 4)
 
 
-def _piece_pointers(context: Any, builder: Any, array_type: Any, values: Any, count: int) -> list[Any]:
-    array, first, stride = values[:3]
-    pieces = context.get_value_type(Vector(array_type.dtype, _PIECE_LANES)).as_pointer()
-    data = builder.bitcast(context.make_array(array_type)(context, builder, array).data, pieces)
-    base = builder.gep(data, [first])
-    return [builder.gep(base, [builder.mul(stride, stride.type(k))]) for k in range(count)]
+@inline
+def add_to(array: Array, row: int, vector: Vec) -> None:
+    """``array[row] += vector``."""
+    store(array, row, load(array, row) + vector)
+
+
+@_intrinsic(lambda array, number: _row_of(array)(array, number))
+def splat(code: _Code, array: Any, number: Any) -> Any:
+    """``number`` in every lane of a vector like the rows of ``array``."""
+    return code.convert(number, code.arguments[1], code.result)
 
 
 def _piece_loader(count: int) -> Any:
-    """What loads so many evenly spaced pieces. They are numbered through all rows, ``PIECES`` to a row."""
+    def signature_of(array: Any, *_: Any) -> Any:
+        return types.UniTuple(Vector(array.dtype, _PIECE_LANES), count)(array, types.intp, types.intp)
 
-    def load_pieces(typing: Any, array: Any, first: Any, stride: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            pointers = _piece_pointers(context, builder, array, values, count)
-            return context.make_tuple(
-                builder, signature.return_type, [builder.load(p, align=4) for p in pointers]
-            )
+    @_intrinsic(signature_of)
+    def load_pieces(code: _Code, array: Any, first: Any, stride: Any) -> Any:
+        """``pieces[first::stride][:count]``, where each row of the array is cut into ``PIECES`` pieces."""
+        pointers = code.piece_pointers(array, first, stride, code.result)
+        return code.context.make_tuple(
+            code.builder, code.result, [code.builder.load(pointer, align=4) for pointer in pointers]
+        )
 
-        pieces = types.UniTuple(Vector(array.dtype, _PIECE_LANES), count)
-        return pieces(array, types.intp, types.intp), generate
-
-    return intrinsic(load_pieces)
+    return load_pieces
 
 
 load_three, load_eight = _piece_loader(3), _piece_loader(8)
 
 
-@intrinsic
-def store_pieces(typing: Any, array: Any, first: Any, stride: Any, pieces: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        for k, pointer in enumerate(_piece_pointers(context, builder, array, values, len(pieces))):
-            builder.store(builder.extract_value(values[3], k), pointer, align=4)
-
-    return types.void(array, types.intp, types.intp, pieces), generate
+@_intrinsic(lambda array, first, stride, pieces: types.void(array, types.intp, types.intp, pieces))
+def store_pieces(code: _Code, array: Any, first: Any, stride: Any, pieces: Any) -> None:
+    """Put pieces where ``load_three`` or ``load_eight`` finds them."""
+    for k, pointer in enumerate(code.piece_pointers(array, first, stride, code.arguments[3])):
+        code.builder.store(code.builder.extract_value(pieces, k), pointer, align=4)
 
 
-@intrinsic
-def widen(typing: Any, piece: Any) -> Any:
-    """The whole vector in which each piece is this one."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shuffle(builder, values[0], list(range(_PIECE_LANES)) * PIECES)
-
-    return Vector(piece.dtype, LANES)(piece), generate
+@_intrinsic(lambda piece: Vector(piece.dtype, LANES)(piece))
+def widen(code: _Code, piece: Any) -> Any:
+    """The whole vector that repeats one piece."""
+    return code.shuffle(piece, list(range(_PIECE_LANES)) * PIECES)
 
 
-@intrinsic
-def splat(typing: Any, array: Any, number: Any) -> Any:
-    """``number`` in every lane of a vector like the rows of ``array``."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _convert(context, builder, values[1], number, signature.return_type)
-
-    return _row_type(array)(array, number), generate
-
-
-@intrinsic
-def lanes_where(typing: Any, array: Any, mask: Any, value: Any) -> Any:
+@_intrinsic(lambda array, mask, value: _row_of(array)(array, types.intp, types.intp))
+def lanes_where(code: _Code, array: Any, mask: Any, value: Any) -> Any:
     """1 in each lane whose number matches ``value`` on the bits of ``mask``, and 0 in the others."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        masks, wanted = (broadcast(builder, builder.trunc(bits, _INDEX), LANES) for bits in values[1:])
-        differences = builder.xor(ir.Constant(masks.type, list(range(LANES))), wanted)
-        matches = builder.icmp_unsigned("==", builder.and_(differences, masks), ir.Constant(masks.type, None))
-        return builder.uitofp(matches, context.get_value_type(signature.return_type))
-
-    return _row_type(array)(array, types.intp, types.intp), generate
+    builder, masks = code.builder, code.lane_mask(mask)
+    matches = builder.icmp_unsigned(
+        "==", builder.and_(_indices(range(LANES)), masks), builder.and_(code.lane_mask(value), masks)
+    )
+    return builder.uitofp(matches, code.context.get_value_type(code.result))
 
 
-@intrinsic
-def flip_lanes(typing: Any, vector: Any, bit: Any) -> Any:
-    """Exchange the lanes whose numbers differ in ``bit``, or none if that is no bit of a lane number."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, chosen = values
-        result = value
-        for option in range(LANE_BITS):
-            flipped = _shuffle(builder, value, [lane ^ (1 << option) for lane in range(LANES)])
-            result = builder.select(builder.icmp_signed("==", chosen, chosen.type(option)), flipped, result)
-        return result
-
-    return vector(vector, types.intp), generate
-
-
-@intrinsic
-def _nearest_whole(typing: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        name = f"llvm.rint.{f'v{LANES}' if vector.lanes > 1 else ''}f{vector.dtype.bitwidth}"
-        function_type = ir.FunctionType(values[0].type, [values[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), values)
-
-    return vector(vector), generate
+@_intrinsic(lambda vector, mask: vector(vector, types.intp))
+def exchange_lanes(code: _Code, vector: Any, mask: Any) -> Any:
+    """``vector[lane ^ mask]`` in each lane, for a mask below ``LANES``. A constant mask is fastest."""
+    builder = code.builder
+    if _HAS_AVX512 and code.result.dtype == types.float32:
+        # LLVM has no portable shuffle whose order is a variable.
+        order = builder.xor(_indices(range(LANES)), code.lane_mask(mask))
+        return code.call("llvm.x86.avx512.permvar.sf.512", vector, order)
+    for bit in range(LANE_BITS):
+        wanted = builder.trunc(builder.lshr(mask, mask.type(bit)), ir.IntType(1))
+        vector = builder.select(wanted, code.exchange(vector, 1 << bit), vector)
+    return vector
 
 
-@intrinsic
-def _negate_where_odd(typing: Any, vector: Any, whole: Any) -> Any:
-    """It works on the bits, which leaves the multipliers free."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        width, floats = vector.dtype.bitwidth, values[0].type
-        integer = ir.IntType(width)
-        integers = ir.VectorType(integer, vector.lanes) if vector.lanes > 1 else integer
-        # In this sum the units are the last bit of the mantissa.
-        offset = context.get_constant(vector.dtype, 1.5 / float(np.finfo(vector.dtype.name).eps))
-        shifted = builder.bitcast(builder.fadd(values[1], broadcast(builder, offset, vector.lanes)), integers)
-        sign = builder.shl(shifted, broadcast(builder, integer(width - 1), vector.lanes))
-        return builder.bitcast(builder.xor(builder.bitcast(values[0], integers), sign), floats)
-
-    return vector(vector, whole), generate
+@_intrinsic(lambda vector: vector.dtype(vector))
+def total(code: _Code, vector: Any) -> Any:
+    """The sum of the lanes."""
+    for bit in range(LANE_BITS):
+        vector = code.builder.fadd(vector, code.exchange(vector, 1 << bit))
+    return code.builder.extract_element(vector, _INDEX(0))
 
 
-@intrinsic
-def _away_from_zero(typing: Any, vector: Any) -> Any:
-    """Numbers that are lost in rounding beside 1 become a bound, whose inverse fourth power is finite."""
+@_intrinsic(lambda vector, bound: types.int64(vector, vector.dtype))
+def lanes_above(code: _Code, vector: Any, bound: Any) -> Any:
+    """An integer whose bit k is ``vector[k] > bound``."""
+    return code.as_mask(code.builder.fcmp_ordered(">", vector, code.broadcast(bound)))
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bound = context.get_constant(vector.dtype, float(np.finfo(vector.dtype.name).eps) / 16)
-        least, value = broadcast(builder, bound, vector.lanes), values[0]
-        tiny = builder.fcmp_ordered("<", builder.fmul(value, value), builder.fmul(least, least))
-        return builder.select(tiny, least, value)
 
-    return vector(vector), generate
+@_intrinsic(lambda keys, row, key: types.int64(keys, types.intp, types.uint64))
+def lanes_with_key(code: _Code, keys: Any, row: Any, key: Any) -> Any:
+    """An integer whose bit k is ``keys[LANES * row + k] == key``."""
+    return code.as_mask(code.builder.icmp_unsigned("==", code.key_row(keys, row), code.broadcast(key)))
+
+
+@_intrinsic(lambda keys, row, mask, vector: vector(keys, types.intp, types.uint64, vector))
+def signed_by_key(code: _Code, keys: Any, row: Any, mask: Any, vector: Any) -> Any:
+    """Negate each lane k in which ``keys[LANES * row + k] & mask`` has an odd number of ones."""
+    return code.signed_by_parity(vector, code.builder.and_(code.key_row(keys, row), code.broadcast(mask)))
+
+
+@_intrinsic(lambda vector, mask: vector(vector, types.intp))
+def signed_by_lane(code: _Code, vector: Any, mask: Any) -> Any:
+    """Negate each lane k in which ``k & mask`` has an odd number of ones."""
+    return code.signed_by_parity(vector, code.builder.and_(_indices(range(LANES)), code.lane_mask(mask)))
+
+
+@_intrinsic(types.int64)
+def count_ones(code: _Code, mask: Any) -> Any:
+    """How many bits of a 64-bit integer are 1."""
+    return code.builder.ctpop(mask)
+
+
+@_intrinsic(types.int64)
+def lowest_bit(code: _Code, mask: Any) -> Any:
+    """The position of the lowest 1 in a 64-bit integer."""
+    return code.builder.cttz(mask, ir.IntType(1)(0))
+
+
+@inline
+def odd(mask: Any) -> int:
+    """1 if a 64-bit integer has an odd number of ones, and otherwise 0."""
+    return count_ones(mask) & 1
+
+
+@_intrinsic(lambda vector: vector(vector))
+def _nearest_whole(code: _Code, vector: Any) -> Any:
+    lanes = f"v{LANES}" if code.result.lanes > 1 else ""
+    return code.call(f"llvm.rint.{lanes}f{code.result.dtype.bitwidth}", vector)
+
+
+@_intrinsic(lambda vector, whole: vector(vector, whole))
+def _negate_where_odd(code: _Code, vector: Any, whole: Any) -> Any:
+    """``(-1)**whole * vector`` for whole numbers. It flips sign bits, which leaves the multipliers free."""
+    builder, dtype, lanes = code.builder, code.result.dtype, code.result.lanes
+    integer = ir.IntType(dtype.bitwidth)
+    integers = _spread(integer, lanes)
+    # Once 1.5 / epsilon is added to a whole number, its parity is the last bit of the mantissa.
+    shifted = builder.fadd(whole, code.constant(1.5 / float(np.finfo(dtype.name).eps)))
+    signs = builder.shl(builder.bitcast(shifted, integers), code.broadcast(integer(integer.width - 1), lanes))
+    return builder.bitcast(builder.xor(builder.bitcast(vector, integers), signs), vector.type)
+
+
+@_intrinsic(lambda vector: vector(vector))
+def _away_from_zero(code: _Code, vector: Any) -> Any:
+    """Raise magnitudes below epsilon / 16 to that bound, whose inverse fourth power is still finite."""
+    builder, least = code.builder, code.constant(float(np.finfo(code.result.dtype.name).eps) / 16)
+    tiny = builder.fcmp_ordered("<", builder.fmul(vector, vector), builder.fmul(least, least))
+    return builder.select(tiny, least, vector)
 
 
 def _series(first_power: int, single_terms: int) -> Any:
-    """The sum of (-x)^k / (2k + first_power)!, to the vector's precision for x up to (pi/2)^2."""
+    @_intrinsic(lambda vector: vector(vector))
+    def series(code: _Code, x: Any) -> Any:
+        """The sum of (-x)^k / (2k + first_power)!, to the vector's precision for x up to (pi/2)^2."""
+        # Cutting the series as a Chebyshev one takes fewer terms. The constant term stays exactly 1.
+        rest = Polynomial([(-1) ** k / math.factorial(2 * k + first_power) for k in range(1, 14)])
+        chebyshev = rest.convert(kind=Chebyshev, domain=[0, (math.pi / 2) ** 2])
+        cut = chebyshev.truncate(single_terms if code.result.dtype == types.float32 else 8)
+        *lower, result = map(code.constant, [1.0, *cut.convert(kind=Polynomial).coef.tolist()])
+        for coefficient in reversed(lower):
+            result = code.builder.fadd(code.builder.fmul(result, x, flags=_FUSE), coefficient, flags=_FUSE)
+        return result
 
-    def series(typing: Any, vector: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            # Cutting the series as a Chebyshev one takes fewer terms. The first stays exactly 1.
-            rest = Polynomial([(-1) ** k / math.factorial(2 * k + first_power) for k in range(1, 14)])
-            spread = rest.convert(kind=Chebyshev, domain=[0, (math.pi / 2) ** 2])
-            cut = spread.truncate(single_terms if vector.dtype.bitwidth == 32 else 8).convert(kind=Polynomial)
-            result = None
-            for factor in reversed([1.0, *cut.coef.tolist()]):
-                term = broadcast(builder, context.get_constant(vector.dtype, factor), vector.lanes)
-                if result is not None:
-                    term = builder.fadd(builder.fmul(result, values[0], flags=_FUSE), term, flags=_FUSE)
-                result = term
-            return result
-
-        return vector(vector), generate
-
-    return intrinsic(series)
+    return series
 
 
 _cosine_series = _series(0, single_terms=5)
 _sine_series = _series(1, single_terms=4)
-# Whole multiples of this part of pi are exact, even in single precision.
+# The leading bits of pi. Its whole multiples are exact, even in single precision.
 _PI_HEAD = 3.140625
 
 
 @inline
 def cos_sin(angle: Vec) -> tuple[Vec, Vec]:
+    """The cosine and the sine in each lane."""
     half_turns = _nearest_whole(angle * (1 / math.pi))
     rest = angle - half_turns * _PI_HEAD - half_turns * (math.pi - _PI_HEAD)
     square = rest * rest
@@ -297,12 +372,7 @@ def cos_sin(angle: Vec) -> tuple[Vec, Vec]:
 
 @inline
 def cos_tan(angle: Vec) -> tuple[Vec, Vec]:
-    """The cosine is never 0, so the product of the two is always the sine."""
+    """The cosine and the tangent. The cosine is kept from 0, so that their product is always the sine."""
     cos, sin = cos_sin(angle)
     cos = _away_from_zero(cos)
     return cos, sin / cos
-
-
-@inline
-def add_to(array: Array, row: int, vector: Vec) -> None:
-    store(array, row, load(array, row) + vector)

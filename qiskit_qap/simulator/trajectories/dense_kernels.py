@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from qiskit_qap.simulator.kernels.amplitudes import scale
-from qiskit_qap.simulator.kernels.labels import lowest_bit
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -19,21 +18,18 @@ from qiskit_qap.simulator.kernels.vectors import (
     Vec,
     add_to,
     cos_sin,
+    exchange_lanes,
     inline,
     kernel,
+    lanes_above,
     load,
+    lowest_bit,
+    signed_by_lane,
     splat,
     store,
-)
-from qiskit_qap.simulator.trajectories.lanes import (
-    Masks,
-    Singles,
-    exchange_lanes,
-    first_above,
-    lanes_above,
-    signed_by_lane,
     total,
 )
+from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above
 from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of
 from qiskit_qap.support import Floats, Indices
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.labels import count_ones, odd
-from qiskit_qap.simulator.kernels.vectors import inline, kernel
+from qiskit_qap.simulator.kernels.vectors import count_ones, inline, kernel, odd
 from qiskit_qap.simulator.trajectories.lanes import Masks
 from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES, WIDEST, Events
 from qiskit_qap.support import Floats, Indices

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.kernels.labels import odd
-from qiskit_qap.simulator.kernels.vectors import LANES, inline, kernel, load, splat
+from qiskit_qap.simulator.kernels.vectors import LANES, inline, kernel, load, odd, splat, total
 from qiskit_qap.simulator.trajectories.frame import Sites, Steps
-from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, total, vectors
+from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above, vectors
 from qiskit_qap.support import Bits, Floats, Indices
 
 Flips = NDArray[np.uint8]

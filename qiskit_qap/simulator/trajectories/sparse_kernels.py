@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.amplitudes import chance, overlap, scale, shift_phase
-from qiskit_qap.simulator.kernels.labels import lowest_bit
+from qiskit_qap.simulator.kernels.amplitudes import overlap, probability, scale, shift_phase
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -14,19 +13,16 @@ from qiskit_qap.simulator.kernels.vectors import (
     cos_sin,
     inline,
     kernel,
-    load,
-    splat,
-    store,
-)
-from qiskit_qap.simulator.trajectories.lanes import (
-    Masks,
-    Singles,
-    first_above,
     lanes_above,
     lanes_with_key,
+    load,
+    lowest_bit,
     signed_by_key,
+    splat,
+    store,
     total,
 )
+from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above
 from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, ODD
 from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of, word_of
 from qiskit_qap.support import Floats, Indices
@@ -99,7 +95,7 @@ def _half_turns(plan: SparsePlan, group: int, state: SparseSpace, row: int) -> t
     turn = splat(state.turns, 0.0)
     for member in range(np.uint64(plan.starts[group]), np.uint64(plan.starts[group + 1])):
         angle = splat(state.turns, state.turns.flat[np.uint64(plan.step[member])])
-        turn = turn + signed_by_key(angle, state.keys, row, plan.z[member])
+        turn = turn + signed_by_key(state.keys, row, plan.z[member], angle)
     return cos_sin(turn)
 
 
@@ -233,7 +229,7 @@ def _collapse(state: SparseSpace, size: int, live: int, draw: float) -> int:
     for row in range(_rows(size)):
         # Whole rows, since single numbers that were just stored are slow to load as one.
         scale(amplitudes, row, load(_FIRST_LANES, min(max(kept - row * LANES, 0), LANES)), amplitudes)
-        weights += chance(amplitudes, row)
+        weights += probability(amplitudes, row)
     factor = splat(amplitudes, 1 / np.sqrt(total(weights)))
     for row in range(_rows(kept)):
         scale(amplitudes, row, factor, amplitudes)
@@ -320,7 +316,7 @@ def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slo
     for member in range(plan.starts[group], plan.starts[group + 1]):
         slope = splat(terms, 0.0)
         for row in range(_rows(size)):
-            slope += signed_by_key(load(terms, 2 * row), state.keys, row, plan.z[member])
+            slope += signed_by_key(state.keys, row, plan.z[member], load(terms, 2 * row))
         slopes[plan.step[member]] = total(slope)
 
 
