@@ -17,6 +17,7 @@ from qiskit_qap.learning.losses import label_matrices, optimal_labels, permutati
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.simulator.memory import available_bytes
+from qiskit_qap.support.splitting import split_indices
 
 Labels = Sequence[ArrayLike] | np.ndarray
 
@@ -44,7 +45,7 @@ class EncodedProblems:
     def __len__(self) -> int:
         return len(self.features)
 
-    def __getitem__(self, rows: slice | NDArray[np.intp]) -> EncodedProblems:
+    def __getitem__(self, rows: slice | list[int] | NDArray[np.intp]) -> EncodedProblems:
         placed = None if self.placed is None else self.placed[rows]
         gaps = None if self.gaps is None else self.gaps[rows]
         return EncodedProblems(self.size, self.features[rows], self.targets[rows], placed, gaps)
@@ -130,17 +131,16 @@ def _gaps(batch: ProblemBatch) -> NDArray[np.float64]:
 def hold_out(
     groups: list[EncodedProblems], share: float, seed: int
 ) -> tuple[list[EncodedProblems], list[EncodedProblems]]:
-    """A random split of each group into training and validation examples."""
+    """A random split of each size into training and validation examples. A lone problem is trained on."""
     if not isinstance(share, float) or not 0 < share < 1:
         raise ValueError(
             f"validation must be a share between 0 and 1, 0, or a list of problems, not {share!r}."
         )
     rng, training, validation = np.random.default_rng(seed), [], []
     for group in groups:
-        order = rng.permutation(len(group))
-        held = min(max(1, round(share * len(group))), len(group) - 1)
-        training.append(group[order[held:]])
-        validation += [group[order[:held]]] if held else []
+        kept, held = split_indices(len(group), share, rng) if len(group) > 1 else ([0], [])
+        training.append(group[kept])
+        validation += [group[held]] if held else []
     if not validation:
         raise ValueError("Too few problems to hold any out. Give more, or pass validation=0.")
     return training, validation
