@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 
+import numpy as np
 from qiskit.circuit import (
     AnnotatedOperation,
     Barrier,
@@ -32,7 +34,7 @@ from qiskit.circuit.library import (
     get_standard_gate_name_mapping,
 )
 from qiskit.exceptions import QiskitError
-from qiskit.quantum_info import Clifford, Operator, SparsePauliOp
+from qiskit.quantum_info import Clifford, Operator, SparseObservable, SparsePauliOp
 from qiskit.synthesis import synth_permutation_basic
 from qiskit.transpiler.passes import HighLevelSynthesis
 from scipy.sparse import SparseEfficiencyWarning
@@ -46,6 +48,8 @@ _NOT_GATES = {"barrier": Barrier, "delay": Delay, "measure": Measure, "reset": R
 _WITHOUT_EFFECT = frozenset({"barrier", "delay", "id", "global_phase"})
 # A matrix on this many qubits already takes some 30,000 CX gates.
 _MATRIX_QUBITS = 8
+# A product of k projectors is 2^k Paulis. So many for each term are cheap, and so many in all still fit.
+_FEW_PAULIS, _MOST_PAULIS = 16, 1 << 16
 
 
 def true_name(operation: Operation) -> str | None:
@@ -121,8 +125,11 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
         return operation.to_circuit()
     if isinstance(operation, PermutationGate):
         return synth_permutation_basic(operation.pattern)
+    if type(operation) is UnitaryGate:
+        return UnitaryGate(operation.to_matrix(), check_input=False).definition
     try:
-        definition = getattr(operation, "definition", None)
+        # A gate keeps the definition that it first gave, which a later edit of its params would leave stale.
+        definition = getattr(copy(operation), "definition", None)
     except (QiskitError, TypeError) as error:
         raise _refusal(operation, f"Qiskit cannot define it ({error})") from error
     if definition is not None:
@@ -156,18 +163,40 @@ def _modified(operation: AnnotatedOperation) -> QuantumCircuit:
     return circuit
 
 
-def evolved_operator(gate: PauliEvolutionGate) -> SparsePauliOp:
-    """The gate's whole Hamiltonian, as a sum of Pauli terms."""
+def has_few_paulis(observable: SparseObservable, beyond: int = 0) -> bool:
+    """Whether multiplying out its projectors gives only a few Paulis for each term, and ``beyond`` more."""
+    before = np.append(0, np.cumsum(observable.bit_terms[:] > SparseObservable.BitTerm.Y))
+    projectors = np.diff(before[observable.boundaries[:]])
+    return bool(np.exp2(projectors.clip(max=64)).sum() <= _FEW_PAULIS * observable.num_terms + beyond)
+
+
+def evolved_operator(gate: PauliEvolutionGate) -> SparsePauliOp | None:
+    """The gate's whole Hamiltonian as a sum of Paulis, or ``None`` if it is a sum of commuting projectors.
+
+    Raises:
+        ValueError: If its projectors make too many Paulis, and may not commute.
+    """
     parts = gate.operator if isinstance(gate.operator, list) else [gate.operator]
-    convert = SparsePauliOp.from_sparse_observable
-    return SparsePauliOp.sum([op if isinstance(op, SparsePauliOp) else convert(op) for op in parts])
+    if all(isinstance(part, SparsePauliOp) for part in parts):
+        return SparsePauliOp.sum(parts)
+    whole = sum(map(SparseObservable, parts), SparseObservable.zero(gate.num_qubits))
+    if not has_few_paulis(whole):
+        # Terms commute if each qubit meets only one of X, Y and Z. A letter's low bits say which it is.
+        qubits = whole.indices[:].tolist()
+        if len(set(zip(qubits, whole.bit_terms[:] & 3, strict=True))) == len(set(qubits)):
+            return None
+        if not has_few_paulis(whole, _MOST_PAULIS):
+            raise _refusal(gate, "its terms may not commute, and their projectors make too many Paulis")
+    return SparsePauliOp.from_sparse_observable(whole)
 
 
 def _evolution(gate: PauliEvolutionGate) -> QuantumCircuit:
     """The default definition is a product over the terms, which is exact only if they commute."""
-    paulis = evolved_operator(gate).paulis
-    if paulis.x.any() and len(paulis.commutes_with_all(paulis)) < len(paulis):
-        return _from_matrix(gate, "its terms do not commute")
+    operator = evolved_operator(gate)
+    if operator is not None:
+        paulis = operator.paulis
+        if paulis.x.any() and len(paulis.commutes_with_all(paulis)) < len(paulis):
+            return _from_matrix(gate, "its terms do not commute")
     return PauliEvolutionGate(gate.operator, gate.time).definition
 
 

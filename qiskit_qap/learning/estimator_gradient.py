@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from qiskit.circuit import Parameter, QuantumCircuit
+from qiskit.quantum_info import SparseObservable
 from qiskit_machine_learning.gradients import BaseEstimatorGradient, EstimatorGradientResult
 
+from qiskit_qap.simulator.exact.observables import as_observable
 from qiskit_qap.simulator.primitives import QapEstimator
 from qiskit_qap.support import Floats
 
@@ -32,6 +35,18 @@ class QapEstimatorGradient(BaseEstimatorGradient):
             raise ValueError(f"estimator must be a QapEstimator, not {estimator!r}.")
         super().__init__(estimator or QapEstimator())
 
+    def run(self, circuits: Any, observables: Any, *arguments: Any, **options: Any) -> Any:
+        """As the base class's, but the job has ended on return, so that no later edit can reach it.
+
+        :meta private:
+        """
+        # The base class would take a single SparseObservable for a list of its terms.
+        listed = [observables] if isinstance(observables, SparseObservable) else observables
+        job = super().run(circuits, listed, *arguments, **options)
+        with suppress(Exception):  # The caller's own ``result`` raises it.
+            job.result()
+        return job
+
     def _run(
         self,
         circuits: Sequence[QuantumCircuit],
@@ -48,12 +63,12 @@ class QapEstimatorGradient(BaseEstimatorGradient):
             position = {parameter: k for k, parameter in enumerate(circuit.parameters)}
             wanted = np.array([position[parameter] for parameter in parameters[numbers[0]]], dtype=np.intp)
             start = int(wanted.min(initial=len(position)))
-            slopes = circuit.simulator.gradient(
+            found = circuit.simulator.gradient(
                 [parameter_values[number] for number in numbers],
                 np.ones((len(numbers), 1)),
-                observables=[circuit.observable(observables[numbers[0]])],
+                observables=[circuit.observable(as_observable(observables[numbers[0]]))],
                 start=start,
             )
-            gradients.update(zip(numbers, slopes[:, wanted - start], strict=True))
+            gradients.update(zip(numbers, found[:, wanted - start], strict=True))
         metadata = [{"parameters": each} for each in parameters]
         return EstimatorGradientResult([gradients[k] for k in range(len(prepared))], metadata, options)

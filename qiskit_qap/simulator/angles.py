@@ -68,13 +68,13 @@ class AngleCollector:
         return tuple([(a, b, factor * x * y) for a, x in left for b, y in right])
 
     def expanded(self, expression: ParameterExpression) -> Sum:
-        """Multiplied out if it is quadratic, as compiled layers' angles are. That spares loading SymPy."""
+        """The expression as a sum. A quadratic one, as compiled layers have, needs no SymPy."""
         terms = []
         try:
             for parameter in expression.parameters:
-                a, slope = self._linear[parameter][0][0], self._as_linear(expression.gradient(parameter))
-                # A product shows in the slopes by both of its operands.
-                terms += [(min(a, b), max(a, b), factor / 2 if b else factor) for b, factor in slope]
+                a, derivative = self._linear[parameter][0][0], self._as_linear(expression.gradient(parameter))
+                # A product of two parameters shows in the derivatives by both, so each counts half.
+                terms += [(min(a, b), max(a, b), factor / 2 if b else factor) for b, factor in derivative]
             return simplified(constant(_at_zero(expression)) + tuple(sorted(terms)))
         except _NOT_A_NUMBER:
             return self.product(1.0, expression)
@@ -90,7 +90,7 @@ class AngleCollector:
         if not isinstance(value, ParameterExpression):
             return ((0, float(value)),) if value else ()
         if not isinstance(value, Parameter):
-            # It may be a mere number though it lists parameters, and Qiskit cannot hash a negative one.
+            # An expression such as a - a - 1 is a number, and Qiskit cannot hash it if that is negative.
             with suppress(TypeError):
                 return self._operands(float(value.numeric(strict=False)))
         linear = self._linear.get(value)
@@ -99,7 +99,7 @@ class AngleCollector:
         return linear
 
     def _split(self, expression: ParameterExpression) -> _Linear:
-        """A linear expression needs no function of its own, and QAOA has thousands of them."""
+        """A linear expression as a sum of parameters, and any other as a new operand."""
         try:
             return self._as_linear(expression)
         except _NOT_A_NUMBER:
@@ -157,15 +157,16 @@ class AngleMap:
         largest = np.abs(operands).max(axis=1, keepdims=True)
         return self._add_up(self.terms, np.abs(self.factors), largest)[:, 0]
 
-    def operand_slopes(self, operands: Floats, angle_slopes: Floats) -> Floats:
-        slopes = np.zeros(operands.shape)
-        operands, angle_slopes = np.ascontiguousarray(operands), np.ascontiguousarray(angle_slopes)
-        products.add_operand_slopes(self.terms, self.factors, operands, angle_slopes, slopes)
-        return slopes
+    def operand_gradients(self, operands: Floats, angle_gradients: Floats) -> Floats:
+        """``[operand, row]`` from the gradient ``[angle, row]``, by the chain rule."""
+        gradient = np.zeros(operands.shape)
+        operands, angle_gradients = np.ascontiguousarray(operands), np.ascontiguousarray(angle_gradients)
+        products.add_operand_gradients(self.terms, self.factors, operands, angle_gradients, gradient)
+        return gradient
 
-    def parameter_slopes(self, values: Floats, operand_slopes: Floats) -> Floats:
-        """``[row, parameter]``."""
-        direct, through_expressions = np.split(operand_slopes[1:], [self._parameter_count])
+    def parameter_gradients(self, values: Floats, operand_gradients: Floats) -> Floats:
+        """``[row, parameter]`` from the gradient ``[operand, row]``, by the chain rule."""
+        direct, through_expressions = np.split(operand_gradients[1:], [self._parameter_count])
         for expression, parameter, derivative in self._expressions.differentiate(values):
             direct[parameter] += derivative * through_expressions[expression]
         return direct.T
@@ -237,8 +238,13 @@ class _Expressions:
         shapes = [
             _anonymise(expression, used) for expression, used in zip(expressions, arguments, strict=True)
         ]
-        compiled = {shape: _compile(shape) for shape in set(shapes)}
+        compiled = {shape: _compile(*shape) for shape in set(shapes)}
         self._functions = [compiled[shape] for shape in shapes]
+        self._source = expressions, parameters
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """SymPy's generated functions cannot be pickled, so a copy generates them again."""
+        return _Expressions, self._source
 
     def evaluate(self, values: Floats) -> Iterable[Floats]:
         for (function, _), positions in zip(self._functions, self._positions, strict=True):
@@ -257,15 +263,13 @@ def _anonymise(expression: ParameterExpression, used: Sequence[Parameter]) -> tu
     return renamed.sympify(), len(used)
 
 
-def _compile(shape: tuple[Any, int]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _compile(formula: Any, count: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
     import sympy  # Slow to import, and the built-in models have no expressions.
 
-    formula, count = shape
     symbols = [sympy.Symbol(f"_argument{k}", real=True) for k in range(count)]
     formula = sympy.sympify(formula).subs({sympy.Symbol(symbol.name): symbol for symbol in symbols})
-    # SymPy's own derivatives of these two hold a delta function, or stay unevaluated.
-    sign = type(
-        "flat_sign", (sympy.Function,), {"fdiff": lambda *_: sympy.S.Zero, "_imp_": staticmethod(np.sign)}
-    )
+    # SymPy's own derivatives of sign and abs hold a delta function, or stay unevaluated.
+    sign = type("flat_sign", (sympy.Function,), {"fdiff": lambda *_: sympy.S.Zero})
     formula = formula.replace(sympy.sign, sign).replace(sympy.Abs, lambda x: x * sign(x))
-    return sympy.lambdify(symbols, formula), sympy.lambdify(symbols, [formula.diff(s) for s in symbols])
+    generate = partial(sympy.lambdify, symbols, modules=[{"flat_sign": np.sign}, "numpy"])
+    return generate(formula), generate([formula.diff(symbol) for symbol in symbols])

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import QuantumCircuit
-from qiskit.circuit.library import PauliEvolutionGate
-from qiskit.quantum_info import SparseObservable, SparsePauliOp
+from qiskit.circuit import Operation, ParameterExpression, QuantumCircuit
+from qiskit.quantum_info import SparseObservable
 
 from qiskit_qap.circuits.instructions import operations
+from qiskit_qap.simulator.exact.observables import term_of_letters
 from qiskit_qap.simulator.exact.simulator import Simulator
-from transpile_passes.meaning import evolved_operator, is_homemade, true_name
+from transpile_passes.meaning import true_name
 
+# <0|letter|0> by the number of a BitTerm: Z is 1, X 2, Y 3, then 1, -, l from 5 on, and 0, +, r from 9 on.
+_ON_ZERO = np.array([1, 1, 0, 0, 0, 0, 0.5, 0.5, 0, 1, 0.5, 0.5])
 _KEPT_CIRCUITS = 8
 
 
@@ -26,12 +29,13 @@ class PreparedCircuit:
     """
 
     def __init__(self, circuit: QuantumCircuit, options: dict[str, Any]) -> None:
-        gates, read, ended = [], {}, set()
+        gates, read, used, ended = [], {}, set(), set()
         for instruction, qubits in operations(circuit):
-            if instruction.name == "measure" and true_name(instruction.operation):
+            name = instruction.name in ("measure", "delay", "reset") and true_name(instruction.operation)
+            if name == "measure":
                 read[instruction.clbits[0]] = qubits[0]
                 ended.add(qubits[0])
-            elif instruction.name == "delay" and true_name(instruction.operation):
+            elif name == "delay" or (name == "reset" and qubits[0] not in used):
                 continue
             elif instruction.clbits or not ended.isdisjoint(qubits):
                 raise ValueError(
@@ -40,36 +44,41 @@ class PreparedCircuit:
                 )
             else:
                 gates.append(instruction)
-        used = {qubit for instruction in gates for qubit in instruction.qubits}
-        self.qubits = [k for k, qubit in enumerate(circuit.qubits) if qubit in used] or [0]
+                used.update(qubits)
+        if not circuit.num_qubits:
+            raise ValueError("The circuit has no qubits.")
+        self.qubits = sorted(used) or [0]
         position = {qubit: k for k, qubit in enumerate(self.qubits)}
         self.measured = {clbit: position[qubit] for clbit, qubit in read.items() if qubit in position}
         self.is_measured, self.parameters = bool(read), list(circuit.parameters)
         active = QuantumCircuit.from_instructions(gates, qubits=[circuit.qubits[k] for k in self.qubits])
         self.simulator = Simulator(active, self.parameters, **options)
 
-    def observable(self, observable: SparseObservable | SparsePauliOp) -> SparsePauliOp:
-        """The observable on the simulator's qubits. An idle qubit is 0, so Z gives 1 there, and X and Y 0."""
+    def observable(self, observable: SparseObservable) -> SparseObservable:
+        """The observable on the simulator's qubits. A letter on an idle qubit becomes a factor."""
         if self.is_measured:
             raise ValueError(
                 "An estimator's circuit must have no measurements. Use remove_final_measurements."
             )
-        sparse = isinstance(observable, SparseObservable)
-        operator = SparsePauliOp.from_sparse_observable(observable) if sparse else SparsePauliOp(observable)
-        if operator.num_qubits == len(self.qubits):
-            return operator
-        paulis = operator.paulis
-        kept = paulis.from_symplectic(paulis.z[:, self.qubits], paulis.x[:, self.qubits])
-        return SparsePauliOp(kept, operator.coeffs * ~np.delete(paulis.x, self.qubits, axis=1).any(axis=1))
+        if observable.num_qubits == len(self.qubits):
+            return observable
+        coeffs, letters, qubits = observable.coeffs[:], observable.bit_terms[:], observable.indices[:]
+        active = np.isin(qubits, self.qubits)
+        np.multiply.at(coeffs, term_of_letters(observable), np.where(active, 1, _ON_ZERO[letters]))
+        positions = np.searchsorted(self.qubits, qubits[active])
+        boundaries = np.append(0, active.cumsum())[observable.boundaries[:]]
+        return SparseObservable.from_raw_parts(
+            len(self.qubits), coeffs, letters[active], positions, boundaries
+        )
 
 
 class PreparedCircuits:
     """The last few circuits, since a variational loop sends the same one again and again."""
 
     def __init__(self, **options: Any) -> None:
-        Simulator(QuantumCircuit(1), **options)
+        Simulator(QuantumCircuit(1), **options)  # Refuses bad options now, and not at the first run.
         self._options = options
-        self._kept: dict[int, tuple[list[Any], PreparedCircuit]] = {}
+        self._kept: dict[int, tuple[Any, PreparedCircuit]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_kept": {}}
@@ -80,36 +89,50 @@ class PreparedCircuits:
         return [prepared[id(circuit)] for circuit in circuits]
 
     def _prepare(self, circuit: QuantumCircuit) -> PreparedCircuit:
-        content, kept = _content(circuit), self._kept.pop(id(circuit), None)
+        try:
+            content = _snapshot(circuit)
+        except RecursionError:
+            # A gate refers to itself, so the circuit is read each time.
+            content = object()
+        kept = self._kept.pop(id(circuit), None)
         if kept is None or kept[0] != content:
             kept = content, PreparedCircuit(circuit, self._options)
         self._kept = dict([*self._kept.items(), (id(circuit), kept)][-_KEPT_CIRCUITS:])
         return kept[1]
 
 
-def _content(circuit: QuantumCircuit) -> list[Any]:
-    """What a change in place would alter. Comparing circuits is slower, and passes over small changes."""
-    content: list[Any] = [circuit.qubits[:], circuit.clbits[:], circuit.global_phase]
-    for instruction in circuit.data:
-        content.append((instruction.name, instruction.qubits, instruction.clbits))
-        if instruction.is_standard_gate():
-            content.append(instruction.params)
-            continue
-        operation = instruction.operation
-        if true_name(operation):
-            # These are the same objects each time, which makes comparing them quick.
-            content.append(operation.params[:])
-            continue
-        params = getattr(operation, "params", ())
-        content.append([each.tobytes() if isinstance(each, np.ndarray) else each for each in params])
-        if isinstance(operation, PauliEvolutionGate):
-            operator = evolved_operator(operation)
-            content.append(
-                [part.tobytes() for part in (operator.paulis.x, operator.paulis.z, operator.coeffs)]
+def _snapshot(value: Any) -> Any:
+    """All that a circuit or a part of it holds. It equals an earlier snapshot only if nothing has changed.
+
+    Comparing the circuits themselves would be slower, and would pass over small changes.
+    """
+    if value is None or isinstance(value, str | int | float | ParameterExpression | Number):
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(_snapshot, value))
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, SparseObservable):
+        return value.copy()
+    if isinstance(value, QuantumCircuit):
+        instructions = [
+            (
+                each.name,
+                each.qubits,
+                each.clbits,
+                each.params if each.is_standard_gate() else _gate(each.operation),
             )
-        elif is_homemade(operation) and getattr(operation, "definition", None) is not None:
-            content.append(_content(operation.definition))
-        else:
-            # The operation is kept, so that no other can take over its id.
-            content.append((id(operation), operation))
-    return content
+            for each in value.data
+        ]
+        return value.qubits[:], value.clbits[:], value.global_phase, instructions
+    if hasattr(value, "__dict__") and (
+        isinstance(value, Operation) or type(value).__module__.startswith("qiskit.")
+    ):
+        return type(value), _snapshot(tuple(vars(value).values()))
+    # Nothing tells whether a function or an unknown object still does the same, so it counts as changed.
+    return object()
+
+
+def _gate(operation: Operation) -> Any:
+    # A layer's name and params describe it fully. They stay the same objects, which compare quickly.
+    return operation.params[:] if true_name(operation) else _snapshot(operation)

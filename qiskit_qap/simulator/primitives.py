@@ -6,15 +6,17 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from qiskit.primitives import (
     BaseEstimatorV2,
+    BasePrimitiveJob,
     BaseSamplerV2,
     BitArray,
     DataBin,
     EstimatorPubLike,
-    PrimitiveJob,
+    ObservablesArray,
     PrimitiveResult,
     PubResult,
     SamplerPubLike,
@@ -22,7 +24,9 @@ from qiskit.primitives import (
 )
 from qiskit.primitives.containers.estimator_pub import EstimatorPub
 from qiskit.primitives.containers.sampler_pub import SamplerPub
+from qiskit.providers import JobStatus
 
+from qiskit_qap.simulator.exact.observables import as_observable, check_width
 from qiskit_qap.simulator.prepared import PreparedCircuit, PreparedCircuits
 from qiskit_qap.support import Floats, Seed, check_count
 
@@ -56,7 +60,7 @@ class QapSampler(BaseSamplerV2):
 
     def run(
         self, pubs: Iterable[SamplerPubLike], *, shots: int | None = None
-    ) -> PrimitiveJob[PrimitiveResult[SamplerPubResult]]:
+    ) -> BasePrimitiveJob[PrimitiveResult[SamplerPubResult], JobStatus]:
         """Sample each PUB.
 
         Args:
@@ -64,22 +68,23 @@ class QapSampler(BaseSamplerV2):
             shots: For the PUBs that give none.
 
         Returns:
-            A job, whose results have a ``BitArray`` for each classical register.
+            A finished job, whose results have a ``BitArray`` for each classical register.
 
         Raises:
             ValueError: If a circuit has an instruction that is neither unitary nor a final measurement.
-            MemoryError: If a circuit reaches too many states. The job's ``result`` may raise this too.
+            MemoryError: If a circuit reaches too many states.
         """
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]
         if not all(pub.circuit.cregs for pub in coerced):
             warnings.warn("A circuit has no classical register, so its result is empty.", stacklevel=2)
-        return _submit(_sample, coerced, self.circuits, self.seed)
+        return _run(_sample, coerced, self.circuits, self.seed)
 
 
 class QapEstimator(BaseEstimatorV2):
-    """An exact estimator for any unitary circuit and Pauli observable, in place of ``StatevectorEstimator``.
+    """An exact estimator for any unitary circuit and observable, in place of ``StatevectorEstimator``.
 
-    It follows only the basis states that the circuit can reach, in double precision.
+    It follows only the basis states that the circuit can reach, in double precision. That also holds for
+    the projectors of a ``SparseObservable``, however wide they are.
 
     Args:
         default_precision: The standard deviation of Gaussian noise on each value. By default there is none.
@@ -109,7 +114,7 @@ class QapEstimator(BaseEstimatorV2):
 
     def run(
         self, pubs: Iterable[EstimatorPubLike], *, precision: float | None = None
-    ) -> PrimitiveJob[PrimitiveResult[PubResult]]:
+    ) -> BasePrimitiveJob[PrimitiveResult[PubResult], JobStatus]:
         """Estimate each PUB.
 
         Args:
@@ -117,20 +122,58 @@ class QapEstimator(BaseEstimatorV2):
             precision: For the PUBs that give none.
 
         Returns:
-            A job, whose results have ``evs``, and in ``stds`` the precision.
+            A finished job, whose results have ``evs``, and in ``stds`` the precision.
 
         Raises:
-            ValueError: If a circuit has an instruction that is not unitary.
-            MemoryError: If a circuit reaches too many states. The job's ``result`` may raise either too.
+            ValueError: If an instruction is not unitary, or an observable is not Hermitian.
+            MemoryError: If a circuit reaches too many states.
         """
         precision = self.default_precision if precision is None else precision
-        return _submit(
-            _estimate, [EstimatorPub.coerce(pub, precision) for pub in pubs], self.circuits, self.seed
-        )
+        return _run(_estimate, [_coerce(pub, precision) for pub in pubs], self.circuits, self.seed)
 
 
-def _submit(work: Any, pubs: list[Any], circuits: PreparedCircuits, seed: Seed) -> PrimitiveJob[Any]:
-    # Taken before the job's thread starts, so that neither a later change nor another job can interfere.
+class _ExactObservables(ObservablesArray):
+    """An array of observables that keeps their small terms."""
+
+    coerce_observable = staticmethod(as_observable)
+
+
+def _coerce(pub: EstimatorPubLike, precision: float) -> EstimatorPub:
+    """Qiskit checks the rest of the PUB, with a stand-in for the observables."""
+    if not isinstance(pub, tuple | list) or len(pub) < 2 or isinstance(pub[1], ObservablesArray):
+        return EstimatorPub.coerce(pub, precision)
+    circuit, given, *rest = pub
+    checked = EstimatorPub.coerce((circuit, "I" * getattr(circuit, "num_qubits", 1), *rest), precision)
+    observables = _ExactObservables(given)
+    if observables.size:
+        check_width(observables, circuit.num_qubits)
+    return EstimatorPub(circuit, observables, checked.parameter_values, checked.precision, validate=False)
+
+
+class _FinishedJob(BasePrimitiveJob):
+    """The primitives work within ``run``, so that no later edit of a circuit can reach the result."""
+
+    def __init__(self, result: PrimitiveResult[Any]) -> None:
+        super().__init__(str(uuid4()))
+        self._result = result
+
+    def result(self) -> PrimitiveResult[Any]:
+        return self._result
+
+    def status(self) -> JobStatus:
+        return JobStatus.DONE
+
+    def done(self) -> bool:
+        return True
+
+    def running(self) -> bool:
+        return False
+
+    in_final_state = done
+    cancel = cancelled = running
+
+
+def _run(work: Any, pubs: list[Any], circuits: PreparedCircuits, seed: Seed) -> _FinishedJob:
     prepared = circuits.prepare([pub.circuit for pub in pubs])
     values = [
         pub.parameter_values.as_array(each.parameters).reshape(
@@ -139,9 +182,7 @@ def _submit(work: Any, pubs: list[Any], circuits: PreparedCircuits, seed: Seed) 
         for pub, each in zip(pubs, prepared, strict=True)
     ]
     rng = np.random.default_rng(np.random.default_rng(seed).integers(1 << 63))
-    job = PrimitiveJob(lambda: PrimitiveResult(work(pubs, prepared, values, rng), metadata={"version": 2}))
-    job._submit()
-    return job
+    return _FinishedJob(PrimitiveResult(work(pubs, prepared, values, rng), metadata={"version": 2}))
 
 
 def _sample(

@@ -1,5 +1,6 @@
 """The two primitives, against Qiskit's reference ones and inside Qiskit's own programs."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -16,6 +17,7 @@ from scipy.optimize import minimize
 from qiskit_qap import MatchingQNN, QapEstimator, QapEstimatorGradient, QapSampler
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import get_backend
+from qiskit_qap.simulator import Simulator
 from tests.simulator.circuits import matching_layers, random_mixer, random_values
 
 # Qiskit's own matrix of a PauliEvolutionGate warns.
@@ -186,3 +188,33 @@ def test_what_cannot_run_is_named():
         QapSampler().run([circuit])
     with pytest.warns(UserWarning, match="no classical register"):
         assert not QapSampler().run([QuantumCircuit(1)]).result()[0].data.keys()
+    with pytest.raises(ValueError, match="no qubits"):
+        QapSampler().run([QuantumCircuit(ClassicalRegister(1))])
+
+
+def test_a_reset_runs_on_a_qubit_that_no_gate_has_changed():
+    circuit = QuantumCircuit(3)
+    circuit.reset(range(3))
+    circuit.x(1)
+    circuit.cz(1, 2)
+    circuit.reset(2)
+    measured = circuit.measure_all(inplace=False)
+    assert QapSampler(seed=0).run([measured], shots=4).result()[0].data.meas.get_counts() == {"010": 4}
+    assert estimate(QapEstimator(), circuit, "010") == pytest.approx(1)
+    np.testing.assert_allclose(Simulator(circuit).marginals([[]]), [[0, 1, 0]])
+    circuit.h(0)
+    circuit.reset(0)
+    with pytest.raises(ValueError, match="'reset': it is not unitary on a qubit that a gate has changed"):
+        estimate(QapEstimator(), circuit, "010")
+
+
+def test_a_used_simulator_with_expressions_can_be_pickled_and_copied():
+    circuit, a = QuantumCircuit(1), Parameter("a")
+    circuit.rx(a.sin() + abs(a), 0)
+    simulator, angle = Simulator(circuit, precision="double"), np.sin(-2) + 2
+    simulator.gradient([[-2]], [[1]], observables=["Z"])
+    for twin in (pickle.loads(pickle.dumps(simulator)), copy.deepcopy(simulator)):
+        assert twin.expectations([[-2]], ["Z"]) == pytest.approx(np.cos(angle))
+        assert twin.gradient([[-2]], [[1]], observables=["Z"]) == pytest.approx(
+            np.sin(angle) * (1 - np.cos(-2))
+        )

@@ -8,7 +8,7 @@ import numpy as np
 
 from qiskit_qap.simulator.exact.basis import Workspace
 from qiskit_qap.simulator.exact.full import FullBasis
-from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, PauliSum, images
+from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observable, images
 from qiskit_qap.simulator.exact.runner import Runner
 from qiskit_qap.simulator.exact.tangents import Tangents
 from qiskit_qap.support import Floats, Indices
@@ -26,7 +26,7 @@ class Gradients:
         values: Floats,
         weights: Floats,
         located: Indices | None,
-        sums: list[PauliSum] | None,
+        sums: list[Observable] | None,
         start: int,
     ) -> Floats:
         """``[row, k, parameter]`` from ``start`` on, for ``weights[row, k, output]``."""
@@ -42,7 +42,7 @@ class Gradients:
             values = np.repeat(values, repeats, axis=0)
             slopes = self._by_adjoints(values, _deal_out(weights, repeats), located, sums, start)
         each = np.repeat(values, slopes.shape[-1], axis=0)
-        found = self._angles.parameter_slopes(each, slopes.reshape(len(slopes), -1))
+        found = self._angles.parameter_gradients(each, slopes.reshape(len(slopes), -1))
         return found.reshape(rows, len(each) // rows, values.shape[1])[:, :count, start:] * sizes
 
     def _by_adjoints(
@@ -50,7 +50,7 @@ class Gradients:
         values: Floats,
         weights: Floats,
         located: Indices | None,
-        sums: list[PauliSum] | None,
+        sums: list[Observable] | None,
         start: int,
     ) -> Floats:
         """``[operand, row, k]``."""
@@ -66,7 +66,7 @@ class Gradients:
                 workspace.observe_marginals(weights[rows, k])
             else:
                 workspace.observe_outcomes(located, weights[rows, k])
-            slopes[:, rows, k] = self._angles.operand_slopes(operands[:, rows], workspace.unwind())
+            slopes[:, rows, k] = self._angles.operand_gradients(operands[:, rows], workspace.unwind())
 
         self._runner.backward(operands, plan, weights.shape[1], unwind)
         return slopes

@@ -1,12 +1,14 @@
 """Reads a Qiskit circuit into steps.
 
-A definition often passes through states that its gate never leaves behind. So each kind of gate that keeps
-some basis states apart is read as a whole, and only the rest through their definitions.
+The gates of a definition often visit basis states that have no amplitude once the whole gate is done, and the
+simulator would have to follow those. So a gate that connects only some states, such as a controlled one, is
+read as a whole. Only the other gates are read through their definitions.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from math import pi
 
 from qiskit.circuit import (
@@ -47,10 +49,13 @@ def _circuit(out: StepWriter, circuit: QuantumCircuit, qubits: Qubits) -> None:
     out.phase(out.product(1, circuit.global_phase))
     for instruction in circuit.data:
         wires = [outer[qubit] for qubit in instruction.qubits]
-        if instruction.name in _GATES and instruction.is_standard_gate():
+        if not instruction.is_standard_gate():
+            _operation(out, instruction.operation, wires)
+        elif instruction.name in _GATES:
             _GATES[instruction.name](out, wires, *(out.product(1, param) for param in instruction.params))
         else:
-            _operation(out, instruction.operation, wires)
+            # Qiskit runs a standard gate with the circuit's params, whatever its Python object now holds.
+            _operation(out, instruction.operation.base_class(*instruction.params), wires)
 
 
 def _operation(out: StepWriter, operation: Operation, qubits: Qubits) -> None:
@@ -60,11 +65,13 @@ def _operation(out: StepWriter, operation: Operation, qubits: Qubits) -> None:
             _part(out, part, qubits)
     elif name in _GATES:
         _GATES[name](out, qubits, *(out.product(1, param) for param in operation.params))
-    elif name in ("barrier", "delay"):
+    elif name in ("barrier", "delay") or (name == "reset" and out.untouched(qubits)):
         return
-    elif isinstance(operation, Initialize) and out.untouched(qubits):
-        # Its resets change nothing here.
-        _operation(out, operation.definition.data[-1].operation, qubits)
+    elif (name == "reset" or isinstance(operation, Initialize)) and not out.untouched(qubits):
+        raise ValueError(
+            f"Cannot run the instruction '{operation.name}': it is not unitary on a qubit that a gate has "
+            "changed."
+        )
     elif controlled := _controls(operation):
         base, state = controlled
         controls, targets = qubits[: len(qubits) - base.num_qubits], qubits[len(qubits) - base.num_qubits :]
@@ -86,14 +93,13 @@ def _controls(operation: Operation) -> tuple[Operation, int] | None:
     if isinstance(operation, AnnotatedOperation) and operation.modifiers:
         *inner, last = operation.modifiers
         if isinstance(last, ControlModifier):
-            return AnnotatedOperation(
-                operation.base_op, inner
-            ) if inner else operation.base_op, last.ctrl_state
+            base = AnnotatedOperation(operation.base_op, inner) if inner else operation.base_op
+            return base, last.ctrl_state
     base = controlled_base(operation)
     if base is None or (base.name == "u" and len(operation.params) > 3):
         # CU has a phase beside its base gate.
         return None
-    if true_name(base) is None and base.definition is not None and base.definition.num_parameters:
+    if true_name(base) is None and getattr(copy(base).definition, "num_parameters", 0):
         # Binding a controlled gate leaves the parameters inside its base gate unbound.
         return None
     return base, operation.ctrl_state

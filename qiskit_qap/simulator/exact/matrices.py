@@ -28,7 +28,8 @@ from transpile_passes.meaning import evolved_operator
 
 Matrix = NDArray[np.complex128]
 
-# A matrix on k qubits takes up to 4^k / 2 rotations. Other gates have short definitions from a few qubits on.
+# The widest gates that are read by their matrix, which on k qubits takes up to 4^k / 2 rotations. The second
+# limit is for gates other than a UnitaryGate: wider ones usually have a shorter definition.
 _MATRIX_QUBITS, _OTHER_GATE_QUBITS = 8, 4
 _NEGLIGIBLE = 1e-13
 
@@ -68,17 +69,19 @@ def write_matrix_gate(out: StepWriter, gate: Operation, qubits: Qubits) -> bool:
 
 
 def write_evolution(out: StepWriter, gate: PauliEvolutionGate, qubits: Qubits) -> bool:
-    """Write the exact evolution. False if that needs a matrix on too many qubits."""
+    """Write the exact evolution. False if it has wide projectors, or needs a matrix on too many qubits."""
     operator, time = evolved_operator(gate), out.product(1, gate.time)
+    if operator is None:
+        return False
     paulis, weights = operator.paulis, operator.coeffs.real
     x, z = paulis.x, paulis.z
     support = x | z
     groups = []
-    for wires in _components(support.T @ support) if paulis.x.any() else [np.arange(len(qubits))]:
+    for wires in _components(support.T @ support) if x.any() else [np.arange(len(qubits))]:
         terms = np.flatnonzero(support[:, wires].any(axis=1))
-        flipping = terms[paulis.x[terms].any(axis=1)]
+        flipping = terms[x[terms].any(axis=1)]
         commute = not len(flipping) or len(paulis[terms].commutes_with_all(paulis[flipping])) == len(terms)
-        by_terms = commute and paulis.z[flipping].sum(axis=1).max(initial=0) <= MOST_SIGN_QUBITS
+        by_terms = commute and z[flipping].sum(axis=1).max(initial=0) <= MOST_SIGN_QUBITS
         if not by_terms and len(wires) > _MATRIX_QUBITS:
             return False
         groups.append((wires, terms, by_terms))
@@ -103,7 +106,7 @@ def _is_sparse(array: Matrix) -> bool:
 
 
 def _components(linked: NDArray[np.bool_]) -> list[NDArray[np.intp]]:
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse.csgraph import connected_components  # Slow to import, and seldom needed.
 
     count, labels = connected_components(linked, directed=False)
     return [np.flatnonzero(labels == label) for label in range(count)]

@@ -17,7 +17,7 @@ from qiskit_qap.simulator.exact.full import FullBasis
 from qiskit_qap.simulator.exact.gradients import Gradients
 from qiskit_qap.simulator.exact.lowering import lower
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
-from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, PauliSums
+from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observables
 from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
 from qiskit_qap.simulator.exact.reachable import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
@@ -84,7 +84,7 @@ class Simulator:
             from qiskit_qap.simulator.exact.gpu import GpuBasis
 
             self._basis = GpuBasis(self._basis)
-        self._observables = PauliSums(self._basis)
+        self._observables = Observables(self._basis)
         self._runner = Runner(self._basis, precision, threads)
         self._gradients = Gradients(self._runner)
         self._located: tuple[Bits, Indices] | None = None

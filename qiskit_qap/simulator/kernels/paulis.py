@@ -1,7 +1,12 @@
-"""Kernels for Pauli observables. States are complex arrays ``[instance, row]``.
+"""Kernels for a group G of an observable's terms that all flip the same qubits::
 
-Terms that flip the same qubits form a group. It sends row r to row ``partners[r]``, times ``weights[r]``.
-Without ``partners`` that row is ``r ^ flips``, and -1 means a state that is never reached.
+    G |r> = weights[r] |partner(r)>
+    weights[r] = sum_t factors[t] (-1)^|label(r) & signs[t]| [label(r) & tested[t] == ones[t]]
+
+Here t is a term, r a row of the basis, ``label(r)`` its bit string, and ``|x|`` the number of ones in x. The
+masks ``signs`` hold a term's Z and Y, ``tested`` its projectors onto 0 or 1, and ``ones`` those onto 1.
+``partner(r)`` is ``partners[r]``, where -1 is a state that is never reached. If ``partners`` is empty, it is
+``r ^ flips``. States are complex arrays ``[instance, row]``.
 """
 
 import numpy as np
@@ -13,25 +18,29 @@ _BLOCK = 1024
 
 
 @kernel
-def add_signs(labels: Array, masks: Array, factors: Array, weights: Array) -> None:
-    """Add each term's factor to each row, negated where its mask meets an odd number of ones."""
-    parities = np.empty(_BLOCK, dtype=np.uint64)
+def add_diagonals(
+    labels: Array, signs: Array, tested: Array, ones: Array, factors: Array, weights: Array
+) -> None:
+    """Add each term to the ``weights`` of each row."""
+    parities, misses = np.zeros(_BLOCK, dtype=np.uint64), np.zeros(_BLOCK, dtype=np.uint64)
     for first in range(0, len(labels), _BLOCK):
         block, sums = np.ascontiguousarray(labels[first : first + _BLOCK].T), weights[first : first + _BLOCK]
-        for term in range(len(masks)):
-            parities[:] = 0
+        for term in range(len(factors)):
             for word in range(len(block)):
-                mask = masks[term, word]
+                sign, test, wanted = signs[term, word], tested[term, word], ones[term, word]
                 for k in range(len(sums)):
-                    parities[k] ^= block[word, k] & mask
+                    parities[k] ^= block[word, k] & sign
+                for k in range(len(sums) if test else 0):
+                    misses[k] |= block[word, k] & test ^ wanted
             factor = factors[term]
             for k in range(len(sums)):
-                sums[k] += -factor if odd(parities[k]) else factor
+                sums[k] += 0 if misses[k] else -factor if odd(parities[k]) else factor
+                parities[k] = misses[k] = 0
 
 
 @kernel
 def walsh_transform(weights: Array) -> None:
-    """The same for all bit strings at once, from each term's factor at the position of its mask."""
+    """Turn each term's factor, stored at the row ``signs[t]``, into the ``weights`` of the full basis."""
     half = 1
     while half < len(weights):
         for first in range(0, len(weights), 2 * half):
@@ -47,7 +56,7 @@ def _partner(partners: Array, flips: int, row: int) -> int:
 
 @jit(fastmath={"reassoc", "contract"})
 def expectations(states: Array, partners: Array, flips: int, weights: Array) -> Array:
-    """``<state|group|state>`` for each instance."""
+    """``<state|G|state>`` for each instance."""
     sums = np.zeros(len(states), dtype=np.complex128)
     for instance in range(len(states)):
         state, total = states[instance], 0j
@@ -63,7 +72,7 @@ def expectations(states: Array, partners: Array, flips: int, weights: Array) -> 
 def add_images(
     states: Array, partners: Array, flips: int, weights: Array, factors: Array, out: Array
 ) -> None:
-    """Add ``factors[instance] group|state>``."""
+    """Add ``factors[instance] G|state>`` to ``out``."""
     for instance in range(len(states)):
         if factors[instance] != 0:
             for row in range(len(weights)):

@@ -15,10 +15,13 @@ def add_products(terms: Array, factors: Array, operands: Array, angles: Array) -
 
 
 @kernel
-def add_operand_slopes(terms: Array, factors: Array, operands: Array, slopes: Array, out: Array) -> None:
+def add_operand_gradients(
+    terms: Array, factors: Array, operands: Array, gradients: Array, out: Array
+) -> None:
+    """Add to ``out[operand]`` what the product rule gives for ``gradients[angle]``."""
     for k in range(len(terms)):
         angle, a, b = terms[k, 0], terms[k, 1], terms[k, 2]
         for instance in range(operands.shape[1]):
-            slope = factors[k] * slopes[angle, instance]
-            out[a, instance] += slope * operands[b, instance]
-            out[b, instance] += slope * operands[a, instance]
+            gradient = factors[k] * gradients[angle, instance]
+            out[a, instance] += gradient * operands[b, instance]
+            out[b, instance] += gradient * operands[a, instance]
