@@ -13,6 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from qiskit_qap.plots.figures import BLUE, COLOURS, GREY, PALE, RED, SKY, figure_for
+from qiskit_qap.problems.checks import as_array
 
 if TYPE_CHECKING:
     from qiskit_qap.learning import FitResult
@@ -96,7 +97,7 @@ def plot_noise_sweep(
 
 
 def _as_series(name: str, values: ArrayLike) -> np.ndarray:
-    array = np.asarray(values, dtype=np.float64)
+    array = as_array(name, values, masked=np.nan).astype(np.float64)
     if array.ndim != 1 or not len(array):
         raise ValueError(f"Expected a row of numbers for {name}, not the shape {array.shape}.")
     return array

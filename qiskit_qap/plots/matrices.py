@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from qiskit_qap.plots.figures import BLUE, PALE, RED, as_label, figure_for
 from qiskit_qap.problems import QAP, TSP
-from qiskit_qap.problems.checks import Names, as_distinct_indices, as_matrix
+from qiskit_qap.problems.checks import Names, as_array, as_distinct_indices, as_matrix
 from qiskit_qap.support import Indices
 
 _MOST_TICKS = 20
@@ -96,7 +96,7 @@ def plot_qubo(qubo: ArrayLike, *, state: ArrayLike | None = None, ax: Axes | Non
     image = ax.imshow(np.ma.masked_equal(values, 0), cmap=colours, vmin=-reach, vmax=reach)
     figure.colorbar(image, ax=ax, label="Coefficient")
     if state is not None:
-        ones = np.asarray(state) > 0
+        ones = as_array("state", state) > 0
         rows, columns = np.nonzero(np.outer(ones, ones) & (values != 0))
         ax.scatter(columns, rows, s=16, c="black", edgecolors="white", linewidths=0.6)
         ax.set_title(f"Dots: the terms of the energy {values[rows, columns].sum():.3g}", fontsize=10)

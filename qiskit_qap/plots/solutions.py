@@ -16,7 +16,7 @@ from qiskit_qap.plots.figures import BLUE, GREY, ORANGE, RED, SKY, figure_for, n
 from qiskit_qap.plots.matrices import plot_assignment
 from qiskit_qap.plots.positions import fit_positions
 from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
-from qiskit_qap.problems.checks import as_distinct_indices, as_matrix
+from qiskit_qap.problems.checks import as_array, as_distinct_indices, as_matrix
 from qiskit_qap.problems.files.solution_writing import labels
 from qiskit_qap.support import Floats, Indices
 
@@ -142,7 +142,7 @@ def plot_matching(
 
 
 def _partners(name: str, values: ArrayLike, first: Floats, second: Floats) -> Indices:
-    given = np.asarray(values)
+    given = as_array(name, values)
     if given.shape != (len(first),):
         raise ValueError(f"The {name} must list {len(first)} numbers, but its shape is {given.shape}.")
     if (matched := given[given != -1]).size:

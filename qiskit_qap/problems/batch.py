@@ -9,6 +9,7 @@ from typing import overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.problems.penalties import layouts_may_need_treating, may_need_treating
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
 from qiskit_qap.support import Bits, Floats, Indices
@@ -30,9 +31,9 @@ class ProblemBatch(Sequence[QAP]):
     """
 
     def __init__(self, K: ArrayLike, signs: ArrayLike, true_K: Floats | None = None) -> None:
-        self.K: Floats = np.asarray(K, dtype=np.float64)
+        self.K: Floats = as_array("K", K).astype(np.float64, copy=False)
         self.true_K = self.K if true_K is None else true_K
-        self.signs: Floats = np.asarray(signs, dtype=np.float64)
+        self.signs: Floats = as_array("signs", signs).astype(np.float64)
         self.size = isqrt(self.K.shape[-1]) if self.K.ndim else 0
         if self.signs.ndim != 1 or self.K.shape != (len(self.signs), self.size**2, self.size**2):
             raise ValueError(
@@ -72,7 +73,7 @@ class ProblemBatch(Sequence[QAP]):
             ValueError: If the shape is another.
         """
         n = self.size
-        vertices: Indices = np.asarray(assignments) * n + np.arange(n)
+        vertices: Indices = as_array("assignments", assignments) * n + np.arange(n)
         if vertices.ndim != 3 or len(vertices) != len(self):
             raise ValueError(f"Expected assignments of shape ({len(self)}, k, {n}), not {vertices.shape}.")
         rows = (np.arange(len(self))[:, None, None] * n**2 + vertices) * n**2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,17 @@ class Unshared(np.ndarray):
     """An array that nobody else holds, so that :func:`as_matrix` need not copy it."""
 
 
+def as_array(name: str, values: Any, *, masked: float | None = None) -> np.ndarray:
+    """``np.asarray``, which would drop a mask. Masked entries become ``masked``, or else are refused."""
+    if isinstance(values, list | tuple) and any(map(np.ma.isMaskedArray, values)):
+        values = np.ma.array(values)
+    if not np.ma.is_masked(values):
+        return np.asarray(values)
+    if masked is None:
+        raise ValueError(f"{name} has masked entries. Remove them, or give them a value with .filled().")
+    return np.where(values.mask, masked, values.data)
+
+
 def as_matrix(
     name: str,
     values: ArrayLike,
@@ -30,13 +42,13 @@ def as_matrix(
 ) -> Floats:
     """A read-only copy of ``values``, which must be a matrix of real numbers.
 
-    They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. ``inf`` then
-    becomes that.
+    They must be finite, unless ``forbidden`` names the infinity that marks a forbidden entry. Masked
+    entries and ``inf`` then become that infinity.
     """
     if hasattr(values, "detach"):  # A torch tensor, which may carry a gradient.
         values = values.detach().cpu()
     try:
-        given = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+        given = as_array("it", values.toarray() if hasattr(values, "toarray") else values, masked=forbidden)
         if given.dtype.kind == "c":
             raise TypeError("they are complex")
         matrix = np.array(
@@ -82,7 +94,7 @@ def as_distinct_indices(
     name: str, values: ArrayLike, *, length: int, choices: int, first: int = 0
 ) -> Indices:
     """``length`` different indices below ``choices``, from ``values`` that count from ``first``."""
-    given = np.asarray(values)
+    given = as_array(f"The {name}", values)
     if given.shape != (length,):
         raise ValueError(f"The {name} must list {length} numbers, but its shape is {given.shape}.")
     is_whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and (given == np.floor(given)).all())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from numbers import Number
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.problems.metrics import check_city_count, euclidean
+from qiskit_qap.problems.metrics import MAX_CITIES, euclidean
 from qiskit_qap.support import Floats
 
 if TYPE_CHECKING:
@@ -31,36 +32,30 @@ def edge_affinities(first: Floats, second: Floats, bandwidth: float | None) -> F
     return K.reshape(items * places, items * places)
 
 
-def adjacency(graph: Any, weight: str | None) -> Floats:
-    """The weights between the nodes of a NetworkX graph, in the graph's order. Parallel edges add up."""
-    edges = _edges(graph, weight, "QAP.from_flow_distance(A, B, sense='max')")
-    matrix = np.zeros((len(graph), len(graph)))
-    for start, end, value in edges:
-        matrix[start, end] += value
-    return matrix
+def graph_matrix(graph: Any, weight: str | None, for_matrices: str, **options: Any) -> Floats:
+    """``networkx.to_numpy_array`` with these ``options``, but a missing weight is refused and not read as 1.
 
+    ``for_matrices`` is the call to suggest to someone who passed a matrix.
+    """
+    import networkx as nx
 
-def road_lengths(graph: Any, weight: str | None) -> Floats:
-    """The shortest edge between any two nodes of a NetworkX graph, and ``inf`` where there is none."""
-    edges = _edges(graph, weight, "TSP(distances)")
-    check_city_count(len(graph))
-    matrix = np.full((len(graph), len(graph)), np.inf)
-    for start, end, value in edges:
-        matrix[start, end] = np.minimum(matrix[start, end], value)
-    return matrix
-
-
-def _edges(graph: Any, weight: str | None, for_matrices: str) -> list[tuple[int, int, float]]:
-    if not hasattr(graph, "is_directed"):
+    if not isinstance(graph, nx.Graph):
         raise ValueError(
             f"Expected a NetworkX graph, not {type(graph).__name__}. For matrices, use {for_matrices}."
         )
-    index = {node: position for position, node in enumerate(graph.nodes)}
-    return [
-        (index[pair[0]], index[pair[1]], attributes.get(weight, 1))
-        for start, end, attributes in graph.edges(data=True)
-        for pair in ({(start, end)} if graph.is_directed() else {(start, end), (end, start)})
-    ]
+    if len(graph) > MAX_CITIES:
+        raise ValueError(f"A graph may have {MAX_CITIES:,} nodes at most, but this one has {len(graph):,}.")
+    edges = graph.edges(data=True)
+    numeric = {key for *_, data in edges for key, value in data.items() if isinstance(value, Number)}
+    for start, end, data in edges if weight is not None else ():
+        # Under the default name, a graph whose edges hold no numbers is simply unweighted.
+        if not isinstance(data.get(weight), Number) and (numeric or weight != "weight" or weight in data):
+            raise ValueError(
+                f"The edge from {start!r} to {end!r} has no number under {weight!r}. The graph's edges have "
+                f"numbers under {sorted(map(str, numeric))}. Give weight= a name that all edges have, or "
+                "None to count each edge as 1."
+            )
+    return nx.to_numpy_array(graph, weight=weight, **options)
 
 
 class Qubo(NamedTuple):

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.problems.checks import Names, as_distinct_indices, as_matrix, as_names
+from qiskit_qap.problems.checks import Names, as_array, as_distinct_indices, as_matrix, as_names
 from qiskit_qap.problems.conversions import (
-    adjacency,
     as_bqm,
     as_ising,
     edge_affinities,
+    graph_matrix,
     penalised_qubo,
 )
 from qiskit_qap.problems.penalties import Treatment, treat_lawler, treat_layout
@@ -39,8 +39,8 @@ class QAP:
     In an assignment, an item without a place has -1.
 
     Args:
-        K: The Lawler matrix. Its diagonal scores single pairs. It need not be symmetric. ``inf`` forbids a
-            pair, or two pairs together.
+        K: The Lawler matrix. Its diagonal scores single pairs. It need not be symmetric. ``inf`` or a
+            mask forbids a pair, or two pairs together.
         sense: ``"max"`` or ``"min"``.
         items: The number of items, if it is not that of the places.
         partial: Whether any item may stay without a place, which scores 0.
@@ -104,7 +104,8 @@ class QAP:
 
         ``flow`` and ``distance`` are the A and B of QAPLIB and of ``scipy.optimize.quadratic_assignment``.
         They may differ in size, which leaves places empty or items out. A distance of ``inf`` forbids any
-        flow between two places, and ``inf`` in ``linear`` forbids an item a place.
+        flow between two places, and ``inf`` in ``linear`` forbids an item a place. So does a mask on those
+        entries. A diagonal that is ``inf`` or masked throughout counts as 0.
 
         Args:
             flow: ``[item, item]``.
@@ -167,15 +168,19 @@ class QAP:
         Args:
             first: Its nodes are the items, and become their names.
             second: Its nodes are the places.
-            weight: The attribute that holds an edge's weight. An edge without it weighs 1.
+            weight: The attribute that holds an edge's weight. With None, or in a graph whose edges hold no
+                numbers at all, each edge weighs 1.
 
         Returns:
             The problem, which is maximised.
 
         Raises:
-            ValueError: If either is no graph.
+            ValueError: If either is no graph, or an edge lacks its weight.
         """
-        flow, distance = adjacency(first, weight), adjacency(second, weight)
+        flow, distance = (
+            graph_matrix(graph, weight, "QAP.from_flow_distance(A, B, sense='max')")
+            for graph in (first, second)
+        )
         return FlowDistanceQAP(flow, distance, sense="max", item_names=first.nodes, place_names=second.nodes)
 
     def to_bqm(self, *, penalty: float | None = None) -> BinaryQuadraticModel:
@@ -286,7 +291,7 @@ class QAP:
         Raises:
             ValueError: If it is no assignment of this problem.
         """
-        given = np.array(assignment)
+        given = as_array("The assignment", assignment).copy()
         if self.places < self.size and given.ndim == 1 and (left_out := given == -1).any():
             spare = np.setdiff1d(np.arange(self.places, self.size), given)
             if left_out.sum() > len(spare):
@@ -305,7 +310,7 @@ class QAP:
         Returns:
             The place of each real item, or -1 if it has none.
         """
-        places = np.asarray(permutation, dtype=np.intp)[: self.items]
+        places = as_array("The permutation", permutation).astype(np.intp)[: self.items]
         return np.where(places < self.places, places, -1)
 
     def __repr__(self) -> str:
@@ -388,14 +393,15 @@ class FlowDistanceQAP(QAP):
         place_names: Iterable[object] | None = None,
     ) -> None:
         worst = _worst(sense)
-        flow, distance = (
-            as_matrix("flow", flow, forbidden=worst),
-            as_matrix("distance", distance, forbidden=worst),
-        )
+        flow = _layout_matrix("flow", flow, worst, mask_forbids=False)
+        distance = _layout_matrix("distance", distance, worst, mask_forbids=sense == "min")
         self._describe(len(flow), len(distance), sense, item_names, place_names)
         for name, matrix, other in (("distance", distance, flow), ("flow", flow, distance)):
             if np.isinf(matrix).any() and not 0 <= other.min() <= other.max() < np.inf:
-                raise ValueError(f"With inf in {name}, the other matrix must be finite and not negative.")
+                raise ValueError(
+                    f"With inf in {name}, the other matrix must be finite and not negative. "
+                    "A diagonal counts as 0 only if it is inf throughout."
+                )
         shape = (self.items, self.places)
         linear = (
             np.zeros(shape) if linear is None else as_matrix("linear", linear, square=False, forbidden=worst)
@@ -445,6 +451,17 @@ class FlowDistanceQAP(QAP):
                 return self
         padded = {name: self._pad(matrix) for name, matrix in matrices.items()}
         return self._with(**padded, linear=self._as_costs(linear))
+
+
+def _layout_matrix(name: str, values: ArrayLike, worst: float, *, mask_forbids: bool) -> Floats:
+    """Flows or distances. People fill a diagonal with ``inf``, or mask it, to say that it has no meaning."""
+    matrix = as_matrix(name, values, forbidden=worst)
+    if np.isinf(matrix.diagonal()).all():
+        matrix = as_matrix(name, matrix, forbidden=worst, ignore_diagonal=True)
+    if not mask_forbids and np.isinf(matrix).any():
+        # Among flows or a graph's weights, a mask could as well stand for 0. So this call refuses one.
+        as_array(name, values)
+    return matrix
 
 
 def weigh(first: Floats, second: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import as_distinct_indices, as_matrix, as_names
-from qiskit_qap.problems.conversions import road_lengths
+from qiskit_qap.problems.conversions import graph_matrix
 from qiskit_qap.problems.metrics import check_city_count, euclidean, great_circle, pairwise
 from qiskit_qap.problems.penalties import Treatment, treat_tour
 from qiskit_qap.problems.qap import QAP, check_lawler_size, weigh
@@ -23,8 +23,8 @@ class TSP(QAP):
     city ``i + 1``, and place ``a`` is position ``a + 1`` of the tour.
 
     Args:
-        distances: ``[from, to]``. It need not be symmetric, and its diagonal is ignored. ``inf`` forbids a
-            road.
+        distances: ``[from, to]``. It need not be symmetric, and its diagonal is ignored. ``inf`` or a
+            mask forbids a road.
         names: Names that results use for the cities.
         coordinates: ``[city, axis]``, kept for drawing. They do not affect the distances.
         geographic: Whether those are latitude and longitude in degrees.
@@ -109,15 +109,17 @@ class TSP(QAP):
 
         Args:
             graph: Directed or not. Its nodes become the names. Of parallel edges, the shortest counts.
-            weight: The attribute that holds an edge's length. An edge without it has the length 1.
+            weight: The attribute that holds an edge's length. With None, or in a graph whose edges hold no
+                numbers at all, each edge has the length 1.
 
         Returns:
             The tour through all nodes.
 
         Raises:
-            ValueError: ``graph`` is no graph, or has too few or too many nodes.
+            ValueError: ``graph`` is no graph, has too few or too many nodes, or an edge lacks its length.
         """
-        return cls(road_lengths(graph, weight), names=graph.nodes)
+        roads = graph_matrix(graph, weight, "TSP(distances)", multigraph_weight=min, nonedge=np.inf)
+        return cls(roads, names=graph.nodes)
 
     @property
     def K(self) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.support import Floats
 
 States = NDArray[np.uint8]
@@ -12,9 +13,9 @@ Mask = NDArray[np.bool_]
 def as_finite(name: str, values: ArrayLike) -> Floats:
     """``values`` as floats, if they form a regular array of finite real numbers."""
     try:
-        array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)
+        array = as_array("it", values).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a regular array of real numbers.") from error
+        raise ValueError(f"{name} must be a regular array of real numbers: {error}") from error
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must not contain NaN or infinity.")
     return array

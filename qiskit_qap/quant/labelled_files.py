@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from qiskit_qap.problems.files.arrays import read_matchings
 from qiskit_qap.problems.files.source import Source
+from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.tasks import Examples
 from qiskit_qap.quant.tasks.base import split_indices
 from qiskit_qap.quant.tasks.points import as_points
@@ -54,7 +55,9 @@ def split_shapes(
     Raises:
         ValueError: If fewer than two shapes differ, or the share is not between 0 and 1.
     """
-    distinct = _without_copies({name: np.asarray(points, dtype=float) for name, points in shapes.items()})
+    distinct = _without_copies(
+        {name: as_finite(f"The shape {name}", points) for name, points in shapes.items()}
+    )
     if len(distinct) < 2:
         raise ValueError(f"Training and testing need at least two different shapes, not {len(distinct)}.")
     training, test = split_indices(len(distinct), test_share, seed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.quant.arrays import Mask
+from qiskit_qap.quant.arrays import Mask, as_finite
 from qiskit_qap.support import check_count
 
 MASKS = ("dense", "fields", "diagonal", "chimera", "pegasus", "zephyr")
@@ -48,7 +48,7 @@ def as_mask(mask: str | ArrayLike, bits: int, field: int = 1) -> Mask:
     """The mask of that name, or a user's matrix made symmetric and with its diagonal set."""
     if isinstance(mask, str):
         return hardware_mask(mask, bits, field=field)
-    allowed = np.asarray(mask, dtype=bool)
+    allowed = as_finite("The mask", mask) != 0
     if allowed.shape != (bits, bits):
         raise ValueError(f"The mask must have the shape ({bits}, {bits}), not {allowed.shape}.")
     return allowed | allowed.T | np.eye(bits, dtype=bool)

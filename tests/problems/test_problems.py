@@ -157,7 +157,7 @@ def test_a_problem_keeps_its_own_copy():
         (lambda: QAP(np.eye(4), "best"), "'max' or 'min'"),
         (lambda: QAP(np.eye(6), items=3).objective([0, -1, -1]), "must fill all 2 places"),
         (lambda: TSP([[0, -np.inf], [1, 0]]), r"distances\[0, 1\] is -inf"),
-        (lambda: QAP.from_flow_distance([[-1]], [[np.inf]]), "finite and not negative"),
+        (lambda: QAP.from_flow_distance([[-1]], [[0, np.inf], [1, 0]]), "finite and not negative"),
         (lambda: QAP(np.eye(4), item_names=["a", "a"]), "'a' appears 2 times"),
         (lambda: QAP(np.eye(4)).objective([1, 1]), "lists 1 more than once"),
         (lambda: QAP(np.eye(4)).objective([1, 2]), "from 0 to 1"),

@@ -1,23 +1,19 @@
-"""Meshes: OFF as in ModelNet, OBJ and PLY.
-
-PLY goes through trimesh. Its other readers do not serve here: that of OFF needs one face a line, and that of
-OBJ drops vertices and misplaces relative indices.
-"""
+"""Meshes: OFF as in ModelNet, OBJ and PLY."""
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
+from mapbox_earcut import triangulate_float64
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import as_matrix
-from qiskit_qap.problems.files.source import Source, decoding
+from qiskit_qap.problems.files.ply import Columns, Element, Property, as_doubles, read_elements, read_ply
+from qiskit_qap.problems.files.source import Source
 from qiskit_qap.problems.files.text import Line, check_amount, parse_numbers, quote
 from qiskit_qap.support import Floats, Indices, Seed
 
@@ -27,33 +23,54 @@ MESH_SUFFIXES = (".off", ".obj", ".ply")
 _OFF_HEADER = re.compile(r"(ST)?(C)?(N)?OFF\s*(.*)", re.IGNORECASE)
 _OFF_EXTRAS = (2, 4, 3)
 _OBJ_FACE = re.compile(r"(?:-?[1-9][0-9]{0,9}(?:/\S*)? ){3,}+")
-_NO_VERTICES = "The mesh is empty: it has no vertices."
 
 
-@dataclass(frozen=True)
 class Mesh:
-    """Vertices ``[vertex, 3]``, and triangles ``[triangle, 3]`` that index them."""
+    """A surface of polygons.
 
-    vertices: Floats
-    triangles: Indices
+    Attributes:
+        vertices: ``[vertex, 3]``.
+        corners: The vertices of all faces, one face after another.
+        sizes: The number of corners of each face.
+    """
 
-    @classmethod
-    def of_faces(cls, vertices: Floats, corners: ArrayLike, sizes: ArrayLike) -> Mesh:
-        """Each face takes as many of the ``corners`` as its size, and becomes a fan of triangles."""
-        sizes = np.asarray(sizes, dtype=np.intp)
-        firsts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-        lasts = np.flatnonzero(np.arange(len(firsts)) - firsts >= 2)
-        triangles = np.asarray(corners, dtype=np.intp)[np.stack([firsts[lasts], lasts - 1, lasts], axis=1)]
-        for corner in triangles[(triangles < 0) | (triangles >= len(vertices))][:1]:
-            raise ValueError(
-                f"A face uses vertex {corner}, but the last is {len(vertices) - 1}, counted from 0."
-            )
-        return cls(vertices, triangles)
+    def __init__(self, vertices: Floats, corners: ArrayLike, sizes: ArrayLike) -> None:
+        self.vertices, self.sizes, given = vertices, np.asarray(sizes, np.intp).ravel(), np.array(corners)
+        for corner in (given.min(initial=0), given.max(initial=0)):
+            if not 0 <= corner < len(vertices):
+                raise ValueError(
+                    f"A face uses vertex {corner:.0f}, but the last is {len(vertices) - 1}, counted from 0."
+                )
+        if given.dtype.kind == "f" and (given != given.round()).any():
+            raise ValueError("The corners of a face must be whole numbers.")
+        self.corners = given.astype(np.intp, copy=False).ravel()
+
+    def triangles(self) -> Indices:
+        """``[triangle, 3]``: the vertices of triangles that cover each face exactly.
+
+        A face becomes a fan around its first corner. If the face is concave, a triangle of that fan may point
+        against the face's normal and lie outside it. Such a face is cut by ear clipping instead.
+        """
+        if (self.sizes == 3).all():
+            return self.corners.reshape(-1, 3)
+        starts, faces = self.sizes.cumsum() - self.sizes, np.arange(len(self.sizes)).repeat(self.sizes)
+        lasts = np.flatnonzero(np.arange(len(faces)) - starts[faces] >= 2)
+        faces = faces[lasts]
+        fans = self.corners[np.column_stack([starts[faces], lasts - 1, lasts])]
+        fan_normals = _normals(self.vertices[fans])
+        normals = np.column_stack([np.bincount(faces, each, len(starts)) for each in fan_normals.T])
+        concave = np.unique(faces[np.vecdot(fan_normals, normals[faces]) < 0])
+        parts = [fans[~np.isin(faces, concave)]]
+        for face in concave:
+            ring = self.corners[starts[face] :][: self.sizes[face]]
+            shadow = self.vertices[ring].take(abs(normals[face]).argsort()[:2], axis=1)
+            parts.append(ring[triangulate_float64(shadow, np.array([len(ring)], np.uint32))].reshape(-1, 3))
+        return np.concatenate(parts)
 
     def sample(self, count: int, seed: Seed) -> Floats:
         """Points spread evenly over the surface, or the vertices if there is no surface."""
-        corners = self.vertices[self.triangles]
-        areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+        corners = self.vertices[self.triangles()]
+        areas = np.linalg.norm(_normals(corners), axis=1)
         if not areas.sum():
             return self.vertices
         rng = np.random.default_rng(seed)
@@ -61,10 +78,15 @@ class Mesh:
         return np.einsum("pc,pcd->pd", rng.dirichlet(np.ones(3), count), chosen)
 
 
+def _normals(triangles: Floats) -> Floats:
+    """The normal of each of ``triangles[triangle, corner, axis]``, with twice its area as its length."""
+    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+
+
 def read_mesh(source: Source) -> Mesh:
     """All the vertices of a file, in its order, and its faces."""
     if source.suffix == ".ply":
-        return _read_ply(source)
+        return _from_columns(read_ply(source))
     lines = source.read_lines()
     if any("#" in line for _, line in lines):
         lines = [(number, kept) for number, line in lines if (kept := line.partition("#")[0].strip())]
@@ -80,31 +102,19 @@ def _parse_off(lines: Sequence[Line]) -> Mesh:
     if len(words) < 2 or not all(map(str.isdecimal, words[:2])):
         raise ValueError(f"The mesh needs its numbers of vertices and faces, not {quote(' '.join(words))}.")
     vertices, faces = int(words[0]), int(words[1])
-    if not vertices:
-        raise ValueError(_NO_VERTICES)
-    width = 3 + sum(extra for extra, flag in zip(_OFF_EXTRAS, header.groups(), strict=False) if flag)
-    with suppress(ValueError):
-        # A normal may be NaN.
-        numbers = np.fromiter((float(word) for _, line in body for word in line.split()), np.float64)
-        return _off_by_numbers(numbers[3:], vertices, faces, width)
+    extras = sum(extra for extra, flag in zip(_OFF_EXTRAS, header.groups(), strict=False) if flag)
+    # Unless it has further colours, the body is that of a PLY file with these elements.
+    elements = [
+        Element("counts", 3, [Property("count")]),
+        Element("vertex", vertices, [*map(Property, "xyz" + "_" * extras)]),
+        Element("face", faces, [Property("vertex_indices length"), Property("vertex_indices", is_list=True)]),
+    ]
+    with suppress(ValueError, OverflowError):
+        return _from_columns(read_elements(as_doubles(body), elements))
     # Colours that the header does not announce can be told apart only by the lines.
     check_amount(len(body) - 1, vertices + faces, "lines of vertices and faces")
     corners = [_off_face(line, vertices) for line in body[1 + vertices :]]
-    return Mesh.of_faces(_positions(body[1 : 1 + vertices]), [*chain(*corners)], [*map(len, corners)])
-
-
-def _off_by_numbers(numbers: Floats, vertices: int, faces: int, width: int) -> Mesh:
-    """Regardless of line breaks. Raises unless the counts account for every number."""
-    positions, listed = numbers[: vertices * width].reshape(vertices, width), numbers[vertices * width :]
-    if not (np.isfinite(positions[:, :3]).all() and (abs(listed) <= 2**53).all()) or (listed % 1).any():
-        raise ValueError("A position is not finite, or a corner is no index.")
-    start, starts = 0, []
-    while start < len(listed) and (size := int(listed.item(start))) > 0:
-        starts.append(start)
-        start += 1 + size
-    if len(starts) != faces or start != len(listed):
-        raise ValueError("The numbers do not fit the counts.")
-    return Mesh.of_faces(positions[:, :3].copy(), np.delete(listed, starts), listed[starts])
+    return Mesh(_positions(body[1 : 1 + vertices]), [*chain(*corners)], [*map(len, corners)])
 
 
 def _off_face(line: Line, vertices: int) -> list[int]:
@@ -120,7 +130,7 @@ def _off_face(line: Line, vertices: int) -> list[int]:
 def _positions(lines: Sequence[Line]) -> Floats:
     """The first three numbers of each line."""
     if not lines:
-        raise ValueError(_NO_VERTICES)
+        raise ValueError("The mesh is empty: it has no vertices.")
     kept = []
     for number, line in lines:
         if len(words := line.split()) < 3:
@@ -147,26 +157,14 @@ def _parse_obj(lines: Sequence[Line]) -> Mesh:
     corners = np.fromstring(re.sub(r"/\S*", "", "".join(faces)), np.intp, sep=" ")
     # A negative index counts back from the latest vertex.
     corners += np.where(corners > 0, -1, np.repeat(np.array(latest, np.intp), sizes))
-    return Mesh.of_faces(_positions(vertices), corners, sizes)
+    return Mesh(_positions(vertices), corners, sizes)
 
 
-def _read_ply(source: Source) -> Mesh:
-    from trimesh.exchange.ply import load_ply
-
-    content = source.read_bytes()
-    if b"format binary" not in content[:100]:
-        # trimesh takes a blank line for an element, and fills or cuts rows to the header's counts in silence.
-        lines = [line for _, line in source.read_lines()]
-        if "end_header" in lines:
-            end = lines.index("end_header")
-            counts = (re.fullmatch(r"element\s+\S+\s+(\d+)", line) for line in lines[:end])
-            promised = sum(int(count[1]) for count in counts if count)
-            check_amount(len(lines) - end - 1, promised, "lines of vertices and faces")
-        content = "\n".join(lines).encode()
-    with decoding("PLY mesh"):
-        found = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
-        faces = np.asarray(found.get("faces", []), dtype=np.intp)
-    if "vertices" not in found:
-        raise ValueError(_NO_VERTICES)
-    vertices = as_matrix("vertices", found["vertices"], square=False).copy()
-    return Mesh.of_faces(vertices, faces.ravel(), np.full(len(faces), faces.shape[-1]))
+def _from_columns(columns: Columns) -> Mesh:
+    if not all(("vertex", axis) in columns for axis in "xyz"):
+        raise ValueError("The mesh has no vertices with the properties x, y and z.")
+    vertices = as_matrix(
+        "vertices", np.column_stack([columns["vertex", axis] for axis in "xyz"]), square=False
+    )
+    name = "vertex_index" if ("face", "vertex_index") in columns else "vertex_indices"
+    return Mesh(vertices, columns.get(("face", name), []), columns.get(("face", f"{name} length"), []))

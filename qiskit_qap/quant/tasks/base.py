@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins, Encoding
 from qiskit_qap.quant.recipes import Recipe
@@ -45,9 +46,8 @@ class Examples:
     several: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.several:
-            object.__setattr__(self, "answers", _filled_up(self.answers))
-        object.__setattr__(self, "answers", np.atleast_1d(self.answers))
+        answers = _filled_up(self.answers) if self.several else self.answers
+        object.__setattr__(self, "answers", np.atleast_1d(as_array("answers", answers)))
         if len(self.instances) != len(self.answers) or not len(self.answers):
             raise ValueError(
                 f"Expected at least one instance and an answer for each, "
@@ -81,7 +81,7 @@ def _filled_up(sets: Any) -> list[list[Any]]:
     if not all(np.ndim(answers) and len(answers) for answers in sets):
         raise ValueError("With several=True, each instance needs a list of at least one right answer.")
     longest = max(map(len, sets), default=0)
-    return [[*answers, *[answers[0]] * (longest - len(answers))] for answers in sets]
+    return [[*as_array("answers", answers), *[answers[0]] * (longest - len(answers))] for answers in sets]
 
 
 def first_distinct(answers: NDArray, dropped: NDArray[np.bool_]) -> NDArray:
@@ -176,6 +176,7 @@ class Task(ABC):
         Returns:
             The mean absolute error for binned numbers, and otherwise the share of wholly right answers.
         """
+        predicted = as_array("predicted", predicted)
         if self.metric == "accuracy":
             return float((predicted == answers).reshape(len(answers), -1).all(axis=1).mean())
         return float(np.abs(predicted - answers).mean())

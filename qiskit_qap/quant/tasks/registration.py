@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks import outlines
@@ -222,7 +223,7 @@ class Registration2D(TurnTask):
         return (self.high - self.low) / 2
 
     def _rotations(self, answers: NDArray) -> Rotation:
-        return self._about_axes(np.reshape(answers, (-1, 1)))
+        return self._about_axes(as_finite("The angles", answers).reshape(-1, 1))
 
     def _answers(self, rotations: Rotation) -> Floats:
         angles = self._middle + _wrapped(rotations.as_rotvec(degrees=True)[:, 2] - self._middle)

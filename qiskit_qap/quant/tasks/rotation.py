@@ -178,7 +178,9 @@ class Rotation3D(TurnTask):
         return min(180.0, sum(self.limits))
 
     def _rotations(self, answers: NDArray) -> Rotation:
-        return Rotation.from_euler("xyz", np.array(answers).reshape(-1, 3), degrees=True)
+        return Rotation.from_euler(
+            "xyz", as_finite("The angles", answers).reshape(-1, 3).copy(), degrees=True
+        )
 
     def _answers(self, rotations: Rotation) -> Floats:
         # In gimbal lock the angles are not unique, but they still give the right rotation.
