@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from qiskit_machine_learning.connectors import TorchConnector
 
+from qiskit_qap.learning.autograd import never_compiled, with_gradient
 from qiskit_qap.learning.network import QapNetwork
 
 
@@ -30,6 +31,7 @@ class QapConnector(TorchConnector):
         weights = neural_network.model.weights if initial_weights is None else initial_weights
         super().__init__(neural_network, torch.as_tensor(weights).detach().cpu().numpy())
 
+    @never_compiled
     def forward(self, input_data: torch.Tensor | None = None) -> torch.Tensor:
         features = torch.zeros(0) if input_data is None else torch.as_tensor(input_data)
         return network_outputs(self.neural_network, features, self.weight)
@@ -47,7 +49,7 @@ def network_outputs(network: QapNetwork, features: torch.Tensor, weights: torch.
     fits = rows and weights.shape in ((network.num_weights,), (rows, network.num_weights))
     simulator = network.on_gpu(weights.device) if fits and _is_on_gpu(weights) else None
     if simulator is None:
-        return _Sweep.apply(features, weights, network)
+        return _on_host(network, features, weights)
     inputs = features.to(weights.device, torch.float64).reshape(rows, network.num_inputs)
     values = torch.cat([inputs, weights.expand(rows, -1)], dim=1)
     start = 0 if inputs.requires_grad else network.num_inputs
@@ -59,24 +61,17 @@ def _is_on_gpu(tensor: torch.Tensor) -> bool:
     return tensor.is_cuda
 
 
-class _Sweep(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, features: torch.Tensor, weights: torch.Tensor, network: QapNetwork) -> torch.Tensor:
-        ctx.network = network
-        ctx.save_for_backward(features, weights)
-        outputs = network.executor.outputs(_rows(features), weights.numpy(force=True), network.output)
-        return torch.as_tensor(outputs).to(weights).reshape(*features.shape[:-1], -1)
+def _on_host(network: QapNetwork, features: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+    arguments = _rows(features), weights.numpy(force=True)
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, torch.Tensor, None]:
-        features, weights = ctx.saved_tensors
-        of_inputs, of_weights = ctx.network.weighted_gradient(
-            _rows(features), weights.numpy(force=True), _rows(upstream), inputs=ctx.needs_input_grad[0]
+    def pullback(upstream: torch.Tensor) -> tuple[Any, Any]:
+        of_inputs, of_weights = network.weighted_gradient(
+            *arguments, _rows(upstream), inputs=features.requires_grad
         )
-        if of_inputs is not None:
-            of_inputs = torch.as_tensor(of_inputs).to(features).reshape(features.shape)
-        return of_inputs, torch.as_tensor(of_weights).sum_to_size(weights.shape).to(weights), None
+        return torch.as_tensor(of_weights).sum_to_size(weights.shape), of_inputs
+
+    outputs = network.executor.outputs(*arguments, network.output).reshape(*features.shape[:-1], -1)
+    return with_gradient(outputs, pullback, weights, features)
 
 
 def _rows(tensor: torch.Tensor) -> np.ndarray:

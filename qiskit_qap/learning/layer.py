@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from qiskit_qap.circuits.sinkhorn import in_some_matching
+from qiskit_qap.learning.autograd import never_compiled, with_gradient
 from qiskit_qap.learning.connector import network_outputs
-from qiskit_qap.learning.losses import check_sizes, sinkhorn
+from qiskit_qap.learning.losses import FLOOR, check_sizes, sinkhorn
 from qiskit_qap.learning.network import QapNetwork
 from qiskit_qap.models import CircuitModel
-from qiskit_qap.problems import QAP, ProblemBatch, stack
+from qiskit_qap.problems import QAP, stack
 from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.support import Indices, Seed
@@ -21,8 +23,8 @@ from qiskit_qap.support import Indices, Seed
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-# An affinity that is this many times any other is a mark. A merely poor one must stay possible, or a network
-# that is confidently wrong could not learn.
+# A negative affinity of this many times any other's size forbids its pair. A merely poor one must stay
+# possible, or a network that is confidently wrong could not learn.
 _FORBIDDING = 100
 
 
@@ -59,6 +61,7 @@ class QapLayer(torch.nn.Module):
         self._rng = None if seed is None else np.random.default_rng(seed)
         self._networks: dict[tuple[int, bool], QapNetwork] = {}
 
+    @never_compiled
     def forward(
         self,
         K: torch.Tensor,
@@ -79,10 +82,11 @@ class QapLayer(torch.nn.Module):
 
         Returns:
             ``[batch, n1max, n2max]`` in K's type, with zeros as padding. Each line of a problem's shorter
-            side sums to 1.
+            side sums to 1, and a pair with ``-inf`` on K's diagonal gets exactly 0.
 
         Raises:
-            ValueError: If K does not fit the sizes, holds NaN, or is too large for the model.
+            ValueError: If K does not fit the sizes, holds NaN, allows no matching, or is too large for the
+                model.
         """
         K = torch.as_tensor(K)
         if K.ndim == 2:
@@ -101,42 +105,29 @@ class QapLayer(torch.nn.Module):
         soft = padded.new_zeros(len(K), side, side)
         for n in np.unique(sizes).tolist():
             rows = np.flatnonzero(sizes == n)
-            soft[rows, :n, :n] = self._match(padded[rows, :n, :n, :n, :n], double=K.dtype == torch.float64)
-        # Sinkhorn ends on the columns, which leaves the rows only close to 1.
-        wide = torch.from_numpy(items < places)[:, None, None] & real
-        soft = real * soft / soft.sum(dim=2, keepdim=True).where(wide, 1)
-        return soft[:, :height, :width].to(K.device, K.dtype if K.is_floating_point() else None)
+            soft[rows, :n, :n] = self._match(padded[rows, :n, :n, :n, :n], rows, K.dtype == torch.float64)
+        return (real * soft)[:, :height, :width].to(K.device, K.dtype if K.is_floating_point() else None)
 
-    def _match(self, K: torch.Tensor, *, double: bool) -> torch.Tensor:
+    def _match(self, K: torch.Tensor, numbers: Indices, double: bool) -> torch.Tensor:
         """``[problem, item, place]`` from ``K[problem, place, item, place, item]`` of one size."""
-        n = K.shape[1]
-        if (n, double) not in self._networks:
-            options = {"precision": "double" if double else None, "seed": self._rng, **self._backend.options}
-            self._networks[n, double] = QapNetwork(self.model, n, self._backend.get(), **options)
+        n, model = K.shape[1], self.model
         K = K.reshape(len(K), n * n, n * n)
         problems = stack(map(QAP, K.numpy(force=True)))
-        features = _Encoding.apply(K, self.model, problems)
-        marginals = network_outputs(self._networks[n, double], features, self.weight.cpu().double())
-        # The circuit sees a forbidden pair only as a poor one.
+        # The circuit sees a forbidden pair only as a poor one, so its marginal is masked afterwards.
         scale = np.abs(problems.K).max(axis=(1, 2))[:, None]
-        allowed = problems.true_K.diagonal(0, 1, 2) >= -_FORBIDDING * scale
-        return sinkhorn((marginals * torch.from_numpy(allowed)).reshape(-1, n, n).mT)
-
-
-class _Encoding(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, K: torch.Tensor, model: CircuitModel, problems: ProblemBatch) -> torch.Tensor:
-        ctx.model, ctx.problems = model, problems
-        return torch.tensor(model.encode(problems))
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        return (
-            torch.from_numpy(ctx.model.encode_gradient(ctx.problems, upstream.numpy(force=True))),
-            None,
-            None,
+        allowed = (problems.true_K.diagonal(0, 1, 2) >= -_FORBIDDING * scale).reshape(-1, n, n)
+        if not allowed.all() and len(wrong := numbers[~in_some_matching(allowed).any(axis=(1, 2))]):
+            raise ValueError(f"The forbidden pairs of problem {wrong[0]} leave no matching.")
+        if (n, double) not in self._networks:
+            options = {"precision": "double" if double else None, "seed": self._rng, **self._backend.options}
+            self._networks[n, double] = QapNetwork(model, n, self._backend.get(), **options)
+        features = with_gradient(
+            model.encode(problems),
+            lambda upstream: [model.encode_gradient(problems, upstream.numpy(force=True))],
+            K,
         )
+        marginals = network_outputs(self._networks[n, double], features, self.weight.cpu().double())
+        return sinkhorn(((marginals.clamp(min=0) + FLOOR).reshape(-1, n, n) * torch.from_numpy(allowed)).mT)
 
 
 def _sizes(

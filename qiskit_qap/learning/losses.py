@@ -10,25 +10,33 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from qiskit_qap.circuits.sinkhorn import balance, unbalance
+from qiskit_qap.circuits.sinkhorn import balance, balance_gradient, converge, in_some_matching, limit_gradient
+from qiskit_qap.learning.autograd import never_compiled, with_gradient
 from qiskit_qap.problems import ProblemBatch, Problems, all_objectives, normalise, permutations, stack
-from qiskit_qap.support import Indices, check_count
+from qiskit_qap.support import Floats, Indices, check_count
 
 # Normalised objectives closer than this are tied, as a tour is with its reverse.
 _TIE = 1e-9
 # Sampled probabilities can be exactly 0, where a division or a logarithm would give NaN gradients.
 FLOOR = 1e-9
+# The paper's loss takes so many of Sinkhorn's sweeps.
+_LOSS_SWEEPS = 20
+# Stands for a forbidden pair in the loss. Those sweeps raise it only in a line that has nothing else.
+_FORBIDDEN = 1e-100
 
 
+@never_compiled
 def sinkhorn(
     matrices: torch.Tensor,
     n1: ArrayLike | None = None,
     n2: ArrayLike | None = None,
     *,
-    sweeps: int = 20,
-    floor: float = FLOOR,
+    sweeps: int | None = None,
+    floor: float = 0.0,
 ) -> torch.Tensor:
     """Scale the rows and columns of non-negative matrices until each sums to 1.
+
+    An entry of 0 forbids its pair. It stays exactly 0, as does a pair that no allowed matching uses.
 
     A rectangular matrix is filled up with equal dummy lines, as by pygmtools' ``dummy_row=True``. So along
     its shorter side each line sums to 1, and along the longer one to at most 1.
@@ -37,23 +45,27 @@ def sinkhorn(
         matrices: ``[..., rows, columns]``.
         n1: For matrices of mixed sizes, the rows of each. The others become 0.
         n2: Their columns.
-        sweeps: The normalisations of the rows, and as many of the columns.
-        floor: Is added to every entry.
+        sweeps: Stop after so many normalisations of the rows, and as many of the columns. By default the
+            result is their limit, in which each sum is within 1e-12 of 1.
+        floor: Is added to every entry. Give one, such as 1e-9, if zeros come from few shots and forbid
+            nothing.
 
     Returns:
         Matrices of the same shape.
 
     Raises:
-        ValueError: If the sizes do not fit the matrices.
+        ValueError: If the sizes do not fit the matrices, or a matrix's zeros leave no matching.
 
     >>> sinkhorn(torch.ones(3, 4)).sum(dim=1)
     tensor([1., 1., 1.])
     """
     if matrices.ndim < 2:
         raise ValueError(f"Expected matrices [..., rows, columns], not the shape {tuple(matrices.shape)}.")
-    (*batch, height, width), positive = matrices.shape, matrices.clamp(min=0) + floor
+    (*batch, height, width), positive = matrices.shape, matrices.clamp(min=0) + float(floor)
+    if sweeps is not None:
+        check_count("sweeps", sweeps, minimum=0)
     if n1 is None and n2 is None and height == width:
-        return _Sinkhorn.apply(positive, check_count("sweeps", sweeps, minimum=0))
+        return _balanced(positive, sweeps)
     rows = torch.as_tensor(check_sizes("n1", n1, batch, height), device=matrices.device)[..., None, None]
     columns = torch.as_tensor(check_sizes("n2", n2, batch, width), device=matrices.device)[..., None, None]
     line = torch.arange(side := max(height, width), device=matrices.device)
@@ -62,7 +74,7 @@ def sinkhorn(
     square = torch.where(
         real, torch.nn.functional.pad(positive, (0, side - width, 0, side - height)), filling
     )
-    balanced = _Sinkhorn.apply(square, check_count("sweeps", sweeps, minimum=0))
+    balanced = _balanced(square, sweeps)
     # The last sweep ends on the columns, which leaves the rows only close to 1.
     balanced = torch.where(rows < columns, balanced / balanced.sum(dim=-1, keepdim=True), balanced)
     return (balanced * real)[..., :height, :width]
@@ -76,27 +88,38 @@ def check_sizes(name: str, sizes: ArrayLike | None, batch: Sequence[int], larges
     return np.broadcast_to(given.squeeze() if given.size == 1 else given, batch).astype(np.intp)
 
 
-class _Sinkhorn(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, matrices: torch.Tensor, sweeps: int) -> torch.Tensor:
-        flat = matrices.numpy(force=True).reshape(-1, *matrices.shape[-2:])
-        ctx.stages = balance(flat, sweeps, keep_stages=ctx.needs_input_grad[0])
-        return torch.tensor(ctx.stages[-1]).to(matrices).reshape(matrices.shape)
+def _balanced(matrices: torch.Tensor, sweeps: int | None) -> torch.Tensor:
+    """:func:`sinkhorn` for square matrices."""
+    flat = np.array(matrices.numpy(force=True), np.float64, order="C").reshape(-1, *matrices.shape[-2:])
+    usable: Any = True
+    if not flat.all():
+        usable = in_some_matching(flat != 0)
+        if len(wrong := np.flatnonzero(~usable.any(axis=(1, 2)))):
+            raise ValueError(
+                f"The zeros of matrix {wrong[0]} leave no matching. Give n1 and n2 if they are padding, or a "
+                "floor if they forbid nothing."
+            )
+    stages = balance(flat * usable, sweeps or 0, keep_stages=matrices.requires_grad)
+    if sweeps is None:
+        converge(stages[0])
 
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
-        slopes = np.array(upstream.numpy(force=True), dtype=np.float64, order="C")
-        unbalance(ctx.stages, slopes.reshape(ctx.stages.shape[1:]))
-        return torch.as_tensor(slopes).to(upstream), None
+    def pullback(upstream: torch.Tensor) -> list[Floats]:
+        gradient = np.array(upstream.numpy(force=True), np.float64, order="C").reshape(flat.shape)
+        if sweeps is None:
+            return [limit_gradient(stages[0], gradient) / np.where(usable, flat, 1)]
+        balance_gradient(stages, gradient)
+        return [gradient * usable]
+
+    return with_gradient(stages[-1].reshape(matrices.shape), pullback, matrices)
 
 
+@never_compiled
 def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:
     """The paper's loss: Sinkhorn, then binary cross-entropy summed over the vertices.
 
     Args:
         marginals: ``[problem, vertex]``, a network's outputs, or matrices ``[problem, item, place]``. These
-            may be rectangular, and padded with zeros as :class:`QapLayer` pads mixed sizes.
+            may be rectangular, and hold zeros as :class:`QapLayer` does for padding and forbidden pairs.
         labels: ``[problem, item]``, the right place of each item, or permutation matrices ``[problem, item,
             place]``. An item at place -1, or one that the labels stop short of, is left out of the loss.
 
@@ -112,7 +135,8 @@ def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:
     if marginals.ndim == 3:
         used = marginals.detach() != 0
         n1, n2 = ((used.any(dim=axis).flip(1).cumsum(1) > 0).sum(1).clamp(min=1) for axis in (2, 1))
-        predicted = sinkhorn(marginals.double(), n1, n2)
+        matrices = (marginals.double().clamp(min=0) + FLOOR).where(used, _FORBIDDEN)
+        predicted = sinkhorn(matrices, n1, n2, sweeps=_LOSS_SWEEPS)
     else:
         vertices, side = marginals.shape[1], isqrt(marginals.shape[1])
         # A network's outputs are square, whatever the items.
@@ -120,7 +144,8 @@ def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:
         items = side if padded or vertices % given.shape[1] else given.shape[1]
         if vertices % items:
             raise ValueError(f"Got labels of shape {given.shape} for {vertices} marginals.")
-        predicted = sinkhorn(marginals.double().reshape(len(marginals), -1, items).mT)
+        matrices = marginals.double().reshape(len(marginals), -1, items).mT
+        predicted = sinkhorn(matrices, sweeps=_LOSS_SWEEPS, floor=FLOOR)
     wanted = torch.as_tensor(label_matrices(given, *predicted.shape[1:]), device=marginals.device)
     predicted = predicted[:, : wanted.shape[1], : wanted.shape[2]]
     entropies = -(torch.where(wanted, predicted, 1 - predicted).clamp(min=0) + FLOOR).log()

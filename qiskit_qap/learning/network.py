@@ -10,6 +10,7 @@ import torch
 from qiskit_machine_learning.neural_networks import NeuralNetwork
 
 from qiskit_qap.circuits.readout import Output
+from qiskit_qap.learning.autograd import NO_SECOND_DERIVATIVE, never_compiled
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.runtime import Executor
 from qiskit_qap.runtime.backends import HeldBackend
@@ -84,6 +85,9 @@ class QapNetwork(NeuralNetwork):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("executor", "_on_gpu")}
 
+    forward = never_compiled(NeuralNetwork.forward)
+
+    @never_compiled
     def backward(self, input_data: Any, weights: Any) -> tuple[Any, Any]:
         """Compute the Jacobians, as any ``NeuralNetwork`` does.
 
@@ -98,8 +102,13 @@ class QapNetwork(NeuralNetwork):
         Raises:
             ValueError: If a ``TorchConnector`` needs the input gradient of a batch with more than two axes,
                 which it would get wrong.
+            NotImplementedError: If a ``TorchConnector`` is differentiated with ``create_graph=True``, since
+                its second derivative would be 0.
         """
-        if np.ndim(input_data) > 2 and _connector_needs_input_gradient() and self.input_gradients:
+        needed = _connector_needs_input_gradient()
+        if needed is not None and torch.is_grad_enabled():
+            raise NotImplementedError(NO_SECOND_DERIVATIVE)
+        if np.ndim(input_data) > 2 and needed and self.input_gradients:
             raise ValueError(
                 "TorchConnector computes a wrong input gradient for a batch with more than two axes. "
                 "Use QapConnector, or flatten the batch to [problem, feature]."
@@ -113,8 +122,8 @@ class QapNetwork(NeuralNetwork):
 
         :meta private:
         """
-        slopes = self.executor.gradient(input_data, weights, upstream, self.output, inputs=inputs)
-        of_inputs, of_weights = np.split(slopes, [slopes.shape[-1] - self.num_weights], axis=-1)
+        gradient = self.executor.gradient(input_data, weights, upstream, self.output, inputs=inputs)
+        of_inputs, of_weights = np.split(gradient, [gradient.shape[-1] - self.num_weights], axis=-1)
         return of_inputs if of_inputs.size else None, of_weights
 
     def on_gpu(self, device: torch.device) -> TensorSimulator | None:
@@ -151,7 +160,8 @@ def _connector_needs_input_gradient() -> bool | None:
     """What autograd asks of the running backward step, or ``None`` outside of one.
 
     ``TorchConnector`` does not pass this on. Guessing would either leave a layer in front untrained, or
-    spend a device's circuits on a gradient that nobody reads.
+    spend a device's circuits on a gradient that nobody reads. Torch has no public way to ask, so this is our
+    one use of its internals, which ``test_torch_tells_which_gradients_a_backward_step_needs`` watches.
     """
     needs = getattr(torch._C._current_autograd_node(), "needs_input_grad", None)
     return None if needs is None else needs[0]

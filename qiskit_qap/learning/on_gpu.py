@@ -10,6 +10,7 @@ import torch
 from numba import cuda
 
 from qiskit_qap.circuits.readout import Output, Readout
+from qiskit_qap.learning.autograd import with_gradient
 from qiskit_qap.runtime import Executor
 from qiskit_qap.simulator import Simulator
 from qiskit_qap.simulator.exact.basis import Plan
@@ -54,9 +55,17 @@ class TensorSimulator:
         angles = operands.new_zeros(len(values), self._angles.count).index_add(1, target, products)
         bounds = self._angles.operands(values.abs().amax(dim=0, keepdim=True).numpy(force=True))
         bounds = np.broadcast_to(bounds, operands.shape[::-1])
-        return _Observe.apply(
-            angles, self, self._runner.plan(bounds, adjoint=start is not None, start=start or 0)
-        )
+        plan = self._runner.plan(bounds, adjoint=start is not None, start=start or 0)
+        rounded = angles.detach().to(getattr(torch, plan.dtype.__name__))
+        sums, kept = self.forward(rounded, plan)
+
+        def pullback(upstream: torch.Tensor) -> list[torch.Tensor]:
+            nonlocal kept
+            # The sweep uses the states up, so a second backward pass starts over.
+            states, kept = kept, None
+            return [self.backward(rounded, upstream, plan, states)]
+
+        return with_gradient(sums.clamp(max=1), pullback, angles)
 
     def forward(self, angles: torch.Tensor, plan: Plan) -> tuple[torch.Tensor, GpuWorkspace | None]:
         """The observations, and the workspace if it still holds the final states of all rows."""
@@ -83,22 +92,6 @@ class TensorSimulator:
             workspace.unwind_on_device(own_slopes)
         cuda.synchronize()
         return slopes
-
-
-class _Observe(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, angles: torch.Tensor, simulator: TensorSimulator, plan: Plan) -> torch.Tensor:
-        ctx.angles = angles.to(getattr(torch, plan.dtype.__name__))
-        ctx.simulator, ctx.plan = simulator, plan
-        sums, ctx.kept = simulator.forward(ctx.angles, plan)
-        return sums.clamp(max=1)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        # The sweep uses the states up, so a second backward pass starts over.
-        kept, ctx.kept = ctx.kept, None
-        return ctx.simulator.backward(ctx.angles, upstream, ctx.plan, kept), None, None
 
 
 def _groups(rows: int, *tensors: torch.Tensor) -> list[list[Any]]:

@@ -139,3 +139,28 @@ def test_on_noisy_aer_the_gradient_equals_differences_and_the_layer_can_be_store
 def test_bad_input_is_named(K, sizes, message):
     with pytest.raises(ValueError, match=message):
         QapLayer(MatchingQNN(blocks=1))(K, *sizes)
+
+
+@pytest.mark.parametrize("mark", [-np.inf, -1e9])
+@pytest.mark.parametrize(("items", "places"), [(3, 3), (4, 4), (5, 5), (2, 4), (5, 3)])
+def test_forbidden_pairs_get_exactly_zero_and_the_lines_sum_to_one(items, places, mark):
+    rng, shorter = np.random.default_rng(items), min(items, places)
+    K, forbidden = rng.random((60, items * places, items * places)), rng.random((60, items, places)) < 0.5
+    for matrix, pairs in zip(K, forbidden, strict=True):
+        pairs[rng.permutation(items)[:shorter], rng.permutation(places)[:shorter]] = False
+        vertices = np.flatnonzero(pairs.T)
+        matrix[vertices, vertices] = mark
+    K = torch.tensor(K, requires_grad=True)
+    soft = QapLayer(MatchingQNN.pretrained())(K, items, places)
+    assert not soft[forbidden].any()
+    np.testing.assert_allclose(soft.detach().sum(dim=2 if items <= places else 1), 1, atol=1e-11)
+    assert max(soft.sum(dim=1).max(), soft.sum(dim=2).max()) < 1 + 1e-11
+    soft.square().sum().backward()
+    assert K.grad.isfinite().all() and K.grad.any()
+
+
+def test_a_problem_without_an_allowed_matching_is_named():
+    K = affinities(2, 9)
+    K[1, [0, 1, 3, 4], [0, 1, 3, 4]] = -torch.inf
+    with pytest.raises(ValueError, match="problem 1 leave no matching"):
+        QapLayer(MatchingQNN(blocks=1))(K, [2, 3], [2, 3])

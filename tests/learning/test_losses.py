@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -117,3 +119,56 @@ def test_the_miss_loss_counts_tied_optima_together():
     probabilities = torch.tensor([[0.1, 0.5, 0.15, 0.25], [0.0, 1.0, 0.0, 0.0]], dtype=torch.float64)
     scores = [[2.0, 1.0, 2.0 - 1e-12, 1.9], [0.0, 1.0, 0.0, 0.0]]
     assert miss_loss(probabilities, scores, shots=3).item() == pytest.approx(0.75**3 / 2)
+
+
+def usable_pairs(allowed):
+    """By brute force, the pairs of the matchings of the rows that use only allowed pairs."""
+    usable, rows = np.zeros_like(allowed), np.arange(len(allowed))
+    for columns in itertools.permutations(range(allowed.shape[1]), len(rows)):
+        usable[rows, columns] |= allowed[rows, columns].all()
+    return usable
+
+
+@pytest.mark.parametrize("spread", [1, 10, 40])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (6, 6), (2, 5), (4, 5)])
+def test_sinkhorn_keeps_zeros_and_reaches_its_limit(shape, spread):
+    rng = np.random.default_rng(spread)
+    allowed = rng.random((30, *shape)) < 0.5
+    for each in allowed:
+        each[range(shape[0]), rng.permutation(shape[1])[: shape[0]]] = True
+    matrices = torch.tensor(allowed * np.exp(spread * rng.uniform(-1, 1, allowed.shape)))
+    found = sinkhorn(matrices)
+    np.testing.assert_array_equal(found > 0, list(map(usable_pairs, allowed)))
+    np.testing.assert_allclose(found.sum(dim=2), 1, atol=1e-11)
+    assert found.sum(dim=1).max() < 1 + 1e-11
+    np.testing.assert_allclose(sinkhorn(matrices.mT).mT, found, atol=1e-9)
+    assert not sinkhorn(matrices, sweeps=3)[~allowed].any()
+    for sweeps in (None, 3):
+        assert torch.autograd.gradcheck(
+            lambda logs, sweeps=sweeps: sinkhorn(matrices[:2] * logs.exp(), sweeps=sweeps),
+            torch.zeros_like(matrices[:2], requires_grad=True),
+        )
+
+
+@pytest.mark.parametrize("small", [1e-3, 1e-9, 1e-15])
+def test_sinkhorn_has_the_closed_form_where_sweeps_are_slow(small):
+    matrix = torch.tensor([[1, 1], [small, 1]], dtype=torch.float64, requires_grad=True)
+    found, root = sinkhorn(matrix)[0, 1], np.sqrt(small)
+    assert found.item() == pytest.approx(root / (1 + root), rel=1e-4)
+    found.backward()
+    assert matrix.grad[1, 0].item() == pytest.approx(0.5 / root / (1 + root) ** 2, rel=1e-4)
+
+
+def test_zeros_that_leave_no_matching_are_refused_unless_there_is_a_floor():
+    matrices = torch.ones(2, 3, 3)
+    matrices[1, :2, 1:] = 0
+    with pytest.raises(ValueError, match="zeros of matrix 1 leave no matching"):
+        sinkhorn(matrices)
+    np.testing.assert_allclose(sinkhorn(matrices, floor=1e-9)[1, 0], [0.5, 0.25, 0.25], atol=1e-6)
+
+
+def test_the_loss_gives_nothing_to_a_forbidden_pair():
+    matrices = torch.tensor([[[1e-12, 0], [0, 1e-12]]], requires_grad=True)
+    assert supervised_loss(matrices, [[0, 1]]).item() == pytest.approx(0, abs=1e-8)
+    (supervised_loss(matrices, [[1, 0]]) + supervised_loss(0 * matrices, [[0, 1]])).backward()
+    assert matrices.grad.isfinite().all()
