@@ -12,6 +12,7 @@ from qiskit_qap.cli import compile as compile_command
 from qiskit_qap.cli import evaluate, experiment, quant, solve, train
 from qiskit_qap.cli.console import print_error, stderr
 from qiskit_qap.cli.help_page import Command, CommandGroup
+from qiskit_qap.cli.problem_options import show_table_reports
 from qiskit_qap.support import RunError
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ def main() -> None:
     # Searching the libraries' objects for garbage, as they load and at the end, takes a fifth of a short run.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    show_table_reports()
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:

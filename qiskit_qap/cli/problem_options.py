@@ -1,9 +1,12 @@
-"""The argument and the options that name a problem file."""
+"""The argument and the options that name a problem file, and the line that says what was read from it."""
 
+import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
+
+from qiskit_qap.cli.console import stderr
 
 _PANEL = "Problem"
 
@@ -51,3 +54,24 @@ NegativeOption = Annotated[
     Literal["forbidden", "number"] | None,
     typer.Option(rich_help_panel=_PANEL, help="Whether a negative distance marks a closed road, or counts."),
 ]
+
+
+class _TableReports(logging.Handler):
+    """A folder may hold thousands of tables. After the first three, only new readings are printed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.readings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        reading = record.getMessage().partition(" from the columns ")[2]
+        if len(self.readings) < 3 or reading not in self.readings:
+            self.readings.append(reading)
+            stderr.print(record.getMessage(), soft_wrap=True)
+
+
+def show_table_reports() -> None:
+    """Print on standard error what the readers take from each table."""
+    logger = logging.getLogger("qiskit_qap.problems")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_TableReports()]

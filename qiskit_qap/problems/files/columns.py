@@ -1,57 +1,51 @@
-"""Which rows and columns of a table hold its points or its pairs."""
+"""Which rows and columns of a table hold its points or its pairs.
+
+Headings decide. The cells decide only in a table without known headings, and only if one reading fits them.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
+from unicodedata import normalize
 
-from qiskit_qap.problems.files.matrices import is_matrix_header
-from qiskit_qap.problems.files.sheet import Row, Sheet, counts_up, heading, is_number, is_total
+import numpy as np
+
+from qiskit_qap.problems.files.cells import (
+    counts_up,
+    heading,
+    is_identifier,
+    is_number,
+    is_total,
+    is_unit,
+    is_value,
+    may_be_value,
+)
+from qiskit_qap.problems.files.sheet import TOP_ROWS, Sheet, listed
 from qiskit_qap.problems.files.source import Columns
-from qiskit_qap.problems.files.splitting import is_comment
 from qiskit_qap.problems.files.text import quote
 
-PAIRS, DEGREES = ("from", "to"), ("latitude", "longitude")
+PAIRS = ("from", "to")
+NAME_THEM = "Name the columns with --columns (columns= in Python), as in"
 
-_LAYOUTS = (PAIRS, DEGREES, ("x", "y", "z"), ("x", "y"))
-_ONE_CELL = ("latlong", "latlon", "latlng", "latitudelongitude")
+_LAYOUTS = (PAIRS, ("latitude", "longitude"), ("x", "y", "z"), ("x", "y"))
+_ONE_CELL = "lat(long?|lng)|latitudelongitude"
+_AXIS = "(coord|coordinate|km|m)?"
+#: The headings that give a column its role, as patterns.
 _HEADINGS = {
-    "latitude": ("latitude", "lat", "latitudedeg", "latdeg", *_ONE_CELL),
-    "longitude": ("longitude", "lon", "lng", "long", "longitudedeg", "londeg", *_ONE_CELL),
-    "x": ("x", "xcoord", "xcoordinate", "xkm", "xm", "easting"),
-    "y": ("y", "ycoord", "ycoordinate", "ykm", "ym", "northing"),
-    "z": ("z", "zcoord", "zcoordinate", "zkm", "zm"),
-    "from": ("from", "source", "origin"),
-    "to": ("to", "target", "destination"),
+    "x": f"x{_AXIS}|easting",
+    "y": f"y{_AXIS}|northing",
+    "z": f"z{_AXIS}",
+    "latitude": f"lat(itude)?(deg)?|{_ONE_CELL}",
+    "longitude": f"(longitude|long?|lng)(deg)?|{_ONE_CELL}",
+    "from": "from|source|origin",
+    "to": "to|target|destination",
 }
 _ROLES = (*_HEADINGS, "name", "distance", "flow")
-_SHORT_ROLES = {"lat": "latitude", "lon": "longitude", "lng": "longitude", "long": "longitude"}
-_HEADER_ROWS = 60
-_UNIT = re.compile(r"[(\[].*[)\]]|[kcm]?m|mi|ft|px|deg|degrees?|°|", re.IGNORECASE)
-_MISSING = re.compile(r"nan|na|n/a|null|none|-|\?|#[A-Z/0]+[!?]?", re.IGNORECASE)
-_NAME_THEM = "Name the columns with --columns (columns= in Python), as in"
-
-
-@dataclass(frozen=True)
-class Records:
-    """The rows below a header.
-
-    Attributes:
-        header: Without cells if the table has none.
-        layout: The roles that make the table one of pairs, of degrees or of coordinates.
-        columns: The column of each role, the layout's and any that the user named.
-    """
-
-    header: Row
-    rows: Sequence[Row]
-    layout: tuple[str, ...]
-    columns: Mapping[str, int]
-
-    @property
-    def width(self) -> int:
-        """The number of columns."""
-        return len(self.header.cells) or len(self.rows[0].cells)
+#: The headings of a column of names, with the most telling first.
+_NAME_HEADINGS = ("name", "label", "place", "location", "site", "stop", "station", "city", "town", ".*name")
+_AMOUNT_HEADING = "(distance|length|cost|price|weight|duration|amount|quantity).*|dist|(travel|drive)?time"
 
 
 def parse_columns(columns: Columns | None) -> dict[str, str]:
@@ -65,13 +59,14 @@ def parse_columns(columns: Columns | None) -> dict[str, str]:
         raise ValueError('columns must give each column its role, as in {"x": "East", "y": "North"}.')
     named = {}
     for word, name in given.items():
-        role = _SHORT_ROLES.get(word.lower(), word.lower())
-        if role not in _ROLES or not str(name).strip():
+        # A role may be spelled like any of its headings, such as lat.
+        role = next(iter(_known_roles([word])), word.lower())
+        named[role] = normalize("NFC", str(name).strip())
+        if role not in _ROLES or not named[role]:
             raise ValueError(
                 f"Each column must be given as ROLE=HEADING or ROLE=NUMBER, unlike {quote(word)}. "
                 f"The roles are {', '.join(_ROLES)}."
             )
-        named[role] = Row.of(0, [str(name).strip()])[0]
     return named
 
 
@@ -82,182 +77,210 @@ def are_numbered(named: Mapping[str, str]) -> bool:
 
 def has_heading(sheet: Sheet, name: str) -> bool:
     """Whether a cell near the top is ``name``."""
-    return any(_matches(row, name) for row in sheet.rows[:_HEADER_ROWS])
+    return any(_columns_headed(row, name) for row in sheet.cells[:TOP_ROWS])
 
 
-def find_records(sheet: Sheet, named: Mapping[str, str]) -> Records | None:
-    """The table under known headings, or in the columns that the user ``named``. None if it has neither."""
-    numbered = are_numbered(named)
-    if numbered and (layout := _layout(named)):
-        return _by_number(sheet, layout, {role: int(name) - 1 for role, name in named.items()})
-    for position, header in enumerate(sheet.rows[:_HEADER_ROWS]):
-        words = {c: heading(cell) for c, cell in enumerate(header.cells) if not is_number(cell)}
-        found = {role: [c for c, word in words.items() if word in each] for role, each in _HEADINGS.items()}
-        chosen = {role: [int(n) - 1] if numbered else _matches(header, n) for role, n in named.items()}
-        taken = {column for columns in chosen.values() for column in columns}
-        found = {role: free for role, each in found.items() if (free := sorted(set(each) - taken))}
-        if "z" in found and {"x", "y"} <= named.keys():
-            del found["z"]
-        layout = _layout(found | chosen, named)
-        if (
-            layout
-            and all(chosen.values())
-            and (named or not is_matrix_header(header, sheet.rows[position + 1 :]))
-        ):
-            columns = {role: (found | chosen)[role] for role in (*layout, *chosen)}
-            for role, candidates in columns.items():
-                if len(candidates) > 1:
+def layout(roles: Collection[str], named: Collection[str] = ()) -> tuple[str, ...]:
+    """The roles of the first layout that ``roles`` fill, and that uses all the user has ``named``, if any."""
+    required = _HEADINGS.keys() & named
+    return next((each for each in _LAYOUTS if required <= set(each) <= set(roles)), ())
+
+
+def find_list(sheet: Sheet, named: Mapping[str, str]) -> Sheet | None:
+    """The points or pairs under known headings, or in the columns that the user ``named``."""
+    numbered = {role: int(name) - 1 for role, name in named.items()} if are_numbered(named) else {}
+    if max(numbered.values(), default=0) >= len(sheet.headings):
+        raise ValueError(f"The table has only {len(sheet.headings)} columns. {describe_headings(sheet)}")
+    if layout(numbered, numbered):
+        numeric = [column for role, column in numbered.items() if role not in ("name", *PAIRS)]
+        for row in sheet.rows():
+            if any(map(may_be_value, sheet.cells[row, numeric or ...])) and not _is_from_pandas(
+                sheet.cells[row]
+            ):
+                return _list_from(sheet, row, numbered, numeric)
+    for header, cells in enumerate(sheet.cells[:TOP_ROWS]):
+        chosen = {
+            role: [numbered[role]] if numbered else _columns_headed(cells, named[role]) for role in named
+        }
+        found = _known_roles(cells, taken=set(chain(*chosen.values())))
+        if {"x", "y"} <= named.keys():
+            found.pop("z", None)
+        found |= chosen
+        if (roles := layout(found, named)) and all(chosen.values()):
+            for role in (*roles, *named):
+                if found[role][1:]:
                     raise ValueError(
-                        f"Line {header.line}: {len(candidates)} columns could be {role!r}. "
-                        f"Keep one, or give its number, as in --columns {role}={candidates[0] + 1}."
+                        f"Line {sheet.lines[header]}: {len(found[role])} columns could be {role!r}. "
+                        f"Keep one, or give its number, as in --columns {role}={found[role][0] + 1}."
                     )
-            return _checked(header, sheet.rows[position + 1 :], layout, {r: c[0] for r, c in columns.items()})
+            return _list(sheet, header + 1, [header], {role: found[role][0] for role in (*roles, *named)})
     if named:
-        lacking = [
-            quote(name)
-            for name in dict.fromkeys(named.values())
-            if not (numbered or has_heading(sheet, name))
-        ]
-        fault = f"No column is headed {' or '.join(lacking)}." if lacking else "The columns are not complete."
+        lacking = " or ".join(quote(n) for n in named.values() if not (numbered or has_heading(sheet, n)))
+        fault = f"No column is headed {lacking}." if lacking else "The columns are not complete."
         raise ValueError(f"{fault} {describe_headings(sheet)}")
     return None
 
 
-def find_coordinates(sheet: Sheet, *, any_headings: bool, extra_columns: bool = False) -> Records | None:
-    """A table of two or three columns of numbers and perhaps one of names, under no known headings.
-
-    Args:
-        sheet: The table.
-        any_headings: Whether unknown headings may stand above it. They could mean degrees, or pairs.
-        extra_columns: Whether more numbers, such as colours, may follow the first three.
-    """
-    rows = [row for row in sheet.rows if not is_comment(row)]
-    if extra_columns and rows and rows[0].cells in ([str(len(rows) - 1)], [str(len(rows) - 2)]):
+def find_coordinates(sheet: Sheet) -> Sheet | None:
+    """Two or three columns of values and perhaps one of names, under unknown headings or none."""
+    rows, is_xyz = sheet.rows(), sheet.source.suffix == ".xyz"
+    # An .xyz file may open with the number of its points, and then a title.
+    if is_xyz and "".join(sheet.cells[0]) in (str(len(rows) - 1), str(len(rows) - 2)):
         del rows[0]
-    start = next((k for k, row in enumerate(rows) if not _is_title(row)), len(rows))
-    titles, rows = rows[:start], rows[start:]
-    if indexed := len(rows) > 1 and _is_indexed_header(rows[0]):
-        del rows[0]
-    if not rows:
+    start = next(
+        (r for r in rows if any(map(is_value, sheet.cells[r])) and not _is_from_pandas(sheet.cells[r])), None
+    )
+    if start is None:
         return None
-    filled = [column for column, cell in enumerate(rows[0].cells) if cell]
-    numeric = [c for c in filled[indexed:] if _holds_values([row[c] for row in rows[:_HEADER_ROWS]])]
-    labels = [column for column in filled if column not in numeric]
-    numeric = numeric[:3] if extra_columns else numeric
-    headed = bool(titles) and len(titles[-1].filled) >= len(numeric)
-    if len(numeric) not in (2, 3) or len(labels) > 1 or (headed and not any_headings):
+    top = sheet.part(sheet.rows(start, start + TOP_ROWS))
+    columns, has_index = top.filled_columns(), start and _is_from_pandas(sheet.cells[start - 1])
+    numeric = [
+        column
+        for column in columns[has_index:]
+        if any(map(is_value, top.cells[:, column])) or all(map(may_be_value, top.cells[:, column]))
+    ]
+    labels = [column for column in columns if column not in numeric]
+    # In an .xyz file, colours or normals may follow the coordinates.
+    if len(numeric) < 2 or (len(numeric) > 3 and not is_xyz) or len(labels) > 1:
         return None
-    if not (titles or indexed or sheet.delimiter == " "):
-        _refuse_counted_header(rows)
-    numbered = len(rows) > 3 and counts_up([row[numeric[0]] for row in rows])
-    if numbered and len(numeric) == 3 and not extra_columns:
-        name, x, y = (column + 1 for column in numeric)
+    axes = dict(zip("xyz", numeric, strict=False))
+    if start == rows[0] and sheet.delimiter != " " and counts_up(top.cells[0], starts=[0]):
+        as_header, as_point = (",".join(f"{a}={c + first}" for a, c in axes.items()) for first in (0, 1))
         raise ValueError(
-            f"Column {name} counts the rows, so it could be names or a coordinate. "
-            f"{_NAME_THEM} name={name},x={x},y={y} or x={name},y={x},z={y}."
+            f"Line {top.lines[0]} could be a point, or the header that pandas writes. "
+            f"{NAME_THEM} {as_header} for a header, or {as_point} for a point."
         )
-    columns = dict(zip("xyz", numeric, strict=False))
-    return _checked(Row(0, []), rows, tuple(columns), columns | dict(zip(["name"], labels, strict=False)))
+    return _list_from(sheet, start, axes | {"name": labels[0]} if labels else axes, numeric)
+
+
+def find_names(table: Sheet) -> int | None:
+    """The column that is headed like a name, or else the first of text, or else one of identifiers."""
+    cells, titles = table.cells.T, table.headings
+    spare = [c for c in _spare_columns(table) if any(cells[c]) and not _known_roles([titles[c]])]
+    choices = [c for word in _NAME_HEADINGS for c in spare if re.fullmatch(word, heading(titles[c]))]
+    choices += [c for c in spare if all(cells[c]) and not is_number(cells[c, 0])]
+    choices += [c for c in spare if c == 0 or heading(titles[c]) == "id"]
+    return table.roles.get("name", choices[0] if choices else None)
+
+
+def find_amounts(table: Sheet, role: str) -> int:
+    """The column of a list of pairs that holds each pair's ``"distance"`` or ``"flow"``."""
+    if role in table.roles:
+        return table.roles[role]
+    cells, titles = table.cells.T, table.headings
+    # pandas writes its index first, under no heading.
+    words = {
+        c: heading(titles[c])
+        for c in _spare_columns(table)
+        if not is_identifier(titles[c]) and (titles[c] or c > table.roles["from"] or not any(titles))
+    }
+    candidates = [c for c in words if words[c] == role]
+    if not candidates:
+        for other in {"distance", "flow"}.intersection([*words.values(), *table.roles]):
+            raise ValueError(
+                f"Expected {role}s, but the table lists {other}s. For a layout, give the flows first and the "
+                f"places with --distances. Or name the column, with --columns {role}=HEADING."
+            )
+        # A heading such as "km" makes its column a candidate whatever it holds, so no other takes its place.
+        headed = [c for c in words if is_unit(words[c]) or re.fullmatch(_AMOUNT_HEADING, words[c])]
+        candidates = [
+            c for c in words if c in headed or any(map(is_number if headed else may_be_value, cells[c]))
+        ]
+        if len(candidates) == 1 and not headed and len(table.cells) > 2 and counts_up(cells[candidates[0]]):
+            candidates = []
+    if len(candidates) != 1:
+        found = ", ".join(map(table.label, candidates)) or "none, other than row numbers"
+        raise ValueError(
+            f"Beside 'from' and 'to', expected one column of numbers, but found {found}. "
+            f"Name it with --columns {role}=HEADING (columns= in Python)."
+        )
+    return candidates[0]
 
 
 def describe_headings(sheet: Sheet) -> str:
     """The end of a refusal: the headings that the table has, and how to say what they mean."""
-    top = sheet.rows[:_HEADER_ROWS]
-    texts = [row for row in top if not any(map(is_number, row.cells))]
-    header = max(texts, key=lambda row: len(row.filled), default=None)
-    if header is None:
-        return f"The table has no headings. {_NAME_THEM} x=2,y=3 or from=1,to=2,distance=3."
-    listed = ", ".join(map(quote, header.filled[:20])) + (", ..." if len(header.filled) > 20 else "")
+    texts = [list(filter(None, cells)) for cells in sheet.cells[:TOP_ROWS] if not any(map(is_value, cells))]
+    if not texts:
+        return f"The table has no headings. {NAME_THEM} x=2,y=3 or from=1,to=2,distance=3."
     return (
-        f"Line {header.line} has the headings {listed}. {_NAME_THEM} x=HEADING,y=HEADING or "
-        "latitude=HEADING,longitude=HEADING for points, and from=HEADING,to=HEADING,distance=HEADING "
-        "for roads. A list of flows has flow in place of distance."
+        f"The table has the{listed('heading', list(map(quote, max(texts, key=len))), most=20)[:-1]}. "
+        f"{NAME_THEM} x=HEADING,y=HEADING or latitude=HEADING,longitude=HEADING for points, and "
+        "from=HEADING,to=HEADING,distance=HEADING for roads. A list of flows has flow in place of distance."
     )
 
 
-def spare_columns(records: Records) -> list[int]:
-    """The columns that have no role, and are not headed like one."""
-    known = {word for words in _HEADINGS.values() for word in words}
-    unused = (c for c in range(records.width) if c not in records.columns.values())
-    return [column for column in unused if heading(records.header[column]) not in known]
+def _spare_columns(table: Sheet) -> list[int]:
+    return [column for column in table.filled_columns() if column not in table.roles.values()]
 
 
-def _layout(roles: Mapping[str, object], named: Mapping[str, str] | None = None) -> tuple[str, ...] | None:
-    """The first layout that the ``roles`` fill, and that uses all the user has ``named``."""
-    required = {role for role in named or () if role in _HEADINGS}
-    return next((layout for layout in _LAYOUTS if required <= set(layout) <= roles.keys()), None)
+def _known_roles(cells: Sequence[str], taken: Collection[int] = ()) -> dict[str, list[int]]:
+    """The columns whose headings give them a role, apart from those that are ``taken``."""
+    words = {c: heading(cell) for c, cell in enumerate(cells) if not cell[:1].isdigit() and c not in taken}
+    found = {
+        role: [c for c in words if re.fullmatch(pattern, words[c])] for role, pattern in _HEADINGS.items()
+    }
+    return {role: columns for role, columns in found.items() if columns}
 
 
-def _matches(header: Row, name: str) -> list[int]:
-    exact = [c for c, cell in enumerate(header.cells) if cell.casefold() == name.casefold()]
+def _columns_headed(cells: Sequence[str], name: str) -> list[int]:
+    """The columns with exactly this heading, or else with the same but for units and punctuation."""
+    exact = [c for c, cell in enumerate(cells) if cell.casefold() == name.casefold()]
     if exact or is_number(name) or not heading(name):
         return exact
-    return [c for c, cell in enumerate(header.cells) if heading(cell) == heading(name)]
+    return [c for c, cell in enumerate(cells) if heading(cell) == heading(name)]
 
 
-def _holds_values(cells: Sequence[str]) -> bool:
-    """Whether there is a number, or the mark of a lost one. A row of those is no title to pass over."""
-    return any(is_number(cell) or _MISSING.fullmatch(cell) for cell in cells)
+def _is_from_pandas(cells: Sequence[str]) -> bool:
+    """Whether a row is what pandas writes above an index and unnamed columns: nothing, 0, 1."""
+    return not cells[0] and "1" in cells and counts_up(cells, starts=[0])
 
 
-def _is_title(row: Row) -> bool:
-    """A row such as "3 km, 4 km" is a point that needs mending, and no header."""
-    numeric = sum(re.match(r"[-+(]?\d", cell) is not None for cell in row.cells)
-    return numeric < 2 and not _holds_values(row.cells)
+def _list_from(sheet: Sheet, start: int, roles: dict[str, int], numeric: list[int]) -> Sheet:
+    """The list whose first row with values is ``start``. The row above it is a header or a title."""
+    for row in sheet.rows(stop=start)[-1:]:
+        cells, needed = sheet.cells[row], set(numeric or roles.values())
+        if len({cells[column] for column in needed} - {""}) == len(needed):
+            return _list(sheet, start, [row], roles)
+        is_adjacent = sheet.lines[row] + 1 == sheet.lines[start] and sheet.widths[row] > max(needed)
+        for column, cell in enumerate(cells):
+            if is_adjacent and cell and sheet.cells[start, column] and column not in needed:
+                raise ValueError(
+                    f"Line {sheet.lines[row]}: {quote(cell)} could be a title, or a row that lacks its "
+                    "numbers. Fill them in or, if it is a title, start it with #."
+                )
+    return _list(sheet, start, [], roles)
 
 
-def _is_indexed_header(row: Row) -> bool:
-    """What pandas writes above unnamed columns and their index."""
-    return not row[0] and len(row.cells) > 2 and counts_up(row.cells[1:], starts=[0])
-
-
-def _refuse_counted_header(rows: Sequence[Row]) -> None:
-    """Unless a column mixes 2 with 2.5, which pandas never writes, a first row 0, 1 may be its header."""
-    first = rows[0].cells
-    kinds = ({"." in row[c] or "," in row[c] for row in rows[1:]} for c in range(len(first)))
-    if counts_up(first, starts=[0]) and all(len(kind) == 1 for kind in kinds):
-        header, point = (
-            ",".join(f"{axis}={c + start}" for c, axis in enumerate("xyz"[: len(first)])) for start in (0, 1)
-        )
-        raise ValueError(
-            f"Line {rows[0].line} could be a point, or the header that pandas writes. "
-            f"{_NAME_THEM} {header} for a header, or {point} for a point."
-        )
-
-
-def _by_number(sheet: Sheet, layout: tuple[str, ...], columns: dict[str, int]) -> Records:
-    """The header, if any, is the last row above the first that has digits in those columns."""
-    numeric = [c for role, c in columns.items() if role not in ("name", *PAIRS)]
-
-    def is_record(row: Row) -> bool:
-        cells = [row[column] for column in numeric] or row.cells
-        paired = len(set(numeric)) < len(numeric) and re.search(r"\d", cells[0])
-        return bool(paired or _holds_values(cells)) and not _is_indexed_header(row)
-
-    start = next((k for k, row in enumerate(sheet.rows) if is_record(row)), None)
-    if start is None:
-        raise ValueError(f"The columns that you numbered hold no numbers. {describe_headings(sheet)}")
-    headed = start and len(sheet.rows[start - 1].cells) > max(columns.values())
-    return _checked(sheet.rows[start - 1] if headed else Row(0, []), sheet.rows[start:], layout, columns)
-
-
-def _checked(header: Row, rows: Sequence[Row], layout: tuple[str, ...], columns: dict[str, int]) -> Records:
-    rows = [row for row in rows if not is_comment(row)]
-    if rows and all(map(_UNIT.fullmatch, rows[0].cells)):
-        del rows[0]
+def _list(sheet: Sheet, start: int, header: list[int], roles: dict[str, int]) -> Sheet:
+    """The rows from ``start`` on, once it is certain that they are the whole list and nothing else."""
+    rows = sheet.rows(start)
+    if rows[1:]:
+        # A second row of headings holds only units, and at least one stands above a value.
+        first, second = sheet.cells[rows[:2]]
+        if all(map(is_unit, filter(None, first))) and any(map(may_be_value, second[first != ""])):
+            header = [*header, rows.pop(0)]
     if not rows:
-        raise ValueError(f"No rows follow the header in line {header.line}.")
-    records = Records(header, rows, layout, columns)
-    for row in rows:
-        if len(row.cells) > records.width:
+        raise ValueError(f"No rows follow the header in line {sheet.lines[header[0]]}.")
+    table = sheet.part(rows, header, **roles)
+    cells = table.cells
+    # Sorting a sheet together with its header leaves rows of the list above it.
+    shapes = [list(map(may_be_value, row)) for row in cells[:TOP_ROWS]]
+    for row in range(min(header, default=0)):
+        if any(shape := list(map(may_be_value, sheet.cells[row]))) and shape in shapes:
             raise ValueError(
-                f"Line {row.line} has {len(row.cells)} cells, but the table has {records.width} columns. "
-                "Put quotation marks around a cell that contains the delimiter."
+                f"Line {sheet.lines[row]} looks like a row of the table, but is above its header."
             )
-        # Only the last row may be called Somme or Sum: further up, that is a town.
-        labels = row.cells if row is rows[-1] else row.cells[:1] if "total" in row.cells[0].lower() else ()
-        if any(map(is_total, labels)):
-            raise ValueError(
-                f"Line {row.line} looks like a row of totals. Remove it, or give it another name."
-            )
-    return records
+    width = 1 + max(*np.flatnonzero(table.headings if header else cells[0]), *roles.values())
+    for row, _ in np.argwhere(cells[:, width:] if sheet.source.suffix != ".xyz" else ()):
+        raise ValueError(
+            f"Line {table.lines[row]} has {sheet.widths[rows[row]]} cells, but the table has {width} "
+            "columns. Put quotation marks around a cell that contains the delimiter, or add a heading."
+        )
+    # Above the last row, a word such as Somme is the name of a town. Only "total" counts there.
+    labels = enumerate(cells[:, np.argmin(shapes[0])])
+    totals = [row for row, cell in labels if "total" in cell.lower() and is_total(cell)]
+    if totals or any(map(is_total, cells[-1])):
+        raise ValueError(
+            f"Line {table.lines[min(totals, default=-1)]} looks like a row of totals. Remove or rename it."
+        )
+    return table

@@ -17,7 +17,7 @@ from qiskit_qap.problems.files.arrays import MAX_ARRAY_BYTES, check_array_bytes,
 from qiskit_qap.problems.files.columns import parse_columns
 from qiskit_qap.problems.files.meshes import MESH_SUFFIXES, read_mesh
 from qiskit_qap.problems.files.source import Columns, DecimalMark, Source, decoding, format_suffix
-from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
+from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, open_sheet
 from qiskit_qap.problems.files.tables import read_table_points
 from qiskit_qap.support import Floats
 
@@ -99,7 +99,8 @@ def _read_points(source: Source) -> Floats:
     match source.suffix:
         case suffix if suffix in _ROW_SUFFIXES:
             named = parse_columns(source.columns)
-            points = read_table_points(read_sheet(source), named, extra_columns=suffix == ".xyz")
+            with open_sheet(source) as sheet:
+                points = read_table_points(sheet, named)
         case suffix if suffix in MESH_SUFFIXES:
             points = read_mesh(source).vertices
         case ".json":

@@ -18,7 +18,7 @@ from qiskit_qap.problems.files.matrices import NamedMatrix
 from qiskit_qap.problems.files.qaplib import is_qaplib, parse_qaplib
 from qiskit_qap.problems.files.sheet import Sheet
 from qiskit_qap.problems.files.source import Columns, DecimalMark, Source
-from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
+from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, open_sheet
 from qiskit_qap.problems.files.tables import read_table, refuse_long_table
 from qiskit_qap.problems.files.text import format_number, quote
 from qiskit_qap.problems.files.tsplib import is_tsplib, parse_tsplib
@@ -44,6 +44,8 @@ def read_problem(
     negative: Negative | None = None,
 ) -> QAP:
     """Read a QAPLIB, TSPLIB or .dd file, a table (.csv, .tsv, .xlsx, .ods), or arrays (.npy, .npz).
+
+    What was read from a table, and what was left out, is logged in one line at the level ``INFO``.
 
     Args:
         path: The file, which may be compressed with gzip. A table of points or of distances on its own is a
@@ -93,8 +95,10 @@ def _read_one_file(source: Source, sense: Sense | None) -> QAP:
     lines = [] if suffix in (*TABLE_SUFFIXES, ".npy", ".npz") else source.read_lines()
     if suffix in TABLE_SUFFIXES or (suffix in _PLAIN_SUFFIXES and not (is_tsplib(lines) or is_qaplib(lines))):
         named = parse_columns(source.columns)
-        sheet = read_sheet(source, lambda top: refuse_long_table(top, named))
-        return _from_lone_matrix(read_table(sheet, named), sense)
+        with open_sheet(source, lambda top: refuse_long_table(top, named)) as sheet:
+            # With a sense, the matrix may be K, whose rows are no cities.
+            matrix = read_table(sheet, named, "rows" if sense else "cities")
+        return _from_lone_matrix(matrix, sense)
     source.refuse_columns()
     if suffix == ".npy":
         return _from_lone_matrix(read_npy(source), sense)
@@ -117,10 +121,10 @@ def _read_layout(flows: Source, places: Source, sense: Sense, negative: Negative
             if source.suffix == ".npy":
                 matrices.append(read_npy(source))
                 continue
-            sheet = read_sheet(source)
-            own = _own_columns(named, sheet, flows=source is flows)
-            unused -= own.keys()
-            matrices.append(read_table(sheet, own, flows=source is flows))
+            with open_sheet(source) as sheet:
+                own = _own_columns(named, sheet, flows=source is flows)
+                unused -= own.keys()
+                matrices.append(read_table(sheet, own, "items" if source is flows else "places"))
     for role in sorted(unused):
         raise ValueError(
             f"Neither {flows.path} nor {places.path} has a column {quote(named[role])} for {role}."

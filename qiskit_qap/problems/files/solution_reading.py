@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qap.problems.checks import Names, as_distinct_indices
-from qiskit_qap.problems.files.sheet import Row, heading
+from qiskit_qap.problems.files.cells import heading, name_key
+from qiskit_qap.problems.files.sheet import Sheet
 from qiskit_qap.problems.files.solution_writing import SOLUTION_VERSION, as_cell, labels
 from qiskit_qap.problems.files.source import Source
-from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, read_sheet
+from qiskit_qap.problems.files.splitting import TABLE_SUFFIXES, open_sheet
 from qiskit_qap.problems.files.text import Line, check_amount, parse_numbers, quote
 from qiskit_qap.problems.files.tsplib import is_tsplib, split_parts
 from qiskit_qap.problems.qap import QAP
@@ -57,7 +58,8 @@ def read_solution(path: str | os.PathLike[str], problem: QAP) -> Solution:
         if source.suffix == ".json":
             return _read_json(source, problem)
         if source.suffix in TABLE_SUFFIXES:
-            return Solution(_read_table(source, problem))
+            with open_sheet(source) as sheet:
+                return Solution(_read_table(sheet, problem))
         lines = source.read_lines()
         return _read_tour(lines, problem) if is_tsplib(lines) else _read_sln(lines, problem)
 
@@ -119,39 +121,46 @@ def _read_json(source: Source, problem: QAP) -> Solution:
     )
 
 
-def _read_table(source: Source, problem: QAP) -> Indices:
-    sheet = read_sheet(source)
-    rows = sheet.rows
+def _read_table(sheet: Sheet, problem: QAP) -> Indices:
     wanted = ["city"] if isinstance(problem, TSP) else ["item", "place"]
-    position = next((k for k, row in enumerate(rows) if set(wanted) <= set(map(heading, row.cells))), None)
-    if position is None:
+    header = next((k for k, cells in enumerate(sheet.cells) if set(wanted) <= set(map(heading, cells))), None)
+    if header is None:
         raise ValueError(f"Expected a header with {' and '.join(map(repr, wanted))}.")
-    headings = [heading(cell) for cell in rows[position].cells]
-    rows, columns = rows[position + 1 :], [headings.index(word) for word in wanted]
+    headings = list(map(heading, sheet.cells[header]))
+    columns = {role: headings.index(role) for role in (*wanted, "stop") if role in headings}
+    table = sheet.part(range(header + 1, len(sheet.cells)), [header], **columns)
+    count = len(table.cells)
+    for role in (role for role in columns if headings.count(role) > 1):
+        raise ValueError(f"Line {sheet.lines[header]}: several columns are headed {role!r}. Keep one.")
     if isinstance(problem, TSP):
-        check_amount(len(rows), problem.cities, "rows, one for each city", may_be_cut=False)
-        tour = _look_up(rows, columns[0], labels(problem.names, problem.cities))
-        if "stop" in headings:
-            tour = tour[sheet.numbers(rows, [headings.index("stop")])[:, 0].argsort()]
-        return problem.assignment(tour)
-    check_amount(len(rows), problem.items, "rows, one for each item", may_be_cut=False)
-    items = _look_up(rows, columns[0], labels(problem.item_names, problem.items))
-    placed = [k for k, row in enumerate(rows) if row[columns[1]] or problem.places == problem.size]
-    assignment = np.full(problem.items, -1)
-    places = labels(problem.place_names, problem.places)
-    assignment[items[placed]] = _look_up([rows[k] for k in placed], columns[1], places)
-    return problem.trim(problem.complete(assignment))
+        check_amount(count, problem.cities, "rows, one for each city", may_be_cut=False)
+        tour = _look_up(table, columns["city"], labels(problem.names, problem.cities))
+        if "stop" in columns:
+            stops, order = np.unique(table.numbers([columns["stop"]]), return_index=True)
+            check_amount(len(stops), count, "different numbers under 'stop'", may_be_cut=False)
+            tour = tour[order]
+        assignment = problem.assignment(tour)
+    else:
+        check_amount(count, problem.items, "rows, one for each item", may_be_cut=False)
+        items = _look_up(table, columns["item"], labels(problem.item_names, problem.items))
+        places = labels(problem.place_names, problem.places)
+        places_by_row = _look_up(table, columns["place"], places, optional=problem.places < problem.size)
+        assignment = problem.trim(problem.complete(places_by_row[items.argsort()]))
+    table.report(count, "rows of a solution")
+    return assignment
 
 
-def _look_up(rows: Sequence[Row], column: int, names: Names) -> Indices:
-    """The index of each row's name. A spreadsheet may or may not have kept the mark that makes it text."""
-    spellings = (str.casefold, printable, as_cell, str)
+def _look_up(table: Sheet, column: int, names: Names, *, optional: bool = False) -> Indices:
+    """The index of each row's name, or -1 for an empty cell if the name is ``optional``."""
+    # A spreadsheet may or may not have kept the apostrophe that makes a name text.
+    spellings = (name_key, printable, as_cell, str)
     index = {spell(label).strip(): position for spell in spellings for position, label in enumerate(names)}
-    found: dict[int, Row] = {}
-    for row in rows:
-        position = index.get(row[column], index.get(row[column].casefold()))
-        if position is None or position in found:
+    positions, seen = [], set()
+    for line, cell in zip(table.lines, table.cells[:, column], strict=True):
+        position = -1 if optional and not cell else index.get(cell, index.get(name_key(cell)))
+        if position is None or (cell and position in seen):
             fault = "is not in the problem" if position is None else "appears for a second time"
-            raise ValueError(f"Line {row.line}: {quote(row[column])} {fault}.")
-        found[position] = row
-    return np.array(list(found), dtype=np.intp)
+            raise ValueError(f"Line {line}: {quote(cell)} {fault}.")
+        positions.append(position)
+        seen.add(position)
+    return np.array(positions)

@@ -3,69 +3,76 @@
 from __future__ import annotations
 
 import csv
-import io
 import itertools
 import json
 import re
 import subprocess
 import sys
-import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from contextlib import contextmanager
+from unicodedata import normalize
+
+import numpy as np
 
 from qiskit_qap.problems.files import workbook_process
-from qiskit_qap.problems.files.sheet import Row, Sheet, StoredNumber, is_number, split_numbers
-from qiskit_qap.problems.files.source import WORKBOOK_SUFFIXES, Source, decoding
+from qiskit_qap.problems.files.cells import StoredNumber, is_number, is_value, may_be_value, split_numbers
+from qiskit_qap.problems.files.sheet import MAX_CELLS, Row, Sheet, listed
+from qiskit_qap.problems.files.source import WORKBOOK_SUFFIXES, Source
 from qiskit_qap.problems.files.text import quote
 from qiskit_qap.problems.metrics import MAX_CITIES
 
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
 
 _CHARACTERS_TO_JUDGE_BY = 50_000
-_MAX_CELLS = 10_000_000
-_MAX_UNPACKED_WORKBOOK_BYTES = 200_000_000
 # A spreadsheet's #N/A or #DIV/0! is a lost number, and no comment.
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
+# numpy.savetxt writes the header as a comment.
+_HEADER_COMMENT = re.compile(
+    r"#(\s*\b(id|name|[xyz]|lat|latitude|lon|lng|longitude|from|to|source|target|distance|flow|weight)\b){2,}"
+    r"\s*",
+    re.IGNORECASE,
+)
 # The 2D Shape Structure data set lists triangles after its points.
 _TRIANGLES = re.compile(r"^[# ]*triangles\s*$", re.MULTILINE)
 
 
-def read_sheet(source: Source, check_top: Callable[[Sheet], None] | None = None) -> Sheet:
-    """The cells of a workbook's one table, or of text split at whatever gives the most numbers.
+@contextmanager
+def open_sheet(source: Source, check_top: Callable[[Sheet], None] | None = None) -> Iterator[Sheet]:
+    """The cells of a workbook's one table, or of a text.
 
+    A ``ValueError`` inside the block also names any formulas without a value, which are its likely cause.
     ``check_top`` gets the first rows of a text with more rows than a tour has cities, and may refuse it.
     """
-    if source.suffix in WORKBOOK_SUFFIXES:
-        rows, delimiter = _read_workbook(source), ""
-    else:
-        text = source.read_text()
-        if source.suffix not in TABLE_SUFFIXES and "triangles" in text:
-            text = _TRIANGLES.split(text)[0]
-        start = text[:_CHARACTERS_TO_JUDGE_BY]
-        start = start.rpartition("\n")[0] if len(text) > len(start) and start.count("\n") > 1 else start
-        delimiter = _delimiter(start, is_table=source.suffix in TABLE_SUFFIXES)
-        _check_cell_count(text, delimiter)
-        rest = _split_at_spaces(text) if delimiter == " " else _split(text, delimiter)
-        rows = list(itertools.islice(rest, 2 * MAX_CITIES))
-        if check_top and len(rows) == 2 * MAX_CITIES:
-            check_top(Sheet(rows, delimiter))
-        rows += rest
-    if not rows:
-        raise ValueError("The table is empty.")
-    return Sheet(rows, delimiter, source.decimal)
+    sheet = _read_workbook(source) if source.suffix in WORKBOOK_SUFFIXES else _read_text(source, check_top)
+    try:
+        yield sheet
+    except ValueError as error:
+        for row, column in np.argwhere(sheet.cells == workbook_process.UNCOMPUTED):
+            raise ValueError(
+                f"{error} The workbook stores no value for some formulas, the first in line "
+                f"{sheet.lines[row]}, column {column + 1}. Recalculate and save it in a spreadsheet program."
+            ) from None
+        raise
 
 
-def is_comment(row: Row) -> bool:
-    """A row that starts with ``#`` is a comment only if it holds no number, since names may start so too."""
-    first = row.cells[0]
-    if first[:1] != "#":
-        return False
-    return bool(_COMMENT.match(first)) and not first[1:2].isdigit() and not any(map(is_number, row.cells))
+def _read_text(source: Source, check_top: Callable[[Sheet], None] | None) -> Sheet:
+    text, is_table = normalize("NFC", source.read_text()), source.suffix in TABLE_SUFFIXES
+    if not is_table and "triangles" in text:
+        text = _TRIANGLES.split(text)[0]
+    start = text[:_CHARACTERS_TO_JUDGE_BY]
+    start = start.rpartition("\n")[0] if len(text) > len(start) and start.count("\n") > 1 else start
+    delimiter = _delimiter(start, is_table=is_table)
+    _check_cell_count(text, delimiter)
+    rows = _split_at_spaces(text) if delimiter == " " else _split(text, delimiter)
+    top = list(itertools.islice(rows, 2 * MAX_CITIES if check_top else 0))
+    if check_top and len(top) == 2 * MAX_CITIES:
+        check_top(Sheet(top, source, delimiter))
+    return Sheet(itertools.chain(top, rows), source, delimiter)
 
 
 def _delimiter(start: str, *, is_table: bool) -> str:
-    """Judged by the ``start`` of the text. A space stands for any white space."""
-    words = [row.cells for row in _split_at_spaces(start)]
+    """The delimiter that gives the most values in the text's ``start``. A space means any white space."""
+    words = [cells for _, cells in _split_at_spaces(start) if not cells[0].startswith("# ")]
     if not (is_table and "\t" in start):
         only_numbers = all(is_number(word) and word[-1] != "," for row in words[1:] for word in row)
         if only_numbers and len(words) > 1 and len(words[-1]) > 1:
@@ -74,51 +81,55 @@ def _delimiter(start: str, *, is_table: bool) -> str:
             return " "
 
     def merit(delimiter: str) -> tuple[int, int]:
-        split = [row for row in _split(start, delimiter, checked=False) if len(row.cells) > 1]
+        rows = [cells for _, cells in _split(start, delimiter, checked=False) if any(cells[1:])]
+        cells = itertools.chain(*rows)
         # Two coordinates may share a cell, whose comma is then no delimiter.
-        cells = [cell for row in split for cell in row.cells]
-        return sum(is_number(c) or bool(delimiter != "," and split_numbers(c, 2)) for c in cells), len(split)
+        return sum(is_value(c) or bool(delimiter != "," and split_numbers(c, 2)) for c in cells), len(rows)
 
     return max("\t;,", key=merit)
 
 
 def _check_cell_count(text: str, delimiter: str) -> None:
-    """Before the text is split, since each cell then takes some 100 bytes."""
+    """Refuse too many cells before the text is split, since each then takes some 100 bytes."""
     if delimiter == " ":
         cells = sum(len(text[k : k + 2**22].split()) for k in range(0, len(text), 2**22))
     else:
         cells = text.count(delimiter) + text.count("\n")
-    if cells > _MAX_CELLS:
-        raise ValueError(f"A table may have {_MAX_CELLS:,} cells at most. Use .npy or .npz.")
+    if cells > MAX_CELLS:
+        raise ValueError(f"A table may have {MAX_CELLS:,} cells at most. Use .npy or .npz.")
 
 
 def _split_at_spaces(text: str) -> Iterator[Row]:
-    named = None
+    """The words of each line, up to any comment. A line that is all comment becomes one cell."""
+    has_names = None
     for number, line in enumerate(text.split("\n"), 1):
         if "#" in line:
             # Where rows begin with a name, #1 is a name.
-            kept = 1 if named and re.match(r"#\w", line) else 0
-            line = line[:kept] + _COMMENT.split(line[kept:])[0]
+            kept = 1 if has_names and re.match(r"#\w", line) else 0
+            is_header = has_names is None and _HEADER_COMMENT.fullmatch(line)
+            line = line[1:] if is_header else line[:kept] + _COMMENT.split(line[kept:])[0]
+            if not line.strip():
+                yield number, ["# A comment"]
         if words := line.split():
-            named = (not is_number(words[0]) and words[0].casefold() != "x") if named is None else named
-            yield Row.of(number, words)
+            if has_names is None:
+                has_names = not is_number(words[0]) and words[0].casefold() != "x"
+            yield number, words
 
 
 def _split(text: str, delimiter: str, *, checked: bool = True) -> Iterator[Row]:
+    """The cells of each record. Unless it is ``checked``, the text may end within a quotation."""
     # With a blank line added, a quotation mark that is open in the last line spans two lines as well.
     lines = [line + "\n" for line in (text + "\n").split("\n")]
     reader, done = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for cells in reader:
-            spanned = lines[done : reader.line_num]
-            if (
-                checked
-                and len(spanned) > 1
-                and (reader.line_num == len(lines) or _holds_rows(spanned, delimiter))
+            spans_lines = checked and reader.line_num > done + 1
+            if spans_lines and (
+                reader.line_num == len(lines) or _holds_rows(lines[done : reader.line_num], delimiter)
             ):
                 raise csv.Error
-            if (row := Row.of(done + 1, map(str.strip, cells))).cells:
-                yield row
+            if any(stripped := list(map(str.strip, cells))):
+                yield done + 1, stripped
             done = reader.line_num
     except csv.Error:
         if checked:
@@ -132,58 +143,45 @@ def _holds_rows(lines: Sequence[str], delimiter: str) -> bool:
     """Whether two lines of one record have numbers in the same columns, as two rows would."""
     split = ([cell.strip(' "\n') for cell in line.split(delimiter)] for line in lines)
     numeric = (
-        tuple(c for c, cell in enumerate(cells) if is_number(cell)) for cells in split if len(cells) > 1
+        tuple(c for c, cell in enumerate(cells) if is_value(cell)) for cells in split if len(cells) > 1
     )
     columns = list(filter(None, numeric))
     return len(set(columns)) < len(columns)
 
 
-def _read_workbook(source: Source) -> list[Row]:
-    content, wanted = source.read_bytes(), source.file_and_sheet[1]
-    too_large = ValueError(
-        f"The workbook is too large: it may hold {workbook_process.MAX_CELLS:,} cells, counted from A1, and "
-        f"{_MAX_UNPACKED_WORKBOOK_BYTES // 10**6} MB once unpacked. Remove stray cells, or save it as .csv."
-    )
-    with decoding("workbook"), zipfile.ZipFile(io.BytesIO(content)) as archive:
-        fits = sum(member.file_size for member in archive.infolist()) <= _MAX_UNPACKED_WORKBOOK_BYTES
-        if fits and (member := archive.testzip()):
-            raise ValueError(f"{quote(member)} does not match its size or its checksum.")
-    if not fits:
-        raise too_large
+def _read_workbook(source: Source) -> Sheet:
+    wanted = source.file_and_sheet[1]
     command = [sys.executable, "-P", workbook_process.__file__, json.dumps(wanted)]
-    run = subprocess.run(command, input=content, capture_output=True, check=False)
-    if run.returncode:
-        cause = run.stderr.decode(errors="replace")
-        if run.returncode < 0 or "memory" in cause.lower():
-            raise too_large
-        raise ValueError(f"The workbook could not be read: {cause.strip().rpartition(chr(10))[2]}")
-    found = json.loads(run.stdout)
-    if "limit exceeded" in found.get("error", "").lower():
-        raise too_large
-    if "error" in found:
-        raise ValueError(f"The file is damaged or is no workbook: {found['error']}")
-    if wanted is not None and wanted not in found["sheets"]:
-        raise ValueError(f"There is no such sheet, only {', '.join(map(quote, found['names']))}.")
-    return _choose_sheet({name: list(_rows(cells)) for name, cells in found["sheets"].items()}, source)
-
-
-def _rows(cells: list[list[Any]]) -> Iterator[Row]:
-    def as_text(cell: Any) -> str:
-        is_stored = type(cell) in (int, float)
-        return StoredNumber(repr(cell).removesuffix(".0")) if is_stored else str(cell).strip()
-
-    return (row for line, raw in enumerate(cells, 1) if (row := Row.of(line, map(as_text, raw))).cells)
-
-
-def _choose_sheet(sheets: dict[str, list[Row]], source: Source) -> list[Row]:
-    """Notes are passed over, but not a second table."""
-    tables = [
-        name for name, rows in sheets.items() if sum(any(map(is_number, row.cells)) for row in rows) > 1
-    ]
-    candidates = tables or [name for name, rows in sheets.items() if rows]
-    if len(candidates) > 1:
+    run = subprocess.run(command, input=source.read_bytes(), capture_output=True, check=False)
+    cause = run.stderr.decode(errors="replace").strip()
+    if run.returncode < 0 or (
+        run.returncode and re.search("(?i)MemoryError|memory alloc|limit exceeded", cause)
+    ):
         raise ValueError(
-            f"The sheets {', '.join(map(quote, candidates))} could each be meant. "
-            f"Name one after the file, as in '{source.path.name}#{candidates[0]}'."
+            f"The workbook is too large: it may hold {workbook_process.MAX_CELLS:,} cells, counted from A1, "
+            f"and {workbook_process.MAX_BYTES // 10**6} MB unpacked. Remove stray cells, or save it as .csv."
         )
-    return sheets[candidates[0]] if candidates else []
+    if run.returncode:
+        raise ValueError(f"The file is damaged or is no workbook: {cause.rpartition(chr(10))[2]}")
+    sheets = json.loads(run.stdout)
+    if wanted and wanted not in sheets:
+        raise ValueError(f"There is no such sheet, only {', '.join(map(quote, sheets))}.")
+    # Notes are passed over, but not a second table.
+    tables = [
+        name for name in sheets if sum(any(map(may_be_value, map(str, row))) for row in sheets[name]) > 1
+    ]
+    name, *rivals = tables or [name for name in sheets if sheets[name]] or [""]
+    if rivals:
+        raise ValueError(
+            f"The sheets {', '.join(map(quote, [name, *rivals]))} could each be meant. "
+            f"Name one after the file, as in '{source.path.name}#{name}'."
+        )
+    sheet = Sheet(enumerate((list(map(_as_text, row)) for row in sheets.pop(name, ())), 1), source)
+    sheet.name, sheet.left_out = name, "" if wanted else listed("sheet", list(map(quote, sheets)))
+    return sheet
+
+
+def _as_text(cell: object) -> str:
+    if type(cell) in (int, float):
+        return StoredNumber(repr(cell).removesuffix(".0"))
+    return normalize("NFC", str(cell).strip())
