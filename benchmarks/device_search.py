@@ -12,7 +12,7 @@ from pathlib import Path
 
 from libraries import list_files, mean_gap, print_table
 
-from qiskit_qap import CompactQNN, read_problem, solve
+from qiskit_qap import read_problem, solve
 from qiskit_qap.runtime import get_backend
 
 
@@ -31,12 +31,12 @@ def main():
         for name, file in list_files(arguments.data).items()
         if file["group"] == "qaplib" and file["size"] <= 20 and not name.startswith(("chr", "esc"))
     }
-    # The default model, placed once so that it is routed once.
-    model = CompactQNN.pretrained().on(get_backend(arguments.backend), qpu_seconds=arguments.qpu_seconds)
     gaps, qpu_seconds = defaultdict(lambda: defaultdict(list)), []
     for name, file in files.items():
         for seed in range(arguments.seeds):
-            result = solve(read_problem(file["path"]), model=model, seed=seed)
+            # The budget belongs to the backend object, so each search gets a new one.
+            device = {"backend": get_backend(arguments.backend), "qpu_seconds": arguments.qpu_seconds}
+            result = solve(read_problem(file["path"]), seed=seed, **device)
             qpu_seconds.append(result.qpu_seconds)
             objectives = {"circuit": result.objective, **result.controls, "start": result.start_objective}
             for column, objective in objectives.items():

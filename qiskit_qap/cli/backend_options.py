@@ -50,7 +50,8 @@ QpuSecondsOption = Annotated[
         min=0,
         metavar="SECONDS",
         rich_help_panel=_PANEL,
-        help="The budget of QPU time on a real device (default 60). The run stops before it would exceed it.",
+        help="The budget of QPU time (default 60). The run stops before it would exceed it, on a simulated "
+        "device only if you give one.",
     ),
 ]
 JobRecordOption = Annotated[

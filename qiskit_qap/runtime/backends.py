@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
+from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, partial
-from math import isqrt
+from math import inf
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
+from qiskit_qap import runtime
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.driver import Driver
 from qiskit_qap.runtime.exact_driver import ExactDriver
@@ -58,15 +60,8 @@ def traits_of(backend: BackendV2 | None) -> Traits:
     (25, 5)
     """
     traits = driver_type(backend).traits(backend)
-    if not (width := getattr(backend, "num_qubits", None)):
-        return traits
-    return replace(
-        traits,
-        qubits=min(traits.qubits, width),
-        matching_size=min(traits.matching_size, isqrt(width)),
-        # With its flags, CompactQNN takes n*n - 1 qubits.
-        compact_size=min(traits.compact_size, isqrt(width + 1)),
-    )
+    width = getattr(backend, "num_qubits", None) or inf
+    return replace(traits, qubits=min(traits.qubits, width), sparse_qubits=min(traits.sparse_qubits, width))
 
 
 def get_backend(
@@ -83,7 +78,7 @@ def get_backend(
             ``fractional`` has them.
 
     Returns:
-        The backend.
+        A new backend object, with a budget of QPU time of its own.
 
     Raises:
         ValueError: If there is no such backend, or it has no fractional gates.
@@ -131,9 +126,7 @@ def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: 
 
         return AerSimulator(noise_model=noise_model)
     if name.lower() == "trajectory" and noise_model is not None:
-        from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
-
-        return TrajectoryBackend(noise_model)
+        return runtime.TrajectoryBackend(noise_model)
     if name.lower() == "trajectory":
         raise ValueError("The backend trajectory needs a noise model. For a device, use trajectory_NAME.")
     if family not in ("fake", "trajectory", "ibm") or not device:
@@ -142,11 +135,8 @@ def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: 
         raise ValueError(f"{name} has its own noise. A noise model needs the backend aer or trajectory.")
     if family == "ibm":
         return _real_device(name.lower(), fractional_gates)
-    if family == "fake":
-        return _fake_device(device)
-    from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
-
-    return TrajectoryBackend(_fake_device(device))
+    # The budget belongs to the backend object, so each call gives a new one, as it does for a real device.
+    return copy(_fake_device(device)) if family == "fake" else runtime.TrajectoryBackend(_fake_device(device))
 
 
 @cache
@@ -161,7 +151,10 @@ def _fake_device(device: str) -> BackendV2:
     if device not in classes:
         similar = get_close_matches(device, classes) or ["boston", "miami"]
         raise ValueError(f"There is no snapshot of a device {device!r}. Try {' or '.join(similar)}.")
-    return classes[device]()
+    snapshot = classes[device]()
+    # The calibration is read on first use. Reading it now lets all copies share it.
+    _ = snapshot.target
+    return snapshot
 
 
 def _real_device(name: str, fractional_gates: bool) -> BackendV2:

@@ -28,9 +28,10 @@ from transpile_passes import layers
 from transpile_passes.meaning import flatten
 from transpile_passes.synthesis.rotations import AER_MCRX
 
-# Small enough for any smooth expression, and exact up to rounding for the layers' products.
+# The step of the central differences that differentiate an angle. It is small enough for any smooth
+# expression, and exact up to rounding for the layers' products.
 _RELATIVE_STEP = 1e-6
-# Aer runs these as they are, and each of their angles has a two-term shift rule.
+# Aer runs these gates as they are, and each of their angles has a two-term shift rule.
 _PLAIN = frozenset(
     {"rx", "ry", "rz", "rzz", "p", "u", "x", "y", "z", "h", "s", "sdg", "sx", "cx", "cz", "id", "reset"}
 )
@@ -59,7 +60,7 @@ class Angles:
         """``[row, angle]`` for ``values`` of shape ``[row, parameter]``."""
         return self._map.evaluate(self._map.operands(values))[self._numbers].T
 
-    def slopes(self, row: Floats, start: int) -> Floats:
+    def jacobian(self, row: Floats, start: int) -> Floats:
         """``[angle, parameter]``: the derivatives at one row of values, from parameter ``start`` on."""
         steps = _RELATIVE_STEP * np.maximum(np.abs(row), 1.0)
         moves = np.diag(steps)[start:]

@@ -12,21 +12,26 @@ from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import CompiledCircuit, compile_for, separate_angles
 from qiskit_qap.runtime.confusion import symmetric_confusion
+from qiskit_qap.runtime.ibm.budget import QpuBudget
+from qiskit_qap.runtime.ibm.limits import Usage, estimate_usage
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.support import Bits, Floats
 
 if TYPE_CHECKING:
+    from qiskit.circuit import QuantumCircuit
     from qiskit.primitives import BaseSamplerV2, SamplerPubResult
     from qiskit.providers import BackendV2
 
-    from qiskit_qap.runtime.ibm.limits import Usage
+    from qiskit_qap.runtime.gradients import Gradient
     from qiskit_qap.simulator.trajectories.rates import PauliNoise
     from qiskit_qap.simulator.trajectories.simulation import Trajectories
 
-# Beyond these, today's error rates leave next to no shot intact.
-_DEVICE_QUBITS, _DEVICE_SIZE, _COMPACT_SIZE = 20, 4, 6
+# In an arbitrary circuit on more qubits, today's error rates leave next to no shot intact.
+_DEVICE_QUBITS = 20
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
 SHOT_BY_SHOT_QUBITS = 15
+#: The advice on a long wait for our own simulator.
+SMALLER_WORK = "use a smaller size, fewer blocks or fewer problems"
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class Driver:
     """One ansatz on one backend. This one serves any provider, and subclasses serve those that we know.
 
     Attributes:
-        compiled: The circuit that the backend runs.
+        compiled: The measured circuit in the backend's gates, with its angles.
         confusion: The readout errors of the measured qubits, as ``[qubit, true bit, bit read]``.
         gate_noise: Whether errors strike before the measurements.
         rounding: The error of :meth:`observe`, or ``None`` if the backend can only sample.
@@ -73,7 +78,6 @@ class Driver:
     rounding: float | None = None
     approximation: str | None = "a device's errors are known only by their rates"
     faster_way = "take fewer shots or problems"
-    _independent_shots = False
 
     def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
         self.ansatz, self.backend, self.options = ansatz, backend, options
@@ -87,13 +91,27 @@ class Driver:
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
         """What can be known without a circuit."""
-        return Traits(
-            fast=False,
-            gate_noise=True,
-            qubits=_DEVICE_QUBITS,
-            matching_size=_DEVICE_SIZE,
-            compact_size=_COMPACT_SIZE,
-        )
+        return Traits(fast=False, gate_noise=True, qubits=_DEVICE_QUBITS)
+
+    @property
+    def circuit(self) -> QuantumCircuit:
+        """The circuit that the backend runs."""
+        return self.compiled.circuit
+
+    @property
+    def is_device(self) -> bool:
+        """Whether the backend is or imitates a device, so that its shots take QPU time."""
+        return getattr(self.backend, "dt", None) is not None
+
+    @property
+    def own_gradient(self) -> Gradient | None:
+        """The backend's exact gradient, if it has one."""
+        return None
+
+    @property
+    def for_averages(self) -> Driver:
+        """The driver for shots that only enter marginals or gradients, and so need not be independent."""
+        return self
 
     def sampler(self, rng: np.random.Generator) -> BaseSamplerV2:
         """The sampler for one job."""
@@ -103,7 +121,7 @@ class Driver:
         return BackendSamplerV2(backend=self.backend, options=seed)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        """``[circuit, shot, bit]``: the readout's qubits, then any flags."""
+        """Independent shots, as ``[circuit, shot, bit]``: the readout's qubits, then any flags."""
         pub = (self.compiled.circuit, runs.angles(self.compiled))
         return read_bits(self.sampler(rng).run([pub], shots=shots).result()[0])
 
@@ -117,9 +135,23 @@ class Driver:
 
     def usage(self, circuits: int, shots: int) -> Usage:
         """What one request would take on the device that the backend is or imitates."""
-        from qiskit_qap.runtime.ibm.limits import estimate_usage
+        rep_delay = None
+        if self.options.twirling or self.options.sampler_options is not None:
+            from qiskit_qap.runtime.ibm.settings import sampler_options, shots_taken
 
-        return estimate_usage(self.compiled.circuit, self.backend, circuits=circuits, shots=shots)
+            chosen = sampler_options(self.options)
+            shots, rep_delay = shots_taken(shots, chosen), chosen.execution.rep_delay
+        return estimate_usage(self.circuit, self.backend, circuits=circuits, shots=shots, rep_delay=rep_delay)
+
+    def charge(self, runs: Runs, shots: int, rng: np.random.Generator) -> None:
+        """Take a request's estimated QPU time from the backend's budget, or raise ``RunError``."""
+        if self.is_device:
+            # A child generator tells the seed apart and leaves the shots as they would be without a budget.
+            request = hash(
+                (runs.angles(self.compiled).tobytes(), len(runs), shots, draw_seed(rng.spawn(1)[0]))
+            )
+            usage = self.usage(len(runs), shots)
+            QpuBudget.of(self.backend).charge_estimate(request, usage, self.options.qpu_seconds)
 
     def is_stale(self) -> bool:
         """Whether the backend has been changed since this driver was made."""
@@ -134,7 +166,6 @@ class Driver:
             self.compiled.circuit,
             self._pauli_noise(),
             self._angles_at(np.zeros(len(self.ansatz.parameters))).tolist(),
-            independent=self._independent_shots,
             threads=self.options.threads,
         )
 
@@ -147,7 +178,7 @@ class Driver:
         try:
             return self.compiled.angles(values[None])[0]
         except ValueError:
-            # An expression such as 1/w has no value at 0. That costs speed at worst.
+            # An expression such as 1/w has no value at w = 0. Wrong angles here cost speed at worst.
             return np.zeros(len(self.compiled.angles))
 
     def _pauli_noise(self) -> PauliNoise:

@@ -5,16 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.confusion import misreading_chances, mix_marginals, symmetric_confusion
-from qiskit_qap.runtime.driver import Driver, Runs
+from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator import Simulator
 from qiskit_qap.support import Bits, Floats
 
-# Any state can be misread as any outcome. This bounds the table of those chances to 256 MiB.
+# The most entries, 256 MiB of them, in the table of each basis state's chance to be read as each outcome.
 _MOST_MISREADINGS = 1 << 25
 # An adjoint sweep undoes the circuit on two states.
 _PASSES_IN_A_SWEEP = 2
@@ -24,9 +25,9 @@ class ExactDriver(Driver):
     """Exact observations and their adjoint gradient, under the readout errors ``confusion`` if given."""
 
     gate_noise = False
-    # In single precision.
+    # The rounding error of a probability in single precision.
     rounding = 1e-7
-    faster_way = "use a smaller size, fewer blocks or fewer problems"
+    faster_way = SMALLER_WORK
 
     def __init__(
         self, ansatz: Ansatz, backend: Any, options: Options, confusion: Floats | None = None
@@ -40,6 +41,14 @@ class ExactDriver(Driver):
     @staticmethod
     def traits(backend: Any) -> Traits:
         return Traits()
+
+    @property
+    def circuit(self) -> QuantumCircuit:
+        return self.ansatz.circuit
+
+    @property
+    def own_gradient(self) -> ExactDriver:
+        return self
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         bits = self._simulator.sample(runs.values, shots=shots, seed=rng)[..., : self._width]
@@ -61,7 +70,7 @@ class ExactDriver(Driver):
         return circuits * self._simulator.seconds
 
     def circuits(self, start: int) -> int:
-        """A gradient takes none."""
+        """The adjoint gradient runs no circuits on a backend."""
         return 0
 
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:

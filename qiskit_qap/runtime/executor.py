@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from math import sqrt
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +13,7 @@ from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.readout import Output
 from qiskit_qap.runtime.backends import driver_type
 from qiskit_qap.runtime.confusion import average_shots, inverse_confusion
-from qiskit_qap.runtime.driver import Runs
-from qiskit_qap.runtime.exact_driver import ExactDriver
+from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
 from qiskit_qap.runtime.gradients import Gradient, choose_gradient
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
 from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count
@@ -45,13 +45,15 @@ class Executor:
         self.ansatz, self.backend, self.options = ansatz, backend, Options.from_keywords(options)
         own_seed = getattr(getattr(backend, "options", None), "seed_simulator", None)
         self.rng = np.random.default_rng(own_seed if seed is None else seed)
+        # A simulated device keeps to a budget only if the user gives one.
+        self._has_budget = "qpu_seconds" in options
         self._outcomes: dict[Output, Bits | None] = {}
         self._compile()
 
     @property
     def circuit(self) -> QuantumCircuit:
         """The circuit that a backend runs. Once compiled, each varying angle is a parameter of its own."""
-        return self.ansatz.circuit if isinstance(self._driver, ExactDriver) else self._driver.compiled.circuit
+        return self._driver.circuit
 
     def outputs(
         self,
@@ -79,8 +81,9 @@ class Executor:
             RunError: If a device's job fails, or its budget is spent.
         """
         runs = Runs(self._values(features, weights))
-        self._announce_runs(len(runs), shots or self._shots)
-        observed = self._observe(runs, self._outcomes_of(output), shots, seed)
+        driver, shots = self._driver_for(output), self._shots if shots is None else shots
+        self._announce_runs(driver, len(runs), shots)
+        observed = self._observe(driver, shots, seed, runs, self._outcomes_of(output))
         return self.ansatz.readout.outputs(observed, features, output)
 
     def gradient(
@@ -113,8 +116,8 @@ class Executor:
         sums = np.asarray(upstream, dtype=np.float64).reshape(len(values), -1, np.shape(upstream)[-1])
         sums = self.ansatz.readout.pull_back(sums, features, output)
         self._announce_gradient(*sums.shape[:2], output, start)
-        slopes = self._method(output, start).gradient(values, sums, self._outcomes_of(output), start)
-        return slopes.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
+        gradients = self._method(output, start).gradient(values, sums, self._outcomes_of(output), start)
+        return gradients.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
 
     def sample(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
         """Measure the circuit for each row.
@@ -126,15 +129,16 @@ class Executor:
             seed: Replaces the executor's own for this call.
 
         Returns:
-            ``[row, shot, bit]``, with the readout's qubits, then any :term:`flags <flag>` of the compiler.
+            Independent shots, as ``[row, shot, bit]``: the readout's qubits, then any :term:`flags <flag>`
+            of the compiler.
 
         Raises:
             ValueError: If the features or the weights have another shape, or are not finite.
             RunError: If a device's job fails, or its budget is spent.
         """
         runs = Runs(self._values(features, weights))
-        self._announce_runs(len(runs), check_count("shots", shots))
-        return self._sample(runs, shots, seed)
+        self._announce_runs(self._driver, len(runs), check_count("shots", shots))
+        return self._driver.sample(runs, shots, self._begin_request(runs, shots, seed))
 
     def cost(self, *, gradient: bool, inputs: bool = False, output: Output = "marginals") -> tuple[int, int]:
         """Count what one row takes.
@@ -168,14 +172,15 @@ class Executor:
             gradient: Whether each is also differentiated once.
             inputs: Whether that is over the inputs too.
             output: As in :meth:`outputs`.
-            shots: Replaces the executor's own.
+            shots: Take so many, as :meth:`sample` does, in place of the outputs.
 
         Returns:
             A rough number of seconds.
         """
         self._refresh()
         backward = self._gradient_seconds(rows, 1, output, self._first_wanted(inputs)) if gradient else 0.0
-        return self._driver.seconds(rows, shots or self._shots) + backward
+        driver = self._driver if shots else self._driver_for(output)
+        return driver.seconds(rows, shots or self._shots) + backward
 
     @property
     def faster_way(self) -> str:
@@ -195,9 +200,7 @@ class Executor:
         Returns:
             The seconds, or ``None`` unless the backend is or imitates a device.
         """
-        if getattr(self.backend, "dt", None) is None:
-            return None
-        return self._driver.usage(circuits, shots).qpu_seconds
+        return self._driver.usage(circuits, shots).qpu_seconds if self._driver.is_device else None
 
     def _compile(self) -> None:
         self._driver = driver = driver_type(self.backend)(self.ansatz, self.backend, self.options)
@@ -213,6 +216,10 @@ class Executor:
         self._refresh()
         return self.ansatz.values(features, weights)
 
+    def _driver_for(self, output: Output) -> Driver:
+        """Any output but the marginals counts whole bit strings, and so needs independent shots."""
+        return self._driver.for_averages if output == "marginals" else self._driver
+
     def _first_wanted(self, inputs: bool) -> int:
         return 0 if inputs else len(self.ansatz.inputs)
 
@@ -224,37 +231,43 @@ class Executor:
     def _method(self, output: Output, start: int) -> Gradient:
         if (output, start) not in self._methods:
             noise = 0.5 / sqrt(self._shots) if self._shots else self._driver.rounding or 0.0
+            driver = self._driver.for_averages
+            observe = partial(self._observe, driver, self._shots, None)
             self._methods[output, start] = choose_gradient(
-                self._driver, self._observe, noise, self.rng, self._outcomes_of(output), start
+                driver, observe, noise, self.rng, self._outcomes_of(output), start
             )
         return self._methods[output, start]
 
     def _gradient_seconds(self, rows: int, sums: int, output: Output, start: int) -> float:
         method = self._method(output, start)
-        on_backend = self._driver.seconds(rows * method.circuits(start), self._shots)
+        on_backend = self._driver.for_averages.seconds(rows * method.circuits(start), self._shots)
         return on_backend + method.gradient_seconds(rows, sums, start)
 
-    def _announce_runs(self, circuits: int, shots: int | None) -> None:
-        announce_wait("Running these circuits", self._driver.seconds(circuits, shots), self.faster_way)
+    def _announce_runs(self, driver: Driver, circuits: int, shots: int | None) -> None:
+        announce_wait("Running these circuits", driver.seconds(circuits, shots), self.faster_way)
 
     def _announce_gradient(self, rows: int, sums: int, output: Output, start: int) -> None:
         if not self._method(output, start).circuits(start):
-            faster = "use QapConnector, which needs no Jacobian" if sums > 1 else ExactDriver.faster_way
+            faster = "use QapConnector, which needs no Jacobian" if sums > 1 else SMALLER_WORK
         elif self.options.gradient:
             faster = f"use gradient='adjoint', or {self.faster_way}"
         else:
             faster = f"use gradient='spsa', or {self.faster_way}"
         announce_wait("This gradient", self._gradient_seconds(rows, sums, output, start), faster)
 
-    def _sample(self, runs: Runs, shots: int, seed: Seed) -> Bits:
+    def _begin_request(self, runs: Runs, shots: int, seed: Seed) -> np.random.Generator:
+        """Charge the request to the budget, and return its source of random numbers."""
         rng = self.rng if seed is None else np.random.default_rng(seed)
-        return self._driver.sample(runs, check_count("shots", shots), rng)
+        if self._has_budget:
+            self._driver.charge(runs, shots, rng)
+        return rng
 
     def _observe(
-        self, runs: Runs, outcomes: Bits | None, shots: int | None = None, seed: Seed = None
+        self, driver: Driver, shots: int | None, seed: Seed, runs: Runs, outcomes: Bits | None
     ) -> Floats:
-        shots = self._shots if shots is None else shots
+        # Where a simulated device gives exact probabilities, the real one would take the default shots.
+        rng = self._begin_request(runs, DEFAULT_SHOTS if shots is None else check_count("shots", shots), seed)
         if shots is None:
-            return self._driver.observe(runs, outcomes, misread=self._inverse is None)
-        bits = self._sample(runs, shots, seed)
+            return driver.observe(runs, outcomes, misread=self._inverse is None)
+        bits = driver.sample(runs, shots, rng)
         return average_shots(bits[..., : self.ansatz.readout.width], outcomes, self._inverse)

@@ -21,9 +21,11 @@ Observe = Callable[[Runs, Bits | None], Floats]
 
 # A step turns the gates by this many radians times the cube root of the noise, which balances bias and noise.
 _BALANCE = 4.0
-# An observation with a smaller error is exact. Its noisy adjoint is as careful as one for this many shots.
+# An observation whose error is below _EXACT counts as exact. The noisy adjoint then sweeps as many
+# trajectories as it would for _SHOTS_FOR_EXACT shots.
 _EXACT, _SHOTS_FOR_EXACT = 1e-6, 16384
-# For each shot the noisy adjoint spends this much time on sweeps, but takes between these numbers of them.
+# The noisy adjoint sweeps as many trajectories as fit in this time for each shot, but no fewer than one for
+# every 128 shots and no more than one for every 2.
 _SWEEP_SECONDS_PER_SHOT, _FEWEST_SWEEPS, _MOST_SWEEPS = 6e-5, 1 / 128, 1 / 2
 # A circuit whose noisy adjoint takes longer for one problem is too large to simulate.
 _LONGEST_ROW_SECONDS = 20.0
@@ -65,8 +67,8 @@ def choose_gradient(
     wanted, differences = driver.options.gradient, Differences(driver, observe, noise, rng)
     if wanted in ("central", "spsa"):
         return differences
-    if isinstance(driver, ExactDriver):
-        return driver
+    if driver.own_gradient is not None:
+        return driver.own_gradient
     adjoint = None
     if wanted != "shift":
         try:
@@ -151,13 +153,13 @@ class NoisyAdjoint(Gradient):
             along = driver.trajectories.slopes_along
             return np.array(
                 [
-                    along(at, angles.slopes(row, start), factors, weights, self._count, self._rng)
+                    along(at, angles.jacobian(row, start), factors, weights, self._count, self._rng)
                     for at, row, weights in zip(angles(values), values, upstream, strict=True)
                 ]
             )
         by_angle = driver.trajectories.slopes(angles(values), factors, upstream, self._count, self._rng)
         return np.array(
-            [each @ angles.slopes(row, start) for each, row in zip(by_angle, values, strict=True)]
+            [each @ angles.jacobian(row, start) for each, row in zip(by_angle, values, strict=True)]
         )
 
 
@@ -202,8 +204,8 @@ class Differences(Gradient):
         if self._options.step is not None:
             return np.full(len(row) - start, self._options.step)
         # A weight that is shared by many gates, or multiplies large inputs, needs a shorter step.
-        slopes = np.abs(self._angles.slopes(row, start))
-        speed = np.maximum(np.linalg.norm(slopes, axis=0), 2 * slopes.max(axis=0, initial=0))
+        rates = np.abs(self._angles.jacobian(row, start))
+        speed = np.maximum(np.linalg.norm(rates, axis=0), 2 * rates.max(axis=0, initial=0))
         return self._turn / np.maximum(speed, 1 / np.maximum(np.abs(row[start:]), 1.0))
 
 
@@ -234,8 +236,8 @@ class ParameterShift(Gradient):
             ahead, behind = np.split(
                 self._observe(Runs(row[None], np.vstack([offsets, -offsets])), outcomes), 2
             )
-            slopes = self._compiled.angles.slopes(row, start)[angles]
-            jacobians.append((ahead - behind).T @ (coefficients[:, None] * slopes))
+            by_parameter = self._compiled.angles.jacobian(row, start)[angles]
+            jacobians.append((ahead - behind).T @ (coefficients[:, None] * by_parameter))
         return upstream @ np.array(jacobians)
 
     def _varying(self, start: int) -> list[int]:

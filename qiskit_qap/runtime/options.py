@@ -39,7 +39,7 @@ class Options:
         precision: The built-in simulator's precision.
         threads: The threads of the built-in simulator and of trajectories.
         device: Where the built-in simulator runs: ``"cpu"`` or ``"cuda"``.
-        qpu_seconds: The budget of QPU time on a real device.
+        qpu_seconds: The budget of QPU time. A simulated device enforces it only if you give it.
         job_record: The folder that records a real device's jobs and their results.
         timeout: The seconds to wait for a real device's job. By default there is no limit.
         initial_layout: The device's qubit for each of the circuit's. A smaller circuit takes the first few.

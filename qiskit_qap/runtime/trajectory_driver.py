@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
 from qiskit_qap.support import Bits
 
+# The pulses in each wait, for each value of the option `dynamical_decoupling`.
 _PULSES = {None: 0, False: 0, True: 2, "XX": 2, "XpXm": 2, "XY4": 4}
 
 
@@ -23,6 +26,7 @@ class TrajectoryDriver(Driver):
     """Trajectories under a device's errors or a noise model's."""
 
     approximation = None
+    _shares_trajectories = False
 
     @classmethod
     def serving(cls, backend: TrajectoryBackend) -> type[Driver]:
@@ -33,14 +37,24 @@ class TrajectoryDriver(Driver):
     def traits(backend: TrajectoryBackend) -> Traits:
         return replace(Driver.traits(backend), qubits=SHOT_BY_SHOT_QUBITS)
 
+    @cached_property
+    def for_averages(self) -> Driver:
+        twin = copy(self)
+        twin._shares_trajectories, twin._seconds = not self.backend.independent_shots, {}
+        return twin
+
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        return self.trajectories.sample(runs.angles(self.compiled), shots, rng)
+        return self.trajectories.sample(
+            runs.angles(self.compiled), shots, rng, shared=self._shares_trajectories
+        )
 
     def seconds(self, circuits: int, shots: int | None) -> float:
         if not (circuits and shots):
             return 0.0
         if shots not in self._seconds:
-            self._seconds[shots] = self.trajectories.sampling_seconds(self.typical_angles, shots)
+            self._seconds[shots] = self.trajectories.sampling_seconds(
+                self.typical_angles, shots, shared=self._shares_trajectories
+            )
         return circuits * self._seconds[shots]
 
     def is_stale(self) -> bool:
@@ -52,7 +66,7 @@ class TrajectoryDriver(Driver):
         return self._noise
 
     def _prepare(self) -> None:
-        self._noise, self._independent_shots = self.backend.noise, self.backend.independent_shots
+        self._noise = self.backend.noise
         self._seconds: dict[int, float] = {}
         if isinstance(self._noise, DeviceNoise):
             circuit = compile_for(self.ansatz, self.backend.target, self.options)
@@ -61,7 +75,7 @@ class TrajectoryDriver(Driver):
 
             from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for_aer
 
-            # The very circuit that Aer would run, so that the two agree.
+            # Compiling as for Aer makes the two simulators agree under the same noise model.
             model = self.backend.noise_model()
             circuit = compile_for_aer(self.ansatz, AerSimulator(noise_model=model), self.options)
             check_noise_acts(model, circuit)

@@ -178,6 +178,7 @@ def make_service(client):
         _channel="ibm_quantum_platform",
         _active_api_client=client,
         _api_clients={_INSTANCE: client},
+        _all_instances=[{"crn": _INSTANCE}],
         _default_instance=True,
         _instance_auto=True,
         _saved_instances=[],

@@ -197,7 +197,7 @@ def test_shots_share_a_trajectory_only_where_that_adds_little_variance(monkeypat
     trajectories = Trajectories(circuit.measure_all(inplace=False), noise(errors, np.eye(2)))
     rng, angles = np.random.default_rng(0), np.empty((600, 0))
     assert (trajectories._sharing(trajectories._layout.dense, 1e6, angles, 256, rng) > 4) == shared
-    bits = trajectories.sample(angles, 256, rng)
+    bits = trajectories.sample(angles, 256, rng, shared=True)
     expected = noisy_distribution(circuit, [], errors)
     assert within_shot_error(shares(bits.reshape(-1, 4)), expected, 600 * 256 / 2)
     marginals = bits.mean(axis=1)

@@ -3,20 +3,19 @@ import pickle
 
 import numpy as np
 import pytest
-from qiskit_ibm_runtime.fake_provider import FakeGuadalupeV2
 
 from qiskit_qap import TSP, CompactQNN, solve
 from qiskit_qap.problems import brute_force, random_problems
-from qiskit_qap.runtime import TrajectoryBackend
+from qiskit_qap.runtime import get_backend
 from qiskit_qap.runtime.ibm import polling
 from tests.runtime.stand_in import TOKEN, Client, connect, make_service
 
 PROBLEM = random_problems("flow-distance", 7, 1, seed=0)[0]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def device():
-    return TrajectoryBackend(FakeGuadalupeV2())
+    return get_backend("trajectory_guadalupe")
 
 
 @pytest.fixture

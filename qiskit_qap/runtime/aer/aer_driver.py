@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -27,17 +26,18 @@ from qiskit_qap.support import Bits, Floats, RunError
 
 # The most qubits at which one circuit still takes seconds, not minutes.
 _QUBITS = 20
-# Up to here a density matrix costs about as much as the default number of noisy shots.
+# Up to this many qubits, a density matrix costs about as much as the default number of noisy shots.
 _DENSITY_MATRIX_QUBITS = 10
-# Aer returns each shot as text, and copies the circuit for each row. These bound the memory of one job.
+# Bounds on the memory of one job, since Aer returns each shot as text and copies the circuit for each row.
 _SHOTS_PER_JOB = 1 << 18
 _NUMBERS_PER_JOB = 1 << 23
 _GATES_PER_JOB = 1 << 17
 # Aer seeds the rows of a job this far apart, and the noisy shots of a row one apart.
 _SEED_SPACING = 2113
-# From here on, merging a circuit's gates for each row saves Aer more time than it takes.
+# From this many qubits on, merging a circuit's gates for each row saves Aer more time than it takes.
 _FUSED_QUBITS = 12
-# Aer's pace on one core, to warn of long waits: for a gate, for a gate and an amplitude, and for a shot.
+# Aer's pace on one core, from which long waits are foreseen. It binds each gate once, applies it once for
+# each evolution of the state at a fixed cost and a cost for each amplitude, and then writes each shot.
 _SECONDS_TO_BIND, _SECONDS_PER_STEP, _SECONDS_PER_AMPLITUDE, _SECONDS_PER_SHOT = 2e-6, 1e-6, 1.1e-9, 2e-6
 
 
@@ -49,13 +49,9 @@ class AerDriver(Driver):
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
         if isinstance(backend, AerSimulator) and not noise_models.has_gate_noise(backend.options.noise_model):
-            return Traits(
-                fast=False, qubits=_QUBITS, matching_size=isqrt(_QUBITS), compact_size=isqrt(_QUBITS) + 1
-            )
-        # Size n takes n*n + 2n qubits with its flags.
-        size = isqrt(SHOT_BY_SHOT_QUBITS + 1) - 1
+            return Traits(fast=False, qubits=_QUBITS, sparse_qubits=_QUBITS)
         return Traits(
-            fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, matching_size=size, compact_size=size + 1
+            fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, sparse_qubits=SHOT_BY_SHOT_QUBITS
         )
 
     def sampler(self, rng: np.random.Generator) -> SamplerV2:

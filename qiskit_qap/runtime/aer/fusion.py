@@ -15,7 +15,7 @@ from qiskit.circuit.library import UnitaryGate, XGate
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.support import Floats
 
-# A diagonal spans two such groups of qubits.
+# The qubits are taken in groups of this size, and each merged diagonal acts on two groups.
 _GROUP = 4
 _FLIP = XGate().to_matrix()
 
@@ -50,7 +50,7 @@ def fuse(circuit: QuantumCircuit) -> QuantumCircuit:
             couplings[tuple(sorted(qubits))] += instruction.params[0]
             coupled.update(qubits)
         else:
-            fused._append(instruction)
+            fused.append(instruction, copy=False)
     emit_couplings()
     for qubit, matrix in turns.items():
         _append_turn(fused, qubit, matrix)

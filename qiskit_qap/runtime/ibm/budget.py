@@ -8,16 +8,19 @@ from collections.abc import Sequence
 from datetime import datetime
 from math import ceil, inf
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from qiskit.exceptions import QiskitError
 
-from qiskit_qap.runtime.ibm.limits import MARGIN, MAX_SECONDS
+from qiskit_qap.runtime.ibm.limits import MARGIN, MAX_SECONDS, Usage
 from qiskit_qap.runtime.ibm.polling import polls
-from qiskit_qap.runtime.ibm.record import Attempt
 from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
-    from qiskit_ibm_runtime import IBMBackend, RuntimeJobV2
+    from qiskit.providers import BackendV2
+    from qiskit_ibm_runtime import RuntimeJobV2
+
+    from qiskit_qap.runtime.ibm.record import Attempt
 
 logger = logging.getLogger(__name__)
 
@@ -26,27 +29,43 @@ _HEADROOM = 8
 # How long a request waits for the usage of earlier jobs, if it does not fit without.
 _USAGE_WAIT_SECONDS = 30.0
 
+_BUDGETS: WeakKeyDictionary[BackendV2, QpuBudget] = WeakKeyDictionary()
+
 
 class QpuBudget:
     """The account of all jobs that one backend object has run or resumed.
 
     A job counts with the most that it can have cost, until the service has reported its usage. So the charge
-    stays within the budget however late the reports come, and however poor the estimates are.
+    stays within the budget however late the reports come, and however poor the estimates are. A simulated
+    device has no jobs, and its requests count with their estimates.
     """
 
     def __init__(self) -> None:
         self._attempts: dict[str, Attempt] = {}
         self._unreported: dict[str, RuntimeJobV2] = {}
+        self._estimates: dict[int, float] = {}
 
     @classmethod
-    def of(cls, backend: IBMBackend) -> QpuBudget:
+    def of(cls, backend: BackendV2) -> QpuBudget:
         """The budget that ``backend`` carries, so that all circuits on it draw on the same seconds."""
-        return vars(backend).setdefault("qpu_budget", cls())
+        return _BUDGETS.setdefault(backend, cls())
 
     @property
     def spent(self) -> float:
         """The reported QPU time of the jobs, or the most that it can be where there is no report yet."""
-        return sum(attempt.seconds for attempt in list(self._attempts.values()))
+        return sum(attempt.seconds for attempt in list(self._attempts.values())) + sum(
+            self._estimates.values()
+        )
+
+    def charge_estimate(self, request: int, usage: Usage, seconds: float) -> None:
+        """Enter a simulated request. A repeated one is free, since a real device's record would answer it.
+
+        Raises:
+            RunError: If a real device would not send its jobs under a budget of ``seconds``.
+        """
+        if request not in self._estimates:
+            self.time_limits([part.seconds for part in usage.parts], seconds)
+            self._estimates[request] = usage.qpu_seconds
 
     def count(self, attempt: Attempt) -> None:
         """Enter a job. One that was read from the record again takes over the usage known by now."""

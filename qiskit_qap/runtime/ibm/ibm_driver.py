@@ -23,13 +23,14 @@ from qiskit_qap.runtime.compilation import CompiledCircuit, separate_angles, unr
 from qiskit_qap.runtime.driver import Driver, Runs, draw_seed
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.jobs import Jobs
-from qiskit_qap.runtime.ibm.limits import Part, Usage, estimate_usage
+from qiskit_qap.runtime.ibm.limits import Part, Usage
 from qiskit_qap.runtime.ibm.record import open_entry
-from qiskit_qap.runtime.ibm.settings import sampler_options, shot_settings, shots_taken
+from qiskit_qap.runtime.ibm.settings import sampler_options, shot_settings
 from qiskit_qap.support import Bits, RunError
 
 logger = logging.getLogger(__name__)
 
+# Below this estimated fidelity, a run warns before it submits.
 _HOPELESS_FIDELITY = 1e-3
 
 
@@ -66,19 +67,12 @@ class IBMDriver(Driver):
             entry.save()
         return bits[:, :shots]
 
-    def usage(self, circuits: int, shots: int) -> Usage:
-        chosen = self._sampler_options
-        return estimate_usage(
-            self.compiled.circuit,
-            self.backend,
-            circuits=circuits,
-            shots=shots_taken(shots, chosen),
-            rep_delay=chosen.execution.rep_delay,
-        )
+    def charge(self, runs: Runs, shots: int, rng: np.random.Generator) -> None:
+        """A real device's jobs are charged as they are sent, and then as the service reports them."""
 
     def _prepare(self) -> None:
         self._sampler_options = sampler_options(self.options)
-        # Read before compiling, since passes keep notes of their last run.
+        # The settings are read before compiling, since a pass manager's passes keep notes of their last run.
         self._settings = shot_settings(self.options, self.backend.target)
         super()._prepare()
         twirling = self._sampler_options.twirling

@@ -94,7 +94,8 @@ class Jobs:
         """The session or batch that the caller has open, which stays open, or else a batch of our own."""
         try:
             session = SamplerV2().mode
-        except ValueError:  # None is open.
+        except ValueError:
+            # A sampler without a mode raises unless a session or a batch is open.
             return closing(Batch(self._backend))
         if session.backend() != self._backend.name:
             raise ValueError(
@@ -140,15 +141,21 @@ class Jobs:
         self._entry.save()
 
     def _find_by_tag(self, attempt: Attempt) -> None:
-        if found := patiently(partial(self._tagged, attempt.tag), self._deadline):
+        if found := patiently(partial(self._tagged_anywhere, attempt.tag), self._deadline):
             self._adopt(attempt, found[0])
             logger.info("Resuming job %s.", attempt.job_id)
         else:
             attempt.state, attempt.seconds, attempt.reported = "failed", 0.0, True
 
-    def _tagged(self, tag: str) -> list[RuntimeJobV2]:
-        # The service searches its active instance, which looking up any other device may have changed.
-        search = partial(self._backend.service.jobs, instance=self._backend._instance)
+    def _tagged_anywhere(self, tag: str) -> list[RuntimeJobV2]:
+        """The service searches only its active instance, which looking up another device may have changed."""
+        found = self._tagged(tag, None)
+        for instance in () if found else self._backend.service.instances():
+            found = found or self._tagged(tag, instance["crn"])
+        return found
+
+    def _tagged(self, tag: str, instance: str | None) -> list[RuntimeJobV2]:
+        search = partial(self._backend.service.jobs, instance=instance)
         try:
             return search(job_tags=[tag], limit=1)
         except QiskitError as error:

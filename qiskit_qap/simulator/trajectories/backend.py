@@ -183,7 +183,7 @@ class TrajectoryBackend(BackendV2):
         if ideal_gates and not STANDARD_NAMES.issuperset(circuit.count_ops()):
             bits = _sample_exactly(circuit, noise, shots, rng)
         else:
-            trajectories = Trajectories(circuit, noise, independent=self.independent_shots)
+            trajectories = Trajectories(circuit, noise)
             if waiting:
                 seconds = waiting * trajectories.sampling_seconds(_NO_ANGLES, shots)
                 announce_wait("Running these circuits", seconds, "take fewer shots or circuits")

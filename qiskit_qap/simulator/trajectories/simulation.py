@@ -73,7 +73,6 @@ class Trajectories:
         noise: The errors.
         resting: The parameters' values when the logical circuit's angles are 0. By default 0. They matter
             for the speed alone.
-        independent: Forbid that several shots share the errors of one costly trajectory.
         threads: By default all cores, or ``NUMBA_NUM_THREADS``. The results do not depend on it.
 
     Attributes:
@@ -86,7 +85,6 @@ class Trajectories:
         noise: PauliNoise,
         resting: Sequence[float] | None = None,
         *,
-        independent: bool = False,
         threads: int | None = None,
     ) -> None:
         timeline, params = read_circuit(circuit, noise)
@@ -99,16 +97,16 @@ class Trajectories:
         self._negated = (self._steps.factor[self._count :] < 0).astype(np.uint8)
         vary = self._steps.column[: self._count] >= 0
         self._layout = _layout(self._steps.x.tobytes(), self._steps.z.tobytes(), vary.tobytes())
-        self._independent, self.confusion = independent, timeline.confusion
+        self.confusion = timeline.confusion
 
-    def sample(self, angles: Floats, shots: int, rng: np.random.Generator) -> Bits:
+    def sample(self, angles: Floats, shots: int, rng: np.random.Generator, *, shared: bool = False) -> Bits:
         """``[row, shot, classical bit]`` for ``angles[row, parameter]``.
 
         Each shot has exactly the noisy circuit's distribution, also if it shares a trajectory.
         """
         bits = np.empty((len(angles), shots, len(self.confusion)), dtype=np.bool_)
         states, cost = self._choose(angles, sweeps=False)
-        sharing = self._sharing(states, cost, angles, shots, rng)
+        sharing = self._sharing(states, cost, angles, shots, rng) if shared else 1
         for rows, part in self._chunks(len(angles), shots, max(len(self._steps.x), 8 * states.draws)):
             shape = bits[rows, part].shape
             flips = self._flips(rng.standard_exponential(shape[0] * shape[1]), rng)
@@ -179,11 +177,11 @@ class Trajectories:
             slopes.append(np.tensordot(shares, found, 1))
         return np.sum(slopes, axis=0)
 
-    def sampling_seconds(self, angles: Floats, shots: int) -> float:
+    def sampling_seconds(self, angles: Floats, shots: int, *, shared: bool = False) -> float:
         """About how long :meth:`sample` takes on one core."""
         states, cost = self._choose(angles, sweeps=False)
         hit = -np.expm1(-self._hazard) * shots
-        if self._may_share(states, cost, len(angles), shots):
+        if shared and self._may_share(states, cost, len(angles), shots):
             hit /= _MOST_SHOTS_PER_TRAJECTORY / 2
         return float(len(angles) * ((1 + hit) * cost + shots * (200 + len(self._steps.x) / 4)) * 1e-9)
 
@@ -241,12 +239,7 @@ class Trajectories:
     def _may_share(self, states: _States, cost: float, rows: int, shots: int) -> bool:
         hit = -np.expm1(-self._hazard) * shots
         many = hit > 2 * _MOST_SHOTS_PER_TRAJECTORY and rows * hit > 2 * _PILOT_TRAJECTORIES
-        return (
-            isinstance(states, DenseStates)
-            and cost > _COSTLY_NANOSECONDS
-            and bool(many)
-            and not self._independent
-        )
+        return isinstance(states, DenseStates) and cost > _COSTLY_NANOSECONDS and bool(many)
 
     def _sharing(
         self, states: _States, cost: float, angles: Floats, shots: int, rng: np.random.Generator
