@@ -1,30 +1,25 @@
 """The trajectory simulator's speed and accuracy. Times are processor times on one thread.
 
-``speed`` times shots. ``gradients`` compares with Aer's density matrix,
-``variance`` measures what few dense trajectories cost in accuracy, and ``decay`` what waits and pulses cost.
+``speed`` times shots, ``variance`` measures what few dense trajectories cost in accuracy, and ``decay`` what
+waits and pulses cost.
 """
 
 import argparse
 import os
 import time
-import warnings
 
 os.environ["NUMBA_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 from measuring import show_time
-from qiskit.circuit.library import RXGate, RZZGate
 from qiskit_aer import AerSimulator
-from qiskit_aer.noise import NoiseModel, amplitude_damping_error, coherent_unitary_error
 
 from qiskit_qap import CompactQNN, MatchingQNN, QapQNN, bit_phase_flip
 from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import (
-    ApproximateGradientWarning,
     Executor,
     TrajectoryBackend,
-    depolarising,
     get_backend,
 )
 
@@ -62,7 +57,15 @@ def circuits():
 
 
 def speed():
-    table("Circuit", "Qubits", "A shot, in rows of 16", "1,024 shots", "The same by `run`", "A shot on Aer")
+    table(
+        "Circuit",
+        "Qubits",
+        "A shot, in rows of 16",
+        "1,024 shots",
+        "Their marginals",
+        "The shots by `run`",
+        "A shot on Aer",
+    )
     for name, model, n, backend in circuits():
         executor, large = Executor(model.ansatz(n), backend, seed=0), isinstance(model, QapQNN) and n == 4
         features, weights, _ = batch(model, n, 4 if large else 256)
@@ -72,12 +75,13 @@ def speed():
         backend.run(first, shots=1)
         each = timed(executor.sample, features, weights, shots=16) / (16 * len(features))
         private = timed(executor.sample, features[1:4], weights, shots=SHOTS) / len(bound)
+        averaged = timed(executor.outputs, features[1:4], weights, shots=SHOTS) / len(bound)
         public = timed(backend.run, bound, shots=SHOTS, seed_simulator=0) / len(bound)
         width = len({qubit for instruction in first.data for qubit in instruction.qubits})
         row(
             name,
             width,
-            *map(show_time, (each, private, public)),
+            *map(show_time, (each, private, averaged, public)),
             shot_on_aer(model, n, backend) if width <= 16 else "",
         )
 
@@ -90,43 +94,6 @@ def shot_on_aer(model, n, backend):
     )
     executor, shots = Executor(model.ansatz(n), simulator, seed=0), 128 if n == 3 else 32 if on_a_chip else 4
     return show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots)
-
-
-def noises():
-    """The true noise, and the backend whose noise the adjoint knows, if that is another."""
-    yield "`depolarising(0.01)`", AerSimulator(noise_model=depolarising(0.01)), None
-    damping = NoiseModel(basis_gates=["rz", "sx", "x", "cz"])
-    damping.add_all_qubit_quantum_error(error := amplitude_damping_error(0.003), ["sx", "x"])
-    damping.add_all_qubit_quantum_error(error.tensor(error), "cz")
-    yield "Amplitude damping, 0.003 a gate", AerSimulator(noise_model=damping), None
-    yield "FakeBoston", (device := get_backend("fake_boston")), None
-    drifted = TrajectoryBackend(device, scale=2).noise_model()
-    for gate, name in ((RXGate(0.005), "sx"), (RZZGate(0.02), "cz")):
-        for qubits in device.target[name]:
-            drifted.add_quantum_error(coherent_unitary_error(gate.to_matrix()), name, qubits, warnings=False)
-    yield (
-        "A device unlike its calibration",
-        AerSimulator.from_backend(device, noise_model=drifted),
-        TrajectoryBackend(device),
-    )
-
-
-def gradients():
-    warnings.simplefilter("ignore", ApproximateGradientWarning)
-    model, n, rows = QapQNN(blocks=3), 2, BATCH
-    ansatz, values = model.ansatz(n), batch(model, n, rows)
-    table("Noise", "Noiseless", '`"adjoint"`', '`"central"`', "The same with as many shots in all")
-    for name, backend, believed in noises():
-        exact = Executor(ansatz, backend, gradient="central").gradient(*values).sum(axis=0)
-        adjoint = Executor(ansatz, believed or backend, gradient="adjoint", shots=SHOTS, seed=0)
-        central = Executor(ansatz, backend, gradient="central", shots=SHOTS, seed=0)
-        few = SHOTS // central.cost(gradient=True)[0]
-        frugal = Executor(ansatz, backend, gradient="central", shots=few, seed=0)
-        errors = [
-            np.mean([np.linalg.norm(each.gradient(*values).sum(axis=0) - exact) for _ in range(3)])
-            for each in (Executor(ansatz), adjoint, central, frugal)
-        ]
-        row(name, *(f"{error / np.linalg.norm(exact):.1%}" for error in errors))
 
 
 def variance():
@@ -162,7 +129,7 @@ def decay():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, gradients, variance, decay)}
+    parts = {part.__name__: part for part in (speed, variance, decay)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

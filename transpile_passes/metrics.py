@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass
 from math import exp, inf
+from numbers import Real
 
-from qiskit.circuit import QuantumCircuit
+from qiskit.circuit import Delay, QuantumCircuit
 from qiskit.providers import BackendV2
 from qiskit.transpiler import InstructionProperties, Target
 from qiskit.utils import apply_prefix
@@ -63,7 +64,7 @@ def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None =
         qubits = tuple(index[qubit] for qubit in instruction.qubits)
         end, duration = max((clocks[qubit] for qubit in qubits), default=0.0), 0.0
         if instruction.name == "delay":
-            duration = _delay_seconds(instruction.params[0], instruction.operation.unit, target)
+            duration = delay_seconds(instruction.operation, target and target.dt)
         elif not instruction.is_directive():
             properties = _properties(target, instruction.name, qubits)
             duration, error = properties.duration or 0.0, properties.error or 0.0
@@ -114,5 +115,8 @@ def _properties(target: Target | None, name: str, qubits: tuple[int, ...]) -> In
     return target[name].get(qubits) or _UNKNOWN
 
 
-def _delay_seconds(length: float, unit: str, target: Target | None) -> float:
-    return length * ((target and target.dt) or 0.0) if unit == "dt" else apply_prefix(length, unit)
+def delay_seconds(delay: Delay, dt: float | None) -> float:
+    """How long a delay takes, on a device whose unit of time is ``dt`` seconds if that is known."""
+    if not isinstance(delay.duration, Real):
+        raise ValueError(f"A delay's duration must be a number, not {delay.duration}.")
+    return delay.duration * (dt or 0.0) if delay.unit == "dt" else apply_prefix(delay.duration, delay.unit)

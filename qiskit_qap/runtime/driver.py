@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from qiskit.circuit import QuantumCircuit
     from qiskit.primitives import BaseSamplerV2, SamplerPubResult
     from qiskit.providers import BackendV2
+    from qiskit_aer.noise import NoiseModel
 
     from qiskit_qap.runtime.gradients import Gradient
-    from qiskit_qap.simulator.trajectories.rates import PauliNoise
+    from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
     from qiskit_qap.simulator.trajectories.simulation import Trajectories
 
 # In an arbitrary circuit on more qubits, today's error rates leave next to no shot intact.
@@ -92,6 +93,11 @@ class Driver:
     def traits(backend: BackendV2) -> Traits:
         """What can be known without a circuit."""
         return Traits(fast=False, gate_noise=True, qubits=_DEVICE_QUBITS)
+
+    @staticmethod
+    def simulated_noise(backend: BackendV2) -> NoiseModel | DeviceNoise | None:
+        """The errors that the backend simulates, or ``None`` if it simulates none or is no simulator."""
+        return None
 
     @property
     def circuit(self) -> QuantumCircuit:

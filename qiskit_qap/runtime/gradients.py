@@ -118,16 +118,16 @@ class NoisyAdjoint(Gradient):
         return 0
 
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
-        sweeps = self._directions(start) / 4 + 1 if self._carries(sums, start) else sums
+        sweeps = self._directions(start) / 4 + 1 if self._runs_forward(sums, start) else sums
         return rows * sweeps * (1 + self._count) * self._sweep_seconds
 
     def _directions(self, start: int) -> int:
         return len(self._driver.ansatz.parameters) - start
 
-    def _carries(self, sums: int, start: int) -> bool:
-        """A Jacobian over few parameters is faster forward."""
+    def _runs_forward(self, sums: int, start: int) -> bool:
+        """Whether forward mode is faster than the adjoint, as it is for a Jacobian over few parameters."""
         driver = self._driver
-        return driver.trajectories.favours_carrying(driver.typical_angles, sums, self._directions(start))
+        return driver.trajectories.prefers_forward_mode(driver.typical_angles, sums, self._directions(start))
 
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
         driver, angles = self._driver, self._driver.compiled.angles
@@ -149,15 +149,15 @@ class NoisyAdjoint(Gradient):
             factors[qubits, qubits] = reads[:, :, 1]
         else:
             factors = reads[qubits, :, outcomes.astype(np.intp)]
-        if self._carries(upstream.shape[1], start):
-            along = driver.trajectories.slopes_along
+        if self._runs_forward(upstream.shape[1], start):
+            along = driver.trajectories.derivatives_along
             return np.array(
                 [
                     along(at, angles.jacobian(row, start), factors, weights, self._count, self._rng)
                     for at, row, weights in zip(angles(values), values, upstream, strict=True)
                 ]
             )
-        by_angle = driver.trajectories.slopes(angles(values), factors, upstream, self._count, self._rng)
+        by_angle = driver.trajectories.gradients(angles(values), factors, upstream, self._count, self._rng)
         return np.array(
             [each @ angles.jacobian(row, start) for each, row in zip(by_angle, values, strict=True)]
         )

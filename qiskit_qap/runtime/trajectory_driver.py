@@ -5,6 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class TrajectoryDriver(Driver):
     @staticmethod
     def traits(backend: TrajectoryBackend) -> Traits:
         return replace(Driver.traits(backend), qubits=SHOT_BY_SHOT_QUBITS)
+
+    @staticmethod
+    def simulated_noise(backend: TrajectoryBackend) -> Any:
+        return backend.noise if isinstance(backend.noise, DeviceNoise) else backend.noise_model()
 
     @cached_property
     def for_averages(self) -> Driver:
@@ -86,12 +91,16 @@ class TrajectoryDriver(Driver):
 class ReadoutDriver(ExactDriver):
     """A noise model with readout errors alone, which needs no trajectories."""
 
+    simulated_noise = staticmethod(TrajectoryDriver.simulated_noise)
+
     def __init__(self, ansatz: Ansatz, backend: TrajectoryBackend, options: Options) -> None:
         from qiskit_qap.runtime.aer.noise_placement import check_noise_acts
 
         check_noise_acts(backend.noise_model(), measured(ansatz.circuit, ansatz.readout))
         self._noise = backend.noise
-        confusion = np.array([self._noise.confusion(qubit) for qubit in range(ansatz.readout.width)])
+        confusion = np.array(
+            [np.matmul(*self._noise.measurement(qubit)) for qubit in range(ansatz.readout.width)]
+        )
         super().__init__(ansatz, backend, options, confusion)
 
     def is_stale(self) -> bool:

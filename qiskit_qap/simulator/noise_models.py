@@ -1,25 +1,28 @@
-"""Reading and trimming a ``NoiseModel``. Aer keeps its errors private, so all access to them is here."""
+"""Reading and trimming a ``NoiseModel``.
+
+Aer has no public way to get a model's errors back as objects, and ``to_dict`` takes seconds for a device and
+leaves out the relaxation during delays. So this module, and no other, uses the model's private attributes.
+``tests/simulator/test_noise_models.py`` fails if Aer changes them.
+"""
 
 from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
 from operator import is_
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit.library import get_standard_gate_name_mapping
-from qiskit.quantum_info import Kraus
 from qiskit.transpiler import Target
 from qiskit_aer.noise import NoiseModel, ReadoutError
 from qiskit_aer.noise.device import basic_device_gate_errors, basic_device_readout_errors
 
+from qiskit_qap.simulator.trajectories.rates import Qubits, restricted_target
 from qiskit_qap.support import Floats
 
-Qubits = tuple[int, ...]
-
 _STANDARD = get_standard_gate_name_mapping()
-# With RZ and any one of these, Qiskit can make every one-qubit gate.
+# With RZ and any one of these gates, Qiskit can make every one-qubit gate.
 _TILTING = frozenset({"sx", "sxdg", "rx", "r", "h", "u", "u2", "u3"})
 _NO_GATES = ("measure", "reset", "delay")
 
@@ -79,20 +82,37 @@ def replaced(now: list[Any], before: list[Any]) -> bool:
     return len(now) != len(before) or not all(map(is_, now, before))
 
 
-def confusion_of(model: NoiseModel, qubit: int) -> tuple[Floats, bool]:
-    """The matrix ``[true bit, bit read]`` of a qubit's measurement, and whether that describes it in full.
+class MeasurementErrors(NamedTuple):
+    """What goes wrong when a qubit is measured. Aer applies an error on ``measure`` just before it.
 
-    An error on ``measure`` that mixes only populations, as any Pauli error does, is a readout error.
+    Attributes:
+        flips: What that error does to the qubit, as ``[bit before, bit after]``.
+        misreads: The readout error, as ``[bit after, bit read]``. It leaves the qubit as it is.
+        coherent: Whether the error also turns the qubit, which ``flips`` cannot describe.
     """
+
+    flips: Floats
+    misreads: Floats
+    coherent: bool
+
+    @property
+    def confusion(self) -> Floats:
+        """``[true bit, bit read]``."""
+        return self.flips @ self.misreads
+
+
+def measurement_errors(model: NoiseModel, qubit: int) -> MeasurementErrors:
+    """The errors of a qubit's measurement: its own, or else those for all qubits."""
     readout = model._local_readout_errors.get((qubit,), model._default_readout_error)
-    matrix = np.eye(2) if readout is None else np.array(readout.probabilities)
+    misreads = np.eye(2) if readout is None else np.array(readout.probabilities)
     default = model._default_quantum_errors.get("measure")
     error = model._local_quantum_errors.get("measure", {}).get((qubit,), default)
     if error is None:
-        return matrix, True
-    reads_one = sum(np.outer(kraus[1].conj(), kraus[1]) for kraus in Kraus(error.to_quantumchannel()).data)
-    ones = np.clip(np.diag(reads_one).real, 0, 1)
-    return np.stack([1 - ones, ones], axis=1) @ matrix, bool(abs(np.asarray(reads_one)[0, 1]) < 1e-12)
+        return MeasurementErrors(np.eye(2), misreads, False)
+    # The row of the superoperator that gives the chance of a 1, from the entries 00, 10, 01 and 11.
+    from_0, coherence, _, from_1 = error.to_quantumchannel().data[3]
+    ones = np.clip([from_0.real, from_1.real], 0, 1)
+    return MeasurementErrors(np.stack([1 - ones, ones], axis=1), misreads, bool(abs(coherence) > 1e-12))
 
 
 def trimmed(model: NoiseModel, qubits: Collection[int], readout: dict[int, Floats] | None) -> NoiseModel:
@@ -120,10 +140,7 @@ def trimmed(model: NoiseModel, qubits: Collection[int], readout: dict[int, Float
 
 def device_noise(target: Target, qubits: Sequence[int], names: Collection[str]) -> NoiseModel:
     """Aer's model of a device, for these qubits and instructions only: the whole takes many seconds."""
-    part = Target(num_qubits=target.num_qubits, dt=target.dt, qubit_properties=target.qubit_properties)
-    for name in set(names) & set(target.operation_names):
-        sites = {where: entry for where, entry in target[name].items() if set(qubits).issuperset(where)}
-        part.add_instruction(target.operation_from_name(name), sites, name=name)
+    part = restricted_target(target, names, qubits)
     model = NoiseModel(basis_gates=list(part.operation_names))
     for where, error in basic_device_readout_errors(target=target):
         model.add_readout_error(error, where)
@@ -137,7 +154,7 @@ def objections_besides_gates(model: NoiseModel) -> list[str]:
     found = [f"has a joint readout error on the qubits {qubits}" for qubits in joint_readout_errors(model)]
     # Qubit -1 has no error of its own, so it gets the one for all qubits.
     qubits = [-1, *(where[0] for where in model._local_quantum_errors.get("measure", {}))]
-    if not all(confusion_of(model, qubit)[1] for qubit in qubits):
+    if any(measurement_errors(model, qubit).coherent for qubit in qubits):
         found.append("has a coherent error on measure")
     if model._custom_noise_passes:
         found.append("adds relaxation to delays")

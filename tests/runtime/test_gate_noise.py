@@ -79,9 +79,9 @@ def test_on_aer_it_is_the_default_under_pauli_noise_and_says_nothing():
     values, backend = circuits.random_values(ansatz, rows=1), AerSimulator(noise_model=model)
     executor = circuits.OnRows(ansatz, backend, seed=0)
     with warnings.catch_warnings(action="error"):
-        slopes = executor.jacobian(values)
+        gradients_found = executor.jacobian(values)
     assert executor.cost(gradient=True)[0] == 1
-    assert relative_error(slopes, by_density_matrix(ansatz, model).jacobian(values)) < 0.03
+    assert relative_error(gradients_found, by_density_matrix(ansatz, model).jacobian(values)) < 0.03
 
 
 def test_under_other_noise_it_is_approximate_and_says_so():
@@ -90,9 +90,9 @@ def test_under_other_noise_it_is_approximate_and_says_so():
     exact = circuits.OnRows(ansatz, backend)
     assert exact.cost(gradient=True)[0] > 1
     with pytest.warns(ApproximateGradientWarning, match="no mixture of Pauli errors"):
-        slopes = circuits.OnRows(ansatz, backend, shots=20_000, seed=0).jacobian(values)
+        gradients_found = circuits.OnRows(ansatz, backend, shots=20_000, seed=0).jacobian(values)
     expected = exact.jacobian(values)
-    assert relative_error(slopes, expected) < 0.5 * relative_error(
+    assert relative_error(gradients_found, expected) < 0.5 * relative_error(
         circuits.jacobian(ansatz, values), expected
     )
 
@@ -121,7 +121,7 @@ def test_a_wide_jacobian_is_carried_forward_and_gives_the_same_gradient(monkeypa
     features, upstream = model.encode(random_problems("lawler", 4, 1, seed=0)), np.arange(16.0)[None]
     swept, carried = (QapNetwork(model, 4, backend, shots=64, seed=0, input_gradients=False) for _ in "ab")
     expected = swept.weighted_gradient(features, model.weights, upstream, inputs=False)[1]
-    monkeypatch.delattr(Trajectories, "slopes")
+    monkeypatch.delattr(Trajectories, "gradients")
     np.testing.assert_allclose(
         upstream @ carried.backward(features, model.weights)[1][0], expected, atol=1e-4
     )

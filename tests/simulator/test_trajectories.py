@@ -26,20 +26,20 @@ ERRORS = {
 CONFUSION = np.array([[0.97, 0.03], [0.12, 0.88]])
 
 
-@pytest.fixture(params=["sparse", "narrow", "wide"])
+@pytest.fixture(params=["sparse", "batched", "dense"])
 def kind(request, monkeypatch):
     """Forces one kind of state, with blocks also for few qubits."""
 
-    def choose(self, angles, *, sweeps):
-        layout = self._layout
-        sparse = layout.sparse_sweeps if sweeps else layout.sparse
-        return sparse if request.param == "sparse" else layout.dense, 1e3
+    def choose(self, angles, *, for_gradients):
+        engines = self._engines
+        sparse = engines.sparse_for_gradients if for_gradients else engines.sparse
+        return sparse if request.param == "sparse" else engines.dense, 1e3
 
     monkeypatch.setattr(Trajectories, "_choose", choose)
-    monkeypatch.setattr(dense, "_NARROW", 64 if request.param == "narrow" else 4)
-    simulation._layout.cache_clear()
+    monkeypatch.setattr(dense, "_MOST_BATCHED_BITS", 64 if request.param == "batched" else 4)
+    simulation._engines_for.cache_clear()
     yield
-    simulation._layout.cache_clear()
+    simulation._engines_for.cache_clear()
 
 
 def noise(errors=ERRORS, confusion=CONFUSION):
@@ -87,14 +87,14 @@ def random_terms(width, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_without_errors_shots_and_slopes_of_any_gates_are_the_statevectors(kind, seed):
+def test_without_errors_shots_and_gradients_of_any_gates_are_the_statevectors(kind, seed):
     circuit, angles = random_gates(sorted(GATES), 9, 60, seed)
     resting = np.pi / 2 * np.random.default_rng(seed).integers(4, size=circuit.num_parameters)
     trajectories = Trajectories(circuit.measure_all(inplace=False), noise({}, np.eye(2)), resting)
     rng, (factors, weights, values) = np.random.default_rng(0), random_terms(9, seed)
-    bits, slopes = (
+    bits, gradients = (
         trajectories.sample(angles, 20_000, rng),
-        trajectories.slopes(angles, factors, weights, 4, rng),
+        trajectories.gradients(angles, factors, weights, 4, rng),
     )
     direction = rng.normal(size=circuit.num_parameters)
     for row in range(2):
@@ -103,10 +103,10 @@ def test_without_errors_shots_and_slopes_of_any_gates_are_the_statevectors(kind,
             for step in (0, 1e-6, -1e-6)
         )
         assert within_shot_error(shares(bits[row]), at, 20_000, sigmas=5)
-        assert slopes[row] @ direction == pytest.approx(values[row] @ (ahead - behind) / 2e-6, abs=1e-4)
+        assert gradients[row] @ direction == pytest.approx(values[row] @ (ahead - behind) / 2e-6, abs=1e-4)
 
 
-def test_noisy_shots_and_slopes_are_the_density_matrixs(kind):
+def test_noisy_shots_and_gradients_are_the_density_matrixs(kind):
     circuit, angles = random_gates(["sx", "ry", "rz", "rz", "x", "cz", "cx", "rzz"], 5, 50, seed=5)
     trajectories = Trajectories(circuit.measure_all(inplace=False), noise())
     rng, (factors, weights, values) = np.random.default_rng(0), random_terms(5, 0)
@@ -119,7 +119,7 @@ def test_noisy_shots_and_slopes_are_the_density_matrixs(kind):
     direction = rng.normal(size=circuit.num_parameters)
     # Few trajectories for each estimate, so that a bias of the strata would show.
     copies = np.ones(3000, dtype=int)
-    estimates = trajectories.slopes(angles[copies], factors, weights[copies], 3, rng) @ direction
+    estimates = trajectories.gradients(angles[copies], factors, weights[copies], 3, rng) @ direction
     error = estimates.std(axis=0) / np.sqrt(len(copies))
     for errors, agrees in ((ERRORS, True), ({}, False)):
         ahead, behind = (
@@ -130,15 +130,17 @@ def test_noisy_shots_and_slopes_are_the_density_matrixs(kind):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("kind", ["wide"], indirect=True)
-def test_slopes_carried_forward_are_those_swept_back(kind, seed):
+@pytest.mark.parametrize("kind", ["dense"], indirect=True)
+def test_forward_mode_gives_the_adjoints_gradients(kind, seed):
     circuit, angles = random_gates(["sx", "ry", "rz", "x", "cz", "cx", "rzz", "crx"], 8, 80, seed)
     trajectories = Trajectories(circuit.measure_all(inplace=False), noise())
     rng, (factors, weights, _), count = np.random.default_rng(0), random_terms(8, seed), angles.shape[1]
     some = np.eye(count)[:, rng.permutation(count)[:6]]
     directions = np.column_stack([some, np.zeros(count), 50 * rng.normal(size=count)])
-    back = trajectories.slopes(angles[:1], factors, weights[:1], 5, np.random.default_rng(1))[0] @ directions
-    forward = trajectories.slopes_along(
+    back = (
+        trajectories.gradients(angles[:1], factors, weights[:1], 5, np.random.default_rng(1))[0] @ directions
+    )
+    forward = trajectories.derivatives_along(
         angles[0], directions, factors, weights[0], 5, np.random.default_rng(1)
     )
     assert np.abs(back[:, :6]).max() > 0.01
@@ -186,7 +188,7 @@ def test_all_64_qubits_run_and_one_more_is_refused():
 @pytest.mark.parametrize(("angle", "shared"), [(1.4, True), (0.05, False)])
 def test_shots_share_a_trajectory_only_where_that_adds_little_variance(monkeypatch, angle, shared):
     # Near the equator a flip hardly changes a qubit's odds. Near a pole it decides the bit.
-    monkeypatch.setattr(Trajectories, "_choose", lambda self, *_, **__: (self._layout.dense, 1e6))
+    monkeypatch.setattr(Trajectories, "_choose", lambda self, *_, **__: (self._engines.dense, 1e6))
     circuit = QuantumCircuit(4)
     circuit.ry(angle / 2, range(4))
     circuit.id(range(4))
@@ -196,7 +198,7 @@ def test_shots_share_a_trajectory_only_where_that_adds_little_variance(monkeypat
     circuit.ry(1e-3, range(4))
     trajectories = Trajectories(circuit.measure_all(inplace=False), noise(errors, np.eye(2)))
     rng, angles = np.random.default_rng(0), np.empty((600, 0))
-    assert (trajectories._sharing(trajectories._layout.dense, 1e6, angles, 256, rng) > 4) == shared
+    assert (trajectories._sharing(trajectories._engines.dense, 1e6, angles, 256, rng) > 4) == shared
     bits = trajectories.sample(angles, 256, rng, shared=True)
     expected = noisy_distribution(circuit, [], errors)
     assert within_shot_error(shares(bits.reshape(-1, 4)), expected, 600 * 256 / 2)

@@ -21,7 +21,7 @@ from qiskit_qap.runtime.confusion import average_distributions
 from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed, read_bits
 from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
-from qiskit_qap.simulator.trajectories.rates import ModelNoise
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise
 from qiskit_qap.support import Bits, Floats, RunError
 
 # The most qubits at which one circuit still takes seconds, not minutes.
@@ -52,6 +52,13 @@ class AerDriver(Driver):
             return Traits(fast=False, qubits=_QUBITS, sparse_qubits=_QUBITS)
         return Traits(
             fast=False, gate_noise=True, qubits=SHOT_BY_SHOT_QUBITS, sparse_qubits=SHOT_BY_SHOT_QUBITS
+        )
+
+    @staticmethod
+    def simulated_noise(backend: BackendV2) -> NoiseModel | DeviceNoise | None:
+        model = backend.options.noise_model
+        return (
+            model if model is not None or isinstance(backend, AerSimulator) else DeviceNoise(backend.target)
         )
 
     def sampler(self, rng: np.random.Generator) -> SamplerV2:
@@ -117,18 +124,18 @@ class AerDriver(Driver):
 
     def _prepare_noise(self, model: NoiseModel) -> None:
         compiled, vertices = self.compiled, self.ansatz.readout.width
-        matrices, complete = zip(
-            *(noise_models.confusion_of(model, q) for q in compiled.measured), strict=True
-        )
-        readout = dict(zip(compiled.measured, matrices, strict=True)) if all(complete) else None
-        self.confusion = np.array(matrices[:vertices])
+        errors = {qubit: noise_models.measurement_errors(model, qubit) for qubit in compiled.measured}
+        coherent = any(each.coherent for each in errors.values())
+        # Aer can draw all shots from one state under readout errors, but not under errors on `measure`.
+        readout = None if coherent else {qubit: each.confusion for qubit, each in errors.items()}
+        self.confusion = np.array([errors[qubit].confusion for qubit in compiled.measured[:vertices]])
         self._noise = noise_models.trimmed(model, self._qubits, readout)
         self.gate_noise = (
-            noise_models.has_gate_noise(model) or "reset" in compiled.circuit.count_ops() or readout is None
+            noise_models.has_gate_noise(model) or "reset" in compiled.circuit.count_ops() or coherent
         )
-        if readout is None and self.options.correct_readout:
+        if coherent and self.options.correct_readout:
             raise ValueError("The noise model's error on measure is coherent, so it cannot be corrected.")
-        if readout is not None and (not self.gate_noise or self._suits_a_density_matrix()):
+        if not coherent and (not self.gate_noise or self._suits_a_density_matrix()):
             self._prepare_exact()
 
     def _suits_a_density_matrix(self) -> bool:

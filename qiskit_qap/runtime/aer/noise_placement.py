@@ -18,11 +18,11 @@ from qiskit_qap.runtime.compilation import compile_for, unroll
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.noise_models import (
     comes_from_a_device,
-    confusion_of,
     gate_errors,
     has_gate_noise,
     instructions_for,
     joint_readout_errors,
+    measurement_errors,
 )
 
 _STANDARD = get_standard_gate_name_mapping()
@@ -79,7 +79,7 @@ def check_noise_acts(model: NoiseModel, circuit: QuantumCircuit) -> None:
                 f"It consists of {', '.join(sorted(circuit.count_ops()))}."
             )
     measured_qubits = [qubits[0] for name, qubits in sites if name == "measure"]
-    misread = any(confusion_of(model, qubit)[0].trace() < 2 for qubit in measured_qubits)
+    misread = any(measurement_errors(model, qubit).confusion.trace() < 2 for qubit in measured_qubits)
     delayed = ("delay", None) in reached and has_gate_noise(model)
     if not (model.is_ideal() or errors or misread or delayed):
         raise ValueError("The noise model would have no effect: its errors are on unused qubits or delays.")

@@ -16,7 +16,7 @@ from qiskit.transpiler import Target
 
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.simulator.prepared import PreparedCircuit
-from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise, PauliNoise
+from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise, PauliNoise, restricted_target
 from qiskit_qap.simulator.trajectories.simulation import Trajectories
 from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES
 from qiskit_qap.support import Bits, announce_wait, check_count
@@ -40,8 +40,9 @@ class TrajectoryBackend(BackendV2):
         scale: A factor on all of a device's error rates.
         idle: Whether a device's waiting qubits decay, by the Pauli twirl of their T1 and T2. By default they
             do. In Aer's model they do not.
-        independent_shots: Give every shot errors of its own. By default up to 16 shots share those of one
-            large dense trajectory, as long as that adds at most about a quarter to the bits' variance.
+        independent_shots: Shots and counts are always independent. This makes the shots behind a model's
+            marginals so too. By default up to 16 of those share the errors of one large dense trajectory, as
+            long as that adds at most about a quarter to the marginals' variance.
 
     Raises:
         ValueError: If the device has no calibration, or the model has errors of another kind.
@@ -70,7 +71,9 @@ class TrajectoryBackend(BackendV2):
         if isinstance(device, BackendV2) and device.coupling_map is not None:
             name = f"trajectory_{device.name.removeprefix('fake_').removeprefix('ibm_')}"
             super().__init__(name=name, description=f"A Pauli-error approximation of {device.name}")
-            self._noise, self._target = DeviceNoise(device.target, scale, idle is None or idle), device.target
+            # A device may also list control flow and instructions of its own, which trajectories cannot run.
+            self._target = restricted_target(device.target, STANDARD_NAMES)
+            self._noise = DeviceNoise(self._target, scale, idle is None or idle)
             return
         from qiskit_aer.noise import NoiseModel
 
@@ -123,7 +126,7 @@ class TrajectoryBackend(BackendV2):
             for qubits in filter(None, sites):
                 mixed = noise.depolarisation(name, qubits)
                 if name == "measure":
-                    model.add_readout_error(ReadoutError(noise.confusion(qubits[0])), qubits)
+                    model.add_readout_error(ReadoutError(noise.measurement(qubits[0])[1]), qubits)
                 elif mixed and not name.startswith("measure"):
                     model.add_quantum_error(depolarizing_error(mixed, len(qubits)), name, qubits)
         return model
@@ -134,18 +137,22 @@ class TrajectoryBackend(BackendV2):
         Args:
             run_input: Compiled for this backend, and scheduled if you like. Under readout errors alone, any
                 unitary gates will do.
-            options: ``shots`` and ``seed_simulator``.
+            options: ``shots`` and ``seed_simulator``. ``memory`` is taken too, and is always on.
 
         Returns:
-            A finished job, with counts and memory.
+            A finished job, with the counts and the memory of independent shots.
 
         Raises:
-            ValueError: If a circuit has an instruction that the backend lacks.
+            ValueError: If a circuit has an instruction that the backend lacks, or an option is unknown.
             MemoryError: If a state is too large.
         """
+        if unknown := sorted(options.keys() - {*self.options, "memory"}):
+            raise ValueError(
+                f"Unknown option {', '.join(unknown)}. The options are shots and seed_simulator."
+            )
         circuits = [run_input] if isinstance(run_input, QuantumCircuit) else run_input
-        shots = check_count("shots", options.get("shots", self.options.shots))
-        rng = np.random.default_rng(options.get("seed_simulator", self.options.seed_simulator))
+        options = {**self.options, **options}
+        shots, rng = check_count("shots", options["shots"]), np.random.default_rng(options["seed_simulator"])
         results = [
             self._experiment(circuit, shots, rng, 0 if at else len(circuits))
             for at, circuit in enumerate(circuits)
@@ -176,6 +183,7 @@ class TrajectoryBackend(BackendV2):
     def _experiment(
         self, circuit: QuantumCircuit, shots: int, rng: np.random.Generator, waiting: int
     ) -> dict[str, Any]:
+        """One circuit's result. It first warns if ``waiting`` circuits like this one would take long."""
         if circuit.num_parameters:
             raise ValueError(f"The circuit {circuit.name} has unbound parameters.")
         noise = self.noise
@@ -204,13 +212,14 @@ class TrajectoryBackend(BackendV2):
 def _sample_exactly(circuit: QuantumCircuit, noise: PauliNoise, shots: int, rng: np.random.Generator) -> Bits:
     """Under readout errors alone a circuit needs no compiling, and its layers stay whole."""
     prepared = PreparedCircuit(circuit, {})
-    drawn = prepared.simulator.sample(_NO_ANGLES, shots=shots, seed=rng)[0]
+    held = np.zeros((shots, circuit.num_qubits), dtype=np.uint8)
+    held[:, prepared.qubits] = prepared.simulator.sample(_NO_ANGLES, shots=shots, seed=rng)[0]
     bits = np.zeros((shots, circuit.num_clbits), dtype=np.bool_)
     for instruction, qubits in operations(circuit):
         if instruction.name == "measure":
-            position = prepared.measured.get(clbit := instruction.clbits[0])
-            chance = noise.confusion(qubits[0])[0 if position is None else drawn[:, position].astype(int), 1]
-            bits[:, circuit.find_bit(clbit).index] = rng.random(shots) < chance
+            qubit, (flips, misreads) = held[:, qubits[0]], noise.measurement(qubits[0])
+            qubit[:] = rng.random(shots) < flips[qubit, 1]
+            bits[:, circuit.find_bit(instruction.clbits[0]).index] = rng.random(shots) < misreads[qubit, 1]
     return bits
 
 

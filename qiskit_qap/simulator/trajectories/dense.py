@@ -1,6 +1,7 @@
-"""Trajectories on all the basis states that the rotations can reach.
+"""Trajectories on a vector of all the basis states that the rotations can reach.
 
-The coordinates put the bits that are turned first lowest, so the state grows as the circuit goes on.
+The coordinates put the bits that are flipped first lowest, so the state grows as the circuit goes on.
+:mod:`dense_kernels` defines blocks, groups, tables and places.
 """
 
 from __future__ import annotations
@@ -10,41 +11,55 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from operator import xor
+from typing import Any
 
 import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.trajectories import dense_kernels as kernels
-from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, vectors
+from qiskit_qap.simulator.trajectories.common_kernels import Batch, Observable, Singles, vectors
+from qiskit_qap.simulator.trajectories.frame import Masks
 from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, RotationGroup, Span, members
-from qiskit_qap.simulator.trajectories.shots import Batch, Observable
 from qiskit_qap.support import Bits, Floats, Indices
 
-# Up to this many bits one state is too little work for a call, so the lanes hold 16 trajectories.
-_NARROW = 10
+# A state of up to this many bits is too little work for a kernel, so the lanes hold as many trajectories.
+_MOST_BATCHED_BITS = 10
 # A block's table has at most this many bits, and stays in the first-level cache.
 _TABLE_BITS = 7
-#: The state, its adjoint and a copy, and the bits that each basis state is read as.
+#: For the state, its adjoint and a copy, and for the bits that each basis state is read as.
 BYTES_PER_AMPLITUDE = 40
-
-# A rotation's step, and its Z part.
-_Member = tuple[int, int]
 
 
 @dataclass
 class _Block:
-    """``span`` holds the row bits of the members' Z parts. ``rows`` is the size of the state so far."""
+    """A block while it is being gathered.
+
+    Attributes:
+        x: The bits that it flips.
+        rows: The size of the state after it.
+        span: The row bits of its rotations' Z parts.
+        groups: Each group's kind, and the step and the Z part of each of its rotations.
+    """
 
     x: int = 0
     rows: int = 1
     span: Span = field(default_factory=Span)
-    groups: list[tuple[int, list[_Member]]] = field(default_factory=list)
+    groups: list[tuple[int, list[tuple[int, int]]]] = field(default_factory=list)
 
 
 class DenseStates:
-    """As ``SparseStates``. Slopes are needed only for the steps that ``vary``."""
+    """Runs the rotations in ``groups``, whose Z parts are ``z[step]``, and measures the Z parts ``read``.
 
-    draws = 0
+    Gradients are found only for the steps that ``vary``.
+
+    Attributes:
+        rank: The state has ``2**rank`` amplitudes.
+        read: The measurements' Z parts, in the state's coordinates.
+        batched: Whether the lanes of a vector hold as many trajectories.
+        draws: How many uniform random numbers a shot takes.
+    """
+
+    draws = 1
 
     def __init__(
         self, groups: Sequence[RotationGroup], z: Sequence[int], read: Sequence[int], vary: Bits
@@ -52,81 +67,71 @@ class DenseStates:
         span = Span()
         x = [span.add(group.x) for group in groups]
         self.rank, self._vary = len(span), vary
-        self._lane_bits = 0 if self.rank <= _NARROW else LANE_BITS
-        self._rows = 1 << self.rank - self._lane_bits
+        self.batched = self.rank <= _MOST_BATCHED_BITS
+        self._lane_bits = 0 if self.batched else LANE_BITS
         self.read = span.all_overlaps(read)
-        self._groups: list[list[int]] = []
-        self._members: list[tuple[int, int, int, bool]] = []
-        blocks = [self._add(block) for block in self._blocks(groups, x, span.all_overlaps(z).tolist())]
-        width = kernels.STRIDES + max(self.rank, _TABLE_BITS + 1) + 1
-        of_blocks, of_groups = (
-            np.array([row + [0] * (width - len(row)) for row in rows], dtype=np.intp).reshape(-1, width)
-            for rows in (blocks, self._groups)
+        self._groups: list[tuple[Any, ...]] = []
+        self._rotations: list[tuple[int, int, int]] = []
+        self._block_of_step = np.full(len(vary), len(vary))
+        blocks = self._blocks(groups, x, span.all_overlaps(z).tolist())
+        self._plan = kernels.DensePlan(
+            np.array([self._add(number, block) for number, block in enumerate(blocks)], kernels.OPERATION),
+            np.array(self._groups, kernels.OPERATION),
+            np.array(self._rotations, kernels.ROTATION),
+            self.batched,
         )
-        rotations = np.array(self._members, dtype=np.intp).reshape(-1, 4)
-        self._plan = kernels.DensePlan(of_blocks, of_groups, rotations, not self._lane_bits)
+        # A diagonal step at the very end is in no block, and counts as past the last.
+        self._block_of_step = self._block_of_step.clip(max=len(self._plan.blocks))
 
     @cached_property
     def nanoseconds(self) -> float:
         """About what a trajectory takes."""
         blocks, groups = self._plan.blocks, self._plan.groups
-        rows = blocks[blocks[:, kernels.KIND] != kernels.DIRECT, kernels.ROWS].sum()
-        vector_work = 1.4 * (rows + groups[:, kernels.ROWS].sum()) + 8 * groups[:, kernels.PLACES].sum()
-        shared = vector_work / (LANES if self._plan.narrow else 1)
-        return float(shared + 2**self.rank + len(self._vary))
+        rows = blocks["rows"][blocks["stop"] - blocks["first"] > 1].sum() + groups["rows"].sum()
+        vector_work = 1.4 * rows + 8 * groups["places"].sum()
+        return float(vector_work / (LANES if self.batched else 1) + 2**self.rank + len(self._vary))
 
     def sample(self, batch: Batch, starts: Indices, draws: Floats, keys: Masks) -> None:
-        if self._plan.narrow:
-            visits = np.arange(0, len(batch.chosen), LANES)[:, None] * [1, 0]
+        """Fill ``keys`` with each shot's basis state. Trajectory t has the shots from ``starts[t]`` on."""
+        if self.batched:
+            order, first_errors = np.arange(0, len(batch.chosen), LANES), np.zeros_like(batch.chosen)
         else:
-            flips, never = batch.flips[batch.chosen, : len(self._vary)], len(self._plan.blocks)
-            struck = np.where(flips, self._block_of_step, never).min(axis=1)
-            order = np.lexsort((struck, batch.rows))
-            visits = np.stack([order, struck[order]], axis=1)
-        space = self._space()
-        arrays = space, vectors(len(space.state)), np.empty(1 << self.rank)
-        kernels.sample(self._plan, batch, visits, starts, draws, *arrays, keys)
+            flips = batch.flips[batch.chosen, : len(self._vary)]
+            first_errors = np.where(flips, self._block_of_step, len(self._plan.blocks)).min(axis=1)
+            order = np.lexsort((first_errors, batch.rows))
+        arrays = self._space(), self._state(), np.empty(1 << self.rank)
+        kernels.sample(self._plan, batch, order, first_errors, starts, draws, *arrays, keys)
 
-    def slopes(self, batch: Batch, observable: Observable, inverted: Indices, slopes: Singles) -> None:
-        space = self._space()
-        arrays = space, self._space(), vectors(len(space.state))
-        kernels.find_slopes(self._plan, batch, observable, self._words, inverted, *arrays, slopes)
+    def gradients(self, batch: Batch, observable: Observable, inverted: Indices, gradients: Singles) -> None:
+        """Fill ``gradients[trajectory, sum, step]``. ``inverted`` masks each trajectory's flipped bits."""
+        arrays = self._space(), self._space(), self._state()
+        kernels.find_gradients(self._plan, batch, observable, self._words, inverted, *arrays, gradients)
 
-    @property
-    def is_wide(self) -> bool:
-        return not self._plan.narrow
+    def derivatives_along(
+        self, angles: Floats, directions: Floats, observable: Observable, inverted: int
+    ) -> Singles:
+        """``[sum, k]``: the derivatives of one trajectory at ``angles[step]`` along ``directions[k, step]``.
 
-    def carry(self, batch: Batch, speeds: Floats, observable: Observable, inverted: int) -> Singles:
-        """``[sum, k]``: the slopes of one wide trajectory while its angles move at ``speeds[k, step]``.
-
-        The blocks that move give the state's own derivative, which then runs on alone.
+        The blocks that a direction moves give the state's tangent, which then runs on alone. The derivative
+        of a sum O is ``2 Re <final state| O |final tangent>``. The state must not be batched.
         """
-        plan, space, change, end = self._plan, self._space(), self._space(), len(self._plan.blocks)
-        intact, final = vectors(len(space.state)), vectors(len(space.state))
-        spare = vectors(max(len(space.state), len(space.block)))
-        values = np.empty((observable.shape[1], len(self._words)), np.float32)
+        plan, space, tangents, end = self._plan, self._space(), self._space(), len(self._plan.blocks)
+        before, final, spare = self._state(), self._state(), vectors(max(map(len, space)))
+        values = np.empty((observable.sums, len(self._words)), np.float32)
         kernels.list_values(observable, self._words ^ inverted, values)
-        intact[0, 0] = final[0, 0] = 1
-        kernels.advance(plan, batch, 0, end, space, final)
-        moving = [(self._block_of_step[speed != 0], k) for k, speed in enumerate(speeds) if speed.any()]
-        slopes, reached = np.zeros((len(values), len(speeds)), np.float32), 0
-        for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moving):
-            kernels.advance(plan, batch, reached, reached := first, space, intact)
-            space.state[:] = intact
-            moves = batch._replace(angles=speeds[k : k + 1].astype(np.float32))
-            kernels.differentiate(plan, moves, first, stop, space, change, spare)
-            kernels.advance(plan, batch, stop, end, space, change.state)
-            products = change.state * final
-            slopes[:, k] = 2 * values @ (products[::2] + products[1::2]).ravel()
-        return slopes
-
-    @cached_property
-    def _block_of_step(self) -> Indices:
-        plan = self._plan
-        ends = plan.groups[plan.blocks[:, kernels.STOP] - 1, kernels.STOP]
-        blocks = np.full(len(self._vary), len(ends))
-        blocks[plan.members[:, 0]] = np.searchsorted(ends, np.arange(len(plan.members)), side="right")
-        return blocks
+        space.half_angles[:] = angles[:, None] / 2
+        before[0, 0] = final[0, 0] = 1
+        kernels.evolve(plan, 0, end, space, final)
+        moved = [(self._block_of_step[each != 0], k) for k, each in enumerate(directions) if each.any()]
+        derivatives, reached = np.zeros((len(values), len(directions)), np.float32), 0
+        for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moved):
+            kernels.evolve(plan, reached, reached := first, space, before)
+            space.state[:], tangents.half_angles[:] = before, directions[k, :, None] / 2
+            kernels.evolve_with_tangent(plan, first, stop, space, tangents, spare)
+            kernels.evolve(plan, stop, end, space, tangents.state)
+            products = tangents.state * final
+            derivatives[:, k] = 2 * values @ (products[::2] + products[1::2]).ravel()
+        return derivatives
 
     @cached_property
     def _words(self) -> Indices:
@@ -137,23 +142,27 @@ class DenseStates:
             words = np.concatenate([words, words ^ np.uint64(word)])
         return words.view(np.intp)
 
+    def _state(self) -> Singles:
+        return vectors(2 << self.rank - self._lane_bits)
+
     def _space(self) -> kernels.DenseSpace:
-        plan = self._plan
-        places = (table[:, kernels.PLACES].max(initial=1) for table in (plan.blocks, plan.groups))
-        block, group = (vectors(4 * count) for count in places)
-        return kernels.DenseSpace(vectors(2 * self._rows), block, group, vectors(len(self._vary)))
+        tables = (
+            vectors(4 * each["places"].max(initial=1)) for each in (self._plan.blocks, self._plan.groups)
+        )
+        return kernels.DenseSpace(self._state(), next(tables), next(tables), vectors(len(self._vary)))
 
     def _blocks(
         self, groups: Sequence[RotationGroup], x: Sequence[int], z: Sequence[int]
     ) -> Iterator[_Block]:
+        """Gather groups into a block for as long as they flip the same bits and its table stays small."""
         block, reached = _Block(), 0
         limit = min(_TABLE_BITS, self.rank - self._lane_bits - 2)
         for index, group in enumerate(groups):
-            # A diagonal group is there for the next one, and may share its block.
+            # A diagonal group always comes just before a group that flips bits, and may share its block.
             flipped = x[index] or x[index + 1]
             reached |= flipped
             whole = [(step, z[step] & (1 << reached.bit_length()) - 1) for step in members(group.steps)]
-            for part in [whole] if group.x else [[member] for member in whole]:
+            for part in [whole] if group.x else [[rotation] for rotation in whole]:
                 masks = [mask >> self._lane_bits for _, mask in part]
                 if block.x not in (0, flipped) or not block.span.extend(masks, limit):
                     if block.groups:
@@ -168,33 +177,52 @@ class DenseStates:
         if block.groups:
             yield block
 
-    def _add(self, block: _Block) -> list[int]:
-        """Add the block's groups and members, and return its own operation."""
-        first, lanes, direct = len(self._groups), (1 << self._lane_bits) - 1, len(block.groups) == 1
+    def _add(self, number: int, block: _Block) -> tuple[Any, ...]:
+        """Add the block's groups and rotations to the plan, and return its own operation."""
+        first, lanes, alone = len(self._groups), (1 << self._lane_bits) - 1, len(block.groups) == 1
         x_row, x_lane = block.x >> self._lane_bits, block.x & lanes
-        # As a state, the table has a lowest bit that tells B from A.
-        rows, x = (
-            (block.rows, x_row) if direct else (2 << len(block.span), 2 * block.span.overlaps(x_row) + 1)
-        )
+        # A group that is alone in its block acts on the state. Any other acts on the block's table, as on a
+        # state whose lowest bit tells B from A.
+        rows, x = (block.rows, x_row) if alone else (2 << len(block.span), 2 * block.span.overlaps(x_row) + 1)
         for kind, part in block.groups:
-            span, start = Span(), len(self._members)
-            varies = any(self._vary[step] for step, _ in part)
+            span, start = Span(), len(self._rotations)
             for step, z in part:
                 z_row = z >> self._lane_bits
-                place = span.add(z_row if direct else 2 * block.span.add(z_row))
-                self._members.append((step, place, z & lanes, varies))
-            flips = (0, 0) if kind == DIAGONAL else (x, x_lane)
-            self._groups.append(_operation(rows, *flips, span, start, len(self._members), kind))
-        kind = kernels.DIRECT if direct else 0
-        span = Span() if direct else block.span
-        return _operation(block.rows, x_row, x_lane, span, first, len(self._groups), kind)
+                self._rotations.append(
+                    (step, span.add(z_row if alone else 2 * block.span.add(z_row)), z & lanes)
+                )
+                self._block_of_step[step] = number
+            flips, varies = (
+                (0, 0) if kind == DIAGONAL else (x, x_lane),
+                any(self._vary[step] for step, _ in part),
+            )
+            self._groups.append(_operation(rows, *flips, span, start, len(self._rotations), kind, varies))
+        return _operation(
+            block.rows, x_row, x_lane, Span() if alone else block.span, first, len(self._groups)
+        )
 
 
-def _operation(rows: int, x_row: int, x_lane: int, span: Span, first: int, stop: int, kind: int) -> list[int]:
+def _operation(
+    rows: int, x_row: int, x_lane: int, span: Span, first: int, stop: int, kind: int = 0, varies: bool = False
+) -> tuple[Any, ...]:
+    """A record of ``OPERATION``, whose places are the overlaps of a row with the basis of ``span``."""
     pivot = 1 << x_row.bit_length() >> 1
-    moves = [0] * (rows.bit_length() - 1)
-    for position, vector in enumerate(span.basis):
-        for bit in members(vector):
-            moves[bit] |= 1 << position
-    strides = accumulate((move for bit, move in enumerate(moves) if 1 << bit != pivot), xor)
-    return [rows, x_row, x_lane, span.overlaps(x_row), pivot, 1 << len(span), first, stop, kind, *strides]
+    changes = [
+        *accumulate(
+            (span.overlaps(1 << bit) for bit in range(rows.bit_length() - 1) if 1 << bit != pivot), xor
+        )
+    ]
+    changes += [0] * (kernels.ROW_BITS - len(changes))
+    return (
+        rows,
+        x_row,
+        x_lane,
+        span.overlaps(x_row),
+        pivot,
+        1 << len(span),
+        first,
+        stop,
+        kind,
+        varies,
+        changes,
+    )

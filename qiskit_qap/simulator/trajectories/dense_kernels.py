@@ -1,16 +1,31 @@
-"""Kernels over all basis states.
+"""Kernels that apply Pauli rotations to a state vector, and differentiate them.
 
-An *operation* sends the amplitude of b to ``A * (that of b) + B * (that of b ^ x)``. Its table holds A and B,
-and a row's place in the table is a linear function of the row's bits. A group of rotations is one operation.
-So is a *block* of groups that flip the same bits or none, such as a whole multi-controlled gate. A block's
-table is laid out as a small state, and evolves under the block's groups by the same kernel.
+An *operation* mixes each amplitude with that of one other basis state::
+
+    new[b] = A[b] * old[b] + B[b] * old[b ^ x]
+
+Its *table* holds A and B once for each *place*, and the place of b is a linear function of b's bits.
+
+A *group* of commuting rotations ``exp(-i t[k] P[k] / 2)``, whose Paulis share the X part x and have the Z
+parts ``z[k]``, is one operation. With ``h[b] = sum over k of (-1)**parity(b & z[k]) * t[k] / 2``, which a
+Walsh-Hadamard transform gives for all places at once, it has::
+
+    A = cos h - i sin h,  B = 0           if x is 0
+    A = cos h,            B = -sin h      if x and z overlap in an odd number of bits
+    A = cos h,            B = -i sin h    otherwise
+
+A *block* of groups that flip the same bits or none, such as a whole multi-controlled gate, is one operation
+too. Its table is laid out as a small state, which evolves under the block's groups by the same kernel.
+
+A state is an array ``[2 * row + part, lane]``, where the part is 0 for real and 1 for imaginary. A table has
+four vectors for each place: the real and imaginary parts of A, and then those of B.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.amplitudes import scale
+from qiskit_qap.simulator.kernels.amplitudes import probability, scale
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -29,38 +44,74 @@ from qiskit_qap.simulator.kernels.vectors import (
     store,
     total,
 )
-from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above
-from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of
+from qiskit_qap.simulator.trajectories.common_kernels import (
+    Batch,
+    Observable,
+    Singles,
+    fill,
+    first_above,
+    value_of,
+)
+from qiskit_qap.simulator.trajectories.frame import Masks
 from qiskit_qap.support import Floats, Indices
+from qiskit_qap.support.borrowing import borrowed
 
-# An operation is a row of integers. Its parts are groups for a block, and members for a group. A block of
-# the kind DIRECT has one group, which acts on the state itself. From STRIDES on it says how the place in the
-# table changes when the count of pairs carries into each bit.
-ROWS, X_ROW, X_LANE, X_PLACE, PIVOT, PLACES, FIRST, STOP, KIND, STRIDES = range(10)
-DIRECT = -1
+#: No state that fits in memory has more bits in the number of a row.
+ROW_BITS = 32
+#: A block or a group.
+OPERATION = np.dtype(
+    [
+        # How many rows of the state it acts on. The later ones are still 0.
+        ("rows", "i4"),
+        # The bits that it flips in the number of a row, of a lane, and of a place in its table.
+        ("x_row", "i4"),
+        ("x_lane", "i4"),
+        ("x_place", "i4"),
+        # The highest bit of x_row, which is 0 in the first row of each pair that it mixes.
+        ("pivot", "i4"),
+        # The size of its table.
+        ("places", "i4"),
+        # The range of a block's groups, or of a group's rotations.
+        ("first", "i4"),
+        ("stop", "i4"),
+        # Of a group: which of a place's four vectors holds -sin h, and whether any angle is a parameter.
+        ("kind", "i4"),
+        ("varies", "i4"),
+        # The bits of the place that change when the count of pairs carries into each of its bits.
+        ("place_changes", "i4", ROW_BITS),
+    ]
+)
+#: A rotation's step, and its Z part on the places of its group's table and on the lanes.
+ROTATION = np.dtype([("step", "i4"), ("z_place", "i4"), ("z_lane", "i4")])
 
+# A record of the type OPERATION.
+_Operation = Any
 _Complex = tuple[Vec, Vec]
 
 
 class DensePlan(NamedTuple):
-    """``members`` holds each rotation's step, and its Z part on the table's places and on the lanes.
+    """A circuit as blocks of groups of rotations. A block of one group has no table of its own.
 
-    If ``narrow``, the lanes are 16 trajectories, and otherwise the lowest bits of one.
+    Attributes:
+        batched: Whether the lanes hold as many trajectories. Otherwise they are the lowest bits of one.
     """
 
-    blocks: Indices
-    groups: Indices
-    members: Indices
-    narrow: bool
+    blocks: Array
+    groups: Array
+    rotations: Array
+    batched: bool
 
 
 class DenseSpace(NamedTuple):
-    """The state, the tables of a block and of a group, and ``turns[step, lane]``, or their slopes."""
+    """A state, the tables of one block and of one group, and half of each step's angle as ``[step, lane]``.
+
+    A second one holds the adjoint of each of these in a sweep back, and the tangent of each in forward mode.
+    """
 
     state: Singles
-    block: Singles
-    group: Singles
-    turns: Singles
+    block_table: Singles
+    group_table: Singles
+    half_angles: Singles
 
 
 @inline
@@ -81,6 +132,7 @@ def _exchange(value: _Complex, lanes: int) -> _Complex:
 
 @inline
 def _combine(a: _Complex, own: _Complex, b: _Complex, other: _Complex) -> _Complex:
+    """``a * own + b * other``."""
     real = a[0] * own[0] - a[1] * own[1] + b[0] * other[0] - b[1] * other[1]
     return real, a[0] * own[1] + a[1] * own[0] + b[0] * other[1] + b[1] * other[0]
 
@@ -91,22 +143,26 @@ def _times_conjugate(value: _Complex, factor: _Complex) -> _Complex:
 
 
 @inline
-def _add(array: Array, row: int, value: _Complex) -> None:
-    add_to(array, 2 * row, value[0])
-    add_to(array, 2 * row + 1, value[1])
+def _add_outer(table: Array, place: int, adjoint: _Complex, own: _Complex, other: _Complex) -> None:
+    """Add ``adjoint * conj(own)`` to a place's A, and ``adjoint * conj(other)`` to its B."""
+    a, b = _times_conjugate(adjoint, own), _times_conjugate(adjoint, other)
+    add_to(table, 4 * place, a[0])
+    add_to(table, 4 * place + 1, a[1])
+    add_to(table, 4 * place + 2, b[0])
+    add_to(table, 4 * place + 3, b[1])
 
 
 @inline
-def _fill(array: Array, rows: int, value: float) -> None:
+def _copy(source: Array, target: Array, rows: int) -> None:
     for row in range(rows):
-        store(array, row, splat(array, value))
+        store(target, row, load(source, row))
 
 
 @kernel
-def _apply(operation: Array, table: Array, state: Array) -> None:
-    x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
+def _apply(operation: _Operation, table: Array, state: Array) -> None:
+    x_row, lanes, x_place, above = operation.x_row, operation.x_lane, operation.x_place, -operation.pivot
     place = 0
-    for pair in range(operation[ROWS] >> (x_row > 0)):
+    for pair in range(operation.rows >> (x_row > 0)):
         row = pair + (pair & above)
         low, high = _get(state, row), _get(state, row ^ x_row)
         a, b = _get(table, 2 * place), _get(table, 2 * place + 1)
@@ -114,22 +170,23 @@ def _apply(operation: Array, table: Array, state: Array) -> None:
         if x_row:
             a, b = _get(table, 2 * (place ^ x_place)), _get(table, 2 * (place ^ x_place) + 1)
             _put(state, row ^ x_row, _combine(a, high, b, _exchange(low, lanes)))
-        place ^= operation[np.uint64(STRIDES + lowest_bit(~pair))]
+        place ^= operation.place_changes[np.uint64(lowest_bit(~pair))]
 
 
 @inline
 def _undone(a: _Complex, own: _Complex, b: _Complex, other: _Complex, lanes: int) -> _Complex:
+    """One row of the inverse of an operation: ``conj(a) * own`` plus ``conj(b) * other`` from other lanes."""
     moved = _exchange(_times_conjugate(other, b), lanes)
     return moved[0] + own[0] * a[0] + own[1] * a[1], moved[1] + own[1] * a[0] - own[0] * a[1]
 
 
 @kernel
-def _undo(operation: Array, table: Array, state: Array, adjoint: Array, table_slopes: Array) -> None:
-    """Take back the operation on both states, and leave in ``table_slopes`` the adjoint of its table."""
-    x_row, lanes, x_place, above = operation[X_ROW], operation[X_LANE], operation[X_PLACE], -operation[PIVOT]
-    _fill(table_slopes, 4 * operation[PLACES], 0.0)
+def _undo(operation: _Operation, table: Array, state: Array, adjoint: Array, table_adjoint: Array) -> None:
+    """Take back the operation on both states, and leave the adjoint of its table in ``table_adjoint``."""
+    x_row, lanes, x_place, above = operation.x_row, operation.x_lane, operation.x_place, -operation.pivot
+    fill(table_adjoint, 4 * operation.places, 0.0)
     place = 0
-    for pair in range(operation[ROWS] >> (x_row > 0)):
+    for pair in range(operation.rows >> (x_row > 0)):
         row, other = pair + (pair & above), place ^ x_place
         low, high = _get(state, row), _get(state, row ^ x_row)
         low_adjoint, high_adjoint = _get(adjoint, row), _get(adjoint, row ^ x_row)
@@ -142,16 +199,14 @@ def _undo(operation: Array, table: Array, state: Array, adjoint: Array, table_sl
             new_high = _undone(a, high, b, low, lanes)
             _put(state, row ^ x_row, new_high)
             _put(adjoint, row ^ x_row, _undone(a, high_adjoint, b, low_adjoint, lanes))
-            _add(table_slopes, 2 * other, _times_conjugate(high_adjoint, new_high))
-            _add(table_slopes, 2 * other + 1, _times_conjugate(high_adjoint, _exchange(new_low, lanes)))
-        _add(table_slopes, 2 * place, _times_conjugate(low_adjoint, new_low))
-        _add(table_slopes, 2 * place + 1, _times_conjugate(low_adjoint, _exchange(new_high, lanes)))
-        place ^= operation[np.uint64(STRIDES + lowest_bit(~pair))]
+            _add_outer(table_adjoint, other, high_adjoint, new_high, _exchange(new_low, lanes))
+        _add_outer(table_adjoint, place, low_adjoint, new_low, _exchange(new_high, lanes))
+        place ^= operation.place_changes[np.uint64(lowest_bit(~pair))]
 
 
 @inline
 def _hadamard(table: Array, places: int) -> None:
-    """The Walsh-Hadamard transform of each place's first vector."""
+    """The Walsh-Hadamard transform over the places, of each place's first vector."""
     half = 1
     while half < places:
         for pair in range(places >> 1):
@@ -163,94 +218,96 @@ def _hadamard(table: Array, places: int) -> None:
 
 
 @kernel
-def _add_up_turns(group: Array, members: Array, turns: Array, table: Array) -> None:
-    """Clear a group's table, and put each place's angle into its first vector."""
-    _fill(table, 4 * group[PLACES], 0.0)
-    for member in range(group[FIRST], group[STOP]):
-        add_to(
-            table, 4 * members[member, 1], signed_by_lane(load(turns, members[member, 0]), members[member, 2])
-        )
-    _hadamard(table, group[PLACES])
+def _add_up_angles(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> None:
+    """Clear a group's table, and put each place's angle h into its first vector."""
+    fill(table, 4 * group.places, 0.0)
+    for index in range(group.first, group.stop):
+        rotation = rotations[index]
+        add_to(table, 4 * rotation.z_place, signed_by_lane(load(half_angles, rotation.step), rotation.z_lane))
+    _hadamard(table, group.places)
 
 
 @kernel
-def _tabulate(group: Array, members: Array, turns: Array, table: Array) -> bool:
-    """Fill a group's table. False if its rotations cancel."""
-    _add_up_turns(group, members, turns, table)
+def _tabulate(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> bool:
+    """Fill a group's table, and return False if its rotations cancel at every place."""
+    _add_up_angles(group, rotations, half_angles, table)
     turning = 0
-    for place in range(group[PLACES]):
-        turn = load(table, 4 * place)
-        turning |= lanes_above(turn * turn, 1e-14)
-        cos, sin = cos_sin(turn)
+    for place in range(group.places):
+        angle = load(table, 4 * place)
+        turning |= lanes_above(angle * angle, 1e-14)
+        cos, sin = cos_sin(angle)
         store(table, 4 * place, cos)
-        store(table, 4 * place + group[KIND], 0.0 - sin)
+        store(table, 4 * place + group.kind, 0.0 - sin)
     return turning != 0
 
 
 @inline
-def _start_table(block: Array, table: Array) -> None:
-    _fill(table, 4 * block[PLACES], 0.0)
-    for place in range(block[PLACES]):
+def _has_table(block: _Operation) -> bool:
+    return block.stop - block.first > 1
+
+
+@inline
+def _set_identity(block: _Operation, table: Array) -> None:
+    fill(table, 4 * block.places, 0.0)
+    for place in range(block.places):
         store(table, 4 * place, splat(table, 1.0))
 
 
 @kernel
-def _apply_groups(plan: DensePlan, block: Array, space: DenseSpace, target: Array) -> None:
-    if block[KIND] != DIRECT:
-        _start_table(block, target)
-    for group in range(block[FIRST], block[STOP]):
-        if _tabulate(plan.groups[group], plan.members, space.turns, space.group):
-            _apply(plan.groups[group], space.group, target)
+def _apply_groups(plan: DensePlan, block: _Operation, space: DenseSpace, target: Array) -> None:
+    """Multiply out the block's table in ``target``. A block without one acts on ``target`` as the state."""
+    if _has_table(block):
+        _set_identity(block, target)
+    for group in range(block.first, block.stop):
+        if _tabulate(plan.groups[group], plan.rotations, space.half_angles, space.group_table):
+            _apply(plan.groups[group], space.group_table, target)
 
 
 @kernel
-def _take_turns(plan: DensePlan, batch: Batch, first: int, count: int, space: DenseSpace) -> None:
-    """Fill in the angles of ``count`` trajectories from ``first`` on."""
+def _load_angles(plan: DensePlan, batch: Batch, first: int, count: int, half_angles: Array) -> None:
+    """Fill ``half_angles`` for ``count`` trajectories from ``first`` on, as their errors leave them."""
     for lane in range(count):
         angles, flips = batch.angles[batch.rows[first + lane]], batch.flips[batch.chosen[first + lane]]
         for step in range(np.uint64(len(angles))):
-            turn = angles[step] * np.float32(0.5 - flips[step])
-            if plan.narrow:
-                space.turns[step, lane] = turn
+            half = angles[step] * np.float32(0.5 - flips[step])
+            if plan.batched:
+                half_angles[step, lane] = half
             else:
-                store(space.turns, step, splat(space.turns, turn))
+                store(half_angles, step, splat(half_angles, half))
 
 
 @inline
 def _start(state: Array, count: int) -> None:
-    _fill(state, len(state), 0.0)
+    """Put ``count`` trajectories into the basis state 0."""
+    fill(state, len(state), 0.0)
     state[0, :count] = 1.0
 
 
-@inline
-def _copy(source: Array, target: Array) -> None:
-    for row in range(len(source)):
-        store(target, row, load(source, row))
-
-
 @kernel
-def _evolve(plan: DensePlan, first: int, stop: int, space: DenseSpace, state: Array) -> None:
-    """Apply the blocks from ``first`` to ``stop``."""
+def evolve(plan: DensePlan, first: int, stop: int, space: DenseSpace, state: Array) -> None:
+    """Apply the blocks from ``first`` to ``stop`` to ``state``, at the angles in ``space``."""
+    plan, space, state = borrowed((plan, space, state))
     for index in range(first, stop):
         block = plan.blocks[index]
-        _apply_groups(plan, block, space, state if block[KIND] == DIRECT else space.block)
-        if block[KIND] != DIRECT:
-            _apply(block, space.block, state)
+        _apply_groups(plan, block, space, space.block_table if _has_table(block) else state)
+        if _has_table(block):
+            _apply(block, space.block_table, state)
 
 
 @inline
-def _cell(plan: DensePlan, key: int, lane: int) -> tuple[np.uint64, np.uint64]:
-    """The row and the lane of a basis state."""
-    if plan.narrow:
-        return np.uint64(key), np.uint64(lane)
-    return np.uint64(key >> LANE_BITS), np.uint64(key & LANES - 1)
+def _real_part(plan: DensePlan, key: int, lane: int) -> tuple[np.uint64, np.uint64]:
+    """The index in a state of the real amplitude of the basis state ``key``, in a batch's ``lane``."""
+    if plan.batched:
+        return np.uint64(2 * key), np.uint64(lane)
+    return np.uint64(2 * (key >> LANE_BITS)), np.uint64(key & LANES - 1)
 
 
 @kernel
 def sample(
     plan: DensePlan,
     batch: Batch,
-    visits: Indices,
+    order: Indices,
+    first_errors: Indices,
     starts: Indices,
     draws: Floats,
     space: DenseSpace,
@@ -258,159 +315,158 @@ def sample(
     running: Floats,
     keys: Masks,
 ) -> None:
-    """Each visit is a trajectory and its first block with an error. A row's share the ``intact`` state."""
-    state, at_once, two = space.state, LANES if plan.narrow else 1, np.uint64(2)
-    intact_row = reached = -1
-    for visit in range(len(visits)):
-        first, struck = visits[visit, 0], visits[visit, 1]
-        count = min(at_once, len(batch.chosen) - first)
-        _take_turns(plan, batch, first, count, space)
-        if plan.narrow or batch.rows[first] != intact_row:
+    """Draw a basis state into ``keys`` for each shot. Trajectory t has the shots from ``starts[t]`` on.
+
+    Trajectories run in ``order``: by row, and then by their first block with an error, ``first_errors[t]``.
+    Up to that block they all share the ``intact`` state, which therefore runs once for each row.
+    """
+    plan, batch, space, intact, running = borrowed((plan, batch, space, intact, running))
+    state, intact_row, reached = space.state, -1, 0
+    for first in order:
+        count = min(LANES if plan.batched else 1, len(batch.chosen) - first)
+        _load_angles(plan, batch, first, count, space.half_angles)
+        if plan.batched or batch.rows[first] != intact_row:
             _start(intact, count)
             intact_row, reached = batch.rows[first], 0
-        _evolve(plan, reached, struck, space, intact)
-        reached = struck
-        _copy(intact, state)
-        _evolve(plan, struck, len(plan.blocks), space, state)
+        evolve(plan, reached, first_errors[first], space, intact)
+        reached = first_errors[first]
+        _copy(intact, state, len(state))
+        evolve(plan, reached, len(plan.blocks), space, state)
         for row in range(len(state) // 2):
-            real, imaginary = _get(state, row)
-            store(state, 2 * row, real * real + imaginary * imaginary)
-        for own in range(count):
+            store(state, 2 * row, probability(state, row))
+        for lane in range(count):
             weight = 0.0
             for key in range(len(running)):
-                row, lane = _cell(plan, key, own)
-                weight += state[two * row, lane]
+                weight += state[_real_part(plan, key, lane)]
                 running[key] = weight
-            for shot in range(starts[first + own], starts[first + own + 1]):
+            for shot in range(starts[first + lane], starts[first + lane + 1]):
                 keys[shot] = first_above(running, len(running), weight * draws[shot, 0])
 
 
 @kernel
 def _undo_groups(
-    plan: DensePlan, block: Array, space: DenseSpace, slopes: DenseSpace, state: Array, adjoint: Array
+    plan: DensePlan, block: _Operation, space: DenseSpace, adjoints: DenseSpace, state: Array, adjoint: Array
 ) -> None:
-    members, table, by_place = plan.members, space.group, slopes.group
-    for index in range(block[STOP] - 1, block[FIRST] - 1, -1):
+    """Take back a block's groups, and leave the gradients over their angles in ``adjoints.half_angles``."""
+    table, by_place = space.group_table, adjoints.group_table
+    for index in range(block.stop - 1, block.first - 1, -1):
         group = plan.groups[index]
-        varies = members[group[FIRST], 3]
-        if not (_tabulate(group, members, space.turns, table) or varies):
+        if _tabulate(group, plan.rotations, space.half_angles, table) or group.varies:
+            _undo(group, table, state, adjoint, by_place)
+        if not group.varies:
             continue
-        _undo(group, table, state, adjoint, by_place)
-        if not varies:
-            continue
-        for cos in range(0, 4 * group[PLACES], 4):
-            sin = cos + group[KIND]
+        for cos in range(0, 4 * group.places, 4):
+            sin = cos + group.kind
             store(
                 by_place, cos, load(by_place, cos) * load(table, sin) - load(by_place, sin) * load(table, cos)
             )
-        _hadamard(by_place, group[PLACES])
-        for member in range(group[FIRST], group[STOP]):
-            slope = signed_by_lane(load(by_place, 4 * members[member, 1]), members[member, 2])
-            store(slopes.turns, members[member, 0], slope)
+        _hadamard(by_place, group.places)
+        for number in range(group.first, group.stop):
+            rotation = plan.rotations[number]
+            gradient = signed_by_lane(load(by_place, 4 * rotation.z_place), rotation.z_lane)
+            store(adjoints.half_angles, rotation.step, gradient)
 
 
 @kernel
-def _unwind(plan: DensePlan, space: DenseSpace, slopes: DenseSpace) -> None:
+def _sweep_back(plan: DensePlan, space: DenseSpace, adjoints: DenseSpace) -> None:
     for index in range(len(plan.blocks) - 1, -1, -1):
         block = plan.blocks[index]
-        if block[KIND] == DIRECT:
-            _undo_groups(plan, block, space, slopes, space.state, slopes.state)
+        if _has_table(block):
+            _apply_groups(plan, block, space, space.block_table)
+            _undo(block, space.block_table, space.state, adjoints.state, adjoints.block_table)
+            _undo_groups(plan, block, space, adjoints, space.block_table, adjoints.block_table)
         else:
-            _apply_groups(plan, block, space, space.block)
-            _undo(block, space.block, space.state, slopes.state, slopes.block)
-            _undo_groups(plan, block, space, slopes, space.block, slopes.block)
+            _undo_groups(plan, block, space, adjoints, space.state, adjoints.state)
 
 
 @kernel
-def find_slopes(
+def find_gradients(
     plan: DensePlan,
     batch: Batch,
     observable: Observable,
     words: Indices,
     inverted: Indices,
     space: DenseSpace,
-    work: DenseSpace,
+    adjoints: DenseSpace,
     final: Singles,
-    slopes: Singles,
+    gradients: Singles,
 ) -> None:
-    at_once, adjoint, two = LANES if plan.narrow else 1, work.state, np.uint64(2)
+    """Fill ``gradients[trajectory, sum, step]`` by the adjoint method.
+
+    The basis state b is measured as the bits of ``words[b] ^ inverted[trajectory]``.
+    """
+    plan, batch, observable, space, adjoints = borrowed((plan, batch, observable, space, adjoints))
+    at_once, adjoint, by_step = LANES if plan.batched else 1, adjoints.state, adjoints.half_angles
     for first in range(0, len(batch.chosen), at_once):
         count = min(at_once, len(batch.chosen) - first)
-        _take_turns(plan, batch, first, count, space)
+        _load_angles(plan, batch, first, count, space.half_angles)
         _start(final, count)
-        _evolve(plan, np.intp(0), len(plan.blocks), space, final)
-        for which in range(slopes.shape[1]):
-            for own in range(count):
+        evolve(plan, np.intp(0), len(plan.blocks), space, final)
+        for which in range(observable.sums):
+            for lane in range(count):
+                row, errors = batch.rows[first + lane], inverted[first + lane]
                 for key in range(len(words)):
-                    row, lane = _cell(plan, key, own)
-                    word = words[key] ^ inverted[first + own]
-                    adjoint[two * row, lane] = value_of(observable, batch.rows[first + own], which, word)
-            _copy(final, space.state)
+                    adjoint[_real_part(plan, key, lane)] = value_of(
+                        observable, row, which, words[key] ^ errors
+                    )
+            _copy(final, space.state, len(final))
             for row in range(len(adjoint) // 2):
                 scale(space.state, row, load(adjoint, 2 * row), adjoint)
-            _unwind(plan, space, work)
-            for own in range(count):
-                for step in range(slopes.shape[2]):
-                    slope = work.turns[step, own] if plan.narrow else total(load(work.turns, step))
-                    slopes[first + own, which, step] = slope
+            _sweep_back(plan, space, adjoints)
+            for lane in range(count):
+                for step in range(len(by_step)):
+                    gradient = by_step[step, lane] if plan.batched else total(load(by_step, step))
+                    gradients[first + lane, which, step] = gradient
 
 
 @kernel
-def advance(plan: DensePlan, batch: Batch, first: int, stop: int, space: DenseSpace, state: Singles) -> None:
-    """Apply the blocks from ``first`` to ``stop`` of the batch's first trajectory."""
-    _take_turns(plan, batch, np.intp(0), np.intp(1), space)
-    _evolve(plan, first, stop, space, state)
-
-
-@kernel
-def _apply_with_change(
-    operation: Array, table: Array, table_change: Array, state: Array, change: Array, spare: Array
+def _apply_with_tangent(
+    operation: _Operation, table: Array, table_tangent: Array, state: Array, tangent: Array, spare: Array
 ) -> None:
-    """An operation is linear in its table and in the state, so the product rule gives the new change."""
-    _copy(state[: 2 * operation[ROWS]], spare)
-    _apply(operation, table_change, spare)
-    _apply(operation, table, change)
-    for row in range(2 * operation[ROWS]):
-        add_to(change, row, load(spare, row))
+    """An operation is linear in its table and in the state, so the product rule gives the new tangent."""
+    _copy(state, spare, 2 * operation.rows)
+    _apply(operation, table_tangent, spare)
+    _apply(operation, table, tangent)
+    for row in range(2 * operation.rows):
+        add_to(tangent, row, load(spare, row))
     _apply(operation, table, state)
 
 
 @kernel
-def differentiate(
-    plan: DensePlan,
-    speeds: Batch,
-    first: int,
-    stop: int,
-    space: DenseSpace,
-    change: DenseSpace,
-    spare: Singles,
+def evolve_with_tangent(
+    plan: DensePlan, first: int, stop: int, space: DenseSpace, tangents: DenseSpace, spare: Singles
 ) -> None:
-    """After :func:`advance`, apply these blocks too. ``change`` gets the derivative along ``speeds``."""
-    _take_turns(plan, speeds, np.intp(0), np.intp(1), change)
-    _fill(change.state, len(change.state), 0.0)
+    """Apply the blocks from ``first`` to ``stop`` to ``space.state``, and differentiate them in forward mode.
+
+    ``tangents.state`` gets the state's derivative along the direction ``tangents.half_angles``.
+    """
+    plan, space, tangents, spare = borrowed((plan, space, tangents, spare))
+    table, table_tangent = space.group_table, tangents.group_table
+    fill(tangents.state, len(tangents.state), 0.0)
     for index in range(first, stop):
         block = plan.blocks[index]
-        target, target_change = space.state, change.state
-        if block[KIND] != DIRECT:
-            target, target_change = space.block, change.block
-            _start_table(block, target)
-            _fill(target_change, len(target_change), 0.0)
-        for number in range(block[FIRST], block[STOP]):
+        target, tangent = space.state, tangents.state
+        if _has_table(block):
+            target, tangent = space.block_table, tangents.block_table
+            _set_identity(block, target)
+            fill(tangent, len(tangent), 0.0)
+        for number in range(block.first, block.stop):
             group = plan.groups[number]
-            _tabulate(group, plan.members, space.turns, space.group)
-            _add_up_turns(group, plan.members, change.turns, change.group)
-            for cos in range(0, 4 * group[PLACES], 4):
-                speed, sin = load(change.group, cos), cos + group[KIND]
-                store(change.group, cos, speed * load(space.group, sin))
-                store(change.group, sin, -1.0 * speed * load(space.group, cos))
-            _apply_with_change(group, space.group, change.group, target, target_change, spare)
-        if block[KIND] != DIRECT:
-            _apply_with_change(block, space.block, change.block, space.state, change.state, spare)
+            _tabulate(group, plan.rotations, space.half_angles, table)
+            _add_up_angles(group, plan.rotations, tangents.half_angles, table_tangent)
+            for cos in range(0, 4 * group.places, 4):
+                rate, sin = load(table_tangent, cos), cos + group.kind
+                store(table_tangent, cos, rate * load(table, sin))
+                store(table_tangent, sin, -1.0 * rate * load(table, cos))
+            _apply_with_tangent(group, table, table_tangent, target, tangent, spare)
+        if _has_table(block):
+            _apply_with_tangent(block, target, tangent, space.state, tangents.state, spare)
 
 
 @kernel
 def list_values(observable: Observable, words: Indices, values: Singles) -> None:
-    """``values[sum, word]`` for the observable's first row."""
-    for which in range(len(values)):
+    """Fill ``values[sum, basis state]`` for the observable's first row, given each state's measured bits."""
+    observable = borrowed(observable)
+    for which in range(observable.sums):
         for key in range(len(words)):
             values[which, key] = value_of(observable, np.intp(0), which, words[key])

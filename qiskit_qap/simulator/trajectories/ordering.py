@@ -16,17 +16,23 @@ from operator import xor
 import numpy as np
 from numpy.typing import NDArray
 
-# How far ahead to look for a rotation with the same X part.
+# How many groups ahead the ordering looks for one with the same X part as the last.
 _LOOK_AHEAD = 12
 
-#: How a rotation's sine enters, named by its place among the real and imaginary parts of A and B, where
-#: the rotation sends the amplitude of b to ``A * (that of b) + B * (that of b ^ x)``.
+#: The kinds of rotation: its X part is 0, or overlaps its Z part in an odd or an even number of bits. It
+#: gives ``new[b] = A * old[b] + B * old[b ^ x]``, and the kind's number says which of Re A, Im A, Re B and
+#: Im B, counted from 0, holds its sine.
 DIAGONAL, ODD, EVEN = 1, 2, 3
 
 
 @dataclass
 class RotationGroup:
-    """Rotations that commute and share ``x``, with the steps that they do not commute with."""
+    """Rotations that commute, and share their X part ``x`` and their ``kind``.
+
+    Attributes:
+        steps: A mask of the rotations' steps.
+        clashes: A mask of the steps that do not commute with one of them.
+    """
 
     x: int
     kind: int
@@ -35,7 +41,7 @@ class RotationGroup:
 
 
 class Span:
-    """A basis of the bit masks that were added, in their order."""
+    """The linear span over GF(2) of some bit masks. Its basis is the independent ones, in their order."""
 
     def __init__(self) -> None:
         self.basis: list[int] = []
@@ -77,14 +83,17 @@ class Span:
 
 
 def members(mask: int) -> Iterator[int]:
-    """The positions of the ones."""
+    """The positions of the ones in ``mask``, in ascending order."""
     while mask:
         yield (mask & -mask).bit_length() - 1
         mask &= mask - 1
 
 
 def order_steps(x: Sequence[int], z: Sequence[int]) -> list[RotationGroup]:
-    """An equivalent sequence of groups. A diagonal step comes as late as it can, and not at all if last."""
+    """Groups that act as the rotations with these X and Z parts do.
+
+    A diagonal rotation comes as late as it can. One at the very end is left out, since no shot can see it.
+    """
     with_x: dict[int, int] = defaultdict(int)
     with_z: dict[int, int] = defaultdict(int)
     for step, masks in enumerate(zip(x, z, strict=True)):

@@ -6,9 +6,9 @@ qubit's lowest, and the digits 0 to 3 stand for I, X, Y and Z.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from math import exp, inf
+from math import exp, inf, pi
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -22,6 +22,18 @@ if TYPE_CHECKING:
 
 Qubits = tuple[int, ...]
 
+# What a target says besides its instructions.
+_TARGET_FIELDS = (
+    "num_qubits",
+    "dt",
+    "granularity",
+    "min_length",
+    "pulse_alignment",
+    "acquire_alignment",
+    "qubit_properties",
+    "concurrent_measurements",
+)
+
 
 class PauliNoise(Hashable, Protocol):
     """What a trajectory needs to know of a backend."""
@@ -29,8 +41,8 @@ class PauliNoise(Hashable, Protocol):
     def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
         """The errors after a gate or a reset. Raises ``ValueError`` if the backend could not run it."""
 
-    def confusion(self, qubit: int) -> Floats:
-        """The readout errors, as ``[true bit, bit read]``."""
+    def measurement(self, qubit: int) -> tuple[Floats, Floats]:
+        """How a measurement flips the qubit, as ``[bit before, bit after]``, and then how it misreads it."""
 
     def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
         """Whatever may have been edited since, and would change the errors of these instructions."""
@@ -68,9 +80,9 @@ class DeviceNoise:
         chances[0] += 1 - mixed
         return chances
 
-    def confusion(self, qubit: int) -> Floats:
+    def measurement(self, qubit: int) -> tuple[Floats, Floats]:
         mixed = self.depolarisation("measure", (qubit,))
-        return (1 - mixed) * np.eye(2) + mixed / 2
+        return np.eye(2), (1 - mixed) * np.eye(2) + mixed / 2
 
     def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
         times = tuple((each.t1, each.t2) for each in self.target.qubit_properties or () if each)
@@ -88,7 +100,7 @@ class DeviceNoise:
         t1, t2 = (getattr(known, name, None) or inf for name in ("t1", "t2"))
         pulsed, kept = self.pulses * self.seconds("x", (qubit,)), 1.0
         if self.pulses and pulsed <= seconds:
-            # The pulses are Paulis too, so they commute with these errors and undo none of them.
+            # Decoupling pulses are Paulis, so they commute with the twirled decay and undo none of it.
             seconds, kept = seconds - pulsed, (1 - self.depolarisation("x", (qubit,))) ** self.pulses
         along, across = (kept * exp(-self.scale * seconds / time) for time in (t1, min(t2, 2 * t1)))
         return np.array([1 + along + 2 * across, 1 - along, 1 - along, max(1 + along - 2 * across, 0)]) / 4
@@ -99,7 +111,7 @@ class ModelNoise:
 
     Attributes:
         objections: What the model has that this does not describe in full.
-        strikes_gates: Whether it has errors besides those of the readout.
+        strikes_gates: Whether it has errors besides those of its measurements.
     """
 
     def __init__(self, model: NoiseModel, gates: Sequence[str] | None = None) -> None:
@@ -115,20 +127,26 @@ class ModelNoise:
                 self.objections.append(f"has an error on {name} that is no mixture of Pauli errors")
         self.objections += noise_models.objections_besides_gates(model)
         self.strikes_gates = bool(self._channels)
-        self._joins_qubits = {len(chances) > 4 for chances in self._channels.values()}
+        # Holds False if a one-qubit gate has errors, and True if a wider gate has.
+        self._joins_qubits = {
+            len(chances) > 4
+            for (name, _), chances in self._channels.items()
+            if name not in ("reset", "delay")
+        }
 
     def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
-        # As in Aer, a label takes the name's place, and a local error that of the one for all qubits.
+        # As in Aer, a label is looked up in place of the name, and an error on these very qubits replaces
+        # the one for all qubits.
         found = self._channels.get((label or name, qubits), self._channels.get((label or name, None)))
         foreign = self._gates is not None and name not in self._gates
         if found is None and foreign and (len(qubits) > 1) in self._joins_qubits:
             raise ValueError(f"{name} would escape the noise model's errors. Compile the circuit first.")
         return found
 
-    def confusion(self, qubit: int) -> Floats:
-        from qiskit_qap.simulator.noise_models import confusion_of
+    def measurement(self, qubit: int) -> tuple[Floats, Floats]:
+        from qiskit_qap.simulator.noise_models import measurement_errors
 
-        return confusion_of(self._model, qubit)[0]
+        return measurement_errors(self._model, qubit)[:2]
 
     def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> None:
         return None
@@ -146,6 +164,20 @@ def _twirl(error: QuantumError) -> tuple[Floats, bool]:
     chances = chi.diagonal().real
     exact = np.abs(chi - np.diag(chances)).max() < 1e-12
     return np.where(chances > 1e-15, chances, 0.0), bool(exact)
+
+
+def restricted_target(
+    target: Target, names: Collection[str], qubits: Collection[int] | None = None
+) -> Target:
+    """The instructions of ``target`` that have these names, and act on these qubits if any are given."""
+    part = Target(**{name: getattr(target, name) for name in _TARGET_FIELDS})
+    for name, sites in target.items():
+        if name in names:
+            kept = sites if qubits is None else {at: sites[at] for at in sites if set(at).issubset(qubits)}
+            # A target does not tell a gate's angle bounds. Those of RZZ on IBM's devices are documented.
+            bounds = [(0, pi / 2)] if name == "rzz" and target.gate_has_angle_bounds(name) else None
+            part.add_instruction(target.operation_from_name(name), kept, name=name, angle_bounds=bounds)
+    return part
 
 
 def error_rate(target: Target, name: str, qubits: Qubits) -> float:

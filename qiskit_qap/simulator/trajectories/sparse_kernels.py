@@ -1,4 +1,18 @@
-"""Kernels over a list of basis states, 16 to a row."""
+"""Kernels that apply Pauli rotations to a list of basis states, and differentiate them.
+
+A *group* is a set of commuting rotations ``exp(-i t[k] P[k] / 2)``, whose Paulis share the X part x and have
+the Z parts ``z[k]``. With ``h[b] = sum over k of (-1)**parity(b & z[k]) * t[k] / 2``, it gives::
+
+    new[b] = exp(-i h[b]) * old[b]                          if x is 0
+    new[b] = cos h[b] * old[b] - sin h[b] * old[b ^ x]      if x and z overlap in an odd number of bits
+    new[b] = cos h[b] * old[b] - i sin h[b] * old[b ^ x]    otherwise
+
+The basis state ``b ^ x`` joins the list only where ``sin h[b]`` is not 0, and one leaves it when its
+amplitude vanishes. The gradient over ``t[k]`` is ``Im <adjoint| P[k] |state>``, taken just after the group.
+
+An *entry* is a position in the list, and its *key* is its basis state. Amplitudes are an array
+``[2 * row + part, lane]`` with one entry in each lane, where the part is 0 for real and 1 for imaginary.
+"""
 
 from typing import NamedTuple
 
@@ -17,30 +31,52 @@ from qiskit_qap.simulator.kernels.vectors import (
     lanes_with_key,
     load,
     lowest_bit,
+    odd,
     signed_by_key,
     splat,
     store,
     total,
 )
-from qiskit_qap.simulator.trajectories.lanes import Masks, Singles, first_above
+from qiskit_qap.simulator.trajectories.common_kernels import (
+    Batch,
+    Observable,
+    Singles,
+    fill,
+    first_above,
+    value_of,
+)
+from qiskit_qap.simulator.trajectories.frame import Masks
 from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, ODD
-from qiskit_qap.simulator.trajectories.shots import Batch, Observable, value_of, word_of
 from qiskit_qap.support import Floats, Indices
+from qiskit_qap.support.borrowing import borrowed
 
+# An entry with a lower probability leaves the list.
 _NEGLIGIBLE_WEIGHT = 1e-12
 # Shots with the same errors share one whole state, if it has at most this many entries for each of them.
 _ENTRIES_PER_SHOT = 32
 _HASH = np.uint64(0x9E3779B97F4A7C15)
-# Fewer keys are faster to compare all at once.
+# From this many entries on, pairs are found by a hash table. Fewer keys are faster to compare all at once.
 _HASH_FROM = 48
+# What a kernel returns in place of a size or a count if the list has run out of room.
 _OUTGROWN = -1
-# A smaller state is as fast as it gets.
+# A shot measures bits early only in a state of more entries, since a smaller one would get no faster.
 _COLLAPSE_FROM = 8
+# Row k has 1 in its first k lanes, and 0 in the others.
 _FIRST_LANES = np.tri(LANES + 1, LANES, -1, dtype=np.float32)
 
 
 class SparsePlan(NamedTuple):
-    """Group g has the members from ``starts[g]``. Past it, only bits below ``live[g]`` change."""
+    """A circuit as groups of rotations.
+
+    Attributes:
+        x: Each group's X part.
+        kind: Each group's kind, as in :mod:`ordering`.
+        live: For shots, the groups after each one change only the bits below this. For gradients, the groups
+            before it do.
+        starts: Where each group's rotations begin in ``step`` and ``z``, and then where the last ones end.
+        step: Each rotation's step.
+        z: Each rotation's Z part.
+    """
 
     x: Masks
     kind: Indices
@@ -51,12 +87,23 @@ class SparsePlan(NamedTuple):
 
 
 class SparseSpace(NamedTuple):
-    """The basis states and their amplitudes, which are 0 past the last. The rest is work space."""
+    """A list of basis states, and the work space of its kernels.
+
+    Attributes:
+        keys: Each entry's basis state.
+        amplitudes: They are 0 past the last entry, as are those of the ``adjoint``.
+        half_angles: Half of each step's angle, flat.
+        sines: The cosine and the sine of each entry's h, laid out as amplitudes are.
+        active: The entries that the present group turns.
+        partners: The entry with which it mixes each of those, or -1.
+        table: A hash table of entries.
+        running: The cumulative probability of the entries.
+    """
 
     keys: Masks
     amplitudes: Singles
     adjoint: Singles
-    turns: Singles
+    half_angles: Singles
     sines: Singles
     active: Indices
     partners: Indices
@@ -70,18 +117,18 @@ def _rows(size: int) -> int:
 
 
 @inline
-def _at(array: Array, entry: int, part: int) -> tuple[np.uint64, np.uint64]:
+def _at(entry: int, part: int) -> tuple[np.uint64, np.uint64]:
     return np.uint64(2 * (entry >> LANE_BITS) + part), np.uint64(entry & LANES - 1)
 
 
 @inline
 def _get(array: Array, entry: int) -> tuple[float, float]:
-    return array[_at(array, entry, 0)], array[_at(array, entry, 1)]
+    return array[_at(entry, 0)], array[_at(entry, 1)]
 
 
 @inline
 def _put(array: Array, entry: int, real: float, imaginary: float) -> None:
-    array[_at(array, entry, 0)], array[_at(array, entry, 1)] = real, imaginary
+    array[_at(entry, 0)], array[_at(entry, 1)] = real, imaginary
 
 
 @inline
@@ -91,19 +138,21 @@ def _weight(array: Array, entry: int) -> float:
 
 
 @inline
-def _half_turns(plan: SparsePlan, group: int, state: SparseSpace, row: int) -> tuple[Vec, Vec]:
-    turn = splat(state.turns, 0.0)
+def _cos_sin_of_row(plan: SparsePlan, group: int, state: SparseSpace, row: int) -> tuple[Vec, Vec]:
+    """The cosine and the sine of h, for the entries of one row."""
+    h = splat(state.half_angles, 0.0)
     for member in range(np.uint64(plan.starts[group]), np.uint64(plan.starts[group + 1])):
-        angle = splat(state.turns, state.turns.flat[np.uint64(plan.step[member])])
-        turn = turn + signed_by_key(state.keys, row, plan.z[member], angle)
-    return cos_sin(turn)
+        angle = splat(state.half_angles, state.half_angles.flat[np.uint64(plan.step[member])])
+        h = h + signed_by_key(state.keys, row, plan.z[member], angle)
+    return cos_sin(h)
 
 
 @inline
-def _start(batch: Batch, trajectory: int, state: SparseSpace, factor: float) -> None:
+def _load_angles(batch: Batch, trajectory: int, state: SparseSpace, factor: float) -> None:
+    """Fill ``half_angles`` with ``factor`` times the angles as the trajectory's errors leave them."""
     angles, flips = batch.angles[batch.rows[trajectory]], batch.flips[batch.chosen[trajectory]]
     for step in range(np.uint64(len(angles))):
-        state.turns.flat[step] = angles[step] * np.float32(-factor if flips[step] else factor)
+        state.half_angles.flat[step] = angles[step] * np.float32(-factor if flips[step] else factor)
 
 
 @inline
@@ -137,7 +186,7 @@ def _pair_up(state: SparseSpace, size: int, count: int, x: np.uint64) -> None:
 
 @inline
 def _mix(array: Array, entry: int, partner: int, kind: int, cos: float, sin: float) -> bool:
-    """Rotate a pair. Whether either is left with next to nothing."""
+    """Rotate a pair of entries, and return whether either is left with a negligible amplitude."""
     (a, b), (c, d) = _get(array, entry), _get(array, partner)
     if kind == ODD:
         a, b, c, d = cos * a - sin * c, cos * b - sin * d, cos * c + sin * a, cos * d + sin * b
@@ -150,11 +199,11 @@ def _mix(array: Array, entry: int, partner: int, kind: int, cos: float, sin: flo
 
 @inline
 def _rotate(plan: SparsePlan, group: int, state: SparseSpace, size: int, both: bool) -> int:
-    """Apply a group to the amplitudes, and to the adjoint if ``both``. The new size."""
+    """Apply a group to the amplitudes, and to the adjoint if ``both``, and return the new size."""
     kind, x, count = plan.kind[group], plan.x[group], 0
     amplitudes, adjoint, keys = state.amplitudes, state.adjoint, state.keys
     for row in range(_rows(size)):
-        cos, sin = _half_turns(plan, group, state, row)
+        cos, sin = _cos_sin_of_row(plan, group, state, row)
         if kind == DIAGONAL:
             shift_phase(amplitudes, row, cos, sin)
             if both:
@@ -192,6 +241,7 @@ def _rotate(plan: SparsePlan, group: int, state: SparseSpace, size: int, both: b
 
 @inline
 def _prune(state: SparseSpace, size: int, both: bool) -> int:
+    """Drop the entries with negligible amplitudes, and return the new size."""
     amplitudes, adjoint, entry = state.amplitudes, state.adjoint, 0
     while entry < size:
         if _weight(amplitudes, entry) + (_weight(adjoint, entry) if both else 0) >= _NEGLIGIBLE_WEIGHT:
@@ -207,6 +257,7 @@ def _prune(state: SparseSpace, size: int, both: bool) -> int:
 
 @inline
 def _add_up(state: SparseSpace, size: int) -> float:
+    """Fill ``running``, and return the whole probability."""
     running = 0.0
     for entry in range(size):
         running += _weight(state.amplitudes, entry)
@@ -216,7 +267,7 @@ def _add_up(state: SparseSpace, size: int) -> float:
 
 @inline
 def _collapse(state: SparseSpace, size: int, live: int, draw: float) -> int:
-    """Measure the bits from ``live`` up. The new size."""
+    """Measure the bits from ``live`` up by the uniform number ``draw``, and return the new size."""
     keys, amplitudes, shift = state.keys, state.amplitudes, np.uint64(live)
     seen = keys[first_above(state.running, size, draw * _add_up(state, size))] >> shift
     kept = 0
@@ -227,7 +278,8 @@ def _collapse(state: SparseSpace, size: int, live: int, draw: float) -> int:
         kept += key >> shift == seen
     weights = splat(amplitudes, 0.0)
     for row in range(_rows(size)):
-        # Whole rows, since single numbers that were just stored are slow to load as one.
+        # This clears the entries past the kept ones by whole rows, since a row is slow to load just after
+        # single numbers were stored in it.
         scale(amplitudes, row, load(_FIRST_LANES, min(max(kept - row * LANES, 0), LANES)), amplitudes)
         weights += probability(amplitudes, row)
     factor = splat(amplitudes, 1 / np.sqrt(total(weights)))
@@ -238,13 +290,15 @@ def _collapse(state: SparseSpace, size: int, live: int, draw: float) -> int:
 
 @inline
 def _clear(array: Array, size: int) -> None:
-    for row in range(2 * _rows(size)):
-        store(array, row, splat(array, 0.0))
+    fill(array, 2 * _rows(size), 0.0)
 
 
 @kernel
 def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> tuple[int, int]:
-    """The final size, or ``_OUTGROWN`` past ``limit``, and the work done. With ``draws`` it is one shot."""
+    """Run all groups. Given ``draws``, it measures bits early, so that the state serves one shot only.
+
+    It returns the final size, or ``_OUTGROWN`` past ``limit``, and the sum of the sizes on the way.
+    """
     state.keys[0], state.amplitudes[0, 0], size, work, live = 0, 1.0, 1, 0, len(draws)
     for group in range(len(plan.x)):
         if size > limit:
@@ -261,18 +315,24 @@ def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> 
 @kernel
 def sample(
     plan: SparsePlan, batch: Batch, starts: Indices, draws: Floats, state: SparseSpace, keys: Masks
-) -> bool:
-    room = len(state.keys) // 2
+) -> int:
+    """Draw a basis state into ``keys`` for each shot. Trajectory t has the shots from ``starts[t]`` on.
+
+    It returns the number of entries that all groups have acted on, or ``_OUTGROWN``.
+    """
+    plan, batch, draws, state = borrowed((plan, batch, draws, state))
+    room, work = len(state.keys) // 2, 0
     for trajectory in range(len(batch.chosen)):
-        _start(batch, trajectory, state, 0.5)
+        _load_angles(batch, trajectory, state, 0.5)
         shot, stop = starts[trajectory], starts[trajectory + 1]
         shared, limit = stop - shot > 1, _ENTRIES_PER_SHOT * (stop - shot)
         while shot < stop:
             own = draws[shot, : 0 if shared else -1]
-            size, _ = _evolve(plan, state, own, min(limit, room) if shared else room)
+            size, done = _evolve(plan, state, own, min(limit, room) if shared else room)
+            work += done
             if size == _OUTGROWN:
                 if not shared or limit > room:
-                    return False
+                    return _OUTGROWN
                 shared = False
                 continue
             weight = _add_up(state, size)
@@ -280,26 +340,12 @@ def sample(
                 keys[shot] = state.keys[first_above(state.running, size, weight * draws[shot, -1])]
                 shot += 1
             _clear(state.amplitudes, size)
-    return True
+    return work
 
 
 @kernel
-def probe(
-    plan: SparsePlan, batch: Batch, draws: Floats, whole: bool, state: SparseSpace, work: Floats
-) -> bool:
-    work[0] = 0
-    for trajectory in range(len(batch.chosen)):
-        _start(batch, trajectory, state, 0.5)
-        size, done = _evolve(plan, state, draws[trajectory, : 0 if whole else -1], len(state.keys) // 2)
-        if size == _OUTGROWN:
-            return False
-        _clear(state.amplitudes, size)
-        work[0] += done
-    return True
-
-
-@kernel
-def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slopes: Singles) -> None:
+def _group_gradients(plan: SparsePlan, group: int, state: SparseSpace, size: int, gradients: Singles) -> None:
+    """Fill ``gradients[step]`` for a group's rotations, from the state and its adjoint just after it."""
     amplitudes, adjoint, terms, kind = state.amplitudes, state.adjoint, state.sines, plan.kind[group]
     for row in range(_rows(size)):
         store(terms, 2 * row, overlap(adjoint, row, amplitudes, row))
@@ -312,41 +358,45 @@ def _add_slopes(plan: SparsePlan, group: int, state: SparseSpace, size: int, slo
             if partner >= 0:
                 (a, b), (c, d) = _get(adjoint, entry), _get(amplitudes, partner)
                 term = -a * c - b * d if kind == ODD else a * d - b * c
-            terms[_at(terms, entry, 0)] = term
+            terms[_at(entry, 0)] = term
     for member in range(plan.starts[group], plan.starts[group + 1]):
-        slope = splat(terms, 0.0)
+        gradient = splat(terms, 0.0)
         for row in range(_rows(size)):
-            slope += signed_by_key(state.keys, row, plan.z[member], load(terms, 2 * row))
-        slopes[plan.step[member]] = total(slope)
+            gradient += signed_by_key(state.keys, row, plan.z[member], load(terms, 2 * row))
+        gradients[plan.step[member]] = total(gradient)
 
 
 @kernel
-def find_slopes(
+def find_gradients(
     plan: SparsePlan,
     batch: Batch,
     observable: Observable,
     read: Masks,
     inverted: Indices,
     state: SparseSpace,
-    slopes: Singles,
+    gradients: Singles,
 ) -> bool:
+    """Fill ``gradients[trajectory, sum, step]`` by the adjoint method, or return False for want of room."""
+    plan, batch, observable, state, gradients = borrowed((plan, batch, observable, state, gradients))
     room = len(state.keys) // 2
     for trajectory in range(len(batch.chosen)):
-        for which in range(slopes.shape[1]):
-            _start(batch, trajectory, state, 0.5)
+        for which in range(observable.sums):
+            _load_angles(batch, trajectory, state, 0.5)
             size, _ = _evolve(plan, state, state.running[:0], room)
             if size == _OUTGROWN:
                 return False
             for entry in range(size):
-                word = word_of(state.keys[entry], read) ^ inverted[trajectory]
+                word = inverted[trajectory]
+                for bit in range(len(read)):
+                    word ^= odd(state.keys[entry] & read[bit]) << bit
                 value = value_of(observable, batch.rows[trajectory], which, word)
                 real, imaginary = _get(state.amplitudes, entry)
                 _put(state.adjoint, entry, value * real, value * imaginary)
-            _start(batch, trajectory, state, -0.5)
+            _load_angles(batch, trajectory, state, -0.5)
             for group in range(len(plan.x) - 1, -1, -1):
                 if size > room:
                     return False
-                _add_slopes(plan, group, state, size, slopes[trajectory, which])
+                _group_gradients(plan, group, state, size, gradients[trajectory, which])
                 size = _rotate(plan, group, state, size, True)
             _clear(state.amplitudes, size)
             _clear(state.adjoint, size)
