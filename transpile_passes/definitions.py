@@ -11,8 +11,8 @@ from typing import Any
 from qiskit.circuit import QuantumCircuit
 
 from transpile_passes import layers
-from transpile_passes.layers import Angle, Energy, Exchanges, Ising, Tilt, Turns
-from transpile_passes.synthesis.rotations import MCRXGate
+from transpile_passes.layers import Angle, ConstrainedRX, Energy, Exchanges, Ising, RYRotations
+from transpile_passes.synthesis.rotations import append_exchange
 
 
 def define_layer(gate: Any) -> QuantumCircuit:
@@ -25,21 +25,19 @@ def define_layer(gate: Any) -> QuantumCircuit:
             case Ising(factor, entries):
                 for (u, v), entry in entries.items():
                     circuit.rz(factor * entry, u) if u == v else circuit.rzz(factor * entry, u, v)
-            case Tilt(factor, entries):
+            case RYRotations(factor, entries):
                 for vertex, entry in enumerate(entries):
                     circuit.ry(factor * entry, vertex)
-            case Turns():
-                _turns(circuit, part)
+            case ConstrainedRX():
+                _constrained_rx(circuit, part)
             case Exchanges(angle, moves):
-                for pivot, *others in moves:
-                    circuit.cx(pivot, others)
-                    circuit.append(MCRXGate(angle, 3, ctrl_state="110"), [*others, pivot], copy=False)
-                    circuit.cx(pivot, others)
+                for move in moves:
+                    append_exchange(circuit, angle, *move)
     return circuit
 
 
 def _energy(circuit: QuantumCircuit, energy: Energy) -> None:
-    # RZ and RZZ, since symbolic P and CP gates build a huge symbolic global phase in the transpiler.
+    # P and CP gates would be the direct way, but symbolic ones make the transpiler build a huge global phase.
     fields: dict[int, Angle] = defaultdict(float)
     for factor, entries in energy.terms:
         # With x = (1 - Z)/2, each coupling also leaves a field on both of its vertices.
@@ -57,8 +55,8 @@ def _energy(circuit: QuantumCircuit, energy: Energy) -> None:
                 circuit.rzz(factor * entry, u, v)
 
 
-def _turns(circuit: QuantumCircuit, turns: Turns) -> None:
-    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
+def _constrained_rx(circuit: QuantumCircuit, rotations: ConstrainedRX) -> None:
+    for vertex, angle in zip(rotations.order, rotations.angles(), strict=True):
         if _is_zero(angle):
             continue
         if controls := list(layers.conflicts(layers.layer_size(circuit.num_qubits), vertex)):

@@ -19,7 +19,7 @@ PERCEPTRON = "qap_perceptron"
 COST = "qap_cost"
 EXCHANGE = "qap_exchange"
 
-# As in Qiskit, an inverse has this at the end of its name, and the same params.
+# As in Qiskit, a layer's inverse has the layer's name with this ending, and the same params.
 _INVERTED = "_dg"
 CONSTRAINTS = (CONSTRAINT, CONSTRAINT + _INVERTED)
 
@@ -71,13 +71,17 @@ def compatible_pairs(n: int) -> tuple[Pair, ...]:
 
 @cache
 def exchange_moves(n: int) -> tuple[tuple[int, int, int, int], ...]:
-    """For neighbouring places a, b on a ring and items i < j: i at a, j at b, j at a, and i at b."""
+    """The four vertices of each exchange in an exchange layer.
+
+    For neighbouring places a, b on a ring and items i < j, they are i at a, j at b, j at a, and i at b.
+    """
     ring = [(a, (a + 1) % n) for a in range(n if n > 2 else n - 1)]
     items = list(combinations(range(n), 2))
     return tuple((a * n + i, b * n + j, a * n + j, b * n + i) for a, b in ring for i, j in items)
 
 
-# Each part keeps a factor apart from its entries, so that the simulator builds no product of parameters.
+# A layer is a sequence of the parts below. Each keeps its factor and its entries apart, since their products
+# would be thousands of parameter expressions, which the simulator does not need.
 @dataclass(frozen=True)
 class Energy:
     r"""The phase :math:`\exp(-i \sum_t f_t \sum_{u, v} W^t_{uv} x_u x_v)` on the bits, up to a global phase.
@@ -109,18 +113,18 @@ class Ising:
 
 
 @dataclass(frozen=True)
-class Tilt:
+class RYRotations:
     """RY by ``factor * entries[v]`` on each vertex."""
 
     factor: Angle
     entries: Sequence[Angle]
 
-    def inverse(self) -> Tilt:
-        return Tilt(-self.factor, self.entries)
+    def inverse(self) -> RYRotations:
+        return RYRotations(-self.factor, self.entries)
 
 
 @dataclass(frozen=True)
-class Turns:
+class ConstrainedRX:
     """RX by ``beta + w * h[v]`` on each vertex in ``order``, where all that conflict with it are 0."""
 
     order: range
@@ -132,8 +136,8 @@ class Turns:
         """The angles, in that order."""
         return [self.beta + self.w * self.h[vertex] if self.h else self.beta for vertex in self.order]
 
-    def inverse(self) -> Turns:
-        return Turns(self.order[::-1], -self.beta, -self.w, self.h)
+    def inverse(self) -> ConstrainedRX:
+        return ConstrainedRX(self.order[::-1], -self.beta, -self.w, self.h)
 
 
 @dataclass(frozen=True)
@@ -147,7 +151,7 @@ class Exchanges:
         return Exchanges(-self.angle, self.moves[::-1])
 
 
-LayerPart = Energy | Ising | Tilt | Turns | Exchanges
+LayerPart = Energy | Ising | RYRotations | ConstrainedRX | Exchanges
 
 
 @dataclass(frozen=True)
@@ -189,15 +193,15 @@ def inverse_name(name: str) -> str:
 
 def _encoding(n: int, params: Sequence[Angle]) -> list[LayerPart]:
     scale, diagonal, couplings = params[0], params[1 : 1 + n * n], params[1 + n * n :]
-    return [Tilt(scale, diagonal), Ising(scale, dict(zip(vertex_pairs(n), couplings, strict=True)))]
+    return [RYRotations(scale, diagonal), Ising(scale, dict(zip(vertex_pairs(n), couplings, strict=True)))]
 
 
 def _constraint(n: int, params: Sequence[Angle]) -> list[LayerPart]:
-    return [Turns(range(n * n), params[0], params[1] if len(params) > 1 else 0.0, params[2:])]
+    return [ConstrainedRX(range(n * n), params[0], params[1] if len(params) > 1 else 0.0, params[2:])]
 
 
 def _perceptron(n: int, params: Sequence[Angle]) -> list[LayerPart]:
-    return [Ising(params[0], _diagonal([1.0] * n * n)), Tilt(params[1], [1.0] * n * n)]
+    return [Ising(params[0], _diagonal([1.0] * n * n)), RYRotations(params[1], [1.0] * n * n)]
 
 
 def _cost(n: int, params: Sequence[Angle]) -> list[LayerPart]:
@@ -260,8 +264,11 @@ def is_diagonal(gate: Any) -> bool:
     return all(isinstance(part, Energy | Ising) for part in parts(gate))
 
 
-def turns(gate: Any) -> Turns:
+def constrained_rx(gate: Any) -> ConstrainedRX:
     """The one part of a constraint layer."""
     (part,) = parts(gate)
-    assert isinstance(part, Turns)
+    assert isinstance(part, ConstrainedRX)
     return part
+
+
+Tilt, Turns, turns = RYRotations, ConstrainedRX, constrained_rx

@@ -46,7 +46,7 @@ STANDARD_NAMES = frozenset(get_standard_gate_name_mapping()) | {"barrier"}
 
 _NOT_GATES = {"barrier": Barrier, "delay": Delay, "measure": Measure, "reset": Reset}
 _WITHOUT_EFFECT = frozenset({"barrier", "delay", "id", "global_phase"})
-# A matrix on this many qubits already takes some 30,000 CX gates.
+# The widest operation that is synthesised from its matrix, which then takes some 30,000 CX gates.
 _MATRIX_QUBITS = 8
 # A product of k projectors is 2^k Paulis. So many for each term are cheap, and so many in all still fit.
 _FEW_PAULIS, _MOST_PAULIS = 16, 1 << 16
@@ -75,7 +75,7 @@ def controlled_base(operation: Operation) -> Operation | None:
     """The gate that follows the controls, if the operation is nothing but that gate under controls."""
     if not isinstance(operation, ControlledGate) or not operation.base_class.__module__.startswith("qiskit."):
         return None
-    # A wider one has several targets, or ancillas.
+    # If the widths do not add up, the gate acts on several targets or has ancillas.
     base = operation.base_gate
     return base if base and operation.num_ctrl_qubits + base.num_qubits == operation.num_qubits else None
 
@@ -118,9 +118,9 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
     if operation.name in layers.LAYERS:
         return define_layer(operation)
     if isinstance(operation, AnnotatedOperation):
-        return _modified(operation)
+        return _annotated_definition(operation)
     if isinstance(operation, PauliEvolutionGate):
-        return _evolution(operation)
+        return _evolution_definition(operation)
     if isinstance(operation, Clifford):
         return operation.to_circuit()
     if isinstance(operation, PermutationGate):
@@ -139,10 +139,11 @@ def exact_definition(operation: Operation) -> QuantumCircuit:
     return _from_matrix(operation, "it has no definition")
 
 
-def _modified(operation: AnnotatedOperation) -> QuantumCircuit:
-    # Qiskit's synthesis trusts names and approximates, so it gets nothing but standard gates and layers.
+def _annotated_definition(operation: AnnotatedOperation) -> QuantumCircuit:
+    # Qiskit's synthesis goes by names and may approximate. So the base is first broken down exactly into
+    # standard gates and layers.
     circuit = QuantumCircuit(operation.base_op.num_qubits)
-    for name, gate, qubits in flatten(_alone(operation.base_op), {*STANDARD_NAMES, *layers.LAYERS}):
+    for name, gate, qubits in flatten(as_circuit(operation.base_op), {*STANDARD_NAMES, *layers.LAYERS}):
         if name == "global_phase":
             circuit.global_phase += gate.params[0]
         elif name not in _WITHOUT_EFFECT:
@@ -151,7 +152,7 @@ def _modified(operation: AnnotatedOperation) -> QuantumCircuit:
         if isinstance(modifier, InverseModifier):
             circuit = circuit.inverse()
         elif isinstance(modifier, ControlModifier):
-            controlled = _alone(AnnotatedOperation(circuit.to_gate(), modifier))
+            controlled = as_circuit(AnnotatedOperation(circuit.to_gate(), modifier))
             circuit = HighLevelSynthesis(qubits_initially_zero=False)(controlled)
         elif float(modifier.power).is_integer():
             once = circuit if modifier.power > 0 else circuit.inverse()
@@ -190,8 +191,8 @@ def evolved_operator(gate: PauliEvolutionGate) -> SparsePauliOp | None:
     return SparsePauliOp.from_sparse_observable(whole)
 
 
-def _evolution(gate: PauliEvolutionGate) -> QuantumCircuit:
-    """The default definition is a product over the terms, which is exact only if they commute."""
+def _evolution_definition(gate: PauliEvolutionGate) -> QuantumCircuit:
+    """The exact evolution. Qiskit's definition is a product of terms, which is exact only if they commute."""
     operator = evolved_operator(gate)
     if operator is not None:
         paulis = operator.paulis
@@ -203,7 +204,7 @@ def _evolution(gate: PauliEvolutionGate) -> QuantumCircuit:
 def _from_matrix(operation: Operation, cause: str) -> QuantumCircuit:
     if operation.num_qubits > _MATRIX_QUBITS:
         raise _refusal(operation, f"{cause}, and a matrix serves only up to {_MATRIX_QUBITS} qubits")
-    if _alone(operation).num_parameters:
+    if as_circuit(operation).num_parameters:
         raise _refusal(operation, f"{cause}, and its parameters leave it without a matrix")
     try:
         with warnings.catch_warnings(action="ignore", category=SparseEfficiencyWarning):
@@ -212,9 +213,10 @@ def _from_matrix(operation: Operation, cause: str) -> QuantumCircuit:
         raise _refusal(operation, cause) from error
 
 
-def _alone(operation: Operation) -> QuantumCircuit:
-    circuit = QuantumCircuit(operation.num_qubits)
-    circuit.append(operation, circuit.qubits, copy=False)
+def as_circuit(operation: Operation) -> QuantumCircuit:
+    """A circuit of this one operation."""
+    circuit = QuantumCircuit(operation.num_qubits, operation.num_clbits)
+    circuit.append(operation, circuit.qubits, circuit.clbits, copy=False)
     return circuit
 
 

@@ -55,7 +55,8 @@ def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None =
     """
     target = device.target if isinstance(device, BackendV2) else device
     index = {qubit: position for position, qubit in enumerate(circuit.qubits)}
-    # Times count back from the end. A qubit's waits are those between the instructions that use it.
+    # Gates run as late as possible, so times count back from the circuit's end. A qubit waits only between
+    # the instructions that use it.
     clocks = [0.0] * circuit.num_qubits
     needed_at: dict[int, float] = {}
     waits: dict[int, float] = defaultdict(float)

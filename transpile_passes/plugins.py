@@ -29,22 +29,20 @@ class _Synthesis(HighLevelSynthesisPlugin):
 
 
 class ConstraintSynthesis(_Synthesis):
-    """The constraint layer and its inverse: A, B or C by the clean ancillas on offer, or Aer's gate."""
+    """The constraint layer and its inverse, as cheaply as the clean ancillas allow, or in Aer's own gates."""
 
     def _synthesise(self, gate: Operation, ancillas: int, on_aer: bool) -> QuantumCircuit:
-        from transpile_passes import layers
+        from transpile_passes.layers import constrained_rx, layer_size
         from transpile_passes.synthesis.constraint import aer_constraint, synthesise_constraint
 
-        n, turns = layers.layer_size(gate.num_qubits), layers.turns(gate)
-        return (
-            aer_constraint(n, turns)
-            if on_aer and n > 1
-            else synthesise_constraint(n, turns, ancillas=ancillas)
-        )
+        n, rotations = layer_size(gate.num_qubits), constrained_rx(gate)
+        if on_aer and n > 1:
+            return aer_constraint(n, rotations)
+        return synthesise_constraint(n, rotations, ancillas=ancillas)
 
 
 class MCRXSynthesis(_Synthesis):
-    """``qap_mcrx.default``: construction A, or B with a clean ancilla, or Aer's gate."""
+    """``qap_mcrx.default``: with one clean ancilla if there is one and it helps, or as Aer's own gate."""
 
     def _synthesise(self, gate: Operation, ancillas: int, on_aer: bool) -> QuantumCircuit:
         from transpile_passes.synthesis.rotations import append_aer_mcrx, append_mcrx
@@ -60,6 +58,8 @@ class MCRXSynthesis(_Synthesis):
 
 
 class _Stage(PassManagerStagePlugin):
+    """A stage that the function ``_builder`` of ``transpile_passes.stages`` makes."""
+
     _builder: str
 
     def pass_manager(

@@ -79,7 +79,8 @@ def generate_qap_pass_manager(
     if target is None and basis_gates is None and coupling_map is None and backend and _is_ideal_aer(backend):
         flags = bool(flags)
         if backend.options.noise_model is not None:
-            # Even a readout error cuts Aer's target down to the noise model's basis, though all gates run.
+            # Any noise model, even one of readout errors alone, cuts Aer's target down to the model's basis.
+            # Aer still runs all its gates, so the circuit is compiled for a simulator without the model.
             backend = type(backend)(method=backend.options.method)
     methods = dict.fromkeys(("init_method", "layout_method", "routing_method"), METHOD)
     manager = generate_preset_pass_manager(

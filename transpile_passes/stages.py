@@ -23,12 +23,14 @@ from transpile_passes.synthesis.rotations import AER_MCRX
 
 METHOD = "qap"
 
-# Set by SetFlagOptions.
+# The keys of the property set through which the passes below steer each other.
+# The options `flags` and `measure_flags` of the pass manager.
 _FLAGS, _MEASURE_FLAGS = "qap_use_flags", "qap_measure_flags"
-# Whether the circuit is expanded for our layout and router together.
+# Whether the layers are expanded for our layout and router together, and not for Qiskit's.
 _OURS = "qap_own_router"
-# Whether our init stage found no layer to route. Qiskit's own layout then serves the circuit best.
+# Whether the init stage found no layer to route. Qiskit's own layout then serves the circuit best.
 _UNRELATED = "qap_unrelated"
+# Whether the expanded circuit holds gates on three or more qubits that our router does not know.
 _WIDE_GATES = "qap_wide_gates"
 
 
@@ -51,9 +53,11 @@ class SetFlagOptions(AnalysisPass):
 
 
 class _ChooseRouter(AnalysisPass):
-    def __init__(self, config: PassManagerConfig, device: Device | None, room: int | None) -> None:
+    """Decide whether our router gets the circuit, and refuse one that is wider than the device."""
+
+    def __init__(self, config: PassManagerConfig, device: Device | None, usable_qubits: int | None) -> None:
         super().__init__()
-        self._initial_layout, self._room = config.initial_layout, room
+        self._initial_layout, self._usable_qubits = config.initial_layout, usable_qubits
         self._width = device.size if device else config.target.num_qubits if config.target else None
         self._needs_swaps = device is not None and not device.is_complete
         self._offered = config.layout_method == config.routing_method == METHOD
@@ -67,7 +71,7 @@ class _ChooseRouter(AnalysisPass):
         self.property_set[_OURS] = (
             suits_us
             and self._offered
-            and width <= (self._room or 0)
+            and width <= (self._usable_qubits or 0)
             and read_layout(self._initial_layout, dag, width) is not None
             and is_static(dag)
         )
@@ -81,17 +85,17 @@ class _FindWideGates(AnalysisPass):
 def init_stage(config: PassManagerConfig, level: int) -> PassManager:
     """Prove what can be proved, and expand the layers for our router or for Qiskit's stages."""
     device = Device.read(_constraints(config)) if config.coupling_map else None
-    room = _room(config, device)
+    usable_qubits = _usable_qubits(config, device)
     on_aer = device is None and config.target is not None and AER_MCRX in config.target
     stage = PassManager(passes.UnwrapLayers())
-    stage.append(_ChooseRouter(config, device, room))
+    stage.append(_ChooseRouter(config, device, usable_qubits))
     proof = passes.ProvePartialMatchings(qubits_initially_zero=config.qubits_initially_zero)
     stage.append(_when(lambda found: not on_aer if found[_FLAGS] is None else found[_FLAGS], proof))
-    # Aer drops the run-time parameter of a controlled gate, so there even one control needs the plain gate.
+    # Aer drops the run-time parameter of a ControlledGate, so there even one control needs an MCRXGate.
     stage.append(passes.CollectControlledRotations(min_controls=1 if on_aer else 2))
 
     # Added qubits must start at zero, and only our layout stage can find places for them beside a user's.
-    limit = room if config.qubits_initially_zero else 0
+    limit = usable_qubits if config.qubits_initially_zero else 0
     ours = passes.LowerLayers(max_qubits=limit, work_qubits=True, vertex="whole")
     theirs = passes.LowerLayers(
         max_qubits=limit if config.initial_layout is None else 0,
@@ -101,9 +105,10 @@ def init_stage(config: PassManagerConfig, level: int) -> PassManager:
     stage.append([_when(_is(_OURS), ours), _when(_not(_OURS), theirs)])
     stage.append(_when(_is(_MEASURE_FLAGS), passes.MeasureFlags()))
 
-    # The default stage would merge RZZ gates into blocks, and hide from our router that they commute.
+    # Qiskit's init stage would merge RZZ gates into blocks, and so hide from our router that they commute.
+    # Circuits for our router therefore only have their wide gates unrolled.
     stage.append(_when(_is(_OURS), _FindWideGates(), _when(_is(_WIDE_GATES), _unroll_wide_gates(config))))
-    stage.append(_when(_not(_OURS), _default("init", config, level)))
+    stage.append(_when(_not(_OURS), _default_stage("init", config, level)))
     return stage
 
 
@@ -116,12 +121,12 @@ def layout_stage(config: PassManagerConfig, level: int) -> PassManager:
             _constraints(config),
             initial_layout=config.initial_layout,
             skip_routing=skip_routing,
-            **_search(config, level),
+            **_search_options(config, level),
         )
         stage.append(_when(_not(_UNRELATED), layout))
         if skip_routing:
             stage.append(_when(_is("layout"), common.generate_embed_passmanager(_constraints(config))))
-    stage.append(_when(_not("layout"), _default("layout", config, level)))
+    stage.append(_when(_not("layout"), _default_stage("layout", config, level)))
     return stage
 
 
@@ -131,9 +136,11 @@ def routing_stage(config: PassManagerConfig, level: int) -> PassManager:
     if config.coupling_map:
         constraints = _constraints(config)
         check = CheckMap(constraints, property_set_field="routing_not_needed")
-        swap = _when(_not("routing_not_needed"), passes.QapSwap(constraints, **_search(config, level)))
+        swap = _when(
+            _not("routing_not_needed"), passes.QapSwap(constraints, **_search_options(config, level))
+        )
         stage.append(_when(_not(ROUTED), _when(_not(_UNRELATED), check, swap)))
-    stage.append(_when(_not(ROUTED), _default("routing", config, level)))
+    stage.append(_when(_not(ROUTED), _default_stage("routing", config, level)))
     if has_fractional_rzz(config.target):
         stage.append(passes.FoldRzzAngles())
     return stage
@@ -151,8 +158,8 @@ def _constraints(config: PassManagerConfig) -> Target | CouplingMap:
     return config.target if has_gates else config.coupling_map
 
 
-def _room(config: PassManagerConfig, device: Device | None) -> int | None:
-    """How many qubits can work together, with those that the user has chosen."""
+def _usable_qubits(config: PassManagerConfig, device: Device | None) -> int | None:
+    """How many of the device's qubits working couplers join, together with those of the user's layout."""
     if device is None:
         return (config.target.num_qubits or None) if config.target is not None else None
     layout = config.initial_layout
@@ -161,7 +168,7 @@ def _room(config: PassManagerConfig, device: Device | None) -> int | None:
     return len(device.island(list(layout or ())))
 
 
-def _search(config: PassManagerConfig, level: int) -> dict[str, Any]:
+def _search_options(config: PassManagerConfig, level: int) -> dict[str, Any]:
     return {
         "seed": config.seed_transpiler or 0,
         "optimization_level": level,
@@ -182,7 +189,8 @@ def _unroll_wide_gates(config: PassManagerConfig) -> PassManager:
     )
 
 
-def _default(name: str, config: PassManagerConfig, level: int) -> PassManager | None:
+def _default_stage(name: str, config: PassManagerConfig, level: int) -> PassManager | None:
+    """Qiskit's own stage, built as if none of our methods had been asked for."""
     plain = copy.copy(config)
     for method in ("init_method", "layout_method", "routing_method"):
         if getattr(plain, method) == METHOD:
@@ -191,6 +199,7 @@ def _default(name: str, config: PassManagerConfig, level: int) -> PassManager | 
 
 
 def _when(condition: Callable[[PropertySet], Any], *tasks: Any) -> ConditionalController:
+    """Run passes, controllers or whole pass managers only if the property set meets the condition."""
     flat = [task.to_flow_controller() if isinstance(task, PassManager) else task for task in tasks]
     return ConditionalController([task for task in flat if task is not None], condition=condition)
 

@@ -37,7 +37,7 @@ def sparse_run(circuit, state):
 
 
 def turns(angles):
-    return layers.Turns(range(len(angles)), 0.0, 1.0, list(angles))
+    return layers.ConstrainedRX(range(len(angles)), 0.0, 1.0, list(angles))
 
 
 def layer_by_formula(n, angles, state):

@@ -1,4 +1,4 @@
-"""The proof that construction D needs."""
+"""The proof that a state stays among the partial matchings, which flag synthesis needs."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import takewhile
 
-from qiskit.circuit import Operation, QuantumCircuit, Qubit
+from qiskit.circuit import Operation, Qubit
 from qiskit.circuit.library import DiagonalGate
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import AnalysisPass
 
 from transpile_passes import layers
-from transpile_passes.meaning import controlled_base, flatten, is_homemade, true_name
+from transpile_passes.meaning import as_circuit, controlled_base, flatten, is_homemade, true_name
 
 MATCHINGS = "qap_partial_matchings"
 
-_DIAGONAL = frozenset({"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz"})
-_KEEPS_BITS = _DIAGONAL | {"barrier", "delay", "measure"}
+# The standard instructions that change no qubit's bit.
+_KEEPS_BITS = {"id", "z", "s", "sdg", "t", "tdg", "rz", "p", "u1", "rzz", "barrier", "delay", "measure"}
+# The layers that change bits, but take a partial matching only to others.
 _MIXERS = (*layers.CONSTRAINTS, layers.EXCHANGE, layers.inverse_name(layers.EXCHANGE))
 
 
@@ -41,7 +42,7 @@ class ProvePartialMatchings(AnalysisPass):
 
     That holds if the qubits start at zero or in a partial matching that X gates prepare, and if from then on
     nothing but constraint and exchange layers, on the same qubits in the same order, can change their bits.
-    The result, which :term:`construction D` needs, is in ``property_set["qap_partial_matchings"]``.
+    The result, which :term:`flag synthesis` needs, is in ``property_set["qap_partial_matchings"]``.
 
     Args:
         qubits_initially_zero: If false, nothing can be proved.
@@ -72,19 +73,15 @@ def _start(dag: DAGCircuit, qubits: tuple[Qubit, ...]) -> frozenset[int] | None:
             flips = any(node.qargs[position] in vertices for position in _may_flip(node.op))
             if flips and (mixed or not _follow_bits(node, ones)):
                 return None
-    start, n = (
-        frozenset(vertices[qubit] for qubit in ones if qubit in vertices),
-        layers.layer_size(len(qubits)),
-    )
+    n = layers.layer_size(len(qubits))
+    start = frozenset(vertices[qubit] for qubit in ones if qubit in vertices)
     return start if all(start.isdisjoint(layers.conflicts(n, vertex)) for vertex in start) else None
 
 
 def _follow_bits(node: DAGOpNode, ones: set[Qubit]) -> bool:
-    """Apply an instruction to the set of qubits that are 1, unless it is more than X gates and phases."""
-    alone = QuantumCircuit(node.num_qubits, len(node.cargs))
+    """Update the set of qubits that are 1 by an instruction. Return False if it may make a superposition."""
     try:
-        alone.append(node.op, alone.qubits, alone.clbits, copy=False)
-        for name, _, positions in flatten(alone, {*_KEEPS_BITS, "x", "y", "reset", "u", "cx"}):
+        for name, _, positions in flatten(as_circuit(node.op), {*_KEEPS_BITS, "x", "y", "reset", "u", "cx"}):
             if name in ("x", "y"):
                 ones ^= {node.qargs[positions[0]]}
             elif name == "reset":

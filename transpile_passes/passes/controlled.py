@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from qiskit.circuit import (
-    AnnotatedOperation,
-    ControlModifier,
-    InverseModifier,
-    Operation,
-    QuantumCircuit,
-)
-from qiskit.converters import circuit_to_dag
-from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler import TransformationPass
-from qiskit.transpiler.passes.utils.control_flow import trivial_recurse
+from qiskit.circuit import AnnotatedOperation, ControlModifier, InverseModifier, Operation, QuantumCircuit
+from qiskit.circuit.library import HGate, SGate
+from qiskit.dagcircuit import DAGOpNode
 
 from transpile_passes.layers import Angle
-from transpile_passes.meaning import controlled_base, true_name
+from transpile_passes.meaning import as_circuit, controlled_base, true_name
+from transpile_passes.passes.substitution import SubstitutionPass
 from transpile_passes.synthesis.rotations import MCRXGate
 
-# The gates before and after an RX that turn it into each rotation.
-_FRAMES = {"rx": (), "ry": ("sdg", "s"), "rz": ("h", "h")}
+# The gate F for which each rotation is F RX F^-1.
+_FRAMES = {"rx": None, "ry": SGate(), "rz": HGate()}
 
 
-class CollectControlledRotations(TransformationPass):
+class CollectControlledRotations(SubstitutionPass):
     """Rewrite each controlled RX, RY or RZ around an :class:`~qiskit_qap.circuits.MCRXGate`.
 
     It finds controlled gates and annotated operations, with open controls too. It cannot find the result of
@@ -36,20 +29,16 @@ class CollectControlledRotations(TransformationPass):
         super().__init__()
         self._min_controls = min_controls
 
-    @trivial_recurse
-    def run(self, dag: DAGCircuit) -> DAGCircuit:
-        for node in dag.op_nodes(include_directives=False):
-            controls = node.num_qubits - 1
-            if controls >= self._min_controls and (rotation := read_rotation(node.op)):
-                axis, angle, state = rotation
-                circuit = QuantumCircuit(node.num_qubits)
-                for name in _FRAMES[axis][:1]:
-                    getattr(circuit, name)(controls)
-                circuit.append(MCRXGate(angle, controls, ctrl_state=state), circuit.qubits)
-                for name in _FRAMES[axis][1:]:
-                    getattr(circuit, name)(controls)
-                dag.substitute_node_with_dag(node, circuit_to_dag(circuit))
-        return dag
+    def _replacement(self, node: DAGOpNode) -> QuantumCircuit | None:
+        controls = target = node.num_qubits - 1
+        if controls < self._min_controls or not (rotation := read_rotation(node.op)):
+            return None
+        axis, angle, state = rotation
+        circuit = as_circuit(MCRXGate(angle, controls, ctrl_state=state))
+        if frame := _FRAMES[axis]:
+            circuit.compose(frame.inverse(), [target], front=True, inplace=True)
+            circuit.append(frame, [target])
+        return circuit
 
 
 def read_rotation(operation: Operation) -> tuple[str, Angle, int] | None:

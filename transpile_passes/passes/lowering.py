@@ -5,13 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from qiskit.circuit import (
-    ClassicalRegister,
-    Measure,
-    QuantumCircuit,
-    QuantumRegister,
-    Qubit,
-)
+from qiskit.circuit import ClassicalRegister, Measure, QuantumCircuit, QuantumRegister, Qubit
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
 from qiskit.transpiler import TransformationPass, TranspilerError
 
@@ -33,7 +27,7 @@ _Expansion = tuple[QuantumCircuit, list[Qubit]]
 
 
 class LowerLayers(TransformationPass):
-    """Expand the layers, with :term:`construction D` on the qubits that :class:`ProvePartialMatchings` found.
+    """Expand the layers, with :term:`flag synthesis` on the qubits that :class:`ProvePartialMatchings` found.
 
     Added qubits follow the circuit's own: first 2n :term:`flags <flag>` for each set of qubits, then any
     work qubits. A constraint layer that gets neither stays whole, for the synthesis plugin. The flags that
@@ -41,10 +35,10 @@ class LowerLayers(TransformationPass):
 
     Args:
         max_qubits: The width up to which the circuit may grow, or ``None`` for no limit.
-        work_qubits: Whether constraint layers without flags get work qubits, for :term:`constructions B
-            and C <construction B>`.
-        vertex: The form of each vertex of D: 6 CZ on a ``"triangle"`` of qubits, 7 on a ``"line"``, or one
-            ``"whole"`` gate that only :class:`QapLayout` can expand.
+        work_qubits: Whether constraint layers without flags get work qubits, for
+            :term:`one-ancilla synthesis` and :term:`shared-ancilla synthesis`.
+        vertex: How flag synthesis writes a vertex: 6 CZ on a ``"triangle"`` of qubits, 7 on a ``"line"``, or
+            one ``"whole"`` gate that only :class:`QapLayout` can expand.
     """
 
     def __init__(
@@ -72,7 +66,7 @@ class LowerLayers(TransformationPass):
         for node in nodes:
             if node in expansions:
                 circuit, added = expansions[node]
-                _write(lowered, circuit, [*node.qargs, *added])
+                _append_in_order(lowered, circuit, [*node.qargs, *added])
             else:
                 lowered.apply_operation_back(node.op, node.qargs, node.cargs, check=False)
         return lowered
@@ -81,8 +75,8 @@ class LowerLayers(TransformationPass):
         self, dag: DAGCircuit, matching: MatchingQubits, constraints: Sequence[DAGOpNode]
     ) -> Iterator[tuple[DAGOpNode, _Expansion]]:
         n = layers.layer_size(len(matching.qubits))
-        # At n = 1 the layer is one RX.
-        if n == 1 or self._room(dag, 2 * n) < 2 * n:
+        # At n = 1 the layer is a single RX, which flags cannot make cheaper.
+        if n == 1 or self._addable(dag, 2 * n) < 2 * n:
             return
         added = self._add_qubits(dag, 2 * n, "qap_flag")
         if matching.measured:
@@ -90,7 +84,7 @@ class LowerLayers(TransformationPass):
         nodes = [node for node in constraints if node.qargs == matching.qubits]
         for node in nodes:
             start = matching.start if node is nodes[0] else None
-            circuit = flags.layer(n, layers.turns(node), self._recipe, start)
+            circuit = flags.layer(n, layers.constrained_rx(node), self._recipe, start)
             if node is nodes[-1] and not matching.measured:
                 flags.clear(circuit, n)
             yield node, (circuit, added)
@@ -99,28 +93,29 @@ class LowerLayers(TransformationPass):
         self, dag: DAGCircuit, constraints: Sequence[DAGOpNode]
     ) -> Iterator[tuple[DAGOpNode, _Expansion]]:
         sizes = [layers.layer_size(node.num_qubits) for node in constraints]
-        count = self._room(dag, max(map(useful_ancillas, sizes), default=0))
+        count = self._addable(dag, max(map(useful_ancillas, sizes), default=0))
         if self._work_qubits and count:
             added = self._add_qubits(dag, count, "qap_work")
             for node, n in zip(constraints, sizes, strict=True):
-                yield node, (synthesise_constraint(n, layers.turns(node), ancillas=count), added)
+                yield node, (synthesise_constraint(n, layers.constrained_rx(node), ancillas=count), added)
 
-    def _room(self, dag: DAGCircuit, wanted: int) -> int:
+    def _addable(self, dag: DAGCircuit, wanted: int) -> int:
+        """How many of the ``wanted`` qubits may still be added."""
         return (
             wanted if self._max_qubits is None else max(min(wanted, self._max_qubits - dag.num_qubits()), 0)
         )
 
     def _add_qubits(self, dag: DAGCircuit, count: int, name: str) -> list[Qubit]:
         register = QuantumRegister(count, unused_name(dag, name))
-        # The input's qubit count stays as it is, so the final layout lists these among the ancillas.
+        # `num_input_qubits` is left as it is, so the final layout counts the added qubits as ancillas.
         if (indices := self.property_set["original_qubit_indices"]) is not None:
             indices.update({qubit: dag.num_qubits() + offset for offset, qubit in enumerate(register)})
         dag.add_qreg(register)
         return list(register)
 
 
-def _write(dag: DAGCircuit, circuit: QuantumCircuit, qubits: Sequence[Qubit]) -> None:
-    # One by one, since the router takes the order as a hint and ``compose`` would sort them.
+def _append_in_order(dag: DAGCircuit, circuit: QuantumCircuit, qubits: Sequence[Qubit]) -> None:
+    """Append the gates one by one. Their order is a hint to the router, and ``compose`` would sort them."""
     wires = dict(zip(circuit.qubits, qubits, strict=False))
     for gate in circuit.data:
         # A coupling that is zero would cost SWAPs and change nothing.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qiskit.circuit import QuantumRegister
 from qiskit.dagcircuit import DAGCircuit, DAGOpNode
@@ -24,13 +24,15 @@ InitialLayout: TypeAlias = Layout | Sequence[int] | None
 def is_static(dag: DAGCircuit) -> bool:
     """Whether only the qubits order the instructions: no control flow, and no bit is used twice."""
     bits = [bit for node in dag.op_nodes() for bit in node.cargs]
-    return not (dag.control_flow_op_nodes() or dag.num_vars or dag.num_stretches) and len(set(bits)) == len(
-        bits
-    )
+    is_dynamic = dag.control_flow_op_nodes() or dag.num_vars or dag.num_stretches
+    return not is_dynamic and len(set(bits)) == len(bits)
 
 
 def read_layout(layout: InitialLayout, dag: DAGCircuit, count: int) -> tuple[int, ...] | None:
-    """The physical qubits of the first ``count`` qubits: none without a layout, ``None`` for a bad one."""
+    """The physical qubits that a user's layout gives to the first ``count`` qubits.
+
+    The tuple is empty if there is no layout. ``None`` means that the layout does not place each of them once.
+    """
     if layout is None:
         return ()
     if isinstance(layout, Layout):
@@ -40,6 +42,8 @@ def read_layout(layout: InitialLayout, dag: DAGCircuit, count: int) -> tuple[int
 
 
 class _Mapping(TransformationPass):
+    """What the layout pass and the routing pass share: planning a route, and writing the routed circuit."""
+
     def __init__(
         self,
         device: Target | CouplingMap,
@@ -93,9 +97,7 @@ class QapLayout(_Mapping):
         device: The target or coupling map.
         initial_layout: Where the input circuit's qubits must start. Flags and work qubits go near them.
         skip_routing: Only set ``property_set["layout"]``.
-        seed: For the search.
-        optimization_level: From 0 to 3. Higher levels search more widely.
-        qubits_initially_zero: Whether a SWAP may rely on an untouched qubit being zero.
+        **search: ``seed``, ``optimization_level`` and ``qubits_initially_zero``, as for :class:`QapSwap`.
     """
 
     def __init__(
@@ -104,16 +106,9 @@ class QapLayout(_Mapping):
         *,
         initial_layout: InitialLayout = None,
         skip_routing: bool = False,
-        seed: int = 0,
-        optimization_level: int = 2,
-        qubits_initially_zero: bool = True,
+        **search: Any,
     ) -> None:
-        super().__init__(
-            device,
-            seed=seed,
-            optimization_level=optimization_level,
-            qubits_initially_zero=qubits_initially_zero,
-        )
+        super().__init__(device, **search)
         self._initial_layout, self._skip_routing = initial_layout, skip_routing
 
     def run(self, dag: DAGCircuit) -> DAGCircuit:

@@ -1,21 +1,19 @@
-"""Open the boxes that would mislead later passes: those that hide a layer, and those with a borrowed name."""
+"""Inline the gates that would mislead later passes: those that hide a layer, or have a borrowed name."""
 
 from __future__ import annotations
 
 import re
 
-from qiskit.circuit import AnnotatedOperation, ControlledGate, ControlModifier, Operation
-from qiskit.converters import circuit_to_dag
-from qiskit.dagcircuit import DAGCircuit
-from qiskit.transpiler import TransformationPass
-from qiskit.transpiler.passes.utils.control_flow import trivial_recurse
+from qiskit.circuit import AnnotatedOperation, ControlledGate, ControlModifier, Operation, QuantumCircuit
+from qiskit.dagcircuit import DAGOpNode
 
 from transpile_passes import layers
 from transpile_passes.meaning import STANDARD_NAMES, exact_definition, is_homemade, true_name
 from transpile_passes.passes.controlled import read_rotation
+from transpile_passes.passes.substitution import SubstitutionPass
 from transpile_passes.synthesis.rotations import MCRX, MCRXGate
 
-# Besides the standard ones, Qiskit's passes and Aer act on these names.
+# The names by which Qiskit's passes and Aer recognise a gate, besides those of the standard gates.
 _LIBRARY_NAMES = re.compile(
     "annotated|box|clifford|cu2|diagonal|(Full|Half|Modular)Adder|initialize|IntComp|linear_function|mc.*|"
     "multiplexer|Multiplier|pauli.*|PauliEvolution|permutation|qft|store|unitary|WeightedSum|"
@@ -23,26 +21,25 @@ _LIBRARY_NAMES = re.compile(
 )
 
 
-class UnwrapLayers(TransformationPass):
+class UnwrapLayers(SubstitutionPass):
     """Inline each subcircuit that holds a layer or a multi-controlled rotation, for later passes to see.
 
     It also inlines each gate that only borrows the name of one of Qiskit's, whose passes go by name.
     """
 
-    @trivial_recurse
-    def run(self, dag: DAGCircuit) -> DAGCircuit:
-        for node in dag.op_nodes(include_directives=False):
-            if not node.is_standard_gate() and _misleads(node.op):
-                dag.substitute_node_with_dag(node, self.run(circuit_to_dag(exact_definition(node.op))))
-        return dag
+    def _replacement(self, node: DAGOpNode) -> QuantumCircuit | None:
+        if node.is_standard_gate() or not _misleads(node.op):
+            return None
+        return self._rewritten(exact_definition(node.op))
 
 
 def _misleads(operation: Operation) -> bool:
+    """Whether an operation hides a layer or a multi-controlled rotation, or borrows one of Qiskit's names."""
     name = operation.name
     if true_name(operation) or name == MCRX or isinstance(operation, MCRXGate):
         return False
     if isinstance(operation, AnnotatedOperation):
-        # Under a control a layer is no longer one.
+        # A controlled layer has none of the fast paths of a layer, so inlining it would gain nothing.
         controlled = any(isinstance(modifier, ControlModifier) for modifier in operation.modifiers)
         base = operation.base_op
         return _misleads(base) or (base.name in layers.LAYERS and not controlled)
@@ -50,7 +47,7 @@ def _misleads(operation: Operation) -> bool:
         return False
     definition = getattr(operation, "definition", None)
     if name in STANDARD_NAMES or _LIBRARY_NAMES.fullmatch(name):
-        # With neither a definition nor a matrix, its name is all that it means.
+        # A gate with neither a definition nor a matrix can only mean what its name says, so it stays.
         return definition is not None or hasattr(operation, "__array__")
     return not (isinstance(operation, ControlledGate) and read_rotation(operation)) and any(
         inner.name in layers.LAYERS

@@ -1,4 +1,4 @@
-"""The constraint layer on partial matchings (construction D).
+"""Flag synthesis: the cheap circuit for a constraint layer whose state is among the partial matchings.
 
 Flag i says that item i is placed, and flag n + a that place a is taken. A vertex may then turn only together
 with its two flags, between 000 and 111. That rotation is the product of four commuting ones: XXX by a quarter
@@ -15,17 +15,20 @@ import numpy as np
 from qiskit.circuit import Gate, ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import Operator
 
-from transpile_passes.layers import Angle, Turns
+from transpile_passes.layers import Angle, ConstrainedRX
 
 VERTEX = "qap_vertex"
 
-# Shortest paths through the three-qubit Clifford frames that show each of the four terms on a single qubit.
-# A word is a gate and its qubits, and + or - is RZ by that sign of a quarter of the angle.
+# Recipes for a vertex's rotation. Their Clifford gates turn each of the four terms in turn into a Z on one
+# qubit, where an RZ applies it, and they do so with the fewest CZ gates. Each word is a gate's name and its
+# qubits. The names + and - stand for an RZ by plus or minus a quarter of the angle.
+# This one is for three qubits that are all coupled.
 TRIANGLE = (
     "h0 cz01 h1 sx2 cz12 sx1 +1 h0 h1 cz01 h2 +2 h2 cz02 h2 +2 h1 +1 sx1 h2 cz12 sx0 h1 cz01 "
     "sxdg0 s1 z2 sxdg2"
 )
-# On the line 0 - 1 - 2, the quickest of the shortest. Qubit k ends with the state of qubit key[k].
+# These are for the line 0 - 1 - 2, and each is the shallowest of those with the fewest CZ gates. A recipe
+# also permutes the qubits, which may save a SWAP: qubit k ends with the state of qubit key[k].
 LINES = {
     (0, 1, 2): "h0 cz01 h1 sx2 cz12 sx1 +1 h2 +2 h2 cz12 h0 h1 cz01 h1 +1 cz12 sx1 h2 +2 h2 cz12 sx0 h1 "
     "cz01 sxdg0 s1 sx2 z2",
@@ -42,12 +45,14 @@ LINES = {
 }
 
 
-def layer(n: int, turns: Turns, recipe: str | None, start: Collection[int] | None = None) -> QuantumCircuit:
+def layer(
+    n: int, rotations: ConstrainedRX, recipe: str | None, start: Collection[int] | None = None
+) -> QuantumCircuit:
     """The layer on n*n vertices in a partial matching and their 2n flags.
 
     Args:
         n: The problem size.
-        turns: The order and the angles. A vertex whose angle is the number 0 takes no gate.
+        rotations: The order and the angles. A vertex whose angle is the number 0 takes no gate.
         recipe: For each vertex, as in :func:`append_vertex`.
         start: For a circuit's first layer, whose flags are still zero: the vertices of a matching with the
             same items and places as the state. The vertices outside those lines take only 2 to 5 CX.
@@ -57,7 +62,7 @@ def layer(n: int, turns: Turns, recipe: str | None, start: Collection[int] | Non
     for flag in sorted(taken):
         circuit.x(flag)
     may_be_set = set(taken)
-    for vertex, angle in zip(turns.order, turns.angles(), strict=True):
+    for vertex, angle in zip(rotations.order, rotations.angles(), strict=True):
         item, place = _flags(n, vertex)
         if vanishes(angle):
             continue
@@ -82,6 +87,7 @@ def clear(circuit: QuantumCircuit, n: int) -> None:
 
 
 def _flags(n: int, vertex: int) -> tuple[int, int]:
+    """The qubits of the flags of a vertex's item and of its place."""
     return n * n + vertex % n, n * n + n + vertex // n
 
 
@@ -107,22 +113,21 @@ def _append_words(circuit: QuantumCircuit, recipe: str, angle: Angle, qubits: Se
 
 @cache
 def _phase(recipe: str) -> float:
+    """The global phase that a recipe's Clifford gates add."""
     circuit = QuantumCircuit(3)
     _append_words(circuit, recipe, 0.0, range(3))
     return float(np.angle(Operator(circuit).data[0, 0]))
 
 
 def _prepare_unless(circuit: QuantumCircuit, angle: Angle, blockers: Sequence[int], qubit: int) -> None:
-    """RX on a qubit at zero unless a blocker is 1. A known input saves the Gray code its last CX."""
-    if not blockers:
-        circuit.ry(angle, qubit)
-    elif len(blockers) == 1:
-        circuit.ry((angle + pi) / 2, qubit)
-        circuit.cx(blockers[0], qubit)
-        circuit.ry((angle - pi) / 2, qubit)
-    else:
-        for offset, blocker in ((pi / 2, blockers[0]), (0.0, blockers[1]), (0.0, blockers[0])):
-            circuit.ry(angle / 4 + offset, qubit)
-            circuit.cx(blocker, qubit)
-        circuit.ry(angle / 4 - pi / 2, qubit)
+    """RX on a qubit that is at zero, unless one of up to two ``blockers`` is 1.
+
+    This is the Gray code of a controlled rotation without its last CX, which a known input does not need.
+    """
+    share, offset = angle / 2 ** len(blockers), pi / 2
+    for blocker in (*blockers, *blockers[:-1]):
+        circuit.ry(share + offset, qubit)
+        circuit.cx(blocker, qubit)
+        offset = 0.0
+    circuit.ry(share - pi / 2 if blockers else angle, qubit)
     circuit.sdg(qubit)

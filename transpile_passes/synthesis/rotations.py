@@ -1,4 +1,4 @@
-"""Exact multi-controlled RX with no ancilla (construction A) or one clean ancilla (construction B).
+"""Exact multi-controlled RX with no ancilla or with one clean ancilla.
 
 Both take symbolic angles, and add no symbolic global phase.
 """
@@ -16,7 +16,8 @@ from transpile_passes.layers import Angle
 MCRX = "qap_mcrx"
 AER_MCRX = "mcrx"
 
-# A Gray code takes 2^k CX. From four controls on, a Toffoli and its inverse remove a control for less.
+# The most controls that a Gray code handles, at 2^k CX for k of them. With more, it is cheaper to remove a
+# control by a Toffoli and its inverse.
 _GRAY_CONTROLS = 3
 
 # The two inputs and the output of a relative-phase Toffoli, and whether the output starts at 1.
@@ -29,7 +30,7 @@ class MCRXGate(FormulaGate):
     For the controls' active state c, that is :math:`\exp(-i \theta X |c\rangle\langle c| / 2)`.
 
     Unlike ``QuantumCircuit.mcrx`` it stays whole until ``transpile``, which then picks the cheapest
-    construction for the ancillas on offer.
+    circuit for the ancillas on offer.
 
     Args:
         theta: The angle, a number or a parameter expression.
@@ -91,6 +92,13 @@ class MCRXGate(FormulaGate):
         return MCRXGate(-self.params[0], self.num_qubits - 1, ctrl_state=self.active_state)
 
 
+def append_exchange(circuit: QuantumCircuit, theta: Angle, first: int, *others: int) -> None:
+    """Append RX between the states 1100 and 0011 of four qubits, listed from ``first`` on."""
+    circuit.cx(first, others)
+    circuit.append(MCRXGate(theta, 3, ctrl_state="110"), [*others, first], copy=False)
+    circuit.cx(first, others)
+
+
 def append_aer_mcrx(circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], target: int) -> None:
     """Append the gate under the name that Aer runs natively."""
     gate = MCRXGate(theta, len(controls))
@@ -116,10 +124,15 @@ def append_mcrx(
 
 
 def _commutator(circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], target: int) -> None:
-    """Two groups of controls each reflect the target's X axis. Unless both do, the four RX cancel."""
+    """The gate without an ancilla, as four RX by a quarter of the angle, with alternating signs.
+
+    Between them, two groups of controls take turns to apply a controlled Z rotation by pi, which changes the
+    sign of the target's X. The four RX add up if both groups are all ones, and cancel otherwise.
+    """
     split = min(len(controls) // 2, _GRAY_CONTROLS)
     first, second = controls[:split], controls[split:]
-    # What the second group does matters only while the first is all ones, so that one lends it an ancilla.
+    # What the second group does matters only while the first is all ones. A qubit of the first, flipped to 0,
+    # can therefore serve the second as a clean ancilla.
     lent = first[0]
     for half_turn in (pi, -pi):
         _mcrz(circuit, half_turn, first, target, None)
@@ -133,6 +146,7 @@ def _commutator(circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], 
 def _mcrz(
     circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], target: int, ancilla: int | None
 ) -> None:
+    """A controlled RZ. With an ancilla, Toffolis first reduce the controls to three, and are undone after."""
     rungs, controls = ([], controls) if ancilla is None else _ladder(controls, ancilla)
     for left, right, output, starts_at_one in rungs:
         if starts_at_one:
@@ -179,6 +193,7 @@ def append_and(circuit: QuantumCircuit, left: int, right: int, output: int) -> N
 
 
 def _gray_code(circuit: QuantumCircuit, theta: Angle, controls: Sequence[int], target: int) -> None:
+    """A controlled RZ as one RZ for each parity of the controls, in an order that takes one CX for each."""
     steps = 2 ** len(controls)
     for step in range(1, steps + 1):
         circuit.rz(theta / steps if step % 2 else -theta / steps, target)
