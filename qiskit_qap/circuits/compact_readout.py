@@ -23,6 +23,11 @@ def block_side(n: int) -> int:
     return max(n - 1, 1)
 
 
+def renumbered_vertices(places: Indices, items: Indices) -> Indices:
+    """``[row, new vertex]``: the problem's own vertex, from its own place and item for each new number."""
+    return (places[:, :, None] * places.shape[1] + items[:, None]).reshape(len(places), -1)
+
+
 class CompactReadout(Readout):
     """Qubit ``a*(n-1) + i`` says whether item i goes to place a, after both have been numbered anew.
 
@@ -55,8 +60,8 @@ class CompactReadout(Readout):
     def pull_back(self, upstream: Floats, features: Floats, output: Output) -> Floats:
         decoded, guess = _decoding(self.size, output)
         renumbered = np.take_along_axis(upstream, self._positions(features, output)[:, None], axis=2)
-        slopes = (renumbered.reshape(-1, upstream.shape[2]) @ decoded.T).reshape(*upstream.shape[:2], -1)
-        return slopes - guess * upstream.sum(axis=2, keepdims=True)
+        gradient = (renumbered.reshape(-1, upstream.shape[2]) @ decoded.T).reshape(*upstream.shape[:2], -1)
+        return gradient - guess * upstream.sum(axis=2, keepdims=True)
 
     def decode(self, bits: Bits, features: Floats, seed: Seed, *, repair: bool) -> tuple[Indices, Bits]:
         """The permutation at the least Hamming distance over vertices and flags, with ties broken at random.
@@ -67,9 +72,10 @@ class CompactReadout(Readout):
         # A vertex that was not read counts as half a 1, which is equally far from both values.
         votes = np.full((*shots, n, n), 0.5)
         votes[..., :m, :m] = bits[..., : m * m].reshape(*shots, m, m)
+        # An item's flag is 0 if it has the last place, and a place's flag is 0 if it has the last item.
         if n > 2 and bits.shape[2] > m * m:
             votes[..., m, :m], votes[..., :m, m] = np.split(~bits[..., m * m :], 2, axis=2)
-        # Over a whole permutation these sum to less than half a vote.
+        # The noise only breaks ties, since over a whole permutation it sums to less than half a vote.
         votes += np.random.default_rng(seed).random(votes.shape) / (2 * n)
         places, items = (order[:, None] for order in self._orders(features))
         assignments = np.empty((*shots, n), dtype=np.intp)
@@ -85,7 +91,7 @@ class CompactReadout(Readout):
         """``[row, k]``: where the k-th vertex or permutation of the new numbering stands in the problem's."""
         n, (places, items) = self.size, self._orders(features)
         if output == "marginals":
-            return (places[:, :, None] * n + items[:, None]).reshape(len(places), -1)
+            return renumbered_vertices(places, items)
         # Read as numbers in base n, the permutations are listed in ascending order.
         digits = float(n) ** np.arange(n)[::-1]
         terms = (places[:, :, None] * digits[items][:, None]).reshape(len(places), -1)
@@ -100,6 +106,8 @@ def _matchings(n: int) -> tuple[Bits, csr_array]:
     """
     m = block_side(n)
     places = permutations(n)[:, :m]
+    # A matching's code has one bit for each qubit. Each subset of a block of m - 1 pairs may decode to that
+    # block, whereas a block of m pairs is decoded only from itself.
     pairs = np.where(places < m, 1 << (np.minimum(places, m - 1) * m + np.arange(m)), 0)
     subsets = np.arange(2**m) >> np.arange(m)[:, None] & 1
     sources = ~pairs.all(axis=1, keepdims=True) | subsets.all(axis=0)

@@ -50,7 +50,7 @@ def decode_matchings(
     kept = np.empty(shots.shape[:2], dtype=np.bool_)
     kept[...] = True if flags_agree is None else flags_agree
     assignments = np.empty((*kept.shape, n), dtype=np.intp)
-    complete_matchings(shots, fields, min_placed, assignments, kept, *work_space(n))
+    complete_matchings(shots, fields, min_placed, assignments, kept, work_space(n))
     return assignments, kept
 
 
@@ -73,7 +73,7 @@ def decode_nearest(bits: ArrayLike, *, seed: Seed = None) -> Indices:
     [[[1, 0]]]
     """
     shots, n = _as_shots(bits)
-    # Over a whole permutation these sum to less than one bit.
+    # The noise only breaks ties, since over a whole permutation it sums to less than one bit.
     tie_breaks = np.random.default_rng(seed).random(shots.shape) / n
     return best_assignments((shots + tie_breaks).reshape(*shots.shape[:2], n, n))
 
@@ -83,7 +83,7 @@ def best_assignments(scores: Floats) -> Indices:
     n = scores.shape[-1]
     assignments = np.empty(scores.shape[:-1], dtype=np.intp)
     assign_each(
-        np.ascontiguousarray(scores, np.float64).reshape(-1, n, n), assignments.reshape(-1, n), *work_space(n)
+        np.ascontiguousarray(scores, np.float64).reshape(-1, n, n), assignments.reshape(-1, n), work_space(n)
     )
     return assignments
 
@@ -104,16 +104,13 @@ def decode_marginals(marginals: ArrayLike, *, sweeps: int = 20) -> Indices:
     >>> decode_marginals([[0.1, 0.6, 0.3, 0.2]]).tolist()
     [[1, 0]]
     """
-    from scipy.optimize import linear_sum_assignment
-
     chances = np.asarray(marginals, dtype=np.float64)
     if chances.ndim != 2 or not np.isfinite(chances).all():
         raise ValueError(f"marginals must be finite and of shape [problem, vertex], not {chances.shape}.")
     n = layer_size(chances.shape[1])
     # Sampled marginals can be 0 along a whole row, and corrected ones slightly negative.
     balanced = balance(np.maximum(chances, 1e-12).reshape(-1, n, n).swapaxes(1, 2), sweeps)[-1]
-    places = [linear_sum_assignment(matrix, maximize=True)[1] for matrix in balanced]
-    return np.array(places, dtype=np.intp).reshape(-1, n)
+    return best_assignments(balanced.swapaxes(1, 2))
 
 
 def _as_shots(bits: ArrayLike) -> tuple[Bits, int]:

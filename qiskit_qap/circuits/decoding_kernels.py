@@ -1,24 +1,59 @@
-"""Compiled loops that turn measured bits into permutations. Vertex ``a*n + i`` is item i at place a."""
+"""The Hungarian method, compiled for the millions of small problems that decoding shots poses.
+
+For the scores s of the vertices, of which ``a*n + i`` is item i at place a, the kernels find
+
+    the permutation p that maximises  sum_i s[p[i] * n + i].
+
+:func:`assign_each` searches all permutations, and :func:`complete_matchings` those that extend a shot.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from qiskit_qap.support import Bits, Floats, Indices
+from qiskit_qap.support.borrowing import borrowed
 from qiskit_qap.support.jit import jit
 
 
-def work_space(n: int) -> tuple[Floats, Floats, Indices]:
-    """The last three arguments of the kernels, for n items."""
-    return np.empty((n, n)), np.empty((3, n + 1)), np.empty((5, n + 1), np.intp)
+class WorkSpace(NamedTuple):
+    """The arrays of the Hungarian method. Each has room for one spare column.
 
-
-@jit(_nrt=False)
-def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> None:
-    """Fill ``links[0]`` with the row of each column in the cheapest assignment of ``cost[:size, :size]``.
-
-    The Hungarian method by shortest augmenting paths.
+    Attributes:
+        cost: ``[row, column]``, the problem to solve.
+        row_dual: The dual variable of each row.
+        column_dual: That of each column.
+        slack: The lowest reduced cost by which the present search can reach each column.
+        owner: The row that is assigned to each column, or -1.
+        previous: The column before each one on its shortest path.
+        seen: 1 for each column that the present search has reached.
+        free_items: The items that a shot has not placed.
+        free_places: The places that it has not taken.
     """
-    row_dual, column_dual, slack = reals[0], reals[1], reals[2]
-    owner, previous, seen = links[0], links[1], links[2]
+
+    cost: Floats
+    row_dual: Floats
+    column_dual: Floats
+    slack: Floats
+    owner: Indices
+    previous: Indices
+    seen: Indices
+    free_items: Indices
+    free_places: Indices
+
+
+def work_space(n: int) -> WorkSpace:
+    """For problems of up to n items."""
+    return WorkSpace(np.empty((n, n)), *np.empty((3, n + 1)), *np.empty((5, n + 1), np.intp))
+
+
+@jit(forceinline=True)
+def _assign(size: int, work: WorkSpace) -> None:
+    """Fill ``work.owner`` with the row of each column in the cheapest assignment of ``size`` rows.
+
+    Each row in turn joins the assignment along a shortest augmenting path.
+    """
+    cost, row_dual, column_dual, slack, owner, previous, seen, _, _ = work
     for column in range(size + 1):
         row_dual[column] = column_dual[column] = 0.0
         owner[column] = -1
@@ -52,63 +87,54 @@ def _assign(cost: Floats, size: int, reals: Floats, links: Indices) -> None:
             current = previous[current]
 
 
-@jit(_nrt=False)
+@jit()
 def complete_matchings(
-    bits: Bits,
-    scores: Floats,
-    min_placed: int,
-    assignments: Indices,
-    kept: Bits,
-    cost: Floats,
-    reals: Floats,
-    links: Indices,
+    bits: Bits, scores: Floats, min_placed: int, assignments: Indices, kept: Bits, work: WorkSpace
 ) -> None:
     """Fill ``assignments``, and clear ``kept`` where a shot has a conflict or places too few items."""
+    assignments, work = borrowed((assignments, work))
     rows, shots, n = assignments.shape
-    owner, free_items, free_places = links[0], links[3], links[4]
     for row in range(rows):
         for shot in range(shots):
-            ones = missing = 0
-            for item in range(n):
-                assignments[row, shot, item] = -1
+            places, ones, missing, unplaced = assignments[row, shot], 0, 0, 0
+            places[:] = -1
             for place in range(n):
                 before = ones
                 for item in range(n):
                     if bits[row, shot, place * n + item]:
-                        assignments[row, shot, item] = place
+                        places[item] = place
                         ones += 1
                 if ones == before:
-                    free_places[missing] = place
+                    work.free_places[missing] = place
                     missing += 1
-            unplaced = 0
             for item in range(n):
-                if assignments[row, shot, item] < 0:
-                    free_items[unplaced] = item
+                if places[item] < 0:
+                    work.free_items[unplaced] = item
                     unplaced += 1
-            # Two ones in a row or a column leave more of them free than a matching would.
-            if not kept[row, shot] or missing != n - ones or unplaced != n - ones or ones < min_placed:
+            # Two ones that share an item or a place leave more items or places free than a matching would.
+            if not (kept[row, shot] and missing == unplaced == n - ones and ones >= min_placed):
                 kept[row, shot] = False
                 for item in range(n):
-                    assignments[row, shot, item] = item
+                    places[item] = item
             elif missing == 1:
-                assignments[row, shot, free_items[0]] = free_places[0]
-            elif missing > 1:
+                places[work.free_items[0]] = work.free_places[0]
+            elif missing:
                 for i in range(missing):
                     for a in range(missing):
-                        cost[i, a] = -scores[row, free_places[a] * n + free_items[i]]
-                _assign(cost, missing, reals, links)
+                        work.cost[i, a] = -scores[row, work.free_places[a] * n + work.free_items[i]]
+                _assign(missing, work)
                 for a in range(missing):
-                    assignments[row, shot, free_items[owner[a]]] = free_places[a]
+                    places[work.free_items[work.owner[a]]] = work.free_places[a]
 
 
-@jit(_nrt=False)
-def assign_each(scores: Floats, assignments: Indices, cost: Floats, reals: Floats, links: Indices) -> None:
+@jit()
+def assign_each(scores: Floats, assignments: Indices, work: WorkSpace) -> None:
     """Fill ``assignments[k, item]`` with the places that maximise the sum of ``scores[k, place, item]``."""
-    n, owner = assignments.shape[1], links[0]
+    n, work = assignments.shape[1], borrowed(work)
     for k in range(len(scores)):
         for place in range(n):
             for item in range(n):
-                cost[item, place] = -scores[k, place, item]
-        _assign(cost, n, reals, links)
+                work.cost[item, place] = -scores[k, place, item]
+        _assign(n, work)
         for place in range(n):
-            assignments[k, owner[place]] = place
+            assignments[k, work.owner[place]] = place
