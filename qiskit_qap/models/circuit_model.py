@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,11 +14,10 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import ParameterVector, QuantumCircuit
 
 from qiskit_qap.circuits.ansatz import Ansatz
-from qiskit_qap.circuits.decoding import decode_marginals
 from qiskit_qap.circuits.readout import Readout
+from qiskit_qap.models.proposer import CircuitProposer
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, Traits, random_problems, stack
-from qiskit_qap.runtime import Executor, traits_of
-from qiskit_qap.runtime.backends import HeldBackend
+from qiskit_qap.runtime import Executor
 from qiskit_qap.support import Floats, Seed, check_count, read_record, write_record
 from transpile_passes.layers import Angle
 
@@ -26,142 +26,18 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 FORMAT = ("model", 1)
-EXACT = "the exact simulator"
-_EQUAL = 1e-9
+# A circuit of unknown structure may need all 2^(n*n) amplitudes, and at n = 5 it then takes a second.
+_LARGEST_DENSE_SIZE = 4
 
 Build = Callable[[int, Sequence[Angle], Sequence[Angle]], QuantumCircuit]
 Encode = Callable[[ProblemBatch], ArrayLike]
 EncodeGradient = Callable[[ProblemBatch, Floats], Floats]
 
 
-class CircuitProposer:
-    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights.
-
-    Args:
-        model: The circuit model.
-        backend: A Qiskit backend, or ``None`` for the built-in simulator.
-        **options: For each :class:`~qiskit_qap.runtime.Executor`.
-    """
-
-    def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
-        self.model, self._held = model, HeldBackend(backend, options)
-        self._executors: dict[int, Executor] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_executors": {}}
-
-    @property
-    def backend(self) -> BackendV2 | None:
-        """Where it runs. A pickle keeps a real device's name, and not the account's token."""
-        return self._held.get()
-
-    @property
-    def name(self) -> str:
-        """What a result reports as its method."""
-        return self.model._named_on(getattr(self.backend, "name", EXACT))
-
-    @property
-    def traits(self) -> Traits:
-        """What the backend is good for."""
-        return traits_of(self.backend)
-
-    @property
-    def sizes(self) -> range:
-        """The problem sizes that ``solve`` may give it."""
-        size = self.model.size
-        return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
-
-    def executor(self, n: int) -> Executor:
-        """Compile the model's circuit, unless that is done.
-
-        Args:
-            n: The problem size.
-
-        Returns:
-            What runs it on the backend.
-
-        Raises:
-            ValueError: If the circuit does not fit the backend, or an option is unknown.
-        """
-        if n not in self._executors:
-            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._held.options)
-        return self._executors[n]
-
-    def marginals(self, problems: Problems) -> Floats:
-        """Find the :term:`marginals`: exact ones where the backend has them, or else from shots.
-
-        Args:
-            problems: Problems of one size.
-
-        Returns:
-            ``[problem, item, place]``.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, None)
-        return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
-
-    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
-        """Measure each problem's circuit, and decode the shots.
-
-        Args:
-            problems: Problems of one size.
-            shots: For each problem.
-            seed: For simulated shots, and for ties in their repair.
-
-        Returns:
-            An assignment for each shot, and whether it is kept.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
-        executor, count = self.executor(n), len(features)
-        bits = executor.sample(features, weights, shots=shots, seed=rng)
-        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
-        return Proposals(
-            *decoded, count * self.model._circuits_each, count * shots, bits, executor.usage(count, shots)
-        )
-
-    def decode_marginals(
-        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
-    ) -> Proposals:
-        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
-
-        Args:
-            problems: Problems of one size.
-            shots: Estimate the marginals from so many. By default they are those of :meth:`marginals`.
-            seed: For simulated shots.
-
-        Returns:
-            One assignment for each problem. It is not kept if all marginals are equal.
-
-        Raises:
-            ValueError: If the model or the backend does not take this size.
-            RunError: If a device's job fails, or its budget is spent.
-        """
-        n, features, weights = self._prepare(problems, seed)
-        executor, count = self.executor(n), len(features)
-        marginals = executor.outputs(features, weights, shots=shots, seed=seed)
-        shots = shots or executor.cost(gradient=False)[1]
-        # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
-        kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL) | (n == 1)
-        usage = executor.usage(count, shots) if shots else None
-        circuits = count * self.model._circuits_each
-        return Proposals(decode_marginals(marginals)[:, None], kept, circuits, count * shots, None, usage)
-
-    def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
-        batch = stack(problems)
-        return batch.size, self.model.encode(batch), self.model.weights_for(batch, seed)
-
-
-class CircuitModel(CircuitProposer):
+class CircuitModel:
     """An ansatz of your own, which trains, compiles and solves as the built-in models do.
 
-    A model is its own :term:`proposer` on the built-in simulator. :meth:`on` gives one for a backend.
+    A model serves as a :term:`proposer` on the built-in simulator. :meth:`on` gives one for a backend.
 
     Args:
         build: ``build(n, x, w)`` returns an unmeasured circuit on at least n*n qubits. Qubit ``a*n + i``
@@ -195,6 +71,10 @@ class CircuitModel(CircuitProposer):
     default_loss: Literal["supervised", "label-free", "miss"] = "supervised"
     #: How its qubits are read, given the size.
     readout: Callable[[int], Readout] = Readout
+    #: A model itself runs on the built-in simulator.
+    backend: BackendV2 | None = None
+    #: Those of the built-in simulator.
+    traits = Traits()
 
     def __init__(
         self,
@@ -205,7 +85,6 @@ class CircuitModel(CircuitProposer):
         size: int | None = None,
         encode_gradient: EncodeGradient | None = None,
     ) -> None:
-        super().__init__(self, None)
         self._build, self._encode, self._encode_gradient = build, encode, encode_gradient
         self._weights = np.zeros(np.size(weights))
         self.weights = weights
@@ -217,7 +96,73 @@ class CircuitModel(CircuitProposer):
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_ansatzes": {}}
+        state = vars(self) | {"_ansatzes": {}}
+        state.pop("_on_simulator", None)
+        return state
+
+    @cached_property
+    def _on_simulator(self) -> CircuitProposer:
+        return CircuitProposer(self, None)
+
+    @property
+    def name(self) -> str:
+        """What a result reports as its method."""
+        return self._on_simulator.name
+
+    @property
+    def sizes(self) -> range:
+        """The problem sizes that ``solve`` may give it on the built-in simulator."""
+        return self._on_simulator.sizes
+
+    def executor(self, n: int) -> Executor:
+        """As :meth:`CircuitProposer.executor`, on the built-in simulator.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            What runs the model's circuit.
+        """
+        return self._on_simulator.executor(n)
+
+    def marginals(self, problems: Problems) -> Floats:
+        """Find the exact :term:`marginals` on the built-in simulator.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, item, place]``.
+        """
+        return self._on_simulator.marginals(problems)
+
+    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
+        """Measure each problem's circuit on the built-in simulator, and decode the shots.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For the shots, and for ties in their repair.
+
+        Returns:
+            An assignment for each shot, and whether it is kept.
+        """
+        return self._on_simulator.propose(problems, shots=shots, seed=seed)
+
+    def decode_marginals(
+        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
+    ) -> Proposals:
+        """As :meth:`CircuitProposer.decode_marginals`, on the built-in simulator.
+
+        Args:
+            problems: Problems of one size.
+            shots: Estimate the marginals from so many. By default they are exact.
+            seed: For the shots.
+
+        Returns:
+            One assignment for each problem.
+        """
+        return self._on_simulator.decode_marginals(problems, shots=shots, seed=seed)
 
     @property
     def weights(self) -> Floats:
@@ -292,12 +237,13 @@ class CircuitModel(CircuitProposer):
             ``[problem, n*n, n*n]``. It is 0 at forbidden entries and at softened penalties.
         """
         batch = stack(problems)
+        # A subclass that overrides `encode` no longer computes what the given gradient belongs to.
         if self._encode_gradient is None or type(self).encode is not CircuitModel.encode:
-            slopes = _differences(self.encode, batch, upstream)
+            gradient = _central_differences(self.encode, batch, upstream)
         else:
             own = self._in_own_sense(batch)
-            slopes = self._encode_gradient(own, upstream) * (own.signs * batch.signs)[:, None, None]
-        return slopes * np.isclose(batch.K, batch.true_K, rtol=1e-12, atol=0)
+            gradient = self._encode_gradient(own, upstream) * (own.signs * batch.signs)[:, None, None]
+        return gradient * np.isclose(batch.K, batch.true_K, rtol=1e-12, atol=0)
 
     def ansatz(self, n: int) -> Ansatz:
         """Describe the circuit for an :class:`~qiskit_qap.runtime.Executor`.
@@ -390,7 +336,7 @@ class CircuitModel(CircuitProposer):
         Returns:
             The largest size that is worth running there.
         """
-        return min(math.isqrt(traits.qubits), 4)
+        return min(math.isqrt(traits.qubits), _LARGEST_DENSE_SIZE)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a model file. It holds no code, so ``load_model`` needs an ansatz of your own again.
@@ -412,14 +358,19 @@ class CircuitModel(CircuitProposer):
         return model
 
     @property
-    def _circuits_each(self) -> int:
-        """The circuits that the answer to one problem takes."""
+    def circuits_per_problem(self) -> int:
+        """The circuits that it takes to answer one problem, those of any tuning included."""
         return 1
 
-    def _named_on(self, backend: str) -> str:
+    def name_on(self, backend: str) -> str:
+        """What a result reports as its method, given the backend's name.
+
+        :meta private:
+        """
         return f"{self!r} on {backend}"
 
     def _in_own_sense(self, batch: ProblemBatch) -> ProblemBatch:
+        """The batch, with K negated for each problem of the other sense than the model was trained on."""
         self._check_size(batch.size)
         sign = 1.0 if self.sense == "max" else -1.0
         if self.sense and np.any(batch.signs != sign):
@@ -441,15 +392,15 @@ class CircuitModel(CircuitProposer):
         return circuit
 
 
-def _differences(encode: Callable[[ProblemBatch], Floats], batch: ProblemBatch, upstream: Floats) -> Floats:
-    """Central differences over every entry of K, one row of it at a time."""
-    slopes, side = np.empty(batch.K.shape), batch.K.shape[1]
+def _central_differences(
+    encode: Callable[[ProblemBatch], Floats], batch: ProblemBatch, upstream: Floats
+) -> Floats:
+    """The gradient over K of ``sum(upstream * encode(batch))``. Each call of ``encode`` probes a row of K."""
+    gradient, side = np.empty(batch.K.shape), batch.K.shape[1]
     for problem, row in np.ndindex(len(batch), side):
-        step, probes = (
-            1e-6 * (np.abs(batch.K[problem]).max() or 1),
-            np.tile(batch.K[problem], (2 * side, 1, 1)),
-        )
+        step = 1e-6 * (np.abs(batch.K[problem]).max() or 1)
+        probes = np.tile(batch.K[problem], (2 * side, 1, 1))
         probes[:, row] += step * np.vstack([np.eye(side), -np.eye(side)])
         ahead, behind = np.split(encode(ProblemBatch(probes, np.full(2 * side, batch.signs[problem]))), 2)
-        slopes[problem, row] = (ahead - behind) @ upstream[problem] / (2 * step)
-    return slopes
+        gradient[problem, row] = (ahead - behind) @ upstream[problem] / (2 * step)
+    return gradient

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,10 @@ from qiskit_qap.problems import Traits
 from qiskit_qap.support import Floats, Seed, check_count
 from transpile_passes.layers import Angle
 
-# Training lists all n! permutations.
+# Training lists all n! permutations, which are too many beyond this size.
 _LARGEST = 8
+# Beyond this size, today's gate errors leave next to no shot intact.
+_LARGEST_WITH_GATE_NOISE = 6
 
 
 class CompactQNN(CircuitModel):
@@ -92,7 +95,12 @@ class CompactQNN(CircuitModel):
         return np.random.default_rng(seed).normal(CompactQNN(**self.options).weights, 0.2)
 
     def largest_size(self, traits: Traits) -> int:
-        return min(traits.compact_size, self.largest)
+        if traits.gate_noise:
+            # With the flags that help to repair a shot, size n takes n*n - 1 qubits.
+            return min(
+                traits.compact_size, isqrt(traits.sparse_qubits + 1), _LARGEST_WITH_GATE_NOISE, self.largest
+            )
+        return min(traits.compact_size, isqrt(traits.sparse_qubits) + 1, self.largest)
 
     def _check_size(self, n: int) -> None:
         super()._check_size(n)
@@ -118,12 +126,13 @@ def _build(
 ) -> QuantumCircuit:
     m, (turned, coupled) = block_side(n), corner_layout(n, corner)
     features, w = iter(x[2 * m * m :]), w[sections[m - 1]]
-    # The number 0 costs no gate.
+    # Whatever lies outside the corner gets the number 0, for which the compiler emits no gate.
     linear = [next(features) if wanted else 0.0 for wanted in turned]
     couplings = [next(features) if wanted else 0.0 for wanted in coupled]
     weights = iter(w)
 
     def learned(qubits: Iterable[bool]) -> list[Angle]:
+        """``a + b f_v + c h_v`` with the next three weights for each qubit v that is marked, or else 0."""
         return [
             next(weights) + next(weights) * x[v] + next(weights) * x[m * m + v] if wanted else 0.0
             for v, wanted in enumerate(qubits)

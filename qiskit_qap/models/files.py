@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cache
 
 from qiskit_qap.models.circuit_model import FORMAT, Build, CircuitModel, Encode
 from qiskit_qap.models.compact_qnn import CompactQNN
@@ -17,8 +18,12 @@ _BUILT_IN = {
 }
 
 
+@cache
 def default_model(traits: Traits) -> CircuitModel:
-    """The shipped model that ``solve`` uses on a backend with these traits."""
+    """The shipped model that ``solve`` uses on a backend with these traits.
+
+    It is shared, since building its circuit takes longer than solving a small problem. Do not change it.
+    """
     return CompactQNN.pretrained() if traits.gate_noise else MatchingQNN.pretrained(shallow=not traits.fast)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,14 @@ from qiskit_qap.models.circuit_model import CircuitModel
 from qiskit_qap.problems import ProblemBatch, Traits
 from qiskit_qap.problems.normalisation import normalise_gradient
 from qiskit_qap.problems.projection import coupling_positions, project
-from qiskit_qap.support import Floats, Seed, check_count
+from qiskit_qap.support import Floats, Indices, Seed, check_count
 from transpile_passes.layers import Angle, compatible_pairs
 
+# A block's weights are the cost layer's gamma, eta and mu, then the constraint layer's beta and w.
 _COST_WEIGHTS, _BLOCK_WEIGHTS = 3, 5
+# Beyond size 4, today's gate errors leave next to no shot intact. Beyond 8, the partial matchings are too
+# many to simulate quickly.
+_LARGEST_WITH_GATE_NOISE, _LARGEST = 4, 8
 
 
 class MatchingQNN(CircuitModel):
@@ -72,16 +77,25 @@ class MatchingQNN(CircuitModel):
         return {"blocks": self.blocks}
 
     def random_weights(self, seed: Seed = None) -> Floats:
-        # With fewer blocks, the schedule is a poorer guide.
+        # The fewer the blocks, the further the best weights lie from the anneal's, so the wider the draw.
         return np.random.default_rng(seed).normal(_schedule(self.blocks), min(0.5, 2 / self.blocks))
 
     def largest_size(self, traits: Traits) -> int:
-        return traits.matching_size
+        return min(
+            traits.matching_size,
+            isqrt(traits.sparse_qubits),
+            _LARGEST_WITH_GATE_NOISE if traits.gate_noise else _LARGEST,
+        )
+
+
+def anneal_fractions(blocks: int) -> Floats:
+    """How far an anneal has come, between 0 and 1, at the middle of each of its blocks."""
+    return (np.arange(blocks) + 0.5) / blocks
 
 
 def _schedule(blocks: int) -> Floats:
-    """An anneal from the empty matching to the best whole one."""
-    x = (np.arange(blocks) + 0.5) / blocks
+    """The untrained weights: an anneal from the empty matching to the best complete one."""
+    x = anneal_fractions(blocks)
     beta = np.sqrt(np.sin(np.pi * x)) * (1 - x / 2)
     return np.column_stack([-x / 2, -x / 2, 1.2 - 2.4 * x, beta, np.zeros(blocks)]).ravel()[_COST_WEIGHTS:]
 
@@ -100,17 +114,23 @@ def _build(n: int, x: Sequence[Angle], w: Sequence[Angle]) -> QuantumCircuit:
 def encode_normalised(problems: ProblemBatch) -> Floats:
     """The normalised h, then W on the pairs that do not conflict."""
     h, entries = project(problems)
-    wanted = coupling_positions(problems.size).take(_compatible_entries(problems.size))
-    return np.hstack([h, entries.take(wanted, axis=1)])
+    return np.hstack([h, entries.take(_coupling_columns(problems.size), axis=1)])
 
 
 def normalised_gradient(problems: ProblemBatch, upstream: Floats) -> Floats:
     """The gradient over K of ``sum(upstream * encode_normalised(problems))``."""
-    vertices, of_W = problems.size**2, np.zeros(problems.K.shape)
-    of_W.reshape(len(of_W), -1)[:, _compatible_entries(problems.size)] = upstream[:, vertices:]
-    return normalise_gradient(problems, upstream[:, :vertices], of_W)
+    vertices, W_gradient = problems.size**2, np.zeros(problems.K.shape)
+    W_gradient[:, *coupled_vertices(problems.size)] = upstream[:, vertices:]
+    return normalise_gradient(problems, upstream[:, :vertices], W_gradient)
 
 
 @cache
-def _compatible_entries(n: int) -> np.ndarray:
-    return np.array([u * n * n + v for u, v in compatible_pairs(n)], dtype=np.intp)
+def coupled_vertices(n: int) -> Indices:
+    """``[2, pair]``: the first and the second vertex of each pair that a cost layer couples."""
+    return np.array(compatible_pairs(n), dtype=np.intp).reshape(-1, 2).T
+
+
+@cache
+def _coupling_columns(n: int) -> Indices:
+    """Where a cost layer's couplings lie among the entries that ``project`` returns."""
+    return coupling_positions(n)[*coupled_vertices(n)]

@@ -13,14 +13,20 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits import CostGate, EncodingGate, ExchangeGate
 from qiskit_qap.circuits.readout import one_hot
-from qiskit_qap.models.circuit_model import EXACT, CircuitModel
-from qiskit_qap.models.matching_qnn import encode_normalised, normalised_gradient
+from qiskit_qap.models.circuit_model import CircuitModel
+from qiskit_qap.models.matching_qnn import (
+    anneal_fractions,
+    coupled_vertices,
+    encode_normalised,
+    normalised_gradient,
+)
+from qiskit_qap.models.proposer import EXACT
 from qiskit_qap.problems import Problems, permutations, stack
 from qiskit_qap.support import Floats, Seed, announce_wait, check_count
-from transpile_passes.layers import Angle, compatible_pairs, conflicts, vertex_pairs
-from transpile_passes.synthesis.rotations import MCRXGate
+from transpile_passes.layers import Angle, conflicts, vertex_pairs
+from transpile_passes.synthesis.rotations import append_exchange
 
-# As in the label-free loss.
+# The factor on E in the reward exp(4 (E - max E)), the same as in the label-free loss of `fit`.
 _SHARPNESS = 4.0
 _ADAM: dict[str, Any] = {"lr": 0.08, "betas": (0.8, 0.99), "eps": 1e-9, "fused": True}
 _SPREAD_OF_STARTS = 0.4
@@ -106,33 +112,33 @@ class TunedQAOA(CircuitModel, ABC):
         features, executor = np.repeat(self.encode(batch), self.starts, axis=0), self.executor(n)
         seconds = self.steps * executor.seconds(len(features), gradient=True, output="permutations")
         announce_wait("Tuning", seconds, "take fewer starts or steps, or fit one set of angles for all")
-        rewards, record = _rewards(n, features), np.full(len(features), -np.inf)
+        rewards, best_reward = _rewards(n, features), np.full(len(features), -np.inf)
         best = np.array([self.random_weights(rng) for _ in features])
         best[:: self.starts] = self.weights
         module = torch.nn.ParameterList([torch.tensor(best)])
 
         def loss(step: int) -> torch.Tensor:
-            """Has the gradient of each row's ``-log(reward)``."""
+            """A stand-in whose gradient is that of each row's ``-log(reward)``. It notes the best angles."""
             angles = module[0].numpy(force=True)
             reward = (rewards * executor.outputs(features, angles, "permutations")).sum(axis=1)
-            better = reward > record
-            best[better], record[better] = angles[better], reward[better]
+            better = reward > best_reward
+            best[better], best_reward[better] = angles[better], reward[better]
             upstream = rewards / np.maximum(reward, 1e-12)[:, None]
-            slopes = executor.gradient(features, angles, upstream, "permutations")
-            return -(module[0] * torch.from_numpy(slopes)).sum()
+            gradient = executor.gradient(features, angles, upstream, "permutations")
+            return -(module[0] * torch.from_numpy(gradient)).sum()
 
         adam = partial(torch.optim.Adam, **_ADAM)
         TrainingLoop(module, self.steps, adam, cosine_decay(self.steps)).run(loss)
-        return best[self.starts * np.arange(len(batch)) + record.reshape(len(batch), -1).argmax(axis=1)]
+        return best[self.starts * np.arange(len(batch)) + best_reward.reshape(len(batch), -1).argmax(axis=1)]
 
     def weights_for(self, problems: Problems, seed: Seed = None) -> Floats:
         return self.tune(problems, seed=0 if seed is None else seed) if self.tunes else self.weights
 
     @property
-    def _circuits_each(self) -> int:
+    def circuits_per_problem(self) -> int:
         return 1 + self.tunes * self.starts * self.steps
 
-    def _named_on(self, backend: str) -> str:
+    def name_on(self, backend: str) -> str:
         tuning = f", tuned on {EXACT}" if self.tunes and backend != EXACT else ""
         return (
             f"{'' if self.tunes else 'Trained '}{self.label} with {self.layers} layers on {backend}{tuning}"
@@ -173,7 +179,8 @@ class PenalisedQAOA(TunedQAOA):
         circuit.rx(-np.pi / 2, circuit.qubits)
         for first in range(0, len(angles), 3):
             gamma, penalty, beta = angles[first : first + 3]
-            # The RZZ gates also turn each qubit by its 2n - 2 conflicts, where C has only 2.
+            # The penalty's RZZ gates also put a field on each qubit, once for each of its 2n - 2 conflicts.
+            # C has that field only twice, so the cost layer's mu takes the other 2n - 4 away.
             circuit.append(EncodingGate(n, clashes, scale=-penalty), circuit.qubits)
             cost = CostGate(n, gamma, gamma, (4 - 2 * n) * penalty, h=h, couplings=couplings)
             circuit.append(cost, circuit.qubits)
@@ -181,7 +188,7 @@ class PenalisedQAOA(TunedQAOA):
         return circuit
 
     def _ramp(self) -> Floats:
-        x = (np.arange(self.layers) + 0.5) / self.layers
+        x = anneal_fractions(self.layers)
         return np.column_stack([0.6 * x, 0.5 * x, 1 - x]).ravel()
 
 
@@ -220,19 +227,22 @@ class ConstrainedQAOA(TunedQAOA):
         return circuit
 
     def _ramp(self) -> Floats:
-        x = (np.arange(self.layers) + 0.5) / self.layers
+        x = anneal_fractions(self.layers)
         return np.column_stack([x, 1 - x]).ravel()
 
 
 def _rewards(n: int, features: Floats) -> Floats:
     """``[row, permutation]``: the label-free loss's ``exp(4 (E - max E))``."""
-    bits, (u, v) = one_hot(permutations(n)), np.array(compatible_pairs(n), dtype=np.intp).reshape(-1, 2).T
+    bits, (u, v) = one_hot(permutations(n)), coupled_vertices(n)
     energies = features @ np.hstack([bits, 2.0 * (bits[:, u] & bits[:, v])]).T
     return np.exp(_SHARPNESS * (energies - energies.max(axis=1, keepdims=True)))
 
 
 def _all_permutations(n: int, name: str) -> QuantumCircuit:
-    """Each item in turn enters at the end and moves forward, so that it stops at each place equally often."""
+    """Prepare the even superposition of all permutations.
+
+    Each item in turn enters at the end and moves forward, so that it stops at each place equally often.
+    """
     circuit = QuantumCircuit(n * n, name=name)
     circuit.x([item * n + item for item in range(n)])
     for item in range(1, n):
@@ -240,10 +250,7 @@ def _all_permutations(n: int, name: str) -> QuantumCircuit:
             angle, before, here = 2 * asin(sqrt(place / (place + 1))), (place - 1) * n, place * n
             for other in range(item):
                 # RX between "the other before the item" and "the item before the other".
-                pivot, rest = before + other, [here + item, before + item, here + other]
-                circuit.cx(pivot, rest)
-                circuit.append(MCRXGate(angle, 3, ctrl_state="110"), [*rest, pivot])
-                circuit.cx(pivot, rest)
+                append_exchange(circuit, angle, before + other, here + item, before + item, here + other)
             # Cancels RX's factor of -i on the part that moved.
             circuit.s(before + item)
     return circuit

@@ -19,7 +19,7 @@ from transpile_passes.layers import Angle
 
 # At 25 qubits one circuit takes a second, too long for the inner loop of a search.
 _QUBITS_FOR_SOLVING = 20
-_USUAL = {"repeat_encoding": True, "constraint": True, "input_scale": 1.0, "normalise": False}
+_DEFAULTS = {"repeat_encoding": True, "constraint": True, "input_scale": 1.0, "normalise": False}
 
 
 class QapQNN(CircuitModel):
@@ -90,13 +90,15 @@ class QapQNN(CircuitModel):
 
     def __repr__(self) -> str:
         changed = (
-            f", {name}={value!r}" for name, value in self.options.items() if _USUAL.get(name, value) != value
+            f", {name}={value!r}"
+            for name, value in self.options.items()
+            if _DEFAULTS.get(name, value) != value
         )
         return f"QapQNN(blocks={self.blocks}, m={self.m}{''.join(changed)})"
 
     @property
     def options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("blocks", "m", *_USUAL)}
+        return {name: getattr(self, name) for name in ("blocks", "m", *_DEFAULTS)}
 
     def random_weights(self, seed: Seed = None) -> Floats:
         # The betas are small, since training from a strong constraint layer stalls.
@@ -115,13 +117,13 @@ class QapQNN(CircuitModel):
         return self.input_scale * np.hstack([diagonal, (K[:, u, v] + K[:, v, u]) / 2])
 
     def _matrix_gradient(self, problems: ProblemBatch, upstream: Floats) -> Floats:
-        vertices, slopes = problems.size**2, np.zeros(problems.K.shape)
+        vertices, gradient = problems.size**2, np.zeros(problems.K.shape)
         (u, v), scaled = np.triu_indices(vertices, 1), self.input_scale * upstream
-        slopes[:, u, v] = slopes[:, v, u] = scaled[:, vertices:] / 2
+        gradient[:, u, v] = gradient[:, v, u] = scaled[:, vertices:] / 2
         if self.normalise:
-            return normalise_gradient(problems, scaled[:, :vertices], slopes)
-        slopes[:, range(vertices), range(vertices)] = scaled[:, :vertices]
-        return slopes
+            return normalise_gradient(problems, scaled[:, :vertices], gradient)
+        gradient[:, range(vertices), range(vertices)] = scaled[:, :vertices]
+        return gradient
 
     def _build_circuit(self, n: int, x: Sequence[Angle], w: Sequence[Angle]) -> QuantumCircuit:
         circuit = QuantumCircuit(n * n * self.m, name="QapQNN")

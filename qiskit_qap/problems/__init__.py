@@ -13,7 +13,15 @@ from qiskit_qap.problems.opt_mapper import (
     from_optimization_problem,
     to_optimization_problem,
 )
-from qiskit_qap.problems.proposals import Proposals, Proposer, Traits
+from qiskit_qap.problems.proposals import (
+    DecodesMarginals,
+    HasTraits,
+    MovesToBackend,
+    Proposals,
+    Proposer,
+    RunsOnBackend,
+    Traits,
+)
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
 from qiskit_qap.problems.tsp import TSP
 
@@ -22,11 +30,15 @@ __all__ = [
     "QAP",
     "TSP",
     "ConvertedProblem",
+    "DecodesMarginals",
     "FlowDistanceQAP",
+    "HasTraits",
+    "MovesToBackend",
     "ProblemBatch",
     "Problems",
     "Proposals",
     "Proposer",
+    "RunsOnBackend",
     "Solution",
     "Traits",
     "all_objectives",

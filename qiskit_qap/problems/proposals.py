@@ -1,10 +1,14 @@
-"""All that ``solve`` knows about a model."""
+"""All that ``solve`` knows about a model.
+
+A model must be a :class:`Proposer`. Each of the other protocols declares one more thing that it may offer.
+A class follows a protocol by having its members, and need not inherit from it.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,10 +37,22 @@ class Proposals:
     bits: NDArray[np.bool_] | None = None
     qpu_seconds: float | None = None
 
+    @classmethod
+    def all_kept(cls, assignments: NDArray[np.intp]) -> Proposals:
+        """Wrap the answers of a method that runs no circuit and discards nothing.
+
+        Args:
+            assignments: ``[problem, shot, item]``.
+
+        Returns:
+            Their proposals.
+        """
+        return cls(assignments, np.ones(assignments.shape[:2], dtype=bool))
+
 
 @dataclass(frozen=True)
 class Traits:
-    """What it is like to run somewhere. The defaults describe the built-in simulator.
+    """What a backend is like, whatever model runs on it. The defaults describe the built-in simulator.
 
     Attributes:
         fast: Whether a small problem takes microseconds, so that a search can pose a great many.
@@ -58,10 +74,12 @@ class Traits:
     compact_size: int = 8
 
 
+@runtime_checkable
 class Proposer(Protocol):
     """Anything that proposes assignments for small problems: a circuit, a learned QUBO or a control.
 
-    One that is not fast, free and exact says so in an attribute ``traits``, a :class:`Traits`.
+    ``solve`` needs nothing more. It also uses what :class:`HasTraits`, :class:`DecodesMarginals`,
+    :class:`MovesToBackend` and :class:`RunsOnBackend` declare, if the proposer offers it.
     """
 
     @property
@@ -82,4 +100,80 @@ class Proposer(Protocol):
 
         Returns:
             The assignments, and what they cost.
+        """
+
+
+@runtime_checkable
+class HasTraits(Protocol):
+    """A proposer that may be slow, paid for or noisy. Any other is taken to be fast, free and exact."""
+
+    @property
+    def traits(self) -> Traits:
+        """Those of the backend or the sampler that it runs on."""
+
+
+@runtime_checkable
+class DecodesMarginals(Protocol):
+    """A proposer that serves ``solve(..., decode="marginals")``."""
+
+    def decode_marginals(self, problems: Sequence[QAP], *, shots: int | None, seed: Seed = None) -> Proposals:
+        """Round each problem's :term:`marginals` to an assignment.
+
+        Args:
+            problems: Problems of one size.
+            shots: From which to estimate the marginals, or ``None`` to leave that to the proposer.
+            seed: For all random numbers.
+
+        Returns:
+            One assignment for each problem.
+        """
+
+
+@runtime_checkable
+class MovesToBackend(Protocol):
+    """A proposer that serves ``solve(..., backend=...)``."""
+
+    def on(self, backend: Any, **options: Any) -> Proposer:
+        """Put the model on a backend.
+
+        Args:
+            backend: A Qiskit backend, or ``None`` for the built-in simulator.
+            **options: The keywords that ``solve`` itself does not take.
+
+        Returns:
+            The proposer that runs there.
+        """
+
+
+@runtime_checkable
+class RunsOnBackend(Protocol):
+    """A proposer whose calls cost so much that ``solve`` plans them, and adds the controls to its result."""
+
+    @property
+    def backend(self) -> Any:
+        """The Qiskit backend, or ``None`` for the built-in simulator."""
+
+    def simulation_time(self, size: int, problems: int, shots: int) -> tuple[float, str]:
+        """Estimate the wait for a simulator.
+
+        Args:
+            size: That of the problems.
+            problems: How many are proposed for in all.
+            shots: For each.
+
+        Returns:
+            A rough number of seconds, or 0 if it is unknown, and advice on how to be faster.
+        """
+
+    def affordable_calls(self, size: int, problems: int, shots: int) -> float | None:
+        """Estimate how many calls of ``propose`` the budget of QPU time pays for.
+
+        Args:
+            size: That of the problems.
+            problems: How many each call gets.
+            shots: For each.
+
+        Returns:
+            The calls, of which the last may be a fraction. ``None`` if the backend is no device, real or
+            simulated.
         """

@@ -5,23 +5,25 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator
-from operator import itemgetter
+from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
 from qiskit_qap.solvers.budget import GRACE_SECONDS, SearchBudget
-from qiskit_qap.solvers.result import Progress, Result, SolveCall, WorkDone
+from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
 from qiskit_qap.support import Floats, Indices
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
 _DEFAULT_STARTS = 16
-# SciPy's default, and what a start takes besides its iterations. Their time grows with the cube of the size,
-# so a corner of the matrices foretells it.
-_FAQ_ITERATIONS, _SETUP_ITERATIONS, _TIMED_CORNER = 30, 1, 400
+# The most iterations of a start of FAQ, as in SciPy, and how many more iterations its set-up is worth.
+_FAQ_ITERATIONS, _SETUP_ITERATIONS = 30, 1
+# An iteration's time grows with the cube of the size, so timing one on so many rows foretells a larger one's.
+_TIMED_CORNER = 400
 # SciPy's 2-opt cannot be stopped within a start, whose time grows with the fifth power of the size.
 _LARGEST_FOR_TWO_OPT = 64
 
@@ -54,7 +56,7 @@ def _faq_starts(call: SolveCall) -> Iterator[Indices]:
         return int(min((deadline - call.clock()) / pace - _SETUP_ITERATIONS, _FAQ_ITERATIONS))
 
     if call.time_limit and len(A) > _TIMED_CORNER:
-        # The first call loads SciPy.
+        # The first call loads SciPy, so its time is thrown away.
         timed(slice(2), 1)
         pace = timed(slice(_TIMED_CORNER), 1)[1] * (len(A) / _TIMED_CORNER) ** 3
         if (needed := pace * (1 + _SETUP_ITERATIONS)) > deadline + 2 * GRACE_SECONDS:
@@ -68,19 +70,16 @@ def _faq_starts(call: SolveCall) -> Iterator[Indices]:
 
 def _best_of_starts(call: SolveCall, method: str, starts: Iterator[Indices]) -> Result:
     """The best of SciPy's permutations until the time limit, or of 16 without one."""
-    call.refuse_sampling_options(method)
     problem, work = call.problem, WorkDone()
     budget = SearchBudget(None if call.time_limit else _DEFAULT_STARTS, call.time_limit, call.clock)
-    best = (-np.inf, np.arange(problem.size))
-    with work.keeping_best(has_answer=lambda: work.starts > 0):
-        while budget.fraction < 1 and (places := next(starts, None)) is not None:
-            assignment = problem.assignment(places) if isinstance(problem, TSP) else places
-            best = max(best, (problem.sign * problem.objective(assignment), assignment), key=itemgetter(0))
+
+    def attempts() -> Iterator[tuple[Indices, int]]:
+        assignments = map(problem.assignment, starts) if isinstance(problem, TSP) else starts
+        for best in itertools.accumulate(assignments, partial(max, key=call.merit)):
             work.starts += 1
-            budget.spend(1)
-            call.report(Progress(budget.fraction, problem.sign * best[0], budget.used))
-        work.stopped = budget.ending
-    return Result(problem=problem, assignment=best[1], method=method, **vars(work))
+            yield best, 1
+
+    return call.run_until_spent(budget, attempts(), method, work)
 
 
 def _run_scipy(call: SolveCall, A: Floats, B: Floats, method: str, **options: Any) -> OptimizeResult:
@@ -98,3 +97,11 @@ def as_two_matrices(problem: QAP, name: str) -> tuple[Floats, Floats]:
     if not isinstance(problem, FlowDistanceQAP) or problem.linear.any():
         raise ValueError(f"{name} takes tours, and flows with distances, but neither K nor a linear term.")
     return problem.flow, problem.distance
+
+
+def import_baseline(package: str, need: str) -> Any:
+    """A package of the extra ``baselines``, or an error that states the ``need`` and how to meet it."""
+    try:
+        return import_module(package)
+    except ModuleNotFoundError as error:
+        raise ValueError(f"{need}. In the project's folder, run: pip install '.[baselines]'") from error

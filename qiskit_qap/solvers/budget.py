@@ -28,8 +28,14 @@ def stopwatch() -> Iterator[Stopwatch]:
 class SearchBudget:
     """A number of steps, a time limit, or both.
 
-    With both, the count alone drives the run for as long as it keeps ahead of a clock that starts at half
-    time. So a run that fits its limit is repeatable, and one that does not still cools down before it ends.
+    With both, ``fraction`` is the larger of the share of the steps that is used and the share of the limit's
+    second half that has passed. So a run that fits its limit depends on the steps alone and is repeatable,
+    and an anneal that does not fit still reaches its cold end in time.
+
+    Attributes:
+        steps: The most steps, or ``None`` if only the time limit ends the run.
+        used: The steps so far.
+        fraction: How much of the budget is spent. The run ends once it reaches 1.
     """
 
     def __init__(self, steps: int | None, seconds: float | None, clock: Stopwatch) -> None:
@@ -55,7 +61,7 @@ class SearchBudget:
         self.used += steps
         now = self._clock()
         self._last_spent, self._seconds_a_step = now, (now - self._last_spent) / steps
-        # The first round loads code, so it says little about the pace.
+        # The first steps include the loading of code, so they do not foretell how long the next will take.
         next_ends = now + (self._seconds_a_step if self.used > steps else 0.0)
         if self._origin is None:
             self._origin = now

@@ -9,7 +9,7 @@ import numpy as np
 
 from qiskit_qap.problems import QAP, Proposals, all_objectives, permutations, stack
 from qiskit_qap.problems.projection import project
-from qiskit_qap.support import Indices, Seed
+from qiskit_qap.support import Seed
 
 # The sizes that the pretrained model takes on the simulator, so that both decompose the same problems.
 _SIZES = range(1, 9)
@@ -33,7 +33,9 @@ class UniformShots:
             The permutations, all kept.
         """
         batch = stack(problems)
-        return _all_kept(np.random.default_rng(seed).random((len(batch), shots, batch.size)).argsort())
+        return Proposals.all_kept(
+            np.random.default_rng(seed).random((len(batch), shots, batch.size)).argsort()
+        )
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class NoisyHungarian:
         batch = stack(problems)
         count, n = len(batch), batch.size
         noise = self.temperature * np.random.default_rng(seed).gumbel(size=(count, shots, n, n))
-        return _all_kept(best_assignments(project(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3)))
+        return Proposals.all_kept(
+            best_assignments(project(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3))
+        )
 
 
 class ExactSolutions:
@@ -86,8 +90,4 @@ class ExactSolutions:
         """
         batch = stack(problems)
         ranking = np.argsort(-batch.signs[:, None] * all_objectives(batch), kind="stable")
-        return _all_kept(permutations(batch.size)[ranking[:, :shots]])
-
-
-def _all_kept(assignments: Indices) -> Proposals:
-    return Proposals(assignments, np.ones(assignments.shape[:2], dtype=bool))
+        return Proposals.all_kept(permutations(batch.size)[ranking[:, :shots]])

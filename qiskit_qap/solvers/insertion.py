@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 import numpy as np
 
 from qiskit_qap.problems import TSP
 from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Indices
 
-Rule = Literal["nearest", "random", "farthest"]
 
-
-def by_insertion(rule: Rule, call: SolveCall) -> Result:
-    """One tour, grown from city 0."""
+def by_insertion(rule: str, call: SolveCall) -> Result:
+    """One tour, grown from city 0 by the rule ``"nearest"``, ``"random"`` or ``"farthest"``."""
     problem, method = call.problem, f"{rule} insertion (no circuit)"
-    call.refuse_sampling_options(method)
     if not isinstance(problem, TSP):
         raise ValueError(f"{rule.capitalize()} insertion builds tours, and this problem is no TSP.")
     tour = insertion_tour(problem.bounded().distances, rule, call.rng)
     return Result(problem=problem, assignment=problem.assignment(tour), method=method, starts=1)
 
 
-def insertion_tour(distances: Floats, rule: Rule, rng: np.random.Generator) -> Indices:
+def insertion_tour(distances: Floats, rule: str, rng: np.random.Generator) -> Indices:
     """Take the city that ``rule`` picks by its distance from the tour, and put it where it adds least.
 
     >>> line = np.abs(np.subtract.outer([0, 3, 1, 2], [0, 3, 1, 2]))

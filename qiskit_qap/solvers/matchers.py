@@ -11,13 +11,14 @@ import numpy as np
 from qiskit_qap.problems import ProblemBatch, Problems, Proposals, stack
 from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.problems.qap import MAX_LAWLER_SIZE
+from qiskit_qap.solvers.baselines import import_baseline
 from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Seed
 
 #: Reweighted random walks, integer projected fixed points, and spectral matching.
 ALGORITHMS = ("rrwm", "ipfp", "sm")
 
-# Keeps the solvers from dividing by zero where all assignments tie.
+# Added to the diagonal, so that pygmtools does not divide by zero where all assignments tie.
 _SMALLEST_AFFINITY = 1e-9
 
 
@@ -42,11 +43,10 @@ class Matcher(ABC):
         batch = stack(problems)
         scores = self.scores(as_affinities(batch), batch.size)
         places = np.array([linear_sum_assignment(matrix, maximize=True)[1] for matrix in scores])
-        return Proposals(places[:, None], np.ones((len(batch), 1), dtype=bool))
+        return Proposals.all_kept(places[:, None])
 
     def solve(self, call: SolveCall) -> Result:
         """The whole problem in one pass."""
-        call.refuse_sampling_options(self.name)
         assignment = self.propose(call.problem).assignments[0, 0]
         return Result(problem=call.problem, assignment=assignment, method=self.name, starts=1)
 
@@ -85,7 +85,7 @@ def as_affinities(batch: ProblemBatch) -> Floats:
     K = batch.signs[:, None, None] * (batch.K + batch.K.swapaxes(1, 2))
     affinities = np.zeros_like(K)
     diagonal = np.eye(n * n, dtype=bool)
-    # Every permutation takes equally many entries from each part, so a shift of one changes no ranking.
+    # Every permutation takes n diagonal entries and n(n-1) others, so shifting either kind keeps the ranking.
     for part in (diagonal, ~conflicts(n, n).reshape(diagonal.shape)):
         entries = K[:, part]
         affinities[:, part] = entries - entries.min(axis=1, keepdims=True, initial=0)
@@ -95,10 +95,4 @@ def as_affinities(batch: ProblemBatch) -> Floats:
 
 def import_pygmtools() -> ModuleType:
     """The optional package, or an error that says how to get it."""
-    try:
-        import pygmtools
-    except ModuleNotFoundError as error:
-        raise ValueError(
-            "RRWM, IPFP, SM and NGM need pygmtools. In the project's folder, run: pip install '.[baselines]'"
-        ) from error
-    return pygmtools
+    return import_baseline("pygmtools", "RRWM, IPFP, SM and NGM need pygmtools")

@@ -7,18 +7,20 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from numbers import Real
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, Proposer, Traits
+from qiskit_qap.problems import QAP, TSP, MovesToBackend, Proposer, RunsOnBackend
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import baselines
 from qiskit_qap.solvers.budget import stopwatch
 from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
-from qiskit_qap.solvers.published import PUBLISHED_METHODS
+from qiskit_qap.solvers.insertion import by_insertion
+from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
 from qiskit_qap.solvers.result import Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import RunError, Seed, check_count
@@ -28,28 +30,22 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 
-@cache
-def _default_model(traits: Traits) -> Proposer:
-    """Kept, since building its circuit takes longer than solving a small problem."""
-    from qiskit_qap.models.files import default_model
-
-    return default_model(traits)
-
-
 def _with_model(call: SolveCall) -> Result:
-    model: Any = call.model
+    model = call.model
     if model is None:
+        from qiskit_qap.models.files import default_model
         from qiskit_qap.runtime import traits_of
 
-        model = _default_model(traits_of(call.backend))
-    if isinstance(model, type):
+        model = default_model(traits_of(call.backend))
+    elif isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
-    if not hasattr(model, "propose"):
+    elif not isinstance(model, Proposer):
         raise ValueError(
-            f"A model needs a propose method, unlike {type(model).__name__}. Use load_model for a file."
+            f"A model needs a propose method, a name and sizes, unlike {type(model).__name__}. "
+            "Use load_model for a file."
         )
     if call.backend is not None or call.backend_options:
-        if not hasattr(model, "on"):
+        if not isinstance(model, MovesToBackend):
             raise ValueError(f"{model.name} cannot be moved to a backend. Only a circuit model can.")
         model = model.on(call.backend, **call.backend_options)
     return solve_by_sampling(model, call)
@@ -58,9 +54,9 @@ def _with_model(call: SolveCall) -> Result:
 def _control(method: str, call: SolveCall, result: Result) -> float:
     """What a method without a circuit reaches with the same sub-problems, rounds and shots."""
     same_work = SolveCall(
-        problem=call.problem,
-        rng=call.rng,
-        clock=call.clock,
+        call.problem,
+        call.rng,
+        call.clock,
         report=lambda progress: None,
         shots=max(result.shots // max(result.subproblems, 1), 1),
         subproblems=result.subproblems or None,
@@ -70,28 +66,13 @@ def _control(method: str, call: SolveCall, result: Result) -> float:
     return METHODS[method](same_work).objective
 
 
-def _qaoa(call: SolveCall, *, constrained: bool) -> Result:
-    from qiskit_qap.models import ConstrainedQAOA, PenalisedQAOA
-
-    return _with_model(replace(call, model=ConstrainedQAOA() if constrained else PenalisedQAOA()))
+def _with_qaoa(name: str, call: SolveCall) -> Result:
+    return _with_model(replace(call, model=resolve_name(f"qiskit_qap.models:{name}")()))
 
 
-def _tabu(call: SolveCall) -> Result:
-    from qiskit_qap.solvers.tabu import tabu_search
-
-    return tabu_search(call)
-
-
-def _fast_tsp(call: SolveCall) -> Result:
-    from qiskit_qap.solvers.tour_specialist import specialist_tour
-
-    return specialist_tour(call)
-
-
-def _qubo(call: SolveCall) -> Result:
-    from qiskit_qap.solvers.qubo import penalty_qubo
-
-    return penalty_qubo(call)
+def _imported_on_use(name: str) -> Callable[[SolveCall], Result]:
+    """The method ``module:function`` of this package, whose libraries take long to import."""
+    return lambda call: resolve_name(f"qiskit_qap.solvers.{name}")(call)
 
 
 METHODS: dict[str, Callable[[SolveCall], Result]] = {
@@ -99,14 +80,26 @@ METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "uniform": partial(solve_by_sampling, UniformShots()),
     "hungarian": partial(solve_by_sampling, NoisyHungarian()),
     "exact": partial(solve_by_sampling, ExactSolutions()),
-    "tabu": _tabu,
-    "fast-tsp": _fast_tsp,
-    "qubo": _qubo,
+    "tabu": _imported_on_use("tabu:tabu_search"),
+    "fast-tsp": _imported_on_use("tour_specialist:specialist_tour"),
+    "qubo": _imported_on_use("qubo:penalty_qubo"),
     "faq": baselines.faq,
     "2-opt": baselines.two_opt,
-    **PUBLISHED_METHODS,
-    "qaoa": partial(_qaoa, constrained=False),
-    "c-qaoa": partial(_qaoa, constrained=True),
+    **{name: ClassicalMatcher(name).solve for name in ALGORITHMS},
+    "ngm": _imported_on_use("ngm:solve_with_pretrained"),
+    **{f"{rule}-insertion": partial(by_insertion, rule) for rule in ("nearest", "random", "farthest")},
+    "qaoa": partial(_with_qaoa, "PenalisedQAOA"),
+    "c-qaoa": partial(_with_qaoa, "ConstrainedQAOA"),
+}
+
+# The options of `solve` that each method takes, beyond those that all take, such as `time_limit`.
+_SEARCH_OPTIONS = ("decode", "shots", "subproblems", "subproblem_size", "rounds")
+_CIRCUIT_OPTIONS = (*_SEARCH_OPTIONS, "backend", "backend_options")
+_OPTIONS = {
+    "model": (*_CIRCUIT_OPTIONS, "model"),
+    **dict.fromkeys(("qaoa", "c-qaoa"), _CIRCUIT_OPTIONS),
+    **dict.fromkeys(("uniform", "hungarian", "exact"), _SEARCH_OPTIONS),
+    "qubo": ("shots", "backend_options"),
 }
 
 
@@ -179,6 +172,24 @@ def solve(
         raise ValueError(f"decode must be 'shots' or 'marginals', not {decode!r}.")
     if time_limit is not None and not (isinstance(time_limit, Real) and 0 < time_limit < math.inf):
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
+    counts = {
+        "shots": shots,
+        "subproblems": subproblems,
+        "subproblem_size": subproblem_size,
+        "rounds": rounds,
+    }
+    options: dict[str, Any] = {
+        name: check_count(name, count, minimum=2 if name == "subproblem_size" else 1)
+        for name, count in counts.items()
+        if count is not None
+    }
+    options.update(model=model, backend=backend, decode=None if decode == "shots" else decode)
+    for name, value in (options | backend_options).items():
+        kind = name if name in options else "backend_options"
+        if value is not None and kind not in _OPTIONS.get(method, ()):
+            raise ValueError(f"The method {method} does not take the option {name}.")
+    if obstacle := problem.obstacle():
+        raise RunError(f"There is no allowed answer. {obstacle}")
 
     def report(state: Progress) -> None:
         if progress:
@@ -189,33 +200,12 @@ def solve(
 
     with stopwatch() as clock, progress_bar(progress) as show:
         call = SolveCall(
-            problem=problem,
-            rng=np.random.default_rng(seed),
-            clock=clock,
-            report=report,
-            model=model,
-            backend=backend,
-            backend_options=backend_options,
-            decode=decode,
-            shots=None if shots is None else check_count("shots", shots),
-            subproblems=None if subproblems is None else check_count("subproblems", subproblems),
-            subproblem_size=None
-            if subproblem_size is None
-            else check_count("subproblem_size", subproblem_size, minimum=2),
-            rounds=None if rounds is None else check_count("rounds", rounds),
-            time_limit=time_limit,
+            problem, np.random.default_rng(seed), clock, report, time_limit, backend_options, **options
         )
-        if method in ("qaoa", "c-qaoa"):
-            call.refuse(f"The method {method}", "model")
-        elif method != "model":
-            keywords = () if method == "qubo" else backend_options
-            call.refuse(f"The method {method}", "model", "backend", *keywords)
-        if obstacle := problem.obstacle():
-            raise RunError(f"There is no allowed answer. {obstacle}")
         result = METHODS[method](call)
         _check_allowed(result)
-        if backend is not None or getattr(model, "backend", None) is not None:
-            # Ctrl-C must not cost the answer that has been paid for.
+        if backend is not None or (isinstance(model, RunsOnBackend) and model.backend is not None):
+            # Ctrl-C during the controls must not lose the circuit's answer, which may have been paid for.
             with suppress(KeyboardInterrupt):
                 result.controls = {name: _control(name, call, result) for name in ("hungarian", "uniform")}
     result.seconds = time.monotonic() - started

@@ -16,11 +16,12 @@ from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay, seeded_
 from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
 from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
+from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
 
 _FORMAT = ("ngm", 1)
 _PRETRAINED = Path(__file__).with_name("ngm.json")
-# pygmtools' defaults.
+# The Sinkhorn settings that pygmtools.ngm uses by default.
 _SINKHORN_SWEEPS, _SINKHORN_TEMPERATURE = 10, 0.05
 _LEARNING_RATE = 0.005
 
@@ -128,13 +129,22 @@ class NeuralMatcher(Matcher):
             return self._forward(_as_tensor(affinities), n).double().numpy()
 
     def _forward(self, K: torch.Tensor, n: int) -> torch.Tensor:
-        """The network's own forward pass, except that Sinkhorn takes the batch at once and not one by one."""
+        """What ``pygmtools.ngm`` computes, but with one Sinkhorn for the whole batch, which is much faster.
+
+        This relies on the order and the arguments of the network's layers, which pygmtools does not document.
+        A test compares the two.
+        """
         sizes, edges = torch.full((len(K),), n), (K != 0).float()
         vertices = torch.ones(len(K), n * n, 1)
         *layers, classifier = self.network.children()
         for layer in layers:
             _, vertices = layer(edges, K[..., None], vertices, sizes, sizes, sk_func=_sinkhorn)
         return _sinkhorn(classifier(vertices).view(-1, n, n).mT)
+
+
+def solve_with_pretrained(call: SolveCall) -> Result:
+    """The method ``"ngm"`` of ``solve``."""
+    return NeuralMatcher.pretrained().solve(call)
 
 
 def _as_tensor(array: np.ndarray) -> torch.Tensor:

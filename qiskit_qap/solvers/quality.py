@@ -67,16 +67,17 @@ def assess(
     """
     listed = [problems] if isinstance(problems, QAP) else problems
     listed = listed if isinstance(listed, Sequence) else list(listed)
-    shots, n = np.asarray(getattr(proposals, "assignments", proposals)), listed[0].size if listed else 0
-    counted = kept = np.asarray(getattr(proposals, "kept", np.ones(shots.shape[:2])), dtype=bool)
+    given = proposals if isinstance(proposals, Proposals) else Proposals.all_kept(np.asarray(proposals))
+    shots, n = np.asarray(given.assignments), listed[0].size if listed else 0
+    counted = kept = np.asarray(given.kept, dtype=bool)
     if shots.ndim != 3 or shots.shape[::2] != (len(listed), n) or np.any(np.sort(shots[kept]) != range(n)):
         raise ValueError("A method must answer with permutations, as an array [problem, answer, item].")
     if n <= exact_up_to:
         best, optimum = brute_force(batch := stack(listed))
         objectives, signs, optima = batch.objectives(shots), batch.signs, optimum[:, None]
-        # The optimum's own terms set its rounding. Other entries may be huge penalties.
+        # Ties are judged by the size of the optimum's own terms, since other entries may be huge penalties.
         terms = ProblemBatch(np.abs(batch.K), signs).objectives(best[:, None])
-    else:  # A large problem has no K.
+    else:  # The K of a large problem may not fit into memory, so it is not stacked.
         objectives = np.array([[*map(one.objective, rows)] for one, rows in zip(listed, shots, strict=True)])
         signs, optima = np.array([one.sign for one in listed]), np.zeros((len(listed), 1))
     if isinstance(proposals, Proposals):
@@ -100,7 +101,10 @@ def best_shots(merits: Floats, kept: Bits) -> Indices:
 
 
 def _accuracy(problems: Sequence[QAP], shots: Indices, truth: Indices, counted: Bits) -> float | None:
-    """Idle items do not count, and all places that stand for none are the same."""
+    """The share of items at their true place.
+
+    Items that only pad a problem do not count, and all places that only pad it mean the same: no place.
+    """
     n, listed = shots.shape[2], truth.shape[1]
     shapes = [(n, n)] if isinstance(problems, ProblemBatch) else [(p.items, p.places) for p in problems]
     items, nowhere = np.array(shapes).T[..., None, None]

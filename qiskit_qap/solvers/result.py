@@ -13,7 +13,7 @@ import numpy as np
 
 from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
 from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
-from qiskit_qap.solvers.budget import Stopwatch
+from qiskit_qap.solvers.budget import SearchBudget, Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 
 
@@ -40,31 +40,33 @@ class SolveCall:
     rng: np.random.Generator
     clock: Stopwatch
     report: Callable[[Progress], None]
+    time_limit: float | None = None
+    backend_options: Mapping[str, Any] = field(default_factory=dict)
     model: Proposer | None = None
     backend: Any = None
-    backend_options: Mapping[str, Any] = field(default_factory=dict)
-    decode: str = "shots"
+    decode: str | None = None
     shots: int | None = None
     subproblems: int | None = None
     subproblem_size: int | None = None
     rounds: int | None = None
-    time_limit: float | None = None
 
-    def refuse_sampling_options(self, method: str, *, but: str = "") -> None:
-        """Raise if an option was given that concerns only proposers."""
-        options = ("shots", "subproblems", "subproblem_size", "rounds", "decode")
-        self.refuse(method, *(option for option in options if option != but))
+    def merit(self, assignment: Indices) -> float:
+        """The objective, signed so that higher is better."""
+        return self.problem.sign * self.problem.objective(assignment)
 
-    def refuse(self, method: str, *options: str) -> None:
-        """Raise if any of ``options`` was given, rather than ignore it."""
-        given = {
-            **vars(self),
-            "decode": None if self.decode == "shots" else self.decode,
-            **self.backend_options,
-        }
-        for option in options:
-            if given[option] is not None:
-                raise ValueError(f"{method} does not take the option {option}.")
+    def run_until_spent(
+        self, budget: SearchBudget, attempts: Iterator[tuple[Indices, int]], method: str, work: WorkDone
+    ) -> Result:
+        """Drive a classical method, whose ``attempts`` each give its best answer so far and their steps."""
+        best: Any = None
+        with work.keeping_best(has_answer=lambda: best is not None):
+            for best, steps in attempts:
+                budget.spend(steps)
+                self.report(Progress(budget.fraction, self.problem.objective(best), budget.used))
+                if budget.fraction >= 1:
+                    break
+            work.stopped = budget.ending
+        return Result(problem=self.problem, assignment=best, method=method, **vars(work))
 
 
 @dataclass(kw_only=True)
@@ -130,7 +132,7 @@ class WorkDone:
             yield
         except (KeyboardInterrupt, SystemError, RunError) as error:
             cause: BaseException | None = error
-            # Numba wraps an interrupt that arrives while it returns arrays.
+            # Ctrl-C while a Numba kernel returns an array surfaces as the cause of a SystemError.
             while isinstance(cause, SystemError):
                 cause = cause.__cause__
             if not has_answer() or not isinstance(cause, KeyboardInterrupt | RunError):
@@ -194,7 +196,7 @@ class Result(WorkDone):
     @property
     def details(self) -> dict[str, Any]:
         """The method and the work, as plain values for JSON."""
-        work = {name: getattr(self, name) for name in vars(WorkDone()) if name != "measured"}
+        work = {name: vars(self)[name] for name in vars(WorkDone()) if name != "measured"}
         work["start_objective"] = as_json_number(self.start_objective)
         controls = {method: as_json_number(objective) for method, objective in self.controls.items()}
         return {"method": self.method, **work, "kept_share": self.kept_share, "controls": controls}
@@ -219,7 +221,10 @@ class Result(WorkDone):
 
 
 class _PosedQAP(QAP):
-    """Keeps the K that its circuit saw. Softened anew, it could be encoded and so decoded otherwise."""
+    """A problem of a batch that keeps the softened K that its circuit saw.
+
+    Softening it again could give another K, and so other features and another decoding of the same shots.
+    """
 
     def __init__(self, batch: ProblemBatch, row: int) -> None:
         super().__init__(batch.true_K[row], "max" if batch.signs[row] > 0 else "min")

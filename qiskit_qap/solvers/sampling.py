@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposer, Traits, normalise, stack
-from qiskit_qap.solvers.planning import announce_simulation, plan_search
+from qiskit_qap.problems import QAP, TSP, HasTraits, ProblemBatch, Proposer, Traits, normalise, stack
 from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
 from qiskit_qap.solvers.shots import ShotSource, distinct
 from qiskit_qap.support import Indices, RunError
 
-# The next size takes the simulator ten times as long, which costs more than it gains.
+# The default size of a sub-problem. Size 6 takes the simulator ten times as long, and gains too little.
 _SUBPROBLEM_SIZE = 5
 _SHOTS_FOR_A_SUBPROBLEM = 16
 _SHOTS_FOR_A_WHOLE_PROBLEM, _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND = 4096, 256
@@ -19,27 +18,24 @@ _SHOTS_FOR_A_WHOLE_PROBLEM, _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND = 4096, 256
 def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
     """The best assignment that ``proposer`` leads to."""
     problem, size = call.problem, piece_size(proposer, call.problem.size, call.subproblem_size)
-    method = proposer.name
-    if call.decode == "marginals":
-        if not hasattr(proposer, "decode_marginals"):
-            raise ValueError(f"decode='marginals' needs a circuit model, unlike {proposer.name}.")
-        method += ", decoded from marginals"
-    traits, work = getattr(proposer, "traits", Traits()), WorkDone()
+    traits, work = proposer.traits if isinstance(proposer, HasTraits) else Traits(), WorkDone()
+    method = proposer.name + (", decoded from marginals" if call.decode else "")
+    if size < problem.size:
+        shots = _SHOTS_FOR_A_SUBPROBLEM
+    else:
+        shots = _SHOTS_FOR_A_WHOLE_PROBLEM if traits.fast else _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND
+    source = ShotSource(proposer, traits, call, size, call.shots or shots, work)
     if size == problem.size:
-        shots = call.shots or (
-            _SHOTS_FOR_A_WHOLE_PROBLEM if traits.fast else _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND
-        )
-        announce_simulation(proposer, call, size, 1, shots)
-        assignment = _solve_whole(ShotSource(proposer, call, shots, work, traits), problem, work)
+        assignment = _solve_whole(source, problem)
     else:
         from qiskit_qap.solvers.search.decomposition import Annealing
 
-        work.subproblem_size, shots = size, call.shots or _SHOTS_FOR_A_SUBPROBLEM
-        budget, rounds = plan_search(proposer, traits, call, size, shots)
-        search = Annealing(ShotSource(proposer, call, shots, work, traits), call, size, budget, rounds)
-        assignment = search.run(work)
+        search = Annealing(source)
+        assignment = search.run()
         if call.subproblems is None and "qpu_seconds" in work.stopped:
-            work.stopped += f" Give subproblems={budget.steps} too, since its default depends on qpu_seconds."
+            work.stopped += (
+                f" Give subproblems={search.budget.steps} too, since its default depends on qpu_seconds."
+            )
         if not work.moves:
             method = f"{search.start_name}, on which {method} did not improve"
     if not work.kept:
@@ -62,9 +58,9 @@ def piece_size(proposer: Proposer, whole: int, wanted: int | None = None) -> int
         raise ValueError(
             f"The problem has size {whole}, but the smallest that {proposer.name} takes is {sizes[0]}."
         )
-    if wanted is not None and min(wanted, whole) not in sizes:
-        raise ValueError(f"subproblem_size is {wanted}, but {takes}.")
     if wanted is not None:
+        if min(wanted, whole) not in sizes:
+            raise ValueError(f"subproblem_size is {wanted}, but {takes}.")
         return min(wanted, whole)
     if whole in sizes:
         return whole
@@ -74,29 +70,30 @@ def piece_size(proposer: Proposer, whole: int, wanted: int | None = None) -> int
     return size
 
 
-def _solve_whole(source: ShotSource, problem: QAP, work: WorkDone) -> Indices:
-    n = problem.size
-    items, places = _label_free_order(problem)
+def _solve_whole(source: ShotSource, problem: QAP) -> Indices:
+    """The best of the proposer's candidates for the problem itself."""
+    source.announce_simulation(1)
+    n, whole = problem.size, stack(problem)
+    items, places = _canonical_order(whole)
+    if isinstance(problem, TSP):
+        # The places of a tour are its positions, whose order has a meaning.
+        places = np.arange(n)
     vertices = (places[:, None] * n + items).ravel()
-    whole, reordered = stack(problem), np.ix_(vertices, vertices)
+    reordered = np.ix_(vertices, vertices)
     batch = ProblemBatch(whole.K[0][reordered][None], whole.signs, whole.true_K[0][reordered][None])
     proposals = source.draw(batch)
-    work.stopped = "time limit" if source.cut_short else "finished"
     assignment = np.arange(n)
-    if work.kept:
+    if proposals.kept.any():
         candidates = distinct(proposals.assignments[proposals.kept])
         assignment[items] = places[candidates[(problem.sign * batch.objectives(candidates[None])).argmax()]]
     return assignment
 
 
-def _label_free_order(problem: QAP) -> tuple[Indices, Indices]:
-    """Orders of the items and the places that do not depend on how the input lists them, ties aside.
+def _canonical_order(whole: ProblemBatch) -> list[Indices]:
+    """Orders of the items and of the places that do not depend on how the input lists them, ties aside.
 
-    A circuit's constraint gates do not commute, so its output depends on the order. The places of a tour are
-    its positions, whose order has a meaning.
+    A circuit's constraint gates do not commute, so its output depends on the order.
     """
-    n = problem.size
-    h, W = normalise(problem)
-    weight = (h[0] ** 2 + h[0] ** 3 + (W[0] ** 2).sum(axis=1)).reshape(n, n)
-    items, places = (np.argsort(-weight.sum(axis=axis).round(9), kind="stable") for axis in (0, 1))
-    return items, np.arange(n) if isinstance(problem, TSP) else places
+    (h,), (W,) = normalise(whole)
+    weight = (h**2 + h**3 + (W**2).sum(axis=1)).reshape(whole.size, -1)
+    return [np.argsort(-weight.sum(axis=axis).round(9), kind="stable") for axis in (0, 1)]

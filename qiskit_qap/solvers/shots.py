@@ -2,83 +2,110 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qiskit_qap.problems import ProblemBatch, Proposals, Proposer, Traits
+from qiskit_qap.problems import DecodesMarginals, ProblemBatch, Proposals, Proposer, RunsOnBackend, Traits
 from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import SolveCall, WorkDone
-from qiskit_qap.support import Indices
+from qiskit_qap.support import Indices, announce_wait
 
-# A proposer cannot be stopped within a call, so calls start small and grow by this factor as its pace shows.
+# A call of a proposer cannot be interrupted. So calls start small, and grow by this factor once their pace
+# is known.
 _GROWTH = 4
-# A backend may take a second for each shot, and the others take microseconds.
+# The shots of a first call under a time limit. One shot may take a backend a second, and the built-in
+# simulator only microseconds.
 _FIRST_SHOTS, _FIRST_SHOTS_ON_A_BACKEND = 2**14, 16
-# Bounds the memory of a call.
-_MOST_SHOTS_AT_ONCE = 2**18
+# Bounds the memory that one call takes.
+MOST_SHOTS_AT_ONCE = 2**18
 
 
+@dataclass
 class ShotSource:
-    """A proposer with its shots and seed settled, which adds what it does to ``work``.
+    """A proposer as one call of ``solve`` uses it.
 
     Attributes:
+        proposer: What proposes.
+        traits: Its traits.
+        call: The arguments of ``solve``.
+        size: That of the problems that the proposer gets.
         shots: For each problem.
-        widest_batch: The most problems whose shots are worth holding at once.
-        cut_short: Whether the time limit left a problem with fewer shots.
+        work: Where all that it does is counted.
     """
 
-    def __init__(
-        self, proposer: Proposer, call: SolveCall, shots: int, work: WorkDone, traits: Traits
-    ) -> None:
-        self._proposer, self._call, self._work, self._traits = proposer, call, work, traits
-        self.shots, self.widest_batch, self.cut_short = shots, max(_MOST_SHOTS_AT_ONCE // shots, 1), False
-        self._first_shots = _FIRST_SHOTS if traits.fast else _FIRST_SHOTS_ON_A_BACKEND
-        # Each call to a device is a job that queues and is paid for, so it is never split.
-        self._timed = bool(call.time_limit) and not traits.paid
+    proposer: Proposer
+    traits: Traits
+    call: SolveCall
+    size: int
+    shots: int
+    work: WorkDone
+
+    def __post_init__(self) -> None:
+        self._draw: Callable[..., Proposals] = self.proposer.propose
+        if self.call.decode:
+            if not isinstance(self.proposer, DecodesMarginals):
+                raise ValueError(f"decode='marginals' needs a circuit model, unlike {self.proposer.name}.")
+            self._draw = self.proposer.decode_marginals
+        self._first_shots = _FIRST_SHOTS if self.traits.fast else _FIRST_SHOTS_ON_A_BACKEND
+        # Each call to a real device is a job that queues and is paid for, so a time limit never splits one.
+        self._timed = self.call.time_limit and not self.traits.paid
         self._largest_batch = 0
+
+    def announce_simulation(self, problems: int) -> None:
+        """Warn if a backend will take long to simulate so many problems, unless there is a time limit."""
+        if not (self.call.time_limit or self.traits.fast) and isinstance(self.proposer, RunsOnBackend):
+            announce_wait("Solving", *self.proposer.simulation_time(self.size, problems, self.shots))
+
+    def affordable_batches(self, problems: int) -> float | None:
+        """How many batches of so many problems a device's budget pays for, or ``None`` off a device."""
+        if not self.traits.fast and isinstance(self.proposer, RunsOnBackend):
+            return self.proposer.affordable_calls(self.size, problems, self.shots)
+        return None
 
     def allow(self, problems: int) -> int:
         """As many of ``problems`` as the next batch may hold."""
-        # Where that is free, batches grow without a limit too, so that an ample one changes no answer.
-        if self._timed or (self._traits.fast and self._call.rounds is None):
+        # A fast proposer's batches grow in the same way without a time limit. So a limit that is never
+        # reached leaves the batches, and with them the answer, as they are.
+        if self._timed or (self.traits.fast and self.call.rounds is None):
             return max(min(problems, _GROWTH * self._largest_batch), 1)
         return problems
 
     def draw(self, batch: ProblemBatch) -> Proposals:
         """Candidates for each problem of ``batch``."""
         self._largest_batch = max(self._largest_batch, len(batch))
-        # A larger batch has been sized by the pace of the ones before it.
-        if self._timed and len(batch) == 1 and self.shots > self._first_shots:
-            if self._call.decode == "shots":
-                return self._draw_in_portions(batch)
-            if self._call.shots:
-                return self._decode_growing_samples(batch)
-        return self._propose(batch, self.shots if self._call.decode == "shots" else self._call.shots)
+        # Only a single problem needs portions, since the time for a larger batch follows from earlier ones.
+        needs_portions = self._timed and len(batch) == 1 and self.shots > self._first_shots
+        if not self.call.decode:
+            return self._draw_in_portions(batch) if needs_portions else self._propose(batch, self.shots)
+        if needs_portions and self.call.shots:
+            return self._decode_growing_samples(batch)
+        return self._propose(batch, self.call.shots)
 
     def _draw_in_portions(self, batch: ProblemBatch) -> Proposals:
         """The different candidates among one problem's shots, or among those for which there is time."""
-        budget = SearchBudget(self.shots, self._call.time_limit, self._call.clock)
+        budget = SearchBudget(self.shots, self.call.time_limit, self.call.clock)
         found, portion = np.empty((0, batch.size), dtype=np.intp), self._first_shots
         while budget.fraction < 1:
             portion = budget.allow(portion)
             proposals = self._propose(batch, portion)
             found = distinct(np.concatenate([found, proposals.assignments[proposals.kept]]))
             if proposals.kept.size < portion:
-                # It has listed all that it has.
+                # A proposer that returns fewer candidates than it was asked for has no others.
                 break
             budget.spend(portion)
-            self.cut_short = budget.ending != "finished"
-            portion = min(_GROWTH * portion, _MOST_SHOTS_AT_ONCE)
-        return Proposals(found[None], np.ones((1, len(found)), dtype=bool))
+            self.work.stopped = budget.ending
+            portion = min(_GROWTH * portion, MOST_SHOTS_AT_ONCE)
+        return Proposals.all_kept(found[None])
 
     def _decode_growing_samples(self, batch: ProblemBatch) -> Proposals:
         """The assignment from the marginals of the largest sample for which there is time."""
-        budget, shots = SearchBudget(None, self._call.time_limit, self._call.clock), self._first_shots
+        budget, shots = SearchBudget(None, self.call.time_limit, self.call.clock), self._first_shots
         while True:
             proposals = self._propose(batch, shots)
             budget.spend(shots)
-            self.cut_short = shots < self.shots
+            self.work.stopped = "time limit" if shots < self.shots else "finished"
             larger = budget.allow(min(_GROWTH * shots, self.shots))
             if larger <= shots:
                 return proposals
@@ -86,21 +113,20 @@ class ShotSource:
 
     def _propose(self, batch: ProblemBatch, shots: int | None) -> Proposals:
         """The proposer's answers, checked, since compiled code will index with them."""
-        method = "propose" if self._call.decode == "shots" else "decode_marginals"
-        proposals = getattr(self._proposer, method)(batch, shots=shots, seed=self._call.rng)
+        proposals = self._draw(batch, shots=shots, seed=self.call.rng)
         kept = np.ascontiguousarray(proposals.kept, dtype=bool)
         assignments = np.ascontiguousarray(proposals.assignments, dtype=np.intp)
         fits = kept.ndim == 2 and len(kept) == len(batch) and assignments.shape == (*kept.shape, batch.size)
         if not fits or (np.sort(assignments[kept]) != np.arange(batch.size)).any():
             raise ValueError(
-                f"{self._proposer.name} must propose permutations, as an array [problem, shot, item]."
+                f"{self.proposer.name} must propose permutations, as an array [problem, shot, item]."
             )
         checked = replace(proposals, assignments=assignments, kept=kept)
-        self._work.add(checked)
-        # A search on the built-in simulator takes millions of shots, which are as easily taken again.
-        few = self._work.subproblem_size is None and self._work.proposed <= _MOST_SHOTS_AT_ONCE
-        if proposals.bits is not None and (few or not self._traits.fast):
-            self._work.measured.append((batch, proposals.bits))
+        self.work.add(checked)
+        # The bits of a search on the built-in simulator are not kept: they are millions, and cheap to redo.
+        few = self.size == self.call.problem.size and self.work.proposed <= MOST_SHOTS_AT_ONCE
+        if proposals.bits is not None and (few or not self.traits.fast):
+            self.work.measured.append((batch, proposals.bits))
         return checked
 
 

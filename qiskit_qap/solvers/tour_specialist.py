@@ -6,28 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.problems import TSP
+from qiskit_qap.solvers.baselines import import_baseline
 from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.solvers.search.tours import is_symmetric
 
 _METHOD = "fast-tsp (no circuit)"
 _DEFAULT_SECONDS, _SHORTEST_SECONDS = 2.0, 0.01
-# Its distances are whole numbers up to this. A penalty gets so many times the range of the others.
-_LONGEST, _ROOM = 2**16 - 1, 8
+# The package takes whole numbers up to this as distances.
+_LONGEST = 2**16 - 1
+# If some roads are penalties, they become so many times as long as the longest ordinary road.
+_PENALTY_FACTOR = 8
 _ROWS_AT_ONCE = 128
 
 
 def specialist_tour(call: SolveCall) -> Result:
     """One run of fast-tsp. It takes no seed, and reports no progress."""
-    call.refuse_sampling_options(_METHOD)
     problem = call.problem
     if not isinstance(problem, TSP):
         raise ValueError("fast-tsp builds tours, and this problem is no TSP. Use the method tabu.")
-    try:
-        import fast_tsp
-    except ModuleNotFoundError as error:
-        raise ValueError(
-            "The method fast-tsp needs that package. In the project's folder, run: pip install '.[baselines]'"
-        ) from error
+    fast_tsp = import_baseline("fast_tsp", "The method fast-tsp needs that package")
     symmetric = is_symmetric(problem.distances)
     distances = _symmetric_distances(problem) if symmetric else _doubled_distances(problem)
     seconds = max(call.time_limit - call.clock(), _SHORTEST_SECONDS) if call.time_limit else _DEFAULT_SECONDS
@@ -45,8 +42,9 @@ def _symmetric_distances(problem: TSP) -> NDArray[np.int32]:
 
 
 def _doubled_distances(problem: TSP) -> NDArray[np.int32]:
-    """Each city is entered at one copy and left from another, as Jonker and Volgenant showed.
+    """A symmetric tour on two copies of each city that stands for an asymmetric one (Jonker and Volgenant).
 
+    A city is entered at one copy and left from the other.
     The road between the copies is free. All others cost so much more that a good tour takes every free one.
     """
     roads = _whole_numbers(problem, _LONGEST // 2) + np.int32(_LONGEST // 2)
@@ -57,10 +55,10 @@ def _doubled_distances(problem: TSP) -> NDArray[np.int32]:
 
 
 def _whole_numbers(problem: TSP, longest: int) -> NDArray[np.int32]:
-    """The distances from 0 to ``longest``, which is for the penalties if there are any."""
+    """The distances scaled to whole numbers up to ``longest``, in strips so that no float copy is held."""
     softened = problem.softened()
     low, span = softened.distances.min(), np.ptp(softened.distances)
-    scale = (longest if softened is problem else longest // _ROOM) / (span or 1)
+    scale = (longest if softened is problem else longest // _PENALTY_FACTOR) / (span or 1)
     numbers = np.empty((problem.cities, problem.cities), dtype=np.int32)
     for first in range(0, len(numbers), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)

@@ -36,7 +36,7 @@ def test_a_subproblem_prices_acceptable_moves_as_the_whole_problem_does(kind, si
             whole = np.tile(search.chains.places[row % 2], (len(costs), 1))
             whole[:, search.items[row]] = search.slots[row][permutations(size)]
             expected = -problem.sign * np.array([problem.objective(p) for p in whole])
-            expected += search.push * (permutations(size)[:, 0] == 0)
+            expected += search.stay_penalty * (permutations(size)[:, 0] == 0)
             acceptable = (expected <= expected[0]) | (allowance > 0)
             assert np.allclose((costs - costs[0])[acceptable], (expected - expected[0])[acceptable])
             assert (costs[~acceptable] >= costs[0] - 1e-9).all()
@@ -70,7 +70,7 @@ def test_a_shot_makes_the_tour_that_its_subproblem_priced(family, cities, size):
     problem, symmetric = random_problems(family, cities - 1, 1, seed=rng)[0], family == "tsp"
     search = TourSearch(problem, size, rng)
     search.start(1)
-    search.push = 0.0
+    search.stay_penalty = 0.0
     for _ in range(100):
         before, batch = search.chains.cities[0].copy(), search.pose(np.array([1e9]))
         shot = UniformShots().propose(batch, shots=1, seed=rng)

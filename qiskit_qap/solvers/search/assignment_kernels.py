@@ -1,7 +1,19 @@
-"""Compiled steps of the search over assignments. Costs are signed so that lower is better.
+"""Compiled steps of the search over assignments.
 
-A chain keeps ``field[item, place]``, the cost of that pair if all other items stay where they are. So the
-time to pose a sub-problem or to price a shot does not grow with the problem. That of an accepted move does.
+For the place p(i) of each item i, the search minimises
+
+    cost(p) = sum_i linear[i, p(i)] + sum_{i < j} pair(i, p(i), j, p(j)).
+
+Each chain keeps what item i would cost at place a if all other items stayed where they are:
+
+    field[i, a] = linear[i, a] + sum_{j != i} pair(i, a, j, p(j)).
+
+So posing a sub-problem or pricing a shot takes a time that does not grow with the problem. Only an accepted
+move does, since it updates the field in O(n^2).
+
+The kernels share these arguments. ``allowances[row]`` is how much the move of that row's sub-problem may add
+to the cost. Costs that differ by less than ``tolerance`` tie. A step that costs ``ceiling`` or more has met a
+penalty. Row r belongs to chain r modulo the number of chains.
 """
 
 from __future__ import annotations
@@ -10,22 +22,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.solvers.search.compiled import inlined, kernel, pushed, row_kernel
+from qiskit_qap.solvers.search.acceptance import rank_move
 from qiskit_qap.support import Floats, Indices
+from qiskit_qap.support.borrowing import borrowed
+from qiskit_qap.support.jit import jit
 
-# The random pairs among which a sub-problem's first two items are sought, and the items for each further one.
-_FIRST_CANDIDATES, _FURTHER_CANDIDATES = 12, 24
-# How much an item's couplings to the chosen ones count against the cost of bringing it in.
+# How many random pairs of items are tried for a sub-problem's first two items.
+_FIRST_CANDIDATES = 12
+# How many random items are tried for each of its further items.
+_FURTHER_CANDIDATES = 24
+# How much a candidate's couplings to the chosen items count against the cost of bringing it in.
 _COUPLING_WEIGHT = 0.8
-# A typical step is measured on at most about so many items.
+# The typical cost of a step is a mean over about so many items at most.
 _MEASURED_ITEMS = 64
 
 
 class Costs(NamedTuple):
-    """A problem as flows and distances, or as ``table[item, place, item, place]``. The other is empty.
+    """A problem to minimise, either as flows and distances or as a table. The unused arrays are empty.
 
-    ``flow`` and ``distance`` have zero diagonals, and ``table`` holds both orders of each pair. ``linear``
-    has the rest. ``distance_back`` is the transpose of ``distance``, since rows are faster to read.
+    Attributes:
+        linear: ``[item, place]``, what an item costs by itself.
+        flow: ``[item, item]``, with a zero diagonal.
+        distance: ``[place, place]``, with a zero diagonal.
+        distance_back: The transpose of ``distance``, since rows are faster to read than columns.
+        table: ``[item, place, item, place]``, what two items cost together, the same in either order.
     """
 
     linear: Floats
@@ -36,7 +56,14 @@ class Costs(NamedTuple):
 
 
 class Chains(NamedTuple):
-    """The present and the best places of each search, with the chain as the first axis."""
+    """The state of several anneals.
+
+    Attributes:
+        places: ``[chain, item]``, the present assignment.
+        field: ``[chain, item, place]``.
+        best: ``[chain, item]``, the best assignment so far.
+        best_cost: ``[chain]``, its cost.
+    """
 
     places: Indices
     field: Floats
@@ -44,10 +71,10 @@ class Chains(NamedTuple):
     best_cost: Floats
 
 
-@inlined
+@jit(forceinline=True)
 def _pair_cost(costs: Costs, i: int, a: int, j: int, b: int) -> float:
     """What item ``i`` at place ``a`` and item ``j`` at place ``b`` cost together."""
-    # Unsigned, so that no index is tested for counting from the end.
+    # Numba tests a signed index for being negative at each access, and skips that for an unsigned one.
     first, here, second, there = np.uintp(i), np.uintp(a), np.uintp(j), np.uintp(b)
     if costs.table.size:
         return costs.table[first, here, second, there]
@@ -55,14 +82,14 @@ def _pair_cost(costs: Costs, i: int, a: int, j: int, b: int) -> float:
     return outward * costs.distance[here, there] + inward * costs.distance_back[here, there]
 
 
-@inlined
+@jit(forceinline=True)
 def _joint_change(costs: Costs, i: int, a: int, new_a: int, j: int, b: int, new_b: int) -> float:
-    """What the field misses when two items move at once."""
+    """What must be added to the changes of their fields when items ``i`` and ``j`` move at once."""
     together = _pair_cost(costs, i, new_a, j, new_b) + _pair_cost(costs, i, a, j, b)
     return together - _pair_cost(costs, i, new_a, j, b) - _pair_cost(costs, i, a, j, new_b)
 
 
-@inlined
+@jit(forceinline=True)
 def swap_cost(costs: Costs, places: Indices, field: Floats, i: int, j: int) -> float:
     """What it costs to exchange two items."""
     a, b = places[i], places[j]
@@ -70,9 +97,9 @@ def swap_cost(costs: Costs, places: Indices, field: Floats, i: int, j: int) -> f
     return field[i, b] - field[i, a] + field[j, a] - field[j, b] + together
 
 
-@row_kernel
+@jit()
 def move(costs: Costs, places: Indices, field: Floats, j: int, new_b: int) -> None:
-    """Put item ``j`` at place ``new_b``."""
+    """Put item ``j`` at place ``new_b``, and update the field."""
     b, places[j] = places[j], new_b
     forth, back = costs.distance, costs.distance_back
     for i in range(len(field)):
@@ -87,9 +114,12 @@ def move(costs: Costs, places: Indices, field: Floats, j: int, new_b: int) -> No
                 )
 
 
-@kernel
+@jit()
 def note_cost(costs: Costs, chains: Chains, chain: int) -> float:
-    """A chain's cost, which is kept if it is its best. It is summed anew, so that no errors pile up."""
+    """Return a chain's cost, and note its state if that is a record.
+
+    The cost is summed anew from the field, so that the rounding errors of the moves do not pile up in it.
+    """
     places, cost = chains.places[chain], 0.0
     for item in range(len(places)):
         cost += 0.5 * (chains.field[chain, item, places[item]] + costs.linear[item, places[item]])
@@ -100,65 +130,61 @@ def note_cost(costs: Costs, chains: Chains, chain: int) -> float:
     return cost
 
 
-@kernel
-def typical_step(costs: Costs, places: Indices, field: Floats, ties: float, ceiling: float) -> float:
+@jit()
+def typical_step(costs: Costs, places: Indices, field: Floats, tolerance: float, ceiling: float) -> float:
     """The mean, over the items, of the cheapest exchange whose cost lies between the two bounds."""
     total, count = 0.0, 0
     for i in range(0, len(places), max(len(places) // _MEASURED_ITEMS, 1)):
         cheapest = ceiling
         for j in range(len(places)):
             cost = swap_cost(costs, places, field, i, j)
-            if cost > ties:
+            if cost > tolerance:
                 cheapest = min(cheapest, cost)
         if cheapest < ceiling:
             total, count = total + cheapest, count + 1
     return total / max(count, 1)
 
 
-def room_to_choose(size: int) -> tuple[Indices, Floats, Floats]:
-    """The work space of :func:`choose_items`."""
-    return np.empty(size, dtype=np.intp), np.empty(size), np.empty(_FURTHER_CANDIDATES)
-
-
-@kernel
+@jit()
 def choose_items(
     costs: Costs,
     chains: Chains,
     allowances: Floats,
-    ties: float,
+    tolerance: float,
     ceiling: float,
     rng: np.random.Generator,
     items: Indices,
-    room: tuple[Indices, Floats, Floats],
 ) -> None:
-    """Fill each row of ``items`` along a chain of trial exchanges, none of which is made.
+    """Fill each row of ``items`` with the items of one sub-problem.
 
-    Each further item is cheap to bring into the exchanges so far, or strongly coupled to their items. In the
-    rearrangements that result, one move makes way for the next, so no single exchange would find them.
+    The first two are a pair whose exchange is cheap. Each further one is cheap to bring into the exchanges so
+    far, or strongly coupled to their items. The exchanges are only tried, and never made. They lead to
+    rearrangements in which one move makes way for the next, which no single exchange would find.
     """
+    costs, chains, items = borrowed((costs, chains, items))
     n, size = chains.places.shape[1], items.shape[1]
-    trial, others, draws = room
+    trial = np.empty(size, np.intp)
     for row in range(len(items)):
         places, field = chains.places[row % len(chains.places)], chains.field[row % len(chains.places)]
         chosen, lowest = items[row], np.inf
         for attempt in range(_FIRST_CANDIDATES):
             i = int(rng.random() * n)
             j = (i + 1 + int(rng.random() * (n - 1))) % n
-            cost = _unless_tied(swap_cost(costs, places, field, i, j), ties)
+            cost = _unless_tied(swap_cost(costs, places, field, i, j), tolerance)
             if attempt == 0 or cost < lowest:
                 chosen[0], chosen[1], lowest = i, j, cost
             if cost < allowances[row]:
                 break
+        # If the chosen items moved to their `trial` places, the cost would change by `total`.
         trial[0], trial[1] = places[chosen[1]], places[chosen[0]]
         total = swap_cost(costs, places, field, chosen[0], chosen[1])
         for count in range(2, size):
-            for attempt in range(_FURTHER_CANDIDATES):
-                draws[attempt] = rng.random()
-            total = _extend(costs, places, field, chosen, trial, count, total, ties, ceiling, draws, others)
+            draws = rng.random(_FURTHER_CANDIDATES)
+            total = _add_item(costs, places, field, chosen, trial, count, total, tolerance, ceiling, draws)
 
 
-@kernel
-def _extend(
+@jit()
+def _add_item(
     costs: Costs,
     places: Indices,
     field: Floats,
@@ -166,85 +192,92 @@ def _extend(
     trial: Indices,
     count: int,
     total: float,
-    ties: float,
+    tolerance: float,
     ceiling: float,
     draws: Floats,
-    others: Floats,
 ) -> float:
-    """Exchange a new item with one of ``chosen[:count]``, whose ``trial`` places cost ``total``.
+    """Choose ``chosen[count]`` from a random candidate for each of ``draws``, and return the new total.
 
-    Return the new total. ``others`` is room for the total without each item's own move.
+    The newcomer exchanges its place with the ``trial`` place of one of the items that are chosen so far.
     """
+    costs, places, field, chosen, trial = borrowed((costs, places, field, chosen, trial))
+    n, total_without = len(places), np.empty(count)
+    moves = (costs, places, field, chosen[:count], trial)
     for x in range(count):
-        others[x] = total - _trial_move(costs, places, field, chosen, trial, count, x, chosen[x], trial[x])
+        total_without[x] = total - _added_cost(*moves, x, chosen[x], trial[x])
     partner, newcomer, lowest = 0, -1, np.inf
-    for draw in draws[: 2 * (len(places) - count)]:
-        j = _unused(chosen, count, int(draw * len(places)), len(places))
+    for draw in draws[: 2 * (n - count)]:
+        j = int(draw * n)
+        while _is_among(j, chosen, count):
+            j = (j + 1) % n
         b, coupling, before = places[j], 0.0, places[chosen[count - 1]]
-        for x in range(count):
-            i, a = chosen[x], places[chosen[x]]
+        for i in chosen[:count]:
+            a = places[i]
             strength = abs(_pair_cost(costs, i, a, j, b) - _pair_cost(costs, i, a, j, before))
             coupling, before = coupling + (strength if strength < ceiling else 0.0), a
+        # Candidate j would take the trial place of chosen item x, which would go to j's place.
         for x in range(count):
             i = chosen[x]
-            cost = others[x] + _joint_change(costs, i, places[i], b, j, b, trial[x])
-            cost += _trial_move(costs, places, field, chosen, trial, count, x, i, b)
-            cost += _trial_move(costs, places, field, chosen, trial, count, x, j, trial[x])
-            score = _unless_tied(cost, ties) - _COUPLING_WEIGHT * coupling
+            cost = total_without[x] + _joint_change(costs, i, places[i], b, j, b, trial[x])
+            cost = cost + _added_cost(*moves, x, i, b) + _added_cost(*moves, x, j, trial[x])
+            score = _unless_tied(cost, tolerance) - _COUPLING_WEIGHT * coupling
             if newcomer < 0 or score < lowest:
                 partner, newcomer, lowest, total = x, j, score, cost
     chosen[count], trial[count], trial[partner] = newcomer, trial[partner], places[newcomer]
     return total
 
 
-@inlined
-def _trial_move(
+@jit(forceinline=True)
+def _added_cost(
     costs: Costs,
     places: Indices,
     field: Floats,
     chosen: Indices,
     trial: Indices,
-    count: int,
     skipped: int,
     i: int,
     new_a: int,
 ) -> float:
-    """What moving item ``i`` adds to the trial moves of ``chosen[:count]``, but for the ``skipped`` one."""
+    """What moving item ``i`` adds to the trial moves of all ``chosen`` items but ``chosen[skipped]``."""
     change = field[i, new_a] - field[i, places[i]]
-    for y in range(count):
+    for y in range(len(chosen)):
         if y != skipped:
             change += _joint_change(costs, i, places[i], new_a, chosen[y], places[chosen[y]], trial[y])
     return change
 
 
-@kernel
-def _unless_tied(cost: float, ties: float) -> float:
-    """A cost of zero, as among idle items, promises nothing."""
-    return cost if abs(cost) > ties else np.inf
+@jit(forceinline=True)
+def _is_among(item: int, chosen: Indices, count: int) -> bool:
+    """``item in chosen[:count]``, which Numba compiles to a much slower loop."""
+    found = False
+    for x in range(count):
+        found |= chosen[x] == item
+    return found
 
 
-@kernel
-def _unused(taken: Indices, count: int, item: int, n: int) -> int:
-    """The first item from ``item`` on, cyclically, that is not in ``taken[:count]``."""
-    position = 0
-    while position < count:
-        if taken[position] == item:
-            item, position = (item + 1) % n, 0
-        else:
-            position += 1
-    return item
+@jit(forceinline=True)
+def _unless_tied(cost: float, tolerance: float) -> float:
+    """Infinity for a move that changes no cost, as among the items that pad a problem: it leads nowhere."""
+    return cost if abs(cost) > tolerance else np.inf
 
 
-@kernel
+@jit()
 def extract(
-    costs: Costs, chains: Chains, items: Indices, slots: Indices, push: float, allowances: Floats, K: Floats
+    costs: Costs,
+    chains: Chains,
+    items: Indices,
+    slots: Indices,
+    stay_penalty: float,
+    allowances: Floats,
+    K: Floats,
 ) -> None:
     """Fill the zeroed ``K`` with the problems of arranging ``items`` on ``slots``, their present places.
 
-    The first item pays ``push`` for staying. Otherwise a good proposer would spend its shots on the present
-    arrangement, which is usually the best.
+    A diagonal entry is an item's cost against all items outside the sub-problem.
+    The first item pays ``stay_penalty`` for staying. Otherwise a good proposer would spend its shots on the
+    present arrangement, which is usually the best.
     """
-    k = items.shape[1]
+    (costs, chains, K), k = borrowed((costs, chains, K)), items.shape[1]
     for row in range(len(items)):
         field = chains.field[row % len(chains.places)]
         for s in range(k):
@@ -257,15 +290,17 @@ def extract(
                         for t in range(k if y < x else 0):
                             if t != s:
                                 K[row, u, t * k + y] = _pair_cost(costs, i, a, items[row, y], slots[row, t])
-        K[row, 0, 0] += push
-        _clip(K[row], k, 2 * push + allowances[row])
+        K[row, 0, 0] += stay_penalty
+        _clip(K[row], k, 2 * stay_penalty + allowances[row])
 
 
-@kernel
+@jit(forceinline=True)
 def _clip(K: Floats, k: int, allowance: float) -> None:
     """Lower the entries that no acceptable move can pay, such as penalties, which would hide the others.
 
-    Each arrangement pays one entry for each item and each pair of items. So each of those may start from 0.
+    Every arrangement pays exactly one of the entries of each item, and one of those of each pair of items. So
+    each such group can be shifted to start from 0. No entry of an acceptable move then exceeds the cost of
+    the present arrangement plus the ``allowance``.
     """
     ceiling = allowance
     for x in range(k):
@@ -285,11 +320,14 @@ def _clip(K: Floats, k: int, allowance: float) -> None:
             K[u, v] = min(K[u, v], ceiling)
 
 
-@kernel
+@jit(forceinline=True)
 def _price(
     costs: Costs, places: Indices, field: Floats, items: Indices, slots: Indices, shot: Indices
 ) -> float:
-    """What a shot costs now. It is infinite if it changes nothing, or if an earlier move took its items."""
+    """The change of cost if each ``items[x]`` moves to ``slots[shot[x]]``.
+
+    It is infinite if nothing would move, or if an earlier move of this round has displaced a moving item.
+    """
     change, moves = 0.0, False
     for x in range(len(items)):
         i, a, new_a = items[x], slots[x], slots[shot[x]]
@@ -304,7 +342,7 @@ def _price(
     return change if moves else np.inf
 
 
-@row_kernel
+@jit()
 def apply_shots(
     costs: Costs,
     chains: Chains,
@@ -312,10 +350,11 @@ def apply_shots(
     slots: Indices,
     shots: Indices,
     kept: np.ndarray,
-    push: float,
+    stay_penalty: float,
     allowances: Floats,
 ) -> int:
     """Make the best move among each row's shots, if the row's allowance covers it. Count the moves."""
+    costs, chains, items, slots, shots = borrowed((costs, chains, items, slots, shots))
     moves, size = 0, items.shape[1]
     for row in range(len(items)):
         chain = row % len(chains.places)
@@ -325,7 +364,7 @@ def apply_shots(
         for shot in range(shots.shape[1]):
             if kept[row, shot]:
                 change = _price(costs, places, field, items[row], slots[row], shots[row, shot])
-                score = pushed(change, above_best, shots[row, shot, 0] == 0, push)
+                score = rank_move(change, above_best, shots[row, shot, 0] == 0, stay_penalty)
                 if change <= allowances[row] and score < lowest:
                     choice, lowest = shot, score
         if choice >= 0:

@@ -10,13 +10,15 @@ from qiskit_qap.solvers.search import assignment_kernels as kernels
 from qiskit_qap.solvers.search.greedy import LARGEST_RANDOM_START, greedy_assignment
 from qiskit_qap.support import Floats, Indices
 
+# Bounds the memory of all chains together, each of which has a field of n^2 entries.
 _MOST_FIELD_ENTRIES = 10_000_000
-# A chain takes one sub-problem a round for so many items. More would overtake each other.
+# In each round, a chain gets one sub-problem for every so many items. With more, a move would too often
+# displace the items of the same round's other sub-problems.
 _ITEMS_FOR_A_SUBPROBLEM = 40
 # Differences below this share of the largest cost are rounding errors.
 _ROUNDING = 1e-13
 # What a sub-problem's first item pays for staying, in typical steps.
-_PUSH = 1.4
+_STAY_PENALTY = 1.4
 
 
 class AssignmentSearch:
@@ -24,7 +26,7 @@ class AssignmentSearch:
 
     def __init__(self, problem: QAP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng
-        self._costs, self._room = as_costs(problem), kernels.room_to_choose(size)
+        self._costs = as_costs(problem)
         self.greedy = problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
 
     def chains_for(self, round_size: int, subproblems: int) -> float:
@@ -32,21 +34,20 @@ class AssignmentSearch:
         return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / n, _MOST_FIELD_ENTRIES / n**2)
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
-        # Among many items, the cheap exchanges are many enough to keep a cooler chain moving.
+        # A larger problem has more cheap exchanges, so its chains keep moving at a lower temperature.
         scale = min(max(25 / self._problem.size, 0.35), 1)
         return 6.0 * scale, 0.9 * scale
 
     def start(self, chains: int) -> None:
         if self.greedy:
             first = start_chains(self._costs, greedy_assignment(self._costs)[None])
-            copies: list[np.ndarray] = [np.repeat(array, chains, axis=0) for array in first]
-            self.chains = kernels.Chains(*copies)
+            self.chains = first._make(np.repeat(array, chains, axis=0) for array in first)
         else:
             starts = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
             self.chains = start_chains(self._costs, starts)
-        self._ties, self._ceiling = rounding_error(self.chains), np.inf
+        self._tolerance, self._ceiling = rounding_error(self.chains), np.inf
         if (softened := self._problem.softened()) is not self._problem:
-            # A step onto a penalty is no typical step, and no other one is so large.
+            # Only a step that meets a penalty can cost more than twice the range of the softened field.
             self._ceiling = 2 * float(np.ptp(_field(as_costs(softened), self.chains.places[0])))
         self._step, self._step_measured_at = 0.0, np.inf
 
@@ -54,27 +55,36 @@ class AssignmentSearch:
         self._measure_step()
         count, self._allowances = len(allowances), self._step * allowances
         self.items = np.empty((count, self._size), dtype=np.intp)
-        bounds = (self._allowances, self._ties, self._ceiling)
-        kernels.choose_items(self._costs, self.chains, *bounds, self._rng, self.items, self._room)
+        bounds = (self._allowances, self._tolerance, self._ceiling)
+        kernels.choose_items(self._costs, self.chains, *bounds, self._rng, self.items)
         self.slots = self.chains.places[np.arange(count)[:, None] % len(self.chains.places), self.items]
-        K, self.push = np.zeros((count, self._size**2, self._size**2)), _PUSH * self._step
-        kernels.extract(self._costs, self.chains, self.items, self.slots, self.push, self._allowances, K)
+        K, self.stay_penalty = np.zeros((count, self._size**2, self._size**2)), _STAY_PENALTY * self._step
+        kernels.extract(
+            self._costs, self.chains, self.items, self.slots, self.stay_penalty, self._allowances, K
+        )
         return ProblemBatch(K, np.full(count, -1.0))
 
     def apply(self, proposals: Proposals) -> int:
         posed, shots = (self.items, self.slots), (proposals.assignments, proposals.kept)
-        return kernels.apply_shots(self._costs, self.chains, *posed, *shots, self.push, self._allowances)
+        return kernels.apply_shots(
+            self._costs, self.chains, *posed, *shots, self.stay_penalty, self._allowances
+        )
 
     def assignment(self, state: Indices) -> Indices:
         return state
 
     def _measure_step(self) -> None:
-        """At each new record, where it depends neither on the temperature nor on the proposer."""
+        """Measure the typical uphill step, the unit of all temperatures, at each new record.
+
+        Measured at a record, it depends neither on the temperature nor on the proposer.
+        """
         leader = self.chains.best_cost.argmin()
-        if self.chains.best_cost[leader] < self._step_measured_at - self._ties:
+        if self.chains.best_cost[leader] < self._step_measured_at - self._tolerance:
             self._step_measured_at = self.chains.best_cost[leader]
             state = (self.chains.places[leader], self.chains.field[leader])
-            self._step = kernels.typical_step(self._costs, *state, self._ties, self._ceiling) or self._step
+            self._step = (
+                kernels.typical_step(self._costs, *state, self._tolerance, self._ceiling) or self._step
+            )
 
 
 def as_costs(problem: QAP) -> kernels.Costs:
@@ -112,6 +122,7 @@ def rounding_error(chains: kernels.Chains) -> float:
 
 
 def _field(costs: kernels.Costs, places: Indices) -> Floats:
+    """``[item, place]``: what an item would cost at a place, with all others at their ``places``."""
     if costs.table.size:
         return costs.linear + costs.table[np.arange(len(places)), places].sum(axis=0)
     return costs.linear + costs.flow @ costs.distance_back[places] + costs.flow.T @ costs.distance[places]

@@ -11,19 +11,26 @@ from typing import Any, Protocol
 import numpy as np
 
 from qiskit_qap.problems import TSP, ProblemBatch, Proposals
-from qiskit_qap.solvers.budget import SearchBudget
-from qiskit_qap.solvers.result import Progress, SolveCall, WorkDone
+from qiskit_qap.solvers.planning import plan_search
+from qiskit_qap.solvers.result import Progress
 from qiskit_qap.solvers.search.assignments import AssignmentSearch
 from qiskit_qap.solvers.search.tours import TourSearch
-from qiskit_qap.solvers.shots import ShotSource
+from qiskit_qap.solvers.shots import MOST_SHOTS_AT_ONCE, ShotSource
 from qiskit_qap.support import Floats, Indices
 
-# The simulator runs 16 problems side by side, and larger rounds keep its threads busy.
-_SMALL_ROUND, _LARGE_ROUND, _LARGE_BUDGET, _FEWEST_ROUNDS = 16, 64, 20_000, 24
-# The last part of the search, in which the temperature falls to zero.
+# The sub-problems in a round. The simulator runs 16 side by side, and 64 keep several threads busy.
+_SMALL_ROUND, _LARGE_ROUND = 16, 64
+# A budget of more sub-problems than this gets large rounds.
+_LARGE_BUDGET = 20_000
+# A small budget is still spread over so many rounds, since each round builds on the moves of the one before.
+_FEWEST_ROUNDS = 24
+# The share of the budget, at its end, in which the temperature falls to zero.
 _QUENCH = 0.1
-# How often a chain is replaced in a whole search, on average, and the share of chains that are copied.
-_REPLACEMENTS, _COPIED_SHARE = 2, 1 / 3
+# How often each chain is replaced in a whole search, on average.
+_REPLACEMENTS = 2
+# A replacement is a copy of one of this share of the chains, the best ones.
+_COPIED_SHARE = 1 / 3
+# The number of chains is chosen anew after so many rounds, and then whenever the rounds have doubled.
 _FIRST_REVIEW = 4
 
 
@@ -43,13 +50,13 @@ class Search(Protocol):
         """The chains that suit a search with such rounds, and so many sub-problems in all."""
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
-        """The first and the last, in typical uphill steps, for a chain that gets so many sub-problems."""
+        """A chain's first and last temperature, in typical uphill steps, if it gets so many sub-problems."""
 
     def start(self, chains: int) -> None:
         """Make the chains."""
 
     def pose(self, allowances: Floats) -> ProblemBatch:
-        """Sub-problems of the chains in turn, whose moves may cost so many typical steps."""
+        """One sub-problem for each allowance, which says how many typical steps its move may cost."""
 
     def apply(self, proposals: Proposals) -> int:
         """Make each sub-problem's best move within its allowance. Count the moves."""
@@ -59,31 +66,24 @@ class Search(Protocol):
 
 
 class Annealing:
-    """One search, with moves from sub-problems of ``size`` items.
+    """One search, whose moves are the shots that ``source`` draws for its sub-problems."""
 
-    Args:
-        rounds: The batches into which the budget is divided. By default there are many small ones.
-    """
-
-    def __init__(
-        self, source: ShotSource, call: SolveCall, size: int, budget: SearchBudget, rounds: int | None
-    ) -> None:
-        self._source, self._call, self._budget, self._rounds = source, call, budget, rounds
-        self._bounded = problem = call.problem.bounded()
-        self._search: Search = (
-            TourSearch(problem, size, call.rng)
-            if isinstance(problem, TSP)
-            else AssignmentSearch(problem, size, call.rng)
-        )
+    def __init__(self, source: ShotSource) -> None:
+        self._source, self._call = source, source.call
+        self.budget, self._rounds = plan_search(source)
+        self._bounded = problem = source.call.problem.bounded()
+        kind: Any = TourSearch if isinstance(problem, TSP) else AssignmentSearch
+        self._search: Search = kind(problem, source.size, source.call.rng)
         self._cost, self._replacements_due = np.inf, 0.0
 
     @property
     def start_name(self) -> str:
         return "a greedy start" if self._search.greedy else "a random start"
 
-    def run(self, work: WorkDone) -> Indices:
+    def run(self) -> Indices:
         """The best assignment found."""
-        search, budget = self._search, self._budget
+        search, budget, work = self._search, self.budget, self._source.work
+        work.subproblem_size = self._source.size
         search.start(chains := self._chain_count(self._round_size(0)))
         self._note_record()
         work.starts, work.start_objective = 1 if search.greedy else chains, self._objective
@@ -96,32 +96,34 @@ class Annealing:
                 work.subproblems, work.rounds = work.subproblems + count, work.rounds + 1
                 budget.spend(count)
                 self._call.report(Progress(budget.fraction, self._objective, budget.used))
-                # A time limit shows only by and by how many chains it affords.
+                # Under a time limit, only the pace so far tells how many chains the search can afford.
                 if work.rounds >= _FIRST_REVIEW and work.rounds.bit_count() == 1 and self._rounds is None:
                     chains = self._chain_count(self._round_size(work.rounds))
-                self._select(budget.fraction - before, chains)
-            work.stopped = "time limit" if self._source.cut_short else budget.ending
+                self._replace_worst_chains(budget.fraction - before, chains)
+            # The time limit may also have cut short the shots of the last sub-problem.
+            if work.stopped == "finished":
+                work.stopped = budget.ending
         return search.assignment(self._best)
 
     def _round_size(self, rounds_done: int) -> int:
-        total = self._budget.expected_total()
-        if self._rounds and self._budget.steps:
-            return math.ceil((self._budget.steps - self._budget.used) / max(self._rounds - rounds_done, 1))
+        total = self.budget.expected_total()
+        if self._rounds and self.budget.steps:
+            return math.ceil((self.budget.steps - self.budget.used) / max(self._rounds - rounds_done, 1))
         size = _LARGE_ROUND if total > _LARGE_BUDGET else min(max(total // _FEWEST_ROUNDS, 1), _SMALL_ROUND)
-        return min(size, self._source.widest_batch)
+        return min(size, max(MOST_SHOTS_AT_ONCE // self._source.shots, 1))
 
     def _chain_count(self, round_size: int) -> int:
-        total = self._budget.expected_total()
-        # Each chain needs at least a first descent.
+        total = self.budget.expected_total()
+        # Each chain must at least reach a local optimum, which takes about n^1.5 / 4 sub-problems.
         affordable = total / (self._bounded.size**1.5 / 4)
         return max(round(min(self._search.chains_for(round_size, total), round_size, affordable)), 1)
 
     def _temperature(self) -> float:
-        hot, cold = self._search.temperatures(self._budget.expected_total() / len(self._search.chains.best))
-        if self._budget.steps is None and not self._budget.fraction:
-            # The clock has not shown the pace yet.
+        hot, cold = self._search.temperatures(self.budget.expected_total() / len(self._search.chains.best))
+        if self.budget.steps is None and not self.budget.fraction:
+            # Under a time limit alone, the length of the anneal is unknown until the first rounds are timed.
             return 0.0
-        phase = self._budget.fraction
+        phase = self.budget.fraction
         return hot * (cold / hot) ** phase * min(1, (1 - phase) / _QUENCH)
 
     def _note_record(self) -> None:
@@ -134,7 +136,7 @@ class Annealing:
             else:
                 self._objective = problem.objective(self._search.assignment(self._best))
 
-    def _select(self, progress: float, count: int) -> None:
+    def _replace_worst_chains(self, progress: float, count: int) -> None:
         """Leave ``count`` chains, and replace as many of the worst as are due."""
         chains = self._search.chains
         due = self._replacements_due + _REPLACEMENTS * progress * count

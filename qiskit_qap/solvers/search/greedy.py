@@ -10,8 +10,10 @@ from qiskit_qap.support import Floats, Indices
 #: Up to this size, a search soon overtakes a greedy start, and gains from beginning in many places.
 LARGEST_RANDOM_START = 100
 
-# Roads to further neighbours are seldom taken, and flows to further partners seldom decide.
-_NEIGHBOURS, _PARTNERS = 12, 64
+# A greedy tour considers only the roads to so many of each city's nearest others.
+_NEIGHBOURS = 12
+# A greedy assignment prices an item's place exactly against only so many of its strongest partners.
+_PARTNERS = 64
 
 
 def greedy_tour(distances: Floats, near: Indices, symmetric: bool) -> Indices:
@@ -29,6 +31,7 @@ def greedy_tour(distances: Floats, near: Indices, symmetric: bool) -> Indices:
 
 
 def _greedy_paths(distances: Floats, near: Indices, symmetric: bool) -> list[list[int]]:
+    """Paths that cover all cities, from the shortest roads that neither branch nor close a loop."""
     n = len(near)
     order = np.argsort(np.take_along_axis(distances, near, axis=1), axis=None, kind="stable")
     roads: list[list[int]] = [[] for _ in range(n)]
@@ -58,14 +61,14 @@ def greedy_assignment(costs: Costs) -> Indices:
     both_ways = costs.flow + costs.flow.T
     strength = np.abs(costs.flow) + np.abs(costs.flow.T)
     remoteness = (costs.distance.mean(axis=0) + costs.distance.mean(axis=1)) / 2
-    # The total breaks ties, such as the first.
+    # An item's pull is its flow with the placed items. A trace of its total flow breaks ties.
     pull = 1e-6 * strength.sum(axis=1)
     places, taken = np.full(n, -1), np.zeros(n, dtype=bool)
     for _ in range(n):
         item = pull.argmax()
         placed = np.flatnonzero((places >= 0) & (strength[item] > 0))
         partners = placed[np.argsort(-strength[item, placed], kind="stable")[:_PARTNERS]]
-        # Any other item counts as if it were at an average place.
+        # Each item that is not among the partners counts as if it were at an average place.
         cost = costs.linear[item] + remoteness * (both_ways[item].sum() - both_ways[item, partners].sum())
         cost += costs.flow[item, partners] @ costs.distance_back[places[partners]]
         cost += costs.flow[partners, item] @ costs.distance[places[partners]]

@@ -1,9 +1,19 @@
 """Compiled steps of the search over tours.
 
-A sub-problem cuts the tour at a few edges. Cut ``c`` leaves the loose ends ``2c`` and ``2c + 1``, in the
-tour's direction if distances depend on it. A piece is entered at one end and left at another, and a shot ties
-the ends together anew. Told this way, a move stays valid while its cut edges exist, whatever else has
-happened to the tour.
+For the city t(k) at each position k of a ring, the search minimises
+
+    length(t) = sum_k distances[t(k), t(k + 1)].
+
+A sub-problem cuts a few edges, which leaves as many pieces, and a shot puts the pieces into a new order. That
+changes the length by the sum of the new edges minus the sum of the cut ones.
+
+Cut c leaves two loose *ends*, numbered 2c and 2c + 1, so ``end ^ 1`` is the other end of the same cut. If the
+distances depend on the direction, the cut edge leads from end 2c to end 2c + 1. A move is a new pairing of
+the ends, which names no positions. So it stays valid while its cut edges exist, even after other moves of the
+same round have changed the tour.
+
+``allowances[row]`` is how much the move of that row's sub-problem may add to the length. Row r belongs to
+chain r modulo the number of chains.
 """
 
 from __future__ import annotations
@@ -12,17 +22,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.solvers.search.compiled import kernel, pushed
+from qiskit_qap.solvers.search.acceptance import rank_move
 from qiskit_qap.support import Floats, Indices
+from qiskit_qap.support.borrowing import borrowed
+from qiskit_qap.support.jit import jit
 
-# The trails among which a sub-problem's first cuts are sought, and the most cuts that one makes.
+# How many random trails are tried for a sub-problem's first cuts, and the most cuts that one trail makes.
 _TRAILS, _TRAIL_CUTS = 8, 5
-# The next cut is the best of so many, at neighbours whose rank is exponential with this mean.
-_CANDIDATES, _MEAN_RANK = 5, 8.0
+# How many random neighbours of a city are tried for each cut.
+_CANDIDATES = 5
+# A random neighbour's rank by distance has an exponential distribution with this mean.
+_MEAN_RANK = 8.0
 
 
 class Roads(NamedTuple):
-    """The distances, and each city's nearest others with the distances to them."""
+    """A tour problem.
+
+    Attributes:
+        distances: ``[city, city]``.
+        near: ``[city, rank]``, the nearest other cities, closest first.
+        near_distances: ``[city, rank]``, the distances to them.
+        symmetric: Whether a piece is equally long in both directions, and so may be reversed.
+    """
 
     distances: Floats
     near: Indices
@@ -31,7 +52,15 @@ class Roads(NamedTuple):
 
 
 class Tours(NamedTuple):
-    """The present and the best cities of each search, with the chain as the first axis."""
+    """The state of several anneals.
+
+    Attributes:
+        cities: ``[chain, position]``, the present tour.
+        positions: ``[chain, city]``, its inverse.
+        cost: ``[chain]``, its length.
+        best: ``[chain, position]``, the best tour so far.
+        best_cost: ``[chain]``, its length.
+    """
 
     cities: Indices
     positions: Indices
@@ -41,55 +70,45 @@ class Tours(NamedTuple):
 
 
 class Pieces(NamedTuple):
-    """For each sub-problem: the city at each end, and the ends at which each piece is entered and left."""
+    """The sub-problems of one round.
+
+    Attributes:
+        end_cities: ``[row, end]``, the city at each loose end.
+        entries: ``[row, piece]``, the end at which a piece is entered.
+        exits: ``[row, piece]``, the end at which it is left.
+    """
 
     end_cities: Indices
     entries: Indices
     exits: Indices
 
 
-class Room(NamedTuple):
-    """Work space, so that the kernels allocate nothing."""
+@jit()
+def cut(roads: Roads, tours: Tours, allowances: Floats, rng: np.random.Generator, pieces: Pieces) -> None:
+    """Choose the cuts of each sub-problem, and fill ``pieces``.
 
-    ends: Indices
-    spots: Indices
-    order: Indices
-    cities: Indices
-    draws: Floats
-
-    @classmethod
-    def of(cls, cities: int, cuts: int) -> Room:
-        lengths = (2 * cuts, 2 * cuts, cuts + 1, cities)
-        ends, spots, order, moved = (np.empty(length, dtype=np.intp) for length in lengths)
-        return cls(ends, spots, order, moved, np.empty(_CANDIDATES))
-
-
-@kernel
-def cut(
-    roads: Roads, tours: Tours, allowances: Floats, rng: np.random.Generator, pieces: Pieces, room: Room
-) -> None:
-    """Fill ``pieces``. The first cuts follow a trail of old edges and new, short ones in turn.
-
-    The pieces are turned so that the trail's own tour is one of their orders. The other cuts lie near its
-    end, and give a proposer the room to do better.
+    The first cuts follow a *trail*, as in the method of Lin and Kernighan: cut an edge, join one of its
+    cities to a near neighbour, cut an edge there, and so on. The pieces get the directions in which the best
+    trail's own tour is one of their orders. The remaining cuts lie near that trail's end, so that a proposer
+    can find a still better order.
     """
+    roads, tours, pieces = borrowed((roads, tours, pieces))
     n, count = tours.cities.shape[1], pieces.entries.shape[1]
-    trail, spots, draws = room.ends, room.spots, room.draws
+    trail, spots = np.empty(2 * count, np.intp), np.empty(2 * count, np.intp)
     for row in range(len(allowances)):
         cities, positions = tours.cities[row % len(tours.cities)], tours.positions[row % len(tours.cities)]
         ends, entries, exits = pieces.end_cities[row], pieces.entries[row], pieces.exits[row]
+        # The best trail so far has `made` cuts, and closing it would shorten the tour by `highest`.
         made, highest = 1, -np.inf
         for _ in range(_TRAILS):
             trail[1] = int(rng.random() * n)
-            trail[0] = _beside(cities, positions, trail[1], roads.symmetric and rng.random() < 0.5)
+            trail[0] = _adjacent_city(cities, positions, trail[1], roads.symmetric and rng.random() < 0.5)
             if made == 1:
                 ends[0], ends[1] = trail[0], trail[1]
             gain = roads.distances[trail[0], trail[1]]
             for c in range(1, min(_TRAIL_CUTS, count)):
-                for attempt in range(_CANDIDATES):
-                    draws[attempt] = rng.random()
                 reach = gain + allowances[row] if made > 1 else np.inf
-                gain += _next_cut(roads, cities, positions, trail, c, trail[2 * c - 2], reach, draws)
+                gain += _next_cut(roads, cities, positions, trail, c, trail[2 * c - 2], reach, rng)
                 if gain == -np.inf:
                     break
                 closed = gain - roads.distances[trail[2 * c], trail[1]]
@@ -97,7 +116,7 @@ def cut(
                 if (
                     closed > highest
                     and 1 < apart < n - 1
-                    and _trace(cities, positions, trail, c + 1, c + 1, spots, entries, exits)
+                    and _list_pieces(cities, positions, trail, c + 1, c + 1, spots, entries, exits)
                 ):
                     made, highest = c + 1, closed
                     for end in range(2 * made):
@@ -106,22 +125,20 @@ def cut(
                 break
         c, city = made, ends[1] if rng.random() < 0.5 else ends[2 * made - 2]
         while c < count:
-            for attempt in range(_CANDIDATES):
-                draws[attempt] = rng.random()
-            if _next_cut(roads, cities, positions, ends, c, city, np.inf, draws) > -np.inf:
+            if _next_cut(roads, cities, positions, ends, c, city, np.inf, rng) > -np.inf:
                 c, city = c + 1, ends[2 * c]
             else:
                 city = int(rng.random() * n)
-        _trace(cities, positions, ends, made, count, spots, entries, exits)
+        _list_pieces(cities, positions, ends, made, count, spots, entries, exits)
 
 
-@kernel
-def _beside(cities: Indices, positions: Indices, city: int, ahead: bool) -> int:
-    """The next city, or the one before. A negative index counts from the end."""
+@jit(forceinline=True)
+def _adjacent_city(cities: Indices, positions: Indices, city: int, ahead: bool) -> int:
+    """The next city if ``ahead``, or else the one before. Negative indices wrap around the ring."""
     return cities[positions[city] + (1 - len(cities) if ahead else -1)]
 
 
-@kernel
+@jit(forceinline=True)
 def _next_cut(
     roads: Roads,
     cities: Indices,
@@ -130,27 +147,28 @@ def _next_cut(
     c: int,
     city: int,
     reach: float,
-    draws: Floats,
+    rng: np.random.Generator,
 ) -> float:
     """Make cut ``c`` at a neighbour within ``reach`` of ``city``.
 
     Return what a new edge to there would gain on the cut one, or minus infinity if none was found.
     """
     highest = -np.inf
-    for draw in draws:
-        # The half in which the draw lies picks the side, and its place in that half the neighbour.
+    for _ in range(_CANDIDATES):
+        # One random number serves twice. Its half picks the side of the cut, and the rest the neighbour.
+        draw = rng.random()
         ahead = draw < 0.5
         rank = int(-_MEAN_RANK * np.log(1 - (2 * draw - (not ahead)))) % roads.near.shape[1]
         neighbour, length = roads.near[city, rank], roads.near_distances[city, rank]
         if length < reach and 1 < abs(positions[neighbour] - positions[city]) < len(cities) - 1:
-            loose = _beside(cities, positions, neighbour, roads.symmetric and ahead)
+            loose = _adjacent_city(cities, positions, neighbour, roads.symmetric and ahead)
             gain = roads.distances[loose, neighbour] - length
             if gain > highest and not _is_cut(ends, c, loose, neighbour, True):
                 ends[2 * c], ends[2 * c + 1], highest = loose, neighbour, gain
     return highest
 
 
-@kernel
+@jit(forceinline=True)
 def _is_cut(ends: Indices, count: int, start: int, stop: int, either_way: bool) -> bool:
     """Whether an edge is among the first ``count`` cuts."""
     for end in range(0, 2 * count, 1 if either_way else 2):
@@ -159,17 +177,27 @@ def _is_cut(ends: Indices, count: int, start: int, stop: int, either_way: bool) 
     return False
 
 
-@kernel
+@jit(forceinline=True)
 def _spot(cities: Indices, positions: Indices, ends: Indices, end: int) -> int:
-    """Twice an end's position, plus 1 if its cut lies ahead of it. It is -1 if that edge is gone."""
-    if _beside(cities, positions, ends[end], True) == ends[end ^ 1]:
+    """Where an end lies on the ring, in half steps: twice its city's position, plus 1 if its cut lies ahead.
+
+    It is -1 if the cut edge is no longer in the tour.
+    """
+    if _adjacent_city(cities, positions, ends[end], True) == ends[end ^ 1]:
         return 2 * positions[ends[end]] + 1
-    return 2 * positions[ends[end]] if _beside(cities, positions, ends[end], False) == ends[end ^ 1] else -1
+    return (
+        2 * positions[ends[end]]
+        if _adjacent_city(cities, positions, ends[end], False) == ends[end ^ 1]
+        else -1
+    )
 
 
-@kernel
-def _across(spots: Indices, count: int, entry: int, n: int) -> tuple[int, int]:
-    """The other end of a piece, and its number of cities. Ends with a negative spot do not count."""
+@jit(forceinline=True)
+def _piece_from(spots: Indices, count: int, entry: int, n: int) -> tuple[int, int]:
+    """The other end of the piece that is entered at ``entry``, and the piece's number of cities.
+
+    That is the nearest end in the direction away from the entry's cut. It skips ends with a spot of -1.
+    """
     step, leave, shortest = 1 - 2 * (spots[entry] % 2), entry, 2 * n
     for end in range(2 * count):
         span = step * (spots[end] - spots[entry])
@@ -179,8 +207,8 @@ def _across(spots: Indices, count: int, entry: int, n: int) -> tuple[int, int]:
     return leave, shortest // 2 + 1
 
 
-@kernel
-def _trace(
+@jit(forceinline=True)
+def _list_pieces(
     cities: Indices,
     positions: Indices,
     ends: Indices,
@@ -190,15 +218,16 @@ def _trace(
     entries: Indices,
     exits: Indices,
 ) -> bool:
-    """List the pieces between ``count`` cuts, as met with the first ``made`` tied along their trail.
+    """Walk along a trail's tour, and fill ``entries`` and ``exits`` with the pieces between ``count`` cuts.
 
-    Return whether that is one tour.
+    The first ``made`` cuts are the trail's: end 2c is joined to end 2c + 3, cyclically. Each later cut is
+    joined as it was. Return whether the walk meets all pieces, so that it is one tour.
     """
     for end in range(2 * count):
         spots[end] = _spot(cities, positions, ends, end)
     entry = 1
     for piece in range(count):
-        leave = _across(spots, count, entry, len(cities))[0]
+        leave = _piece_from(spots, count, entry, len(cities))[0]
         entries[piece], exits[piece] = entry, leave
         entry = leave ^ 1 if leave >= 2 * made else (leave + (-3 if leave % 2 else 3)) % (2 * made)
         if entry == 1:
@@ -206,11 +235,13 @@ def _trace(
     return False
 
 
-@kernel
-def extract(distances: Floats, pieces: Pieces, push: float, allowances: Floats, K: Floats) -> None:
+@jit()
+def extract(distances: Floats, pieces: Pieces, stay_penalty: float, allowances: Floats, K: Floats) -> None:
     """Fill the zeroed ``K`` with the problems of ordering the pieces, of which piece 0 stays first.
 
-    Roads that no acceptable move can take, such as penalties, are shortened. They would hide the others.
+    Piece i is item i - 1. The first cut edge pays ``stay_penalty`` for staying, so that a good proposer does
+    not spend its shots on the present tour. Roads that no acceptable move can take, such as penalties, are
+    shortened, since they would hide the differences among the others.
     """
     k = pieces.entries.shape[1] - 1
     for row in range(len(K)):
@@ -222,12 +253,12 @@ def extract(distances: Floats, pieces: Pieces, push: float, allowances: Floats, 
             for j in range(k + 1):
                 if j != i:
                     shortest = min(shortest, distances[ends[exits[i]], ends[entries[j]]])
-        ceiling = removed + 2 * push + allowances[row] - k * shortest
+        ceiling = removed + 2 * stay_penalty + allowances[row] - k * shortest
         for i in range(k + 1):
             for j in range(k + 1):
                 if j != i:
                     length = min(distances[ends[exits[i]], ends[entries[j]]], ceiling)
-                    length += push if exits[i] + entries[j] == 1 else 0.0
+                    length += stay_penalty if exits[i] + entries[j] == 1 else 0.0
                     if i == 0:
                         K[row, j - 1, j - 1] = length
                     elif j == 0:
@@ -237,9 +268,9 @@ def extract(distances: Floats, pieces: Pieces, push: float, allowances: Floats, 
                             K[row, a * k + i - 1, a * k + k + j - 1] = length
 
 
-@kernel
-def _tie(entries: Indices, exits: Indices, shot: Indices, order: Indices, partners: Indices) -> None:
-    """Fill ``partners`` with the end to which the shot ties each end."""
+@jit(forceinline=True)
+def _pair_ends(entries: Indices, exits: Indices, shot: Indices, order: Indices, partners: Indices) -> None:
+    """Fill ``partners`` with the end to which the shot joins each end. ``order`` is work space."""
     order[0] = order[len(order) - 1] = 0
     for piece in range(len(shot)):
         order[shot[piece] + 1] = piece + 1
@@ -248,9 +279,9 @@ def _tie(entries: Indices, exits: Indices, shot: Indices, order: Indices, partne
         partners[left], partners[entered] = entered, left
 
 
-@kernel
+@jit(forceinline=True)
 def _price(roads: Roads, ends: Indices, exits: Indices, partners: Indices) -> float:
-    """What tying the ends this way adds to the length. It is infinite if all edges stay the same."""
+    """What joining the ends this way adds to the length. It is infinite if all edges stay the same."""
     change, differs = 0.0, False
     for c in range(len(exits)):
         start, stop = ends[exits[c]], ends[partners[exits[c]]]
@@ -259,7 +290,7 @@ def _price(roads: Roads, ends: Indices, exits: Indices, partners: Indices) -> fl
     return change if differs else np.inf
 
 
-@kernel
+@jit(forceinline=True)
 def _rejoin(
     cities: Indices,
     positions: Indices,
@@ -269,9 +300,10 @@ def _rejoin(
     spots: Indices,
     moved: Indices,
 ) -> bool:
-    """Tie the ends anew, around the longest piece, which stays in place.
+    """Join each end to its partner. The longest piece stays in place, and the others are copied after it.
 
-    Return False, and change nothing, if a cut edge is gone or if the ties would split the tour by now.
+    Return False, and change nothing, if an earlier move has removed a cut edge, or has changed the tour so
+    that this one would split it. ``spots`` and ``moved`` are work space.
     """
     n, count = len(cities), len(ends) // 2
     for end in range(2 * count):
@@ -282,12 +314,12 @@ def _rejoin(
     first = last = staying = 0
     for end in range(2 * count):
         if spots[end] >= 0 and spots[end] % 2 == 0:
-            leave, length = _across(spots, count, end, n)
+            leave, length = _piece_from(spots, count, end, n)
             if length > staying:
                 first, last, staying = end, leave, length
     entry, written = partners[last], 0
     while entry != first:
-        leave, length = _across(spots, count, entry, n)
+        leave, length = _piece_from(spots, count, entry, n)
         position, step = spots[entry] // 2, 1 - 2 * (spots[entry] % 2)
         for _ in range(length):
             moved[written] = cities[position]
@@ -303,40 +335,42 @@ def _rejoin(
     return True
 
 
-@kernel
+@jit()
 def apply_shots(
     roads: Roads,
     tours: Tours,
     pieces: Pieces,
     shots: Indices,
     kept: np.ndarray,
-    push: float,
+    stay_penalty: float,
     allowances: Floats,
-    room: Room,
 ) -> int:
     """Make the best move among each row's shots, if the row's allowance covers it. Count the moves."""
-    n, moves = tours.cities.shape[1], 0
-    order, partners, spots, moved = room.order, room.ends, room.spots, room.cities
+    roads, tours, pieces, shots = borrowed((roads, tours, pieces, shots))
+    n, cuts, moves = tours.cities.shape[1], pieces.entries.shape[1], 0
+    order, moved = np.empty(cuts + 1, np.intp), np.empty(n, np.intp)
+    partners, spots = np.empty(2 * cuts, np.intp), np.empty(2 * cuts, np.intp)
     for row in range(len(shots)):
         chain, choice, cheapest, lowest = row % len(tours.cities), -1, np.inf, np.inf
         above_best = tours.cost[chain] - tours.best_cost[chain]
         ends, entries, exits = pieces.end_cities[row], pieces.entries[row], pieces.exits[row]
         for shot in range(shots.shape[1]):
             if kept[row, shot]:
-                _tie(entries, exits, shots[row, shot], order, partners)
+                _pair_ends(entries, exits, shots[row, shot], order, partners)
                 change = _price(roads, ends, exits, partners)
-                score = pushed(change, above_best, partners[0] == 1, push)
+                score = rank_move(change, above_best, partners[0] == 1, stay_penalty)
                 if change <= allowances[row] and score < lowest:
                     choice, cheapest, lowest = shot, change, score
         if choice < 0:
             continue
-        _tie(entries, exits, shots[row, choice], order, partners)
+        _pair_ends(entries, exits, shots[row, choice], order, partners)
         cities = tours.cities[chain]
         if _rejoin(cities, tours.positions[chain], ends, partners, roads.symmetric, spots, moved):
             moves += 1
             tours.cost[chain] += cheapest
             if -cheapest > abs(tours.cost[chain]):
-                # A penalty is gone, beside which the running sum had lost the short edges' last digits.
+                # The move removed a penalty. Beside that, the running sum had lost the other edges' last
+                # digits, so the length is summed anew.
                 tours.cost[chain] = 0.0
                 for position in range(n):
                     tours.cost[chain] += roads.distances[cities[position - 1], cities[position]]

@@ -9,13 +9,15 @@ from qiskit_qap.solvers.search import tour_kernels as kernels
 from qiskit_qap.solvers.search.greedy import LARGEST_RANDOM_START, greedy_tour
 from qiskit_qap.support import Floats, Indices
 
+# How many of a city's nearest others a cut may lead to, and how many of them measure the typical step.
 _NEIGHBOURS, _NEIGHBOURS_FOR_A_STEP = 40, 9
-# A chain takes one sub-problem a round for so many cities. More would overtake each other.
+# In each round, a chain gets one sub-problem for every so many cities. With more, a move would too often
+# remove the cut edges of the same round's other sub-problems.
 _CITIES_FOR_A_SUBPROBLEM = 6
-# Beyond so many in all, another chain gains more than a longer anneal.
+# Once a chain has had so many sub-problems for each city, a further chain gains more than a longer anneal.
 _SUBPROBLEMS_FOR_A_CITY = 100
 # What a sub-problem's first cut edge pays for staying, in typical steps.
-_PUSH = 2.5
+_STAY_PENALTY = 2.5
 _ROWS_AT_ONCE = 128
 
 
@@ -30,7 +32,7 @@ class TourSearch:
         self._roads = kernels.Roads(distances, near, nearest, is_symmetric(distances))
         ordinary = nearest == np.take_along_axis(problem.softened().distances, near, axis=1)
         self._step = _typical_step(nearest[:, :_NEIGHBOURS_FOR_A_STEP], ordinary[:, :_NEIGHBOURS_FOR_A_STEP])
-        self.push, self._room = _PUSH * self._step, kernels.Room.of(len(distances), size + 1)
+        self.stay_penalty = _STAY_PENALTY * self._step
         self.greedy = problem.size > LARGEST_RANDOM_START
 
     def chains_for(self, round_size: int, subproblems: int) -> float:
@@ -38,7 +40,7 @@ class TourSearch:
         return cities / self._problem.cities
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
-        # A short anneal must not melt what it has no time to repair.
+        # A short anneal starts cooler, since it has no time to repair a tour that heat has scrambled.
         hot = min(0.28 * (subproblems / self._problem.cities) ** 0.5, 4.0)
         return hot, min(hot / 6, 0.25)
 
@@ -56,21 +58,21 @@ class TourSearch:
         self.pieces = kernels.Pieces(
             *(np.empty((count, width), dtype=np.intp) for width in (2 * cuts, cuts, cuts))
         )
-        kernels.cut(self._roads, self.chains, self._allowances, self._rng, self.pieces, self._room)
+        kernels.cut(self._roads, self.chains, self._allowances, self._rng, self.pieces)
         K = np.zeros((count, self._size**2, self._size**2))
-        kernels.extract(self._roads.distances, self.pieces, self.push, self._allowances, K)
+        kernels.extract(self._roads.distances, self.pieces, self.stay_penalty, self._allowances, K)
         return ProblemBatch(K, np.full(count, -1.0))
 
     def apply(self, proposals: Proposals) -> int:
         posed, shots = (self._roads, self.chains, self.pieces), (proposals.assignments, proposals.kept)
-        return kernels.apply_shots(*posed, *shots, self.push, self._allowances, self._room)
+        return kernels.apply_shots(*posed, *shots, self.stay_penalty, self._allowances)
 
     def assignment(self, state: Indices) -> Indices:
         return self._problem.assignment(state)
 
 
 def is_symmetric(distances: Floats) -> bool:
-    """Up to rounding errors, and in strips so that no second matrix is held."""
+    """Whether the matrix equals its transpose but for rounding. Strips save a second matrix."""
     strips = (slice(first, first + _ROWS_AT_ONCE) for first in range(0, len(distances), _ROWS_AT_ONCE))
     pairs = ((distances[rows, : rows.stop], distances[: rows.stop, rows].T) for rows in strips)
     return all(np.array_equal(*pair) or np.allclose(*pair, rtol=1e-9, atol=0) for pair in pairs)
@@ -80,7 +82,7 @@ def _nearest(distances: Floats, city: int) -> Indices:
     """The other cities that are closest to ``city``, closest first."""
     reach = np.partition(distances, min(_NEIGHBOURS, len(distances) - 1))[: _NEIGHBOURS + 1].max()
     within = np.flatnonzero(distances <= reach)
-    # Of cities at one distance, each lists those that follow it. Otherwise all would list the same few.
+    # Ties go to the cities that follow this one in number. Otherwise all cities would list the same few.
     within = np.concatenate([within[within > city], within[within < city]])
     return within[np.argsort(distances[within], kind="stable")[:_NEIGHBOURS]]
 

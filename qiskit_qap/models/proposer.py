@@ -1,0 +1,173 @@
+"""A circuit model on a backend: it runs the model's circuit, and decodes the shots into assignments."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qiskit_qap.circuits.decoding import decode_marginals
+from qiskit_qap.problems import Problems, Proposals, Traits, stack
+from qiskit_qap.runtime import Executor, traits_of
+from qiskit_qap.runtime.backends import HeldBackend
+from qiskit_qap.support import Floats, Seed
+
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+
+    from qiskit_qap.models.circuit_model import CircuitModel
+
+#: What a result calls the built-in simulator.
+EXACT = "the exact simulator"
+# Marginals that differ by no more than this differ only by rounding.
+_EQUAL_MARGINALS = 1e-9
+
+
+class CircuitProposer:
+    """What ``model.on(backend)`` returns. It compiles once for each size, and follows the model's weights.
+
+    Args:
+        model: The circuit model.
+        backend: A Qiskit backend, or ``None`` for the built-in simulator.
+        **options: For each :class:`~qiskit_qap.runtime.Executor`.
+    """
+
+    def __init__(self, model: CircuitModel, backend: BackendV2 | None, **options: Any) -> None:
+        self.model, self._held = model, HeldBackend(backend, options)
+        self._executors: dict[int, Executor] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_executors": {}}
+
+    @property
+    def backend(self) -> BackendV2 | None:
+        """Where it runs. A pickle keeps a real device's name, and not the account's token."""
+        return self._held.get()
+
+    @property
+    def name(self) -> str:
+        """What a result reports as its method."""
+        return self.model.name_on(EXACT if self.backend is None else self.backend.name)
+
+    @property
+    def traits(self) -> Traits:
+        """What the backend is good for."""
+        return traits_of(self.backend)
+
+    @property
+    def sizes(self) -> range:
+        """The problem sizes that ``solve`` may give it."""
+        size = self.model.size
+        return range(1, self.model.largest_size(self.traits) + 1) if size is None else range(size, size + 1)
+
+    def executor(self, n: int) -> Executor:
+        """Compile the model's circuit, unless that is done.
+
+        Args:
+            n: The problem size.
+
+        Returns:
+            What runs it on the backend.
+
+        Raises:
+            ValueError: If the circuit does not fit the backend, or an option is unknown.
+        """
+        if n not in self._executors:
+            self._executors[n] = Executor(self.model.ansatz(n), self.backend, **self._held.options)
+        return self._executors[n]
+
+    def marginals(self, problems: Problems) -> Floats:
+        """Find the :term:`marginals`: exact ones where the backend has them, or else from shots.
+
+        Args:
+            problems: Problems of one size.
+
+        Returns:
+            ``[problem, item, place]``.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, None)
+        return self.executor(n).outputs(features, weights).reshape(-1, n, n).swapaxes(1, 2)
+
+    def propose(self, problems: Problems, *, shots: int, seed: Seed = None) -> Proposals:
+        """Measure each problem's circuit, and decode the shots.
+
+        Args:
+            problems: Problems of one size.
+            shots: For each problem.
+            seed: For simulated shots, and for ties in their repair.
+
+        Returns:
+            An assignment for each shot, and whether it is kept.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
+        executor, count = self.executor(n), len(features)
+        bits = executor.sample(features, weights, shots=shots, seed=rng)
+        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
+        return Proposals(
+            *decoded,
+            count * self.model.circuits_per_problem,
+            count * shots,
+            bits,
+            executor.usage(count, shots),
+        )
+
+    def decode_marginals(
+        self, problems: Problems, *, shots: int | None = None, seed: Seed = None
+    ) -> Proposals:
+        """Round the :term:`marginals` to an assignment, by Sinkhorn and the Hungarian method.
+
+        Args:
+            problems: Problems of one size.
+            shots: Estimate the marginals from so many. By default they are those of :meth:`marginals`.
+            seed: For simulated shots.
+
+        Returns:
+            One assignment for each problem. It is not kept if all marginals are equal.
+
+        Raises:
+            ValueError: If the model or the backend does not take this size.
+            RunError: If a device's job fails, or its budget is spent.
+        """
+        n, features, weights = self._prepare(problems, seed)
+        executor, count = self.executor(n), len(features)
+        marginals = executor.outputs(features, weights, shots=shots, seed=seed)
+        shots = shots or executor.cost(gradient=False)[1]
+        # Equal marginals favour no assignment, so the decoder's pick would not be the circuit's.
+        kept = (np.ptp(marginals, axis=1, keepdims=True) > _EQUAL_MARGINALS) | (n == 1)
+        usage = executor.usage(count, shots) if shots else None
+        circuits = count * self.model.circuits_per_problem
+        return Proposals(decode_marginals(marginals)[:, None], kept, circuits, count * shots, None, usage)
+
+    def simulation_time(self, size: int, problems: int, shots: int) -> tuple[float, str]:
+        """For :class:`~qiskit_qap.problems.RunsOnBackend`.
+
+        :meta private:
+        """
+        executor = self.executor(size)
+        return executor.seconds(problems, gradient=False, shots=shots), executor.faster_way
+
+    def affordable_calls(self, size: int, problems: int, shots: int) -> float | None:
+        """For :class:`~qiskit_qap.problems.RunsOnBackend`.
+
+        :meta private:
+        """
+        from qiskit_qap.runtime.ibm.limits import MARGIN
+
+        executor = self.executor(size)
+        if (seconds := executor.usage(problems, shots)) is None:
+            return None
+        # The last job is submitted only if the budget covers its safety margin too.
+        return 1 + (executor.options.qpu_seconds - math.ceil(MARGIN * seconds)) / seconds
+
+    def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
+        batch = stack(problems)
+        return batch.size, self.model.encode(batch), self.model.weights_for(batch, seed)
