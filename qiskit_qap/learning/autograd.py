@@ -20,9 +20,11 @@ def never_compiled(function: _Function) -> _Function:
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        # As a decorator, torch.compiler.disable would load the compiler on import, which takes a second.
-        run = torch.compiler.disable(function) if torch.compiler.is_compiling() else function
-        return run(*arguments, **keywords)
+        if not torch.compiler.is_compiling():
+            return function(*arguments, **keywords)
+        # As a decorator, `disable` would load the compiler on import, which takes a second. The lambda hides
+        # the arguments, for each new shape of which the compiler would trace this function again.
+        return torch.compiler.disable(lambda: function(*arguments, **keywords))()
 
     return cast(_Function, call)
 
@@ -37,12 +39,25 @@ class _Outputs(torch.autograd.Function):
     def forward(ctx: Any, outputs: Any, pullback: Pullback, *inputs: torch.Tensor) -> torch.Tensor:
         ctx.pullback = pullback
         ctx.save_for_backward(*inputs)
-        return torch.as_tensor(outputs).to(inputs[0], copy=True)
+        return _like(outputs, inputs[0])
 
     @staticmethod
     @never_compiled
     def backward(ctx: Any, upstream: torch.Tensor) -> tuple[Any, ...]:
-        return None, None, *_Gradients.apply(ctx.pullback, upstream, *ctx.saved_tensors)
+        # Gradients are enabled here only under create_graph=True.
+        run = _Gradients.apply if torch.is_grad_enabled() else _gradients
+        return None, None, *run(ctx.pullback, upstream, *ctx.saved_tensors)
+
+
+def _gradients(pullback: Pullback, upstream: torch.Tensor, *inputs: torch.Tensor) -> tuple[Any, ...]:
+    return tuple(
+        None if gradient is None else _like(gradient.reshape(each.shape), each)
+        for gradient, each in zip(pullback(upstream), inputs, strict=True)
+    )
+
+
+def _like(array: Any, tensor: torch.Tensor) -> torch.Tensor:
+    return torch.asarray(array, dtype=tensor.dtype, device=tensor.device, copy=True)
 
 
 class _Gradients(torch.autograd.Function):
@@ -52,11 +67,8 @@ class _Gradients(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, pullback: Pullback, upstream: torch.Tensor, *inputs: torch.Tensor) -> Any:
-        return tuple(
-            None if gradient is None else torch.as_tensor(gradient).to(each).reshape(each.shape)
-            for gradient, each in zip(pullback(upstream), inputs, strict=True)
-        )
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        return _gradients(*arguments)
 
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor) -> Any:

@@ -68,7 +68,7 @@ def _on_host(network: QapNetwork, features: torch.Tensor, weights: torch.Tensor)
         of_inputs, of_weights = network.weighted_gradient(
             *arguments, _rows(upstream), inputs=features.requires_grad
         )
-        return torch.as_tensor(of_weights).sum_to_size(weights.shape), of_inputs
+        return of_weights if weights.ndim > 1 else of_weights.sum(axis=0), of_inputs
 
     outputs = network.executor.outputs(*arguments, network.output).reshape(*features.shape[:-1], -1)
     return with_gradient(outputs, pullback, weights, features)

@@ -90,7 +90,7 @@ def check_sizes(name: str, sizes: ArrayLike | None, batch: Sequence[int], larges
 
 def _balanced(matrices: torch.Tensor, sweeps: int | None) -> torch.Tensor:
     """:func:`sinkhorn` for square matrices."""
-    flat = np.array(matrices.numpy(force=True), np.float64, order="C").reshape(-1, *matrices.shape[-2:])
+    flat = matrices.numpy(force=True).reshape(-1, *matrices.shape[-2:])
     usable: Any = True
     if not flat.all():
         usable = in_some_matching(flat != 0)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from numbers import Number
+from copy import copy
 from typing import Any
 
 import numpy as np
-from qiskit.circuit import Operation, ParameterExpression, QuantumCircuit
+from qiskit.circuit import CircuitInstruction, Operation, ParameterExpression, QuantumCircuit
 from qiskit.quantum_info import SparseObservable
 
 from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.simulator.exact.observables import term_of_letters
 from qiskit_qap.simulator.exact.simulator import Simulator
+from transpile_passes.layers import LAYERS
 from transpile_passes.meaning import true_name
 
 # <0|letter|0> by the number of a BitTerm: Z is 1, X 2, Y 3, then 1, -, l from 5 on, and 0, +, r from 9 on.
 _ON_ZERO = np.array([1, 1, 0, 0, 0, 0, 0.5, 0.5, 0, 1, 0.5, 0.5])
 _KEPT_CIRCUITS = 8
+_PLAIN = frozenset({type(None), bool, int, float, complex, str})
 
 
 class PreparedCircuit:
@@ -51,8 +53,9 @@ class PreparedCircuit:
         position = {qubit: k for k, qubit in enumerate(self.qubits)}
         self.measured = {clbit: position[qubit] for clbit, qubit in read.items() if qubit in position}
         self.is_measured, self.parameters = bool(read), list(circuit.parameters)
-        active = QuantumCircuit.from_instructions(gates, qubits=[circuit.qubits[k] for k in self.qubits])
-        self.simulator = Simulator(active, self.parameters, **options)
+        if (len(gates), len(used)) != (len(circuit), circuit.num_qubits):
+            circuit = QuantumCircuit.from_instructions(gates, qubits=[circuit.qubits[k] for k in self.qubits])
+        self.simulator = Simulator(circuit, self.parameters, **options)
 
     def observable(self, observable: SparseObservable) -> SparseObservable:
         """The observable on the simulator's qubits. A letter on an idle qubit becomes a factor."""
@@ -89,50 +92,40 @@ class PreparedCircuits:
         return [prepared[id(circuit)] for circuit in circuits]
 
     def _prepare(self, circuit: QuantumCircuit) -> PreparedCircuit:
-        try:
-            content = _snapshot(circuit)
-        except RecursionError:
-            # A gate refers to itself, so the circuit is read each time.
-            content = object()
-        kept = self._kept.pop(id(circuit), None)
+        content, kept = _snapshot(circuit, {}), self._kept.pop(id(circuit), None)
         if kept is None or kept[0] != content:
             kept = content, PreparedCircuit(circuit, self._options)
         self._kept = dict([*self._kept.items(), (id(circuit), kept)][-_KEPT_CIRCUITS:])
         return kept[1]
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: Any, seen: dict[int, Any]) -> Any:
     """All that a circuit or a part of it holds. It equals an earlier snapshot only if nothing has changed.
 
-    Comparing the circuits themselves would be slower, and would pass over small changes.
+    Comparing the circuits themselves would be slower, and would pass over small changes. ``seen`` holds the
+    objects met so far by their ids, with their snapshots, since gates share objects and may form cycles.
     """
-    if value is None or isinstance(value, str | int | float | ParameterExpression | Number):
-        return value
-    if isinstance(value, list | tuple):
-        return list(map(_snapshot, value))
+    if isinstance(value, (list, tuple)):
+        return [each if type(each) in _PLAIN else _snapshot(each, seen) for each in value]
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, SparseObservable):
-        return value.copy()
+    if isinstance(value, (ParameterExpression, np.generic, SparseObservable)):
+        return copy(value)
     if isinstance(value, QuantumCircuit):
-        instructions = [
-            (
-                each.name,
-                each.qubits,
-                each.clbits,
-                each.params if each.is_standard_gate() else _gate(each.operation),
-            )
-            for each in value.data
-        ]
+        instructions = [(each.name, each.qubits, each.clbits, _content(each, seen)) for each in value.data]
         return value.qubits[:], value.clbits[:], value.global_phase, instructions
-    if hasattr(value, "__dict__") and (
-        isinstance(value, Operation) or type(value).__module__.startswith("qiskit.")
-    ):
-        return type(value), _snapshot(tuple(vars(value).values()))
-    # Nothing tells whether a function or an unknown object still does the same, so it counts as changed.
-    return object()
+    if id(value) not in seen:
+        # Nothing tells whether a function or an unknown object still does the same, so it counts as changed.
+        seen[id(value)] = value, object()
+        known = str(type(value).__module__).startswith("qiskit.") or isinstance(value, Operation)
+        if known and hasattr(value, "__dict__"):
+            seen[id(value)] = value, (type(value), _snapshot([*vars(value).values()], seen))
+    return seen[id(value)][1]
 
 
-def _gate(operation: Operation) -> Any:
-    # A layer's name and params describe it fully. They stay the same objects, which compare quickly.
-    return operation.params[:] if true_name(operation) else _snapshot(operation)
+def _content(instruction: CircuitInstruction, seen: dict[int, Any]) -> Any:
+    """A standard gate and a layer are fully described by their names and params."""
+    if instruction.is_standard_gate():
+        return instruction.params
+    operation = instruction.operation
+    return operation.params[:] if operation.name in LAYERS else _snapshot(operation, seen)

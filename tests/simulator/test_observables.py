@@ -7,7 +7,7 @@ import pytest
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterVector
 from qiskit.circuit.library import PauliEvolutionGate, XXPlusYYGate, efficient_su2
-from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp, Statevector
+from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp, Statevector, random_unitary
 from scipy.linalg import expm
 
 from qiskit_qap import QapEstimator, QapEstimatorGradient
@@ -95,6 +95,14 @@ def test_no_small_term_is_dropped(scale):
     np.testing.assert_allclose(estimate(circuit, forms, [1.0]), scale * (30 * np.cos(1) + 5))
     gradient = QapEstimatorGradient().run(circuit, forms[0], [[1.0]]).result().gradients[0]
     np.testing.assert_allclose(gradient, -30 * scale * np.sin(1))
+
+
+def test_a_weak_interaction_in_a_matrix_gate_is_kept():
+    local = np.kron(random_unitary(2, seed=1), random_unitary(2, seed=2))
+    circuit = QuantumCircuit(2)
+    circuit.unitary(local @ expm(1e-5j * matrix([("XX", 1), ("YZ", 0.5)])), [0, 1])
+    found = Simulator(circuit, precision="double").statevector([[]])[0]
+    np.testing.assert_allclose(found, Statevector(circuit).data, atol=1e-13)
 
 
 def test_an_observable_of_zero_has_the_value_zero():

@@ -5,9 +5,10 @@ Only states that the matrix connects are paired, so a gate that keeps a constrai
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Iterable
 from functools import lru_cache
-from math import atan2, pi
+from math import atan2, cos, pi, sin
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ class _Givens(NamedTuple):
 
 
 def write_matrix_gate(out: StepWriter, gate: Operation, qubits: Qubits) -> bool:
-    """Write a diagonal, a sparse matrix or state, or a Hamiltonian's evolution. False if it is none."""
+    """Write a diagonal, a matrix, a sparse state or a Hamiltonian's evolution. False if it is none."""
     kind = getattr(gate, "base_class", None)
     if kind is DiagonalGate:
         _write_phases(out, map(constant, np.angle(np.array(gate.params, dtype=complex))), qubits)
@@ -60,7 +61,11 @@ def write_matrix_gate(out: StepWriter, gate: Operation, qubits: Qubits) -> bool:
     widest = _MATRIX_QUBITS if kind is UnitaryGate else _OTHER_GATE_QUBITS
     if not (isinstance(gate, Gate) and hasattr(gate, "__array__") and 1 < len(qubits) <= widest):
         return False
-    if gate.is_parameterized() or not _is_sparse(matrix := np.array(gate.to_matrix(), dtype=complex)):
+    if gate.is_parameterized():
+        return False
+    matrix = np.array(gate.to_matrix(), dtype=complex)
+    # Qiskit's definition of a UnitaryGate rounds weak interactions away, and can be off by 1e-5.
+    if kind is not UnitaryGate and not _is_sparse(matrix):
         return False
     rotations = _reduce(matrix)
     _write_phases(out, map(constant, np.angle(matrix.diagonal())), qubits)
@@ -151,12 +156,12 @@ def _reduce(matrix: Matrix) -> list[_Givens]:
     for kept in range(matrix.shape[1]):
         for emptied in kept + 1 + np.flatnonzero(np.abs(matrix[kept + 1 :, kept]) > _NEGLIGIBLE):
             a, b = matrix[kept, kept], matrix[emptied, kept]
-            phase = np.angle(a) + pi / 2 - np.angle(b)
+            phase = cmath.phase(a) + pi / 2 - cmath.phase(b)
             half = atan2(abs(b), abs(a)) if abs(a) > _NEGLIGIBLE else pi / 2
-            upper, lower = matrix[kept].copy(), matrix[emptied] * np.exp(1j * phase)
-            matrix[kept] = np.cos(half) * upper - 1j * np.sin(half) * lower
-            matrix[emptied] = np.cos(half) * lower - 1j * np.sin(half) * upper
-            rotations.append(_Givens(kept, int(emptied), float(phase), 2 * half))
+            stay, move, shift = cos(half), -1j * sin(half), cmath.exp(1j * phase)
+            upper, lower = matrix[kept], matrix[emptied] * shift
+            matrix[kept], matrix[emptied] = stay * upper + move * lower, stay * lower + move * upper
+            rotations.append(_Givens(kept, int(emptied), phase, 2 * half))
     return rotations
 
 
