@@ -10,14 +10,14 @@ from itertools import groupby
 
 import numpy as np
 import torch
-from measuring import show_time
+from measuring import show_row, show_time
 from numba import config, cuda
 from peers import flatten
 
 from qiskit_qap import MatchingQNN, QapQNN
 from qiskit_qap.learning import QapConnector, QapNetwork
 from qiskit_qap.problems import random_problems
-from qiskit_qap.simulator.exact import gpu
+from qiskit_qap.simulator.exact import gpu_basis
 
 DEVICE = "cpu" if config.ENABLE_CUDASIM else "cuda"
 # Autograd stores the state after each gate, which rules out more.
@@ -63,9 +63,7 @@ class PlainSimulator(torch.nn.Module):
 
 def training_step(module, features, device):
     module, features = module.to(device), torch.tensor(features, device=device).float()
-    upstream = torch.tensor(
-        np.random.default_rng(0).normal(size=len(module(features)[0])), device=device
-    ).float()
+    upstream = torch.linspace(-1, 2, module(features).shape[1], device=device)
 
     def step():
         outputs = module(features)
@@ -89,17 +87,17 @@ def row(model, n, batch):
         np.testing.assert_allclose(found[0], outputs, atol=1e-3)
         np.testing.assert_allclose(found[1], gradient, atol=2e-3 * np.abs(gradient).max())
         cells.append(show_time(np.median(timeit.repeat(step, number=1, repeat=1 if DEVICE == "cpu" else 5))))
-    print("| " + " | ".join(map(str, (model, n, batch, *cells, "")[:6])) + " |", flush=True)
+    show_row(model, n, batch, *cells)
 
 
 def main():
     if not cuda.is_available() or (DEVICE == "cuda" and not torch.cuda.is_available()):
         sys.exit("This needs an NVIDIA GPU, the cuda extra, and a torch that was built for CUDA.")
     print("Numba's interpreter" if DEVICE == "cpu" else torch.cuda.get_device_name())
-    print("| Model | n | Batch | One CPU core | GPU | Plain torch on the GPU |\n" + "| --- " * 6 + "|")
+    show_row("Model", "n", "Batch", "One CPU core", "GPU", "Plain torch on the GPU", heading=True)
     if DEVICE == "cpu":
         # Each thread of the device is one of Python here.
-        gpu._THREADS = 2
+        gpu_basis._THREADS = 2
         row(QapQNN(blocks=2), 2, 2)
         return
     for n, batch in ((3, 16), (4, 16), (4, 256), (5, 1)):

@@ -6,6 +6,7 @@ import resource
 import statistics
 import sys
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
@@ -39,33 +40,31 @@ def measure(prepare, model, n, batch, *, expected=None):
 def _measure(prepare, model, n, batch, expected):
     upstream = np.random.default_rng(0).normal(size=n * n)
     run, instances = prepare(model, random_problems("matching", n, batch, seed=0), upstream)
-    first, (value, gradient) = _timed(run)
+    start = time.perf_counter()
+    value, gradient = run()
+    first = time.perf_counter() - start
     if expected is not None:
         np.testing.assert_allclose(value, expected.value, atol=2e-3)
         np.testing.assert_allclose(gradient, expected.gradient, atol=2e-3 * np.abs(gradient).max())
     seconds = first if first > _LONG_RUN else _median_time(run)
-    return Measurement(seconds / instances, _peak_megabytes(), value, gradient)
+    # macOS counts the peak in bytes, and Linux in units of 1,024.
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Measurement(seconds / instances, peak / 1e6, value, gradient)
 
 
 def _median_time(run):
     times = []
     while sum(times) < _SECONDS_OF_REPEATS or len(times) < _LEAST_REPEATS:
-        times.append(_timed(run)[0])
+        times.append(timeit.timeit(run, number=1))
     return statistics.median(times)
-
-
-def _timed(run):
-    start = time.perf_counter()
-    result = run()
-    return time.perf_counter() - start, result
-
-
-def _peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e6 / 1024
-    )
 
 
 def show_time(seconds):
     factor, unit = next(each for each in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if seconds * each[0] >= 1)
     return f"{seconds * factor:.3g} {unit}"
+
+
+def show_row(*cells, heading=False):
+    """Print a row of a Markdown table, or begin a new table."""
+    row = f"| {' | '.join(map(str, cells))} |"
+    print(f"\n{row}\n{'| --- ' * len(cells)}|" if heading else row, flush=True)

@@ -6,7 +6,7 @@ The control is Aer's statevector, at the largest size that it holds with ease. I
 import timeit
 
 import numpy as np
-from measuring import show_time
+from measuring import show_row, show_time
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.circuit.library import XXPlusYYGate
@@ -55,7 +55,7 @@ def row(mixer, n):
     finding = timeit.default_timer() - start
     times = timeit.repeat(lambda: simulator.gradient(values, simulator.marginals(values)), number=1, repeat=7)
     control = aer_forward(circuit, values, simulator.marginals(values)[0, 0]) if n == 4 else ""
-    cells = (
+    show_row(
         mixer.__name__,
         n,
         f"{simulator.amplitudes:,}",
@@ -63,15 +63,12 @@ def row(mixer, n):
         show_time(np.median(times)),
         control,
     )
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 def main():
     Simulator(ansatz(exchange, 3))
-    print(
-        "| Mixer | n | States | Finding them | Forward plus gradient | Aer, forward only |\n"
-        + "| --- " * 6
-        + "|"
+    show_row(
+        "Mixer", "n", "States", "Finding them", "Forward plus gradient", "Aer, forward only", heading=True
     )
     for mixer, sizes in ((xy_rings, (4, 6, 7)), (exchange, (4, 8, 9))):
         for n in sizes:

@@ -79,8 +79,8 @@ def lightning(model, problems, upstream):
 
     # Straight to the device, past the QNode's overhead.
     def run():
-        (value,), (slopes,) = device.execute_and_compute_derivatives([tape], config)
-        return value + upstream.sum() / 2, np.array(slopes) @ jacobian[trainable]
+        (value,), (derivatives,) = device.execute_and_compute_derivatives([tape], config)
+        return value + upstream.sum() / 2, np.array(derivatives) @ jacobian[trainable]
 
     return run, 1
 
@@ -149,9 +149,9 @@ def mindquantum(model, problems, upstream):
     order = [int(name[1:]) for name in circuit.params_name]
 
     def run():
-        value, slopes = differentiate(np.zeros(len(order)))
+        value, derivatives = differentiate(np.zeros(len(order)))
         gradient = np.zeros(len(model.weights))
-        gradient[order] = slopes.real.ravel()
+        gradient[order] = derivatives.real.ravel()
         return value.real.item() + upstream.sum() / 2, gradient
 
     return run, 1
@@ -199,7 +199,7 @@ def flatten(model, problem):
 def _gates(circuit, n):
     for instruction in circuit.data:
         if instruction.name == layers.CONSTRAINT:
-            for vertex, angle in enumerate(layers.turns(instruction.operation).angles()):
+            for vertex, angle in enumerate(layers.constrained_rx(instruction.operation).angles()):
                 yield ("mcrx", [vertex, *layers.conflicts(n, vertex)]), angle
         elif instruction.name in layers.LAYERS:
             yield from _gates(instruction.operation.definition, n)

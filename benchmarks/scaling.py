@@ -1,91 +1,43 @@
-"""How the simulator scales with size, depth and batch, and how near it is to the machine's limits.
-
-It takes a minute.
-"""
+"""How the simulator scales with size, depth, batch and threads. It takes two minutes."""
 
 import timeit
+from functools import partial
 
 import numpy as np
-from measuring import measure, show_time
-from numba import njit
+from measuring import measure, show_row, show_time
 from peers import ours
 
 from qiskit_qap import MatchingQNN, QapQNN
-from qiskit_qap.simulator.exact.full import FullBasis
-from qiskit_qap.simulator.exact.lowering import lower
-from qiskit_qap.simulator.exact.program import Diagonal, RYLayer
-from qiskit_qap.simulator.kernels import full
-from qiskit_qap.simulator.kernels.vectors import LANES, load, store
-
-# Textbook counts for one amplitude and one RY or diagonal:
-# 6 in the forward pass, 12 to undo two states, 4 for the slope.
-FLOPS = 6 + 12 + 4
+from qiskit_qap.problems import random_problems
+from qiskit_qap.simulator.threads import share_out
 
 
-def row(model, n, batch, base=None):
+def on_one_thread(model, n, batch):
     measured = measure(ours, model, n, batch)
-    seconds = measured.seconds * batch
-    ratio = f"{seconds / base:.2f}" if base else ""
-    cells = (model, n, batch, show_time(seconds), f"{measured.megabytes:,.0f} MB", ratio)
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-    return seconds
+    show_row(model, n, batch, show_time(measured.seconds * batch), f"{measured.megabytes:,.0f} MB")
 
 
-@njit
-def multiply_add(array, repeats):
-    """Twelve independent chains, which keep every arithmetic unit busy."""
-    a, b, c, d = load(array, 0), load(array, 1), load(array, 2), load(array, 3)
-    e, f, g, h = load(array, 4), load(array, 5), load(array, 6), load(array, 7)
-    i, j, k, m, x = load(array, 8), load(array, 9), load(array, 10), load(array, 11), load(array, 12)
-    for _ in range(repeats):
-        a, b, c, d, e, f = a * x + x, b * x + x, c * x + x, d * x + x, e * x + x, f * x + x
-        g, h, i, j, k, m = g * x + x, h * x + x, i * x + x, j * x + x, k * x + x, m * x + x
-    store(array, 0, a + b + c + d + e + f + g + h + i + j + k + m)
-
-
-def fastest(work):
-    return min(timeit.repeat(work, number=1, repeat=5))
-
-
-def limits(n, seconds):
-    """The shares of one core's peak arithmetic, and of its memory traffic, that the paper's model reaches."""
-    ansatz = QapQNN().ansatz(n)
-    basis = FullBasis(lower(ansatz.circuit, ansatz.parameters))
-    steps = basis.program.steps
-    gates = sum(len(s.angles) if isinstance(s, RYLayer) else isinstance(s, Diagonal) for s in steps)
-    flops = FLOPS * gates * basis.size / seconds
-    registers, repeats = np.full((13, LANES), 0.5, dtype=np.float32), 10**7
-    peak = 2 * 12 * LANES * repeats / fastest(lambda: multiply_add(registers, repeats))
-    state = np.ones(2 * basis.size, dtype=np.float32)
-    one_pass = fastest(lambda: np.negative(state, out=state))
-    passes, sweeps = basis.passes.schedule
-    whole = sum(
-        np.isin(
-            passes[a:b, 0], (full.RY_ON_LANES, full.RY_ON_ROWS, full.DIAGONAL, full.RZ_LAYER, full.REPEATED)
-        ).any()
-        for a, b in sweeps
-    )
-    # The forward pass sweeps one state, and the backward pass two.
-    traffic = 3 * whole * one_pass
-    print(
-        f"n = {n}: {flops / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s ({flops / peak:.0%}); "
-        f"reading and writing the states alone would take {traffic / seconds:.0%} of the time."
-    )
+def on_two_threads(model, n, batch, repeats):
+    """The control is two unrelated calls at once. The timings take turns, so a slow spell hits all alike."""
+    problems = random_problems("matching", n, batch, seed=0)
+    one, other, two = (ours(model, problems, np.ones(n * n), threads=count)[0] for count in (1, 1, 2))
+    separate = partial(share_out, (one, other), lambda _, run: run(), 2)
+    times = [[timeit.timeit(run, number=1) for run in (one, two, separate)] for _ in range(1 + repeats)]
+    single, shared, both = np.median(times[1:], axis=0)
+    show_row(model, n, batch, f"{single / shared:.2f}", f"{2 * single / both:.2f}")
 
 
 def main():
-    print("| Model | n | Batch | Time for the batch | Peak memory | Ratio |\n" + "| --- " * 6 + "|")
-    for n, batch in ((6, 1), (7, 1), (8, 1)):
-        row(MatchingQNN(blocks=16), n, batch)
-    matching = row(MatchingQNN(blocks=16), 6, 32)
-    row(MatchingQNN(blocks=160), 6, 32, base=matching)
-    row(MatchingQNN(blocks=16), 6, 320, base=matching)
-    paper = row(QapQNN(blocks=6), 4, 16)
-    row(QapQNN(blocks=60), 4, 16, base=paper)
-    row(QapQNN(blocks=6), 4, 160, base=paper)
-    large = row(QapQNN(blocks=6), 5, 1)
-    limits(4, paper / 16)
-    limits(5, large)
+    show_row("Model", "n", "Batch", "Time for the batch", "Peak memory", heading=True)
+    for n, blocks, batch in (6, 16, 1), (7, 16, 1), (8, 16, 1), (6, 16, 32), (6, 160, 32), (6, 16, 320):
+        on_one_thread(MatchingQNN(blocks), n, batch)
+    for n, blocks, batch in (4, 6, 16), (4, 60, 16), (4, 6, 160), (5, 6, 1):
+        on_one_thread(QapQNN(blocks), n, batch)
+    show_row("Model", "n", "Batch", "Speed-up of two threads", "Of two separate calls", heading=True)
+    for case in (4, 16, 80), (4, 160, 10), (5, 1, 2):
+        on_two_threads(QapQNN(6), *case)
+    for case in (6, 32, 60), (6, 320, 8):
+        on_two_threads(MatchingQNN(16), *case)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,14 @@ It takes a minute, and three more with --large for 25 qubits.
 import argparse
 
 import peers
-from measuring import measure, show_time
+from measuring import measure, show_row, show_time
 
 from qiskit_qap import MatchingQNN, QapQNN
 
 
 def row(work, engine, measured, ours):
-    ratio = f"{measured.seconds / ours.seconds:,.1f}" if measured is not ours else ""
-    print(
-        f"| {work} | {engine} | {show_time(measured.seconds)} | {measured.megabytes:,.0f} MB | {ratio} |",
-        flush=True,
-    )
+    ratio = f"{measured.seconds / ours.seconds:,.1f}"
+    show_row(work, engine, show_time(measured.seconds), f"{measured.megabytes:,.0f} MB", ratio)
 
 
 def compare(model, n, batch, engines):
@@ -36,7 +33,7 @@ def extrapolate_estimator_qnn(ours, blocks):
     measured = measure(peers.estimator_qnn, sample, 3, 1, expected=measure(peers.ours, sample, 3, 1))
     seconds = measured.seconds * blocks**2
     label = f"EstimatorQNN on Aer, extrapolated from {show_time(measured.seconds)} for one block"
-    print(f"| | {label} | {show_time(seconds)} | | {seconds / ours.seconds:,.0f} |", flush=True)
+    show_row("", label, show_time(seconds), "", f"{seconds / ours.seconds:,.0f}")
 
 
 def main():
@@ -44,7 +41,7 @@ def main():
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--connectors", action="store_true", help="only the connectors and lightning.qubit")
     arguments = parser.parse_args()
-    print("| Work | Simulator | Time for an instance | Peak memory | Times ours |\n" + "| --- " * 5 + "|")
+    show_row("Work", "Simulator", "Time for an instance", "Peak memory", "Times ours", heading=True)
     connectors = {"QapConnector": peers.qap_connector, "TorchConnector": peers.torch_connector}
     lightning = {"lightning.qubit": peers.lightning}
     others = lightning | (

@@ -12,10 +12,10 @@ from numba import cuda
 from qiskit_qap.circuits.readout import Output, Readout
 from qiskit_qap.learning.autograd import with_gradient
 from qiskit_qap.runtime import Executor
-from qiskit_qap.simulator import Simulator
 from qiskit_qap.simulator.exact.basis import Plan
-from qiskit_qap.simulator.exact.gpu import GpuBasis, GpuWorkspace, list_outcomes
+from qiskit_qap.simulator.exact.gpu_basis import GpuBasis, GpuWorkspace, list_outcomes
 from qiskit_qap.simulator.exact.runner import Runner
+from qiskit_qap.simulator.exact.simulator import basis_for
 from qiskit_qap.support import Bits
 
 
@@ -27,7 +27,7 @@ def tensor_simulator(executor: Executor, output: Output, device: torch.device) -
         return None
     if device.type == "cuda" and device.index != cuda.get_current_device().id:
         return None
-    runner = Simulator(ansatz.circuit, ansatz.parameters, precision=options.precision, device="cuda")._runner
+    runner = Runner(basis_for(ansatz.circuit, ansatz.parameters, "cuda"), options.precision, threads=1)
     if runner.basis.program.angles.has_expressions:
         return None
     return TensorSimulator(runner, ansatz.readout.outcomes(output), device)
@@ -83,15 +83,15 @@ class TensorSimulator:
         self, angles: torch.Tensor, upstream: torch.Tensor, plan: Plan, kept: GpuWorkspace | None
     ) -> torch.Tensor:
         workspace = kept or self._basis.workspace(plan, 1)
-        weights, slopes = upstream.to(angles).contiguous(), torch.zeros_like(angles, dtype=torch.float64)
-        for own_angles, own_weights, own_slopes in _groups(plan.instances, angles, weights, slopes):
+        weights, gradients = upstream.to(angles).contiguous(), torch.zeros_like(angles, dtype=torch.float64)
+        for own_angles, own_weights, own_gradients in _groups(plan.instances, angles, weights, gradients):
             if not kept:
                 workspace.prepare_on_device(own_angles)
                 workspace.evolve()
             workspace.observe_on_device(self._outcomes, own_weights)
-            workspace.unwind_on_device(own_slopes)
+            workspace.unwind_on_device(own_gradients)
         cuda.synchronize()
-        return slopes
+        return gradients
 
 
 def _groups(rows: int, *tensors: torch.Tensor) -> list[list[Any]]:

@@ -1,14 +1,32 @@
-"""Refuses a simulation that would not fit, since the kernel would kill the process rather than fail."""
+"""Allocates states, and refuses those that would not fit, for which the system would kill the process."""
 
 from collections.abc import Callable
 from decimal import Decimal
+from math import prod
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import psutil
+from numpy.typing import DTypeLike, NDArray
 
+PAGE = 4096
 _ALWAYS_FITS = 1 << 26
 _SPARE_PART = 16
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, page_offset: int = 0) -> NDArray[Any]:
+    """An empty array that begins so many bytes into a page, so that no vector spans two cache lines."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + PAGE, dtype=np.uint8)
+    start = (page_offset - raw.ctypes.data) % PAGE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def check_fit(size: int, what: str) -> None:
+    """Raise ``MemoryError`` unless so many bytes are available."""
+    workspaces_that_fit(1, size, 0, available_bytes, what)
 
 
 def workspaces_that_fit(wanted: int, each: int, shared: int, measure: Callable[[], int], what: str) -> int:

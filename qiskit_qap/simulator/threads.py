@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
@@ -20,39 +20,34 @@ def thread_count(wanted: int | None) -> int:
     return cores if wanted is None else check_count("threads", wanted)
 
 
-def run_together(work: Callable[[int], None], threads: int) -> None:
-    """Call ``work(0)`` to ``work(threads - 1)`` at the same time."""
-    if threads == 1:
-        work(0)
-        return
-    others = [_pool(os.getpid()).submit(work, thread) for thread in range(1, threads)]
-    try:
-        work(0)
-    finally:
-        wait(others)
-    for other in others:
-        other.result()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """Kept, since a search calls for threads every millisecond. A forked process inherits none of them.
-
-    It starts one only when none is idle, and has no limit, so that work which asks for more cannot deadlock.
-    """
-    return ThreadPoolExecutor(sys.maxsize)
-
-
-def share_out(tasks: Iterable[Task], work: Callable[[int, Iterator[Task]], None], threads: int) -> None:
-    """Call ``work`` in each thread, with its number and the tasks that no other has taken yet."""
+def share_out(tasks: Iterable[Task], work: Callable[[int, Task], None], threads: int) -> None:
+    """Call ``work(thread, task)`` for each task, in whichever of the threads is free first."""
     listed = list(tasks)
     pending = iter(listed)
 
-    def run(thread: int) -> None:
+    def take_tasks(thread: int) -> None:
         try:
-            work(thread, pending)
+            for task in pending:
+                work(thread, task)
         finally:
             # After an error or Ctrl-C, the other threads find nothing left to do.
             listed.clear()
 
-    run_together(run, threads)
+    others = [_pool(os.getpid()).submit(take_tasks, thread) for thread in range(1, threads)]
+    try:
+        take_tasks(0)
+    finally:
+        # Asking for a thread's error waits until it has ended.
+        errors = [other.exception() for other in others]
+    for error in filter(None, errors):
+        raise error
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """The threads of this process, kept because a search wants them every millisecond.
+
+    A forked process inherits no threads, so it gets a pool of its own. The pool has no limit, so work that
+    shares out more work cannot deadlock. It starts a thread only when none is idle.
+    """
+    return ThreadPoolExecutor(sys.maxsize)

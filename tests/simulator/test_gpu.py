@@ -1,6 +1,7 @@
 """The GPU kernels against the CPU's: on a GPU where there is one, and under Numba's interpreter anywhere."""
 
 import os
+import pickle
 import subprocess
 import sys
 from itertools import product
@@ -49,7 +50,7 @@ def small_tiles(monkeypatch):
         sizes |= {"_THREADS": 2, "_MOST_BLOCKS": 2, "kernels._ADDERS": 1}
         sys.setswitchinterval(1e-5)
     for name, size in sizes.items():
-        monkeypatch.setattr(f"qiskit_qap.simulator.exact.gpu.{name}", size)
+        monkeypatch.setattr(f"qiskit_qap.simulator.exact.gpu_basis.{name}", size)
 
 
 @pytest.fixture
@@ -57,7 +58,7 @@ def one_interpreted_thread(small_tiles, monkeypatch):
     """The interpreter's barriers take a hundred times as long as the work, so only short tests have them."""
     if config.ENABLE_CUDASIM:
         block_thread = "numba.cuda.simulator.kernel.BlockThread"
-        monkeypatch.setattr("qiskit_qap.simulator.exact.gpu._THREADS", 1)
+        monkeypatch.setattr("qiskit_qap.simulator.exact.gpu_basis._THREADS", 1)
         monkeypatch.setattr(f"{block_thread}.syncthreads", lambda thread: None)
         monkeypatch.setattr(f"{block_thread}.start", lambda thread: (Thread.start(thread), thread.join()))
 
@@ -85,6 +86,9 @@ def test_gpu_agrees_with_cpu(build, one_interpreted_thread):
         ),
     ):
         np.testing.assert_allclose(call(gpu), call(cpu), atol=1e-4)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(gpu)).marginals(values[:1]), gpu.marginals(values[:1])
+    )
 
 
 @needs_cuda
@@ -106,7 +110,7 @@ def test_gpu_takes_tensors_where_they_are(model, output, rows, inputs, small_til
     expected = step(QapNetwork(model, 2, output=output), "cpu")
     network = QapNetwork(model, 2, output=output, device="cuda")
     monkeypatch.setattr(connector, "_is_on_gpu", lambda tensor: True)
-    monkeypatch.setattr(connector, "_Sweep", None)
+    monkeypatch.setattr(connector, "_on_host", None)
     found = step(network, "cpu" if config.ENABLE_CUDASIM else "cuda")
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
 

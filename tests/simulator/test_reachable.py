@@ -11,8 +11,8 @@ from qiskit.quantum_info import SparsePauliOp, Statevector, random_pauli_list
 
 from qiskit_qap.circuits import ConstraintGate
 from qiskit_qap.simulator import Simulator, memory
-from qiskit_qap.simulator.exact.census import least_reached
 from qiskit_qap.simulator.exact.lowering import lower
+from qiskit_qap.simulator.exact.state_count import least_reached
 from tests.oracles import central_differences
 from tests.simulator.circuits import (
     exchange_ansatz,
@@ -82,10 +82,10 @@ def test_every_output_and_its_gradient_follow_statevector(seed):
     for (call, options), expected in zip(calls, outputs(values[17]), strict=True):
         np.testing.assert_allclose(call(values, **options)[17], expected, atol=1e-10)
         upstream = rng.normal(size=(18, len(expected)))
-        slopes = central_differences(lambda row: call([row], **options)[0] @ upstream[17], values[17])  # noqa: B023
-        np.testing.assert_allclose(simulator.gradient(values, upstream, **options)[17], slopes, atol=1e-6)
+        gradients = central_differences(lambda row: call([row], **options)[0] @ upstream[17], values[17])  # noqa: B023
+        np.testing.assert_allclose(simulator.gradient(values, upstream, **options)[17], gradients, atol=1e-6)
         single = Simulator(circuit).gradient(values, upstream, **options)
-        np.testing.assert_allclose(single[17], slopes, atol=5e-4)
+        np.testing.assert_allclose(single[17], gradients, atol=5e-4)
 
 
 @pytest.mark.parametrize(

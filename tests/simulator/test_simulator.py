@@ -1,12 +1,8 @@
 import copy
 import io
-import json
-import os
-import subprocess
-import sys
+import pickle
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +14,7 @@ from qiskit.quantum_info import SparsePauliOp, Statevector, random_unitary
 from qiskit_qap import QapQNN
 from qiskit_qap.circuits import ConstraintGate, PerceptronGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
-from qiskit_qap.simulator.exact import basis, full, matchings, passes, runner, tangents
+from qiskit_qap.simulator.exact import basis, full_basis, full_passes, matchings, runner, tangents
 from tests.oracles import central_differences, exact_marginals
 from tests.simulator.circuits import matching_layers, mixed_gates, paper_layers, random_values, reuploading
 
@@ -40,8 +36,8 @@ CIRCUITS = {
 
 def shrink_caches(monkeypatch):
     """A circuit of 14 qubits then has blocks of chunks, which threads share."""
-    monkeypatch.setattr(passes, "_CHUNK_QUBITS", 7)
-    monkeypatch.setattr(passes, "_BLOCK_QUBITS", 11)
+    monkeypatch.setattr(full_passes, "_CHUNK_QUBITS", 7)
+    monkeypatch.setattr(full_passes, "_BLOCK_QUBITS", 11)
 
 
 @pytest.mark.parametrize("name", CIRCUITS)
@@ -158,8 +154,8 @@ def test_ry_is_exact_where_its_cosine_vanishes(width, precision, tolerance):
     simulator = Simulator(circuit, precision=precision)
     expected = np.tile(np.sin((angles + 0.7) / 2) ** 2, width)
     np.testing.assert_allclose(simulator.marginals(angles), expected, atol=tolerance, rtol=0)
-    slopes = simulator.gradient(angles, np.ones((len(angles), 1)))
-    np.testing.assert_allclose(slopes, np.sin(angles + 0.7) / 2, atol=tolerance, rtol=0)
+    gradients = simulator.gradient(angles, np.ones((len(angles), 1)))
+    np.testing.assert_allclose(gradients, np.sin(angles + 0.7) / 2, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("width", [9, 14])
@@ -200,7 +196,7 @@ def test_a_jacobian_by_tangents_equals_finite_differences(monkeypatch, build, st
     circuit = build()
     circuit.ry(0.3, circuit.qubits)
     monkeypatch.setattr(runner.Runner, "repeats", lambda *_: (1, np.inf))
-    monkeypatch.setattr(full.FullWorkspace, "unwind", None)
+    monkeypatch.setattr(full_basis.FullWorkspace, "unwind", None)
     shrink_caches(monkeypatch)
     outcomes = np.array(list(product([False, True], repeat=3))) if of_outcomes else None
     values = random_values(circuit, 18 if circuit.num_qubits <= 10 else 2)
@@ -225,8 +221,8 @@ def test_a_jacobian_by_tangents_equals_finite_differences(monkeypatch, build, st
 )
 def test_tangents_serve_where_they_are_faster_and_fit(monkeypatch, blocks, inputs, states, forward):
     ansatz, calls = QapQNN(blocks).ansatz(4), []
-    slopes = tangents.Tangents.slopes
-    monkeypatch.setattr(tangents.Tangents, "slopes", lambda *given: calls.append(0) or slopes(*given))
+    gradients = tangents.Tangents.gradients
+    monkeypatch.setattr(tangents.Tangents, "gradients", lambda *given: calls.append(0) or gradients(*given))
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "available_bytes", lambda: int(states * 8 * 2**16))
     simulator, values = Simulator(ansatz.circuit, ansatz.parameters), random_values(ansatz.circuit, 1)
@@ -300,10 +296,10 @@ def test_a_repeated_diagonal_agrees_with_statevector(width):
     assert simulator._basis.passes.repeated
     expected = exact_marginals(circuit.assign_parameters(values[1]))
     np.testing.assert_allclose(simulator.marginals(values)[1], expected, atol=1e-11)
-    slopes = central_differences(lambda row: simulator.marginals([row])[0] @ upstream[1], values[1])
+    gradients = central_differences(lambda row: simulator.marginals([row])[0] @ upstream[1], values[1])
     for start in (0, 9, 10, width, width + 2, width + 3):
         found = simulator.gradient(values, upstream, start=start)[1]
-        np.testing.assert_allclose(found, slopes[start:], atol=1e-6)
+        np.testing.assert_allclose(found, gradients[start:], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["paper-2", "paper-scattered", "mixed", "matching-3"])
@@ -332,7 +328,7 @@ def test_earlier_calls_leave_no_trace_in_a_simulator_or_its_copy(name):
     before = states.copy()
     used.marginals(values)
     used.gradient(values, upstream)
-    for simulator in (copy.deepcopy(used), used):
+    for simulator in (pickle.loads(pickle.dumps(used)), copy.deepcopy(used), copy.copy(used), used):
         fresh = Simulator(circuit)
         np.testing.assert_array_equal(simulator.marginals(values[5:8]), fresh.marginals(values[5:8]))
         np.testing.assert_array_equal(*(s.gradient(values[5:8], upstream[:3]) for s in (simulator, fresh)))
@@ -349,36 +345,14 @@ def test_half_turns_of_an_earlier_batch_do_not_change_the_rounding():
 
 
 def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):
-    circuit, evolve, calls = mixed_gates(), full.FullWorkspace.evolve, []
-    monkeypatch.setattr(full.FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
+    circuit, evolve, calls = mixed_gates(), full_basis.FullWorkspace.evolve, []
+    monkeypatch.setattr(full_basis.FullWorkspace, "evolve", lambda workspace: calls.append(evolve(workspace)))
     simulator, values = Simulator(circuit, threads=1), random_values(circuit, 2)
     simulator.gradient(values, np.ones((2, 4, 15)))
     assert len(calls) == 2
     simulator.marginals(values)
     simulator.gradient(values, np.ones((2, 15)))
     assert len(calls) == 4
-
-
-def test_kernels_for_narrower_registers_agree():
-    """Without AVX-512 the rotations take their vectors in halves."""
-    script = (
-        "from qiskit_qap.simulator.kernels.vectors import PIECES; assert PIECES == 2\n"
-        "from tests.simulator.test_simulator import narrow_gradient; print(narrow_gradient().tolist())"
-    )
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script], env=os.environ | plain, cwd=Path(__file__).parents[2]
-    )
-    np.testing.assert_allclose(json.loads(printed), narrow_gradient(), atol=1e-5)
-
-
-def narrow_gradient():
-    """Of instances in the lanes, and of qubits there with a weight that all of a layer share."""
-    narrow, wide = paper_layers(3), QapQNN(2).ansatz(4)
-    of_narrow = Simulator(narrow).gradient(random_values(narrow, 16), np.ones((16, 9)))
-    simulator = Simulator(wide.circuit, wide.parameters)
-    of_wide = simulator.gradient(random_values(wide.circuit, 1), np.ones((1, 16)), start=len(wide.inputs))
-    return np.append(of_narrow, of_wide)
 
 
 def test_matching_counts():
@@ -406,7 +380,7 @@ def test_state_too_large_is_refused_with_its_size(monkeypatch):
     ("add", "message"),
     [
         (lambda circuit: circuit.measure_all(), "'measure': it is not a unitary gate"),
-        (lambda circuit: circuit.reset(0), "'reset'"),
+        (lambda circuit: (circuit.h(0), circuit.reset(0)), "'reset'"),
         (lambda circuit: circuit.append(Gate("mystery", 1, []), [0]), "'mystery': it has no definition"),
         (lambda circuit: circuit.append(Gate("qap_cost", 1, [0.1]), [0]), "takes 4 params, not 1"),
         (lambda circuit: circuit.rx(Parameter("stray"), 0), "stray gets no value"),

@@ -3,7 +3,11 @@ import threading
 
 import pytest
 
-from qiskit_qap.simulator.threads import run_together
+from qiskit_qap.simulator.threads import share_out
+
+
+def run_together(work, threads):
+    share_out(range(threads), lambda _, task: work(task), threads)
 
 
 def meet(threads):
@@ -21,9 +25,10 @@ def test_threads_run_at_once_also_when_they_ask_for_more():
 
 @pytest.mark.parametrize("failing", [0, 1])
 def test_an_error_is_raised_once_the_other_threads_are_done(failing):
-    failed, done = threading.Event(), []
+    started, failed, done = threading.Barrier(3, timeout=10), threading.Event(), []
 
-    def work(thread):
+    def work(thread, task):
+        started.wait()
         if thread == failing:
             failed.set()
             raise KeyError
@@ -31,7 +36,7 @@ def test_an_error_is_raised_once_the_other_threads_are_done(failing):
         done.append(thread)
 
     with pytest.raises(KeyError):
-        run_together(work, 3)
+        share_out(range(3), work, 3)
     assert len(done) == 2
 
 

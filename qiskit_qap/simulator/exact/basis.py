@@ -5,21 +5,19 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
-from qiskit_qap.simulator.exact.labels import Labels, pack, words_for
+from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.kernels import amplitudes as kernels
-from qiskit_qap.simulator.kernels.labels import find, index
+from qiskit_qap.simulator.kernels.label_search import find, index
 from qiskit_qap.support import Bits, Floats, Indices
 
-_PAGE = 4096
-# Starting a thread pays from this many amplitude updates.
+# Another thread is worth starting for each time that this many amplitudes are changed.
 _UPDATES_PER_THREAD = 1 << 22
 
 
@@ -31,7 +29,7 @@ class Plan:
         instances: How many instances a workspace evolves at once.
         dtype: The type of an amplitude's real part.
         adjoint: Whether a gradient is due.
-        table_slopes: Whether that gradient reaches parameters inside the phase tables.
+        table_gradients: Whether that gradient reaches parameters inside the phase tables.
         copies: How many further states the call holds for each instance.
         first_parameter: The gradient is due from this parameter on.
     """
@@ -39,17 +37,26 @@ class Plan:
     instances: int
     dtype: type[np.floating[Any]]
     adjoint: bool
-    table_slopes: bool
+    table_gradients: bool
     copies: int = 0
     first_parameter: int = 0
 
 
 class Basis(ABC):
-    """The basis states that a program can reach, and the program's passes over them."""
+    """The basis states that a program can reach, and the program's passes over them.
+
+    Attributes:
+        start: The position of the basis state from which the steps begin.
+        labels: All basis states, packed.
+        shared_bytes: The memory that the basis will take beside its workspaces.
+    """
 
     name: str
     size: int
     program: LoweredCircuit
+    start: int
+    labels: Labels
+    shared_bytes = 0
 
     @abstractmethod
     def instances_at_once(self, batch: int) -> int:
@@ -68,14 +75,9 @@ class Basis(ABC):
         """``[outcome, k]``: the basis states whose first qubits read each outcome, or -1 for none."""
 
     @cached_property
-    def start(self) -> int:
-        """The basis state from which the steps begin."""
-        return int(self.locate(np.isin(np.arange(self.program.width), self.program.start)[None])[0, 0])
-
-    @cached_property
-    def labels(self) -> Labels:
-        """All basis states, packed."""
-        return pack(self.bits(np.arange(self.size)), words_for(self.program.width))
+    def forms(self) -> Indices:
+        """The quadratic form behind each table of a workspace."""
+        return self.program.forms
 
     def find(self, wanted: Labels) -> Indices:
         """The position of each of these packed states, or -1."""
@@ -85,7 +87,7 @@ class Basis(ABC):
     def _index(self) -> NDArray[np.int32]:
         return index(self.labels)
 
-    @property
+    @cached_property
     def updates(self) -> int:
         """Roughly how many amplitudes the steps change for one instance."""
         return self.size * len(self.program.steps)
@@ -102,12 +104,8 @@ class Basis(ABC):
     def available_bytes(self) -> int:
         return memory.available_bytes()
 
-    def shared_bytes(self) -> int:
-        """The memory that all workspaces share."""
-        return 0
-
     def workspace_bytes(self, plan: Plan) -> int:
-        numbers = 2 * (1 + plan.adjoint + plan.copies) + len(self.program.forms) * (1 + plan.table_slopes)
+        numbers = 2 * (1 + plan.adjoint + plan.copies) + len(self.forms) * (1 + plan.table_gradients)
         return self.size * plan.instances * numbers * np.dtype(plan.dtype).itemsize
 
 
@@ -128,7 +126,7 @@ class Workspace(ABC):
 
     @abstractmethod
     def restore(self, row: Any) -> None:
-        """Copy it back, in place of :meth:`evolve`."""
+        """Copy a saved state back, in place of :meth:`evolve`."""
 
     @abstractmethod
     def marginals(self) -> Floats:
@@ -140,7 +138,7 @@ class Workspace(ABC):
 
     @abstractmethod
     def unwind(self) -> Floats:
-        """Run the adjoint sweep, and return the slopes ``[angle, instance]``."""
+        """Run the adjoint sweep, and return the gradients ``[angle, instance]``."""
 
     @abstractmethod
     def observe_outcomes(self, located: Indices, weights: Floats) -> None:
@@ -174,15 +172,17 @@ class Workspace(ABC):
 class CpuWorkspace(Workspace):
     """The arrays of vectors that the CPU kernels take."""
 
-    def __init__(self, program: LoweredCircuit, plan: Plan, rows: int, row_shape: tuple[int, ...]) -> None:
+    def __init__(self, basis: Basis, plan: Plan, rows: int, row_shape: tuple[int, ...]) -> None:
         def allocate(vectors: int, page_offset: int) -> NDArray[Any]:
-            return aligned((vectors, *row_shape), plan.dtype, page_offset)
+            return memory.aligned((vectors, *row_shape), plan.dtype, page_offset)
 
-        # Different offsets keep rows with equal numbers out of the same cache set.
+        # The arrays begin at different offsets in a page, or their rows would compete for one cache set.
         self.state = allocate(2 * rows, 0)
-        self.adjoint = allocate(2 * rows * plan.adjoint, _PAGE // 2)
-        self.tables = allocate(len(program.forms) * rows, _PAGE // 4)
-        self.table_slopes = allocate(len(self.tables) * plan.table_slopes, 3 * _PAGE // 4)
+        self.adjoint = allocate(2 * rows * plan.adjoint, memory.PAGE // 2)
+        self.tables = allocate(len(basis.forms) * rows, memory.PAGE // 4)
+        self.table_gradients = allocate(len(self.tables) * plan.table_gradients, 3 * memory.PAGE // 4)
+        self.each_table = self.tables.reshape(-1, rows, *row_shape)
+        self.each_table_gradient = self.table_gradients.reshape(-1, rows, *row_shape)
 
     @abstractmethod
     def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:
@@ -215,10 +215,3 @@ def overlaps_at(left: NDArray[Any], right: NDArray[Any], located: Indices) -> Fl
     rows, columns = np.divmod(located, left.shape[2])
     products = np.multiply(left[:, rows, columns], right[:, rows, columns], dtype=np.float64).sum(axis=-1)
     return (products * (located >= 0)).sum(axis=-1)
-
-
-def aligned(shape: tuple[int, ...], dtype: type[np.floating[Any]], page_offset: int) -> NDArray[Any]:
-    size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + _PAGE, dtype=np.uint8)
-    start = (page_offset - raw.ctypes.data) % _PAGE
-    return raw[start : start + size].view(dtype).reshape(shape)

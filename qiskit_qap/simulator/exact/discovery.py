@@ -2,7 +2,8 @@
 
 Each state gets a row. A rotation pairs rows, and adds one for a partner that has none yet. A flip moves no
 amplitude, but changes the bit strings that the rows stand for. So the states in the middle of a CX ladder
-cost nothing, and a gate pairs only the states that the gates before it can have filled.
+cost nothing, and a gate pairs only the states that the gates before it can have filled. A *frame* is one
+assignment of bit strings to the rows, and lasts from one flip to the next.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
-from qiskit_qap.simulator.exact.census import least_reached
 from qiskit_qap.simulator.exact.labels import GrowingLabels, find, label_of, members_of
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
@@ -24,19 +24,20 @@ from qiskit_qap.simulator.exact.program import (
     Phase,
     without_ry,
 )
-from qiskit_qap.simulator.kernels import reachable
+from qiskit_qap.simulator.exact.state_count import least_reached
+from qiskit_qap.simulator.kernels.reachable_sweeps import Schedule
+from qiskit_qap.simulator.kernels.records import PHASE, RX, Pass, as_records
 
 _Rows = NDArray[np.uint32]
 
-# From this many states on, the final number is estimated before the search goes on.
+# Once the search has found this many states, it estimates their final number before it goes on.
 _SMALL = 1 << 17
 # Rows are numbered in 32 bits.
 _MOST_ROWS = 1 << 30
-# For each state: its label, in rows and columns with room to grow, and the least that running takes.
+# A state takes memory for each word of its label, which is held by row and by qubit, and for its amplitudes.
 _BYTES_PER_WORD, _BYTES_PER_ROW = 32, 48
 # How many flips are remembered, so that later ones can cancel them.
 _RECENT_FLIPS = 256
-_PASS_LENGTH = 8
 
 
 class TooManyStatesError(Exception):
@@ -51,31 +52,37 @@ class Discovery:
 
     Attributes:
         labels: The final bit string of each row. The start is in row 0.
-        passes: For the kernels, with ``indices``.
-        tables: The form and the members behind each table. A form needs one for each labelling of the rows.
+        members: For each row, how many qubits read 1 in the end, and then those qubits.
+        schedule: The passes and their lists of rows, for the kernels.
+        rows_changed: How many rows the passes change in all.
+        table_forms: The form behind each table. A form needs a table for each frame in which it is used.
+        table_members: The members of the rows in each table's frame.
     """
 
     def __init__(self, program: LoweredCircuit, most: int) -> None:
         self._program, self._most = program, min(most, _MOST_ROWS)
         self._states = GrowingLabels(program.width, program.start)
         self._lists: list[_Rows] = [np.empty(0, dtype=np.uint32)]
-        self._listed, self._checked_bytes, self._estimated = 0, 0, False
-        self._ranges: dict[tuple[Any, ...], tuple[int, int]] = {}
+        self._list_numbers: dict[tuple[Any, ...], int] = {}
+        self.rows_changed, self._listed, self._checked_bytes, self._estimated = 0, 0, 0, False
         self._flips: list[Flip] = []
         self._recent: tuple[Flip, ...] = ()
         self._frames: dict[tuple[int, tuple[Flip, ...]], int] = {(0, ()): 0}
         self._era = self._frame = 0
         self._table_numbers: dict[tuple[int, int], int] = {}
         self._flips_before_frame: dict[int, int] = {}
-        passes = [each + [0] * (_PASS_LENGTH - len(each)) for each in self._passes()]
-        self.passes = np.array(passes, dtype=np.intp).reshape(-1, _PASS_LENGTH)
-        self.indices = np.concatenate(self._lists)
+        passes = as_records(self._passes())
         self.labels = self._states.labels.copy()
+        ends = np.cumsum([0, *map(len, self._lists)])
+        sweeps, chunks = np.array([[0, len(passes)]]), np.array([0, len(self.labels)])
+        bounds = np.column_stack([ends[:-1], ends[1:]])
+        self.schedule = Schedule(passes, sweeps, chunks, bounds, np.concatenate(self._lists))
         self.members = members_of(self.labels, program.width)
         members = self._members_by_frame()
-        self.tables = [(form, members[frame]) for form, frame in self._table_numbers]
+        self.table_forms = [form for form, _ in self._table_numbers]
+        self.table_members = [members[frame] for _, frame in self._table_numbers]
 
-    def _passes(self) -> Iterator[list[int]]:
+    def _passes(self) -> Iterator[Pass]:
         for step in without_ry(self._program):
             if isinstance(step, Flip):
                 self._states.flip(step.target, step.ones, step.zeros)
@@ -84,28 +91,24 @@ class Discovery:
                 self._flips_before_frame[self._frame] = len(self._flips)
                 numbers = self._table_numbers
                 terms = ((numbers.setdefault((t, self._frame), len(numbers)), a) for t, a in step.terms)
-                yield [reachable.DIAGONAL, *Diagonal(tuple(terms)).operands(), self._states.count]
-            else:
-                first, last = self._range(step)
-                if first < last:
-                    kind = reachable.PHASE if isinstance(step, Phase) else reachable.RX
-                    yield [kind, first, last, step.angle]
+                self.rows_changed += self._states.count
+                yield Diagonal(tuple(terms)).as_pass(reached=self._states.count)
+            elif rows := len(self._lists[number := self._list_number(step)]):
+                self.rows_changed += rows
+                yield Pass(PHASE if isinstance(step, Phase) else RX, (step.angle,), listing=number)
 
-    def _range(self, step: ControlledRX | Phase) -> tuple[int, int]:
-        """Where the step's rows are listed. Equal gates in other blocks share the list."""
-        moves = (step.target, step.partners) if isinstance(step, ControlledRX) else None
-        gate = self._frame, step.ones, step.zeros, moves
-        if (gate, self._states.count) not in self._ranges:
+    def _list_number(self, step: ControlledRX | Phase) -> int:
+        """Which list holds the step's rows. Equal gates in other blocks share it."""
+        gate = self._frame, step.ones, step.zeros, isinstance(step, Phase) or (step.target, step.partners)
+        if (gate, self._states.count) not in self._list_numbers:
             rows = (
-                self._pairs(step)
-                if isinstance(step, ControlledRX)
-                else self._states.select(step.ones, step.zeros)
+                self._states.select(step.ones, step.zeros) if isinstance(step, Phase) else self._pairs(step)
             )
-            self._ranges[gate, self._states.count] = self._listed, self._listed + len(rows)
+            self._list_numbers[gate, self._states.count] = len(self._lists)
             self._lists.append(rows)
             self._listed += len(rows)
             self._check_room(self._states.count)
-        return self._ranges[gate, self._states.count]
+        return self._list_numbers[gate, self._states.count]
 
     def _pairs(self, step: ControlledRX) -> _Rows:
         flipped, ones, zeros = {step.target, *step.partners}, set(step.ones), {step.target, *step.zeros}
@@ -123,13 +126,13 @@ class Discovery:
         pairs[:matched, 0], pairs[:matched, 1] = lows[found >= 0], highs[found[found >= 0]]
         if len(lonely):
             self._check_room(self._states.count + len(lonely))
-            # RX is the same with its two states exchanged.
+            # RX is symmetric, so the new state can come second whichever way its target reads.
             pairs[matched:, 0], pairs[matched:, 1] = lonely, self._states.count + np.arange(len(lonely))
             self._states.extend(self._states.take(lonely) ^ change)
         return pairs.ravel()
 
     def _enter_frame(self, flip: Flip) -> None:
-        """Number the labellings, so that one that returns after a ladder of flips is known again."""
+        """Cancel the flip against an earlier one that it commutes back to, so a returning frame is known."""
         self._flips.append(flip)
         recent = self._recent
         self._recent = (*recent, flip)
@@ -166,7 +169,7 @@ class Discovery:
             room = min(self._most, available // per_row)
             if (least := least_reached(self._program, room)) > room:
                 raise TooManyStatesError(least, least * per_row, available)
-        # The lists are joined at the end, which doubles them for a moment.
+        # A listed row takes 4 bytes, and 4 more for a moment when all lists are joined.
         needed = rows * per_row + 8 * self._listed + extra
         if rows > self._most:
             raise TooManyStatesError(rows, needed, memory.available_bytes())

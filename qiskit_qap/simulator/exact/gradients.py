@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qap.simulator.exact.basis import Workspace
-from qiskit_qap.simulator.exact.full import FullBasis
+from qiskit_qap.simulator.exact.full_basis import FullBasis
 from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observable, images
 from qiskit_qap.simulator.exact.runner import Runner
 from qiskit_qap.simulator.exact.tangents import Tangents
@@ -32,17 +32,17 @@ class Gradients:
         """``[row, k, parameter]`` from ``start`` on, for ``weights[row, k, output]``."""
         rows, count, _ = weights.shape
         repeats, sweeps = self._runner.repeats(rows, count)
-        # Near a half turn, a large adjoint would overflow in single precision.
+        # Each sum is scaled to about 1, since an RY near a half turn makes the adjoint huge for a moment.
         bounds = np.abs(weights) * (1 if sums is None else [each.bound for each in sums])
         sizes = np.ldexp(0.5, np.frexp(bounds.max(axis=2, keepdims=True, initial=0))[1])
-        weights, slopes = weights / sizes, None
+        weights, gradients = weights / sizes, None
         if sums is None and count > 1:
-            slopes = self._by_tangents(values, weights, located, start, sweeps)
-        if slopes is None:
+            gradients = self._by_tangents(values, weights, located, start, sweeps)
+        if gradients is None:
             values = np.repeat(values, repeats, axis=0)
-            slopes = self._by_adjoints(values, _deal_out(weights, repeats), located, sums, start)
-        each = np.repeat(values, slopes.shape[-1], axis=0)
-        found = self._angles.parameter_gradients(each, slopes.reshape(len(slopes), -1))
+            gradients = self._by_adjoints(values, _deal_out(weights, repeats), located, sums, start)
+        each = np.repeat(values, gradients.shape[-1], axis=0)
+        found = self._angles.parameter_gradients(each, gradients.reshape(len(gradients), -1))
         return found.reshape(rows, len(each) // rows, values.shape[1])[:, :count, start:] * sizes
 
     def _by_adjoints(
@@ -57,7 +57,7 @@ class Gradients:
         operands = self._angles.operands(values)
         copies = 0 if sums is None else 1 + COPIES_FOR_OBSERVABLES
         plan = self._runner.plan(operands, adjoint=True, start=start, copies=copies)
-        slopes = np.empty((*operands.shape, weights.shape[1]))
+        gradients = np.empty((*operands.shape, weights.shape[1]))
 
         def unwind(workspace: Workspace, rows: slice, k: int) -> None:
             if sums is not None:
@@ -66,15 +66,15 @@ class Gradients:
                 workspace.observe_marginals(weights[rows, k])
             else:
                 workspace.observe_outcomes(located, weights[rows, k])
-            slopes[:, rows, k] = self._angles.operand_gradients(operands[:, rows], workspace.unwind())
+            gradients[:, rows, k] = self._angles.operand_gradients(operands[:, rows], workspace.unwind())
 
         self._runner.backward(operands, plan, weights.shape[1], unwind)
-        return slopes
+        return gradients
 
     def _by_tangents(
         self, values: Floats, weights: Floats, located: Indices | None, start: int, adjoint_sweeps: float
     ) -> Floats | None:
-        """The same, or ``None`` if tangents do not apply, are slower, or their third state does not fit."""
+        """``[operand, row, k]``, or ``None`` if forward mode does not apply, is slower, or does not fit."""
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
             return None
@@ -90,13 +90,13 @@ class Gradients:
             plan = self._runner.plan(operands, adjoint=True, start=start, copies=1)
         except MemoryError:
             return None
-        slopes = np.empty((*operands.shape, weights.shape[1]))
+        gradients = np.empty((*operands.shape, weights.shape[1]))
 
-        def carry(workspace: Any, rows: slice, _: int) -> None:
-            slopes[:, rows] = tangents.slopes(workspace, operands[:, rows], weights[rows], located)
+        def forward_mode(workspace: Any, rows: slice, _: int) -> None:
+            gradients[:, rows] = tangents.gradients(workspace, operands[:, rows], weights[rows], located)
 
-        self._runner.backward(operands, plan, 1, carry)
-        return slopes
+        self._runner.backward(operands, plan, 1, forward_mode)
+        return gradients
 
 
 def _deal_out(weights: Floats, repeats: int) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.kernels import labels as kernels
+from qiskit_qap.simulator.kernels import label_search as kernels
 from qiskit_qap.support import Bits, Indices
 
 Labels = NDArray[np.uint64]
@@ -30,7 +30,7 @@ def pack(bits: Bits, words: int) -> Labels:
     return packed.view("<u8")
 
 
-def unpack(labels: Labels, width: int) -> Bits:
+def unpack(labels: Labels | Indices, width: int) -> Bits:
     """``[..., qubit]`` from ``[..., word]``."""
     return np.unpackbits(labels.view(np.uint8), axis=-1, count=width, bitorder="little").view(bool)
 

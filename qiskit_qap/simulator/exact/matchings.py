@@ -1,8 +1,7 @@
-"""The basis of partial matchings, which runs programs of constraint layers and phases."""
+"""The partial matchings: what constraint layers reach, listed by rule where other circuits need a search."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from math import comb, factorial, isqrt
 from typing import Any
@@ -10,22 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.exact.listed import ListedBasis
-from qiskit_qap.simulator.exact.program import (
-    ControlledRX,
-    Diagonal,
-    LoweredCircuit,
-    Phase,
-    Step,
-    schedule,
-)
-from qiskit_qap.simulator.kernels import matchings
-from qiskit_qap.support import Bits, Floats, Indices
+from qiskit_qap.simulator.exact.labels import Labels, label_of, pack, words_for
+from qiskit_qap.simulator.exact.program import ControlledRX, Diagonal, LoweredCircuit, Phase, Step, join_local
+from qiskit_qap.simulator.exact.reachable_basis import ReachableBasis
+from qiskit_qap.simulator.kernels.reachable_sweeps import Schedule
+from qiskit_qap.simulator.kernels.records import PHASE, RX, Pass, as_records
 from transpile_passes.layers import conflicts
 
-# A typical chunk of the state, its adjoint and the tables stays in the second-level cache.
+# A chunk of about this many amplitudes stays in the second-level cache, with its adjoint and its tables.
 _CHUNK_AMPLITUDES = 1 << 15
-# Where that holds all of them, chunks of this size stay in the first-level cache.
+# A state that fits that cache whole is cut into chunks of this size, which stay in the first-level cache.
 _SMALL_CHUNK_AMPLITUDES = 1 << 12
 
 
@@ -57,110 +50,96 @@ def stays_among_matchings(program: LoweredCircuit) -> bool:
     return all(map(fits, program.steps)) and any(isinstance(step, ControlledRX) for step in program.steps)
 
 
-class MatchingBasis(ListedBasis):
+class MatchingBasis(ReachableBasis):
+    """The reachable basis without its search. The states are listed at their first use, once for each n."""
+
     name = "matchings"
 
     def __init__(self, program: LoweredCircuit) -> None:
-        self.program = program
-        self.n = isqrt(program.width)
+        self.program, self.n = program, isqrt(program.width)
         self.size = count_matchings(self.n)
-        self._schedules: dict[int, tuple[Indices, ...]] = {}
+        self.shared_bytes = 8 * self.n**2 * count_matchings(self.n - 1) + (4 * self.n + 24) * self.size
+        self._schedules: dict[int, Schedule] = {}
 
-    @property
-    def members(self) -> NDArray[Any]:
-        return listing(self.n).members
-
-    @property
-    def tables(self) -> list[tuple[Indices, NDArray[Any]]]:
-        return [(form, self.members) for form in self.program.forms]
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy shares the list of states, or lists them again."""
+        return MatchingBasis, (self.program,)
 
     @cached_property
-    def _has_phases(self) -> bool:
-        return any(isinstance(step, Phase) for step in self.program.steps)
+    def labels(self) -> Labels:  # type: ignore[override]
+        return _listing(self.n).labels
 
-    def _lists_for(self, instances: int) -> tuple[NDArray[Any] | None, ...]:
-        return *self.schedule(instances), listing(self.n).pairs, self.members if self._has_phases else None
+    @cached_property
+    def members(self) -> NDArray[Any]:  # type: ignore[override]
+        return _listing(self.n).members
 
-    def apply(self, instances: int, *arrays: NDArray[Any]) -> None:
-        matchings.apply(*self._lists_for(instances), *arrays)
+    @cached_property
+    def table_members(self) -> list[NDArray[Any]]:  # type: ignore[override]
+        return [self.members] * len(self.program.forms)
 
-    def undo(self, instances: int, *arrays: NDArray[Any]) -> None:
-        matchings.undo(*self._lists_for(instances), *arrays)
+    @cached_property
+    def start(self) -> int:  # type: ignore[override]
+        return int((self.labels == label_of(self.program.start, self.labels.shape[1])).all(axis=1).argmax())
 
-    def add_marginals(self, state: NDArray[Any], marginals: Floats) -> None:
-        matchings.add_marginals(listing(self.n).pairs, state, marginals)
-
-    def shared_bytes(self) -> int:
-        return 8 * self.n**2 * count_matchings(self.n - 1) + (4 * self.n + 24) * self.size
-
-    def bits(self, indices: Indices) -> Bits:
-        items = listing(self.n).items.take(indices, axis=0)
-        return np.eye(self.n + 1, self.n, -1, dtype=np.bool_).take(items, axis=0).reshape(*indices.shape, -1)
-
-    def locate(self, outcomes: Bits) -> Indices:
-        n = self.n
-        if outcomes.shape[1] != n * n:
-            raise ValueError(f"An outcome of this circuit must give all {n * n} qubits.")
-        by_place = outcomes.reshape(-1, n, n)
-        valid = (by_place.sum(axis=1) <= 1).all(axis=1) & (by_place.sum(axis=2) <= 1).all(axis=1)
-        found = np.searchsorted(listing(n).codes, _codes(by_place @ np.arange(1, n + 1)))
-        return np.where(valid, found, -1)[:, None]
-
-    def schedule(self, instances: int) -> tuple[Indices, ...]:
-        """The passes, the sweeps, the first row of each chunk, and each vertex's first pair in each chunk."""
+    def schedule(self, instances: int) -> Schedule:
         if instances not in self._schedules:
             fits = self.size * instances <= _CHUNK_AMPLITUDES
             amplitudes = _SMALL_CHUNK_AMPLITUDES if fits else _CHUNK_AMPLITUDES
-            free, chunks, first_pairs = self.chunks(amplitudes // instances)
-            self._schedules[instances] = *schedule(self._passes(free)), chunks, first_pairs
+            self._schedules[instances] = self.schedule_in_chunks(amplitudes // instances)
         return self._schedules[instances]
 
-    def chunks(self, rows: int) -> tuple[int, Indices, Indices]:
-        """The first vertex whose gate stays within chunks of about so many rows, then as in `schedule`."""
-        # The matchings of a chunk agree on the first places.
-        fixed = next(k for k in range(self.n + 1) if count_matchings(self.n - k) <= rows)
-        listed = listing(self.n)
-        prefixes = listed.codes // (self.n + 1) ** (self.n - fixed)
-        chunks = np.flatnonzero(np.diff(prefixes, prepend=-1, append=-1))
-        return (
-            fixed * self.n,
-            chunks,
-            np.array([np.searchsorted(pairs[:, 1], chunks) for pairs in listed.pairs]),
-        )
-
-    def _passes(self, first_local: int) -> Iterator[tuple[list[int], bool]]:
+    def schedule_in_chunks(self, rows: int) -> Schedule:
+        """The schedule for chunks of about so many rows, whose matchings agree on the first places."""
+        n, listing = self.n, _listing(self.n)
+        fixed = next(k for k in range(n + 1) if count_matchings(n - k) <= rows)
+        later_places = label_of(range(fixed * n, n * n), self.labels.shape[1])
+        chunks = np.append(np.flatnonzero(~(self.labels & later_places).any(axis=1)), self.size)
+        passes, phases = [], dict[tuple[int, ...], int]()
         for step in self.program.steps:
             if isinstance(step, ControlledRX):
-                yield [matchings.RX, step.target, step.angle], step.target >= first_local
+                passes.append(Pass(RX, (step.angle,), target=step.target, listing=step.target))
             elif isinstance(step, Phase):
-                yield [matchings.PHASE, step.ones[0], step.ones[-1], step.angle], True
+                passes.append(
+                    Pass(PHASE, (step.angle,), listing=phases.setdefault(step.ones, n * n + len(phases)))
+                )
             elif isinstance(step, Diagonal):
-                yield [matchings.DIAGONAL, *step.operands()], True
-
-
-def _codes(items: NDArray[Any]) -> NDArray[np.int64]:
-    codes = np.zeros(len(items), dtype=np.int64)
-    for column in items.T:
-        codes = codes * (items.shape[1] + 1) + column
-    return codes
+                passes.append(step.as_pass(reached=self.size))
+        # A pair belongs to the chunk of its second row, the one with the vertex.
+        bounds = [
+            2 * np.searchsorted(pairs[:, 1], chunks) + v * pairs.size for v, pairs in enumerate(listing.pairs)
+        ]
+        lists = [listing.pairs.ravel()]
+        for ones in phases:
+            with_first = listing.pairs[min(ones), :, 1]
+            lists.append(with_first[(listing.members[with_first, 1:] == max(ones)).any(axis=1)])
+            bounds.append(bounds[-1][-1] + np.searchsorted(lists[-1], chunks))
+        records = as_records(passes)
+        sweeps = join_local((records["kind"] != RX) | (records["target"] >= fixed * n))
+        return Schedule(
+            records, sweeps, chunks, np.array(bounds), np.concatenate(lists) if phases else lists[0]
+        )
 
 
 class _Listing:
-    """All partial matchings in lexicographic order, so that the empty one is first.
+    """All partial matchings, in the lexicographic order of the items at the places, with none first.
 
     Attributes:
-        items: ``[row, place]``, the item at that place counted from 1, or 0 for none.
+        labels: Each row's bit string.
+        members: Each row's number of vertices, and then those vertices.
+        pairs: ``[vertex, k]``, a row to which the vertex can be added, and the row that results.
     """
 
     def __init__(self, n: int) -> None:
-        items = np.zeros((1, 0), dtype=np.uint8)
-        taken = np.zeros((1, n + 1), dtype=bool)
-        for _ in range(n):
+        # Column `place` of `items` counts the items from 1, and holds 0 for none.
+        items, taken = np.zeros((1, 0), dtype=np.uint8), np.zeros((1, n + 1), dtype=bool)
+        self.labels = np.zeros((1, words_for(n * n)), dtype=np.uint64)
+        for place in range(n):
             parents, choices = np.nonzero(~taken)
             items, taken = np.column_stack([items[parents], choices.astype(np.uint8)]), taken[parents]
             taken[np.arange(len(taken)), choices] = choices > 0
-        self.items = items
-        self.codes = _codes(items)
+            added = pack(np.eye(n + 1, n * n, place * n - 1, dtype=bool), self.labels.shape[1])
+            added[0] = 0
+            self.labels = self.labels.take(parents, axis=0) | added.take(choices, axis=0)
 
         self.members = np.zeros((len(items), n + 1), dtype=np.uint8)
         self.pairs = np.empty((n * n, count_matchings(n - 1), 2), dtype=np.uint32)
@@ -168,11 +147,11 @@ class _Listing:
         for place, column in enumerate(np.ascontiguousarray(items.T)):
             for item in range(n):
                 vertex = place * n + item
-                # Adding one vertex keeps the order, so both lists line up.
+                # Adding one vertex keeps the matchings' order, so the rows without it and with it line up.
                 self.pairs[vertex, :, 0] = np.flatnonzero((column == 0) & free[item])
                 self.pairs[vertex, :, 1] = rows = np.flatnonzero(column == item + 1)
                 self.members[rows, 0] += 1
                 self.members[rows, self.members[rows, 0]] = vertex
 
 
-listing = lru_cache(maxsize=4)(_Listing)
+_listing = lru_cache(maxsize=4)(_Listing)

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.angles import ZERO, AngleMap
+from qiskit_qap.simulator.angles import AngleMap
+from qiskit_qap.simulator.kernels.records import DIAGONAL, FLIP, PHASE, RX, Pass
+from qiskit_qap.support import Bits, Indices
 
-TABLES_PER_DIAGONAL = 3
 
-
-@dataclass(frozen=True)
-class RYLayer:
+class RYLayer(NamedTuple):
     """RY on several qubits, as qubit -> angle."""
 
     angles: dict[int, int]
 
 
-@dataclass(frozen=True)
-class ControlledRX:
+class ControlledRX(NamedTuple):
     """RX on ``target`` where all ``zeros`` read 0 and all ``ones`` read 1.
 
     The ``partners`` flip together with the target. A control on one of them holds where the target is 0.
@@ -35,8 +34,7 @@ class ControlledRX:
     partners: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Flip:
+class Flip(NamedTuple):
     """X on ``target`` where all ``ones`` read 1 and all ``zeros`` read 0."""
 
     target: int
@@ -44,8 +42,7 @@ class Flip:
     zeros: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Phase:
+class Phase(NamedTuple):
     """``exp(-i angle)`` where all ``ones`` read 1 and all ``zeros`` read 0."""
 
     ones: tuple[int, ...]
@@ -53,17 +50,14 @@ class Phase:
     zeros: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
-class Diagonal:
+class Diagonal(NamedTuple):
     """``exp(-i sum angle * table)``, as (table, angle) pairs."""
 
     terms: tuple[tuple[int, int], ...]
 
-    def operands(self) -> list[int]:
-        """Three tables, then their three angles."""
-        padding = ((self.terms[0][0], ZERO),) * (TABLES_PER_DIAGONAL - len(self.terms))
-        tables, angles = zip(*self.terms, *padding, strict=True)
-        return [*tables, *angles]
+    def as_pass(self, kind: int = DIAGONAL, reached: int = 0) -> Pass:
+        tables, angles = zip(*self.terms, strict=True)
+        return Pass(kind, angles, tables, reached=reached)
 
 
 Step = RYLayer | ControlledRX | Flip | Phase | Diagonal
@@ -117,7 +111,7 @@ def without_partners(steps: Iterable[Step]) -> Iterator[Step]:
         wanted: tuple[Flip, ...] = ()
         if isinstance(step, ControlledRX) and step.partners:
             wanted = tuple(Flip(partner, (step.target,)) for partner in step.partners)
-            step = replace(step, partners=())
+            step = step._replace(partners=())
         if wanted != ladder:
             yield from ladder + wanted
         ladder = wanted
@@ -136,30 +130,30 @@ def without_ry(program: LoweredCircuit) -> Iterator[ControlledRX | Flip | Phase 
             yield from (Phase((qubit,), before), ControlledRX(qubit, angle), Phase((qubit,), after))
 
 
-def bit_mask(qubits: tuple[int, ...]) -> int:
-    return sum(1 << qubit for qubit in qubits)
+def bit_mask(qubits: Iterable[int]) -> int:
+    """The signed 64-bit integer in which these bits are 1."""
+    return sum(-(1 << 63) if qubit == 63 else 1 << qubit for qubit in qubits)
 
 
-def schedule(passes: Iterable[tuple[list[int], bool]]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The passes as rows of integers, and the ranges of them that form one sweep.
+def masked_pass(step: ControlledRX | Flip | Phase, offset: int = 0) -> Pass:
+    """The step for kernels that test its controls by a bit mask, and see qubit q as ``offset + q``."""
+    mask, value = bit_mask(step.ones + step.zeros) << offset, bit_mask(step.ones) << offset
+    if isinstance(step, Phase):
+        return Pass(PHASE, (step.angle,), mask=mask, value=value)
+    kind, angles = (FLIP, ()) if isinstance(step, Flip) else (RX, (step.angle,))
+    return Pass(kind, angles, target=offset + step.target, mask=mask, value=value)
 
-    Each pass comes with whether it is local, that is, stays within a chunk of rows that fits the cache. A
-    sweep is a run of local passes, which finishes one chunk before the next, or else a single pass.
+
+def join_local(local: Bits) -> Indices:
+    """Ranges ``[first, stop]`` over all positions: each run of ``local`` ones, and each other one alone.
+
+    A pass is local if it stays within a chunk of rows that fits the cache, and its ranges are the sweeps.
     """
-    longest = 1 + 2 * TABLES_PER_DIAGONAL
-    rows: list[list[int]] = []
-    sweeps: list[list[int]] = []
-    sweep_is_local = False
-    for operands, local in passes:
-        if not (local and sweep_is_local):
-            sweeps.append([len(rows), len(rows)])
-        sweep_is_local = local
-        rows.append(operands + [0] * (longest - len(operands)))
-        sweeps[-1][1] += 1
-    return np.array(rows, dtype=np.intp).reshape(-1, longest), np.array(sweeps, dtype=np.intp).reshape(-1, 2)
+    cuts = np.flatnonzero(~(np.append(False, local) & np.append(local, False)))
+    return np.column_stack([cuts[:-1], cuts[1:]])
 
 
-def between(sweeps: NDArray[np.intp], first: int, stop: int) -> NDArray[np.intp]:
+def between(sweeps: Indices, first: int, stop: int) -> Indices:
     """The sweeps, cut down to this range of passes."""
     cut = sweeps.clip(first, stop)
     return cut[cut[:, 0] < cut[:, 1]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,15 +14,13 @@ from qiskit_qap.simulator.threads import share_out
 from qiskit_qap.support import Floats
 
 Precision = Literal["single", "double"]
-# The number and the rows of each group of instances.
-_Groups = Iterator[tuple[int, slice]]
 
 DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.float64}
 # Single precision holds a larger angle too coarsely for marginals within 1e-5.
 _LARGEST_SINGLE_ANGLE = 64.0
-# The most that is kept of one call's final states. Filling more fresh memory takes as long as it saves.
+# A call keeps at most this much of its final states. Storing more takes as long as evolving them again.
 _KEPT_BYTES = 1 << 27
-# Workspaces up to this size in all wait for the next call, since making one is much of a small step.
+# Workspaces of up to this size in all are kept for the next call. Making them is much of a small call's time.
 _IDLE_BYTES = 1 << 22
 
 
@@ -38,15 +36,15 @@ class Runner:
 
     def __init__(self, basis: Basis, precision: Precision | None, threads: int) -> None:
         self.basis, self._precision, self._threads = basis, precision, threads
-        # Keeping states only pays in training, which shows by its first gradient.
+        # Final states are kept only once a gradient has been asked for, since nothing else needs them.
         self._trains = False
         self._kept: _KeptStates | None = None
-        # For the last call with a gradient, and the last without.
+        # The workspaces of the last call with a gradient, and of the last call without one.
         self._idle: dict[bool, tuple[Plan, list[Workspace]]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy of a workspace would no longer share its arrays with their views."""
-        return vars(self) | {"_idle": {}}
+        """A copy starts without states or workspaces, whose arrays would no longer be their views' own."""
+        return vars(self) | {"_idle": {}, "_kept": None}
 
     def plan(self, operands: Floats, *, adjoint: bool = False, start: int = 0, copies: int = 0) -> Plan:
         """Raises ``MemoryError`` unless one workspace fits."""
@@ -56,7 +54,7 @@ class Runner:
             instances=self.basis.instances_at_once(operands.shape[1]),
             dtype=DTYPES[self._precision or ("double" if large else "single")],
             adjoint=adjoint,
-            table_slopes=adjoint and start <= program.last_parameter_in_tables,
+            table_gradients=adjoint and start <= program.last_parameter_in_tables,
             copies=copies,
             first_parameter=start,
         )
@@ -73,31 +71,31 @@ class Runner:
         With it comes the time of all their sweeps, in that of one sweep for every row.
         """
         instances = self.basis.instances_at_once(rows * sums)
-        plan = Plan(instances, np.float32, adjoint=True, table_slopes=False)
+        plan = Plan(instances, np.float32, adjoint=True, table_gradients=False)
         workers, _ = self.basis.split(self._threads, -(-rows * sums // instances), plan)
         at_once = instances * workers
-        # A turn of all workers evolves its instances once, and unwinds each sum at about twice that cost.
+        # In each round the workers evolve their instances once, and unwind each sum at about twice that cost.
         best = min(
             range(1, min(sums, at_once) + 1),
             key=lambda repeats: -(-rows * repeats // at_once) * (1 + 2 * -(-sums // repeats)),
         )
         return best, -(-rows * best // at_once) * -(-sums // best) / -(-rows // at_once)
 
-    def forward(self, operands: Floats, plan: Plan, read: Callable[[Workspace, slice], None]) -> None:
-        """Let ``read`` see each group's final state."""
+    def forward(self, operands: Floats, plan: Plan, read: Callable[[Workspace, slice], Any], out: Any) -> Any:
+        """Fill and return ``out``: each group's rows get what ``read`` makes of its final state."""
         self._kept = None
         groups = -(-operands.shape[1] // plan.instances)
         states = self._room_for(groups if self._trains else 0, plan, _KEPT_BYTES)
 
-        def work(workspace: Workspace, tasks: _Groups) -> None:
-            for group, rows in tasks:
-                workspace.evolve()
-                if group < len(states):
-                    workspace.save(states[group])
-                read(workspace, rows)
+        def work(workspace: Workspace, group: int, rows: slice) -> None:
+            workspace.evolve()
+            if group < len(states):
+                workspace.save(states[group])
+            out[rows] = read(workspace, rows)
 
         self._share(operands, plan, work)
         self._kept = _KeptStates(operands, states) if len(states) else None
+        return out
 
     def backward(
         self, operands: Floats, plan: Plan, sums: int, unwind: Callable[[Workspace, slice, int], None]
@@ -106,18 +104,17 @@ class Runner:
         kept, self._kept, self._trains = self._kept, None, True
         states = kept.states if kept and np.array_equal(kept.operands, operands) else ()
 
-        def work(workspace: Workspace, tasks: _Groups) -> None:
-            own = self._room_for(int(sums > 1), plan)
-            for group, rows in tasks:
-                final = states[group] if group < len(states) else None
-                for k in range(sums):
-                    if final is not None:
-                        workspace.restore(final)
-                    else:
-                        workspace.evolve()
-                        if len(own):
-                            workspace.save(final := own[0])
-                    unwind(workspace, rows, k)
+        def work(workspace: Workspace, group: int, rows: slice) -> None:
+            is_kept = group < len(states)
+            final = states[group : group + 1] if is_kept else self._room_for(int(sums > 1), plan)
+            for k in range(sums):
+                if len(final) and (k or is_kept):
+                    workspace.restore(final[0])
+                else:
+                    workspace.evolve()
+                    if len(final):
+                        workspace.save(final[0])
+                unwind(workspace, rows, k)
 
         self._share(operands, plan, work)
 
@@ -130,26 +127,22 @@ class Runner:
     def _fit(self, plan: Plan, workspaces: int) -> int:
         basis = self.basis
         what = f"{basis.program.width} qubits on the {basis.name} basis"
-        each, shared = basis.workspace_bytes(plan), basis.shared_bytes()
+        each, shared = basis.workspace_bytes(plan), basis.shared_bytes
         return workspaces_that_fit(workspaces, each, shared, basis.available_bytes, what)
 
-    def _share(self, operands: Floats, plan: Plan, work: Callable[[Workspace, _Groups], None]) -> None:
-        """Each thread works through the groups that it takes, which come prepared in its workspace."""
-        firsts = range(0, operands.shape[1], plan.instances)
-        groups = list(enumerate(slice(first, first + plan.instances) for first in firsts))
+    def _share(self, operands: Floats, plan: Plan, work: Callable[[Workspace, int, slice], None]) -> None:
+        """Call ``work`` for each group of rows, with a workspace that holds the group's angles."""
+        groups = range(-(-operands.shape[1] // plan.instances))
         workers, within_state = self.basis.split(self._threads, len(groups), plan)
         workers = self._fit(plan, workers)
         planned, workspaces = self._idle.pop(plan.adjoint, (None, []))
         if planned != plan or len(workspaces) != workers:
             workspaces = [self.basis.workspace(plan, within_state) for _ in range(workers)]
 
-        def prepared(workspace: Workspace, pending: _Groups) -> _Groups:
-            for group, rows in pending:
-                workspace.prepare(self.basis.program.angles.evaluate(operands[:, rows]))
-                yield group, rows
-
-        def run(worker: int, pending: _Groups) -> None:
-            work(workspaces[worker], prepared(workspaces[worker], pending))
+        def run(worker: int, group: int) -> None:
+            rows = slice(group * plan.instances, (group + 1) * plan.instances)
+            workspaces[worker].prepare(self.basis.program.angles.evaluate(operands[:, rows]))
+            work(workspaces[worker], group, rows)
 
         share_out(groups, run, workers)
         if workers * self.basis.workspace_bytes(plan) <= _IDLE_BYTES:

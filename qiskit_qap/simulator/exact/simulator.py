@@ -13,15 +13,14 @@ from qiskit.circuit import Parameter, QuantumCircuit
 from qiskit_qap.simulator import memory
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
 from qiskit_qap.simulator.exact.discovery import TooManyStatesError
-from qiskit_qap.simulator.exact.full import FullBasis
+from qiskit_qap.simulator.exact.full_basis import FullBasis
 from qiskit_qap.simulator.exact.gradients import Gradients
 from qiskit_qap.simulator.exact.lowering import lower
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
 from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observables
 from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
-from qiskit_qap.simulator.exact.reachable import ReachableBasis
+from qiskit_qap.simulator.exact.reachable_basis import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
-from qiskit_qap.simulator.memory import workspaces_that_fit
 from qiskit_qap.simulator.threads import thread_count
 from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 
@@ -29,7 +28,7 @@ from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 _SECONDS_PER_UPDATE, _CACHED_AMPLITUDES = 7e-11, 1 << 18
 # A listed state costs several times as much as one of the full basis.
 _FULL_STATES_PER_LISTED = 4
-# Beyond this, each table of phases takes half a gigabyte or more.
+# Beyond this many qubits, each table of phases takes half a gigabyte or more.
 _MOST_TABULATED_QUBITS = 26
 
 
@@ -75,15 +74,8 @@ class Simulator:
         parameters = list(circuit.parameters if parameters is None else parameters)
         self._parameter_count = len(parameters)
         threads = thread_count(threads)
-        self._program = lower(circuit, parameters)
-        self._basis = _choose_basis(self._program, search=device == "cpu")
-        if self.basis == "full" and circuit.num_qubits > _MOST_TABULATED_QUBITS:
-            self._program = lower(circuit, parameters, tabulate=False)
-            self._basis = FullBasis(self._program)
-        if device == "cuda":
-            from qiskit_qap.simulator.exact.gpu import GpuBasis
-
-            self._basis = GpuBasis(self._basis)
+        self._basis = basis_for(circuit, parameters, device)
+        self._program = self._basis.program
         self._observables = Observables(self._basis)
         self._runner = Runner(self._basis, precision, threads)
         self._gradients = Gradients(self._runner)
@@ -114,7 +106,7 @@ class Simulator:
         Raises:
             MemoryError: If the list would not fit.
         """
-        self._fit_results(self.amplitudes * (8 + self._program.width), "the list of all states")
+        self._fit_results(self.amplitudes * (16 + self._program.width), "the list of all states")
         return self._basis.bits(np.arange(self.amplitudes))
 
     def check_memory(self, *, gradient: bool = False) -> None:
@@ -142,13 +134,10 @@ class Simulator:
             MemoryError: If a state does not fit.
         """
         operands = self._program.angles.operands(self._check(values))
-        marginals = np.empty((operands.shape[1], self._program.width))
-
-        def read(workspace: Workspace, rows: slice) -> None:
-            marginals[rows] = workspace.marginals()
-
-        self._runner.forward(operands, self._runner.plan(operands), read)
-        return marginals.clip(max=1)
+        plan, marginals = self._runner.plan(operands), np.empty((operands.shape[1], self._program.width))
+        return self._runner.forward(
+            operands, plan, lambda workspace, _: workspace.marginals(), marginals
+        ).clip(max=1)
 
     def statevector(self, values: ArrayLike) -> NDArray[np.complex128]:
         """Compute the amplitudes of :meth:`states`, with the global phase of Qiskit's.
@@ -165,9 +154,8 @@ class Simulator:
         """
         operands = self._program.angles.operands(self._check(values))
         amplitudes = self._read_states(operands, np.complex128, lambda states: states)
-        amplitudes *= np.exp(1j * self._program.global_phases(self._program.angles.evaluate(operands)))[
-            :, None
-        ]
+        phases = self._program.global_phases(self._program.angles.evaluate(operands))
+        amplitudes *= np.exp(1j * phases)[:, None]
         return amplitudes
 
     def expectations(
@@ -193,16 +181,14 @@ class Simulator:
         )
         wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
         wanted = np.broadcast_to(wanted, (operands.shape[1], wanted.shape[-1]))
-        expectations = np.empty(wanted.shape)
 
-        def read(workspace: Workspace, rows: slice) -> None:
+        def read(workspace: Workspace, rows: slice) -> Floats:
             states = workspace.states()
             needed, positions = np.unique(wanted[rows], return_inverse=True)
             found = np.array([sums[k].expectations(states) for k in needed]).reshape(-1, len(states))
-            expectations[rows] = np.take_along_axis(found.T, positions.reshape(len(states), -1), axis=1)
+            return np.take_along_axis(found.T, positions.reshape(len(states), -1), axis=1)
 
-        self._runner.forward(operands, plan, read)
-        return expectations
+        return self._runner.forward(operands, plan, read, np.empty(wanted.shape))
 
     def probabilities(self, values: ArrayLike, outcomes: ArrayLike | None = None) -> Floats:
         """Compute the probability of some outcomes of the first qubits.
@@ -221,15 +207,11 @@ class Simulator:
         operands = self._program.angles.operands(self._check(values))
         if outcomes is None:
             return self._read_states(operands, np.float64, lambda states: states.real**2 + states.imag**2)
-        plan = self._runner.plan(operands)
-        located = self._locate(outcomes)
-        probabilities = np.empty((operands.shape[1], len(located)))
-
-        def read(workspace: Workspace, rows: slice) -> None:
-            probabilities[rows] = workspace.probabilities(located)
-
-        self._runner.forward(operands, plan, read)
-        return probabilities
+        plan, located = self._runner.plan(operands), self._locate(outcomes)
+        out = np.empty((operands.shape[1], len(located)))
+        return self._runner.forward(
+            operands, plan, lambda workspace, _: workspace.probabilities(located), out
+        )
 
     def sample(self, values: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
         """Measure all qubits.
@@ -244,17 +226,14 @@ class Simulator:
 
         Raises:
             ValueError: If the values have another shape.
-            MemoryError: If a state does not fit.
+            MemoryError: If a state or the shots do not fit.
         """
         operands = self._program.angles.operands(self._check(values))
-        rng = np.random.default_rng(seed)
-        thresholds = np.sort(rng.random((operands.shape[1], check_count("shots", shots))), axis=1)
-        drawn = np.empty(thresholds.shape, dtype=np.intp)
-
-        def read(workspace: Workspace, rows: slice) -> None:
-            drawn[rows] = workspace.draw(thresholds[rows])
-
-        self._runner.forward(operands, self._runner.plan(operands), read)
+        rng, shape = np.random.default_rng(seed), (operands.shape[1], check_count("shots", shots))
+        self._fit_results(prod(shape) * (32 + 2 * self._program.width), f"{prod(shape):,} shots")
+        plan, thresholds = self._runner.plan(operands), np.sort(rng.random(shape), axis=1)
+        drawn = np.empty(shape, dtype=np.intp)
+        self._runner.forward(operands, plan, lambda workspace, rows: workspace.draw(thresholds[rows]), drawn)
         return self._basis.bits(rng.permuted(drawn, axis=1))
 
     def gradient(
@@ -268,7 +247,7 @@ class Simulator:
     ) -> Floats:
         """Differentiate a weighted sum of outputs, in one adjoint sweep.
 
-        Many sums of few parameters take the derivatives of the state forward instead, where that is faster.
+        Many sums of few parameters are differentiated in forward mode instead, where that is faster.
 
         From its second call on, it starts from the final states of the call before, if that had the same
         values. Up to 128 MiB of them are kept.
@@ -291,6 +270,8 @@ class Simulator:
         values = self._check(values)
         if outcomes is not None and observables is not None:
             raise ValueError("Give outcomes or observables, not both.")
+        if not 0 <= start <= self._parameter_count:
+            raise ValueError(f"start must be from 0 to {self._parameter_count}, not {start}.")
         sums = None if observables is None else self._observables.prepare(observables)
         located = None if outcomes is None else self._locate(outcomes)
         weights = np.asarray(upstream, dtype=np.float64)
@@ -306,16 +287,14 @@ class Simulator:
     def _read_states(self, operands: Floats, dtype: Any, convert: Callable[[Any], Any]) -> NDArray[Any]:
         plan, shape = self._runner.plan(operands, copies=2), (operands.shape[1], self.amplitudes)
         self._fit_results(shape[0] * shape[1] * np.dtype(dtype).itemsize, f"{shape[0]:,} whole states")
-        results = np.empty(shape, dtype=dtype)
 
-        def read(workspace: Workspace, rows: slice) -> None:
-            results[rows] = convert(workspace.states()[:, : shape[1]])
+        def read(workspace: Workspace, _: slice) -> NDArray[Any]:
+            return convert(workspace.states()[:, : shape[1]])
 
-        self._runner.forward(operands, plan, read)
-        return results
+        return self._runner.forward(operands, plan, read, np.empty(shape, dtype=dtype))
 
     def _fit_results(self, size: int, what: str) -> None:
-        workspaces_that_fit(1, size, 0, memory.available_bytes, f"{what} of {self._program.width} qubits")
+        memory.check_fit(size, f"{what} of {self._program.width} qubits")
 
     def _check(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, dtype=np.float64)
@@ -327,10 +306,23 @@ class Simulator:
         bits = np.asarray(outcomes, dtype=bool)
         if bits.ndim != 2 or bits.shape[1] > self._program.width:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
-        # Training asks for the same ones in every step.
+        # Training asks for the same outcomes in every step, so the last ones' positions are kept.
         if (last := self._located) is None or not np.array_equal(last[0], bits):
+            self.check_memory()
             last = self._located = bits.copy(), self._basis.locate(bits)
         return last[1]
+
+
+def basis_for(circuit: QuantumCircuit, parameters: Sequence[Parameter], device: str) -> Basis:
+    """The smallest basis on which the device can run the circuit."""
+    basis = _choose_basis(lower(circuit, parameters), search=device == "cpu")
+    if basis.name == "full" and circuit.num_qubits > _MOST_TABULATED_QUBITS:
+        basis = FullBasis(lower(circuit, parameters, tabulate=False))
+    if device == "cpu":
+        return basis
+    from qiskit_qap.simulator.exact.gpu_basis import GpuBasis
+
+    return GpuBasis(basis)
 
 
 def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
@@ -343,7 +335,7 @@ def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
         elif isinstance(step, ControlledRX) and not (step.ones or step.zeros or step.partners):
             turned.add(step.target)
     full, most = FullBasis(program), 2**program.width // _FULL_STATES_PER_LISTED
-    # Each qubit that turns freely doubles the states, as a rule.
+    # A qubit that is rotated without controls usually doubles the states, so many of them rule out a search.
     if not search or 2 ** len(turned) > most:
         return full
     try:

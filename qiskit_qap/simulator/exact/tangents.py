@@ -1,7 +1,8 @@
-"""Jacobians on the full basis by carrying each parameter's derivative of the state forward.
+"""Jacobians on the full basis in forward mode: ``d<P>/dw = 2 Re <state|P|tangent>``.
 
-That takes one state through the rest of the circuit for each parameter, where the adjoint method takes two
-through all of it for each output. The paper's model has about as many weights as outputs.
+A parameter's tangent is the state's derivative by it. Forward mode takes one tangent through the rest of the
+circuit for each parameter, where the adjoint method takes two states through all of it for each output. The
+paper's model has about as many weights as outputs.
 """
 
 from __future__ import annotations
@@ -12,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qiskit_qap.simulator.exact.basis import aligned
-from qiskit_qap.simulator.exact.full import FullBasis, FullWorkspace
+from qiskit_qap.simulator.exact.full_basis import FullBasis, FullWorkspace
 from qiskit_qap.simulator.exact.program import between
+from qiskit_qap.simulator.memory import aligned
 from qiskit_qap.support import Floats, Indices
 
-# In the time of a pass on one state: undoing a pass, feeding a tangent from it, and reading a result.
+# The times of a backward pass, of a pass that feeds a tangent, and of reading a result, in forward passes.
 _UNDO, _FEED, _READ = 2.3, 4.5, 6.0
-# Python's part in a route takes as long as a pass over so many amplitudes.
+# The Python calls for one tangent take as long as a pass over this many amplitudes.
 _CALLS = 1 << 18
 
 
@@ -38,12 +39,12 @@ class Tangents:
     """For the operands of the parameters from ``start`` on, which must not enter the phase tables.
 
     Attributes:
-        adjoint_sweeps: How many of those take as long as this Jacobian.
+        adjoint_sweeps: How many sweeps of the adjoint method take as long as this Jacobian.
     """
 
     def __init__(self, basis: FullBasis, start: int) -> None:
         self._basis, self._angles = basis, basis.program.angles
-        operands, firsts, stops = self._angles.spans(basis.passes.angles, start)
+        operands, firsts, stops = self._angles.spans(basis.passes.records["angles"], start)
         # The state moves on from one operand to the next, unless it has passed that one's first gate.
         reached = np.append(0, stops)[:-1]
         origins = reached * (reached <= firsts)
@@ -56,7 +57,7 @@ class Tangents:
 
     @cached_property
     def _routes(self) -> list[_Route]:
-        passes, sweeps = self._basis.passes.schedule
+        passes, sweeps = self._basis.passes.records, self._basis.passes.sweeps
         return [
             _Route(
                 operand,
@@ -69,11 +70,11 @@ class Tangents:
             for operand, origin, first, stop in self._spans
         ]
 
-    def slopes(
+    def gradients(
         self, workspace: FullWorkspace, operands: Floats, upstream: Floats, located: Indices | None
     ) -> Floats:
         """``[operand, instance, k]`` for ``upstream[instance, k, output]``, given the final state."""
-        final = aligned(workspace.state.shape, workspace.state.dtype.type, 0)
+        final = aligned(workspace.state.shape, workspace.state.dtype)
         workspace.save(final.ravel())
         jacobian = np.zeros((len(upstream), upstream.shape[-1], len(operands)))
         for route in self._routes:

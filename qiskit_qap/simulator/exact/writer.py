@@ -14,7 +14,6 @@ from qiskit.circuit import Parameter
 
 from qiskit_qap.simulator.angles import ZERO, AngleCollector, Sum, constant, scaled, simplified, value_of
 from qiskit_qap.simulator.exact.program import (
-    TABLES_PER_DIAGONAL,
     ControlledRX,
     Diagonal,
     Flip,
@@ -23,6 +22,7 @@ from qiskit_qap.simulator.exact.program import (
     RYLayer,
     Step,
 )
+from qiskit_qap.simulator.kernels.records import TABLES_PER_DIAGONAL
 from transpile_passes.layers import Angle, Pair
 
 Qubits = Sequence[int]
@@ -38,7 +38,7 @@ _ROUNDING = 1e-15
 
 
 class _Form(NamedTuple):
-    """A quadratic form of the bits. It keeps its ``source`` alive, since that is known by its ids."""
+    """A quadratic form of the bits. It keeps its ``source`` alive, whose objects' ids are in its key."""
 
     sums: dict[Pair, Sum]
     numbered: tuple[tuple[Pair, int], ...]
@@ -94,7 +94,7 @@ class StepWriter:
         self._ones, self._zeros = outer
 
     def phase(self, angle: Sum, ones: Qubits = (), zeros: Qubits = ()) -> None:
-        """``exp(i angle)``."""
+        """Multiply by ``exp(i angle)``."""
         ones, zeros = (*self._ones, *ones), (*self._zeros, *zeros)
         if not angle or not self._moved.issuperset(ones):
             return
@@ -107,7 +107,7 @@ class StepWriter:
         phases[tuple(sorted(ones)), tuple(sorted(zeros))] += angle
 
     def flip(self, target: int, ones: Qubits = (), zeros: Qubits = ()) -> None:
-        """X."""
+        """X on ``target``."""
         self._close()
         ones, zeros = (*self._ones, *ones), (*self._zeros, *zeros)
         self._moved.add(target)
@@ -123,7 +123,7 @@ class StepWriter:
         if not angle:
             return
         if _is_half_turn(angle):
-            # Nothing stays behind, so no new state is reached.
+            # A half turn moves all of the amplitude, so as a flip and a phase it reaches no new state.
             for partner in partners:
                 self.flip(partner, [target])
             self.flip(target, ones, zeros)
@@ -139,7 +139,7 @@ class StepWriter:
     def ry(
         self, target: int, angle: Sum, ones: Qubits = (), zeros: Qubits = (), partners: Qubits = ()
     ) -> None:
-        """The same with RY."""
+        """RY between the two states that :meth:`rx` joins."""
         if not angle:
             return
         if ones or zeros or partners or self._ones or self._zeros or _is_half_turn(angle):
@@ -176,7 +176,7 @@ class StepWriter:
 
     def form(self, entries: Mapping[Pair, Angle], qubits: Qubits, *, field: int, spill: int) -> _Form:
         """The sum of each entry times ``2 x_u x_v + spill (x_u + x_v)``, or ``field x_u`` where u is v."""
-        # The blocks of a model hold the very same objects, and hashing those would cost more than the rest.
+        # A model's blocks share their parameter objects, and hashing those is slow, so the key has ids.
         key = tuple(entries), tuple(map(id, entries.values())), tuple(qubits), field, spill
         if key not in self._forms:
             sums: dict[Pair, Sum] = defaultdict(tuple)

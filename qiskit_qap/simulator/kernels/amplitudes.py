@@ -1,10 +1,17 @@
-"""Arithmetic on rows of amplitudes, shared by both bases."""
+"""Arithmetic on rows of amplitudes, which the full and the reachable basis share.
 
+- A phase: ``a <- exp(-i t) a``.
+- RX on a pair: ``(a, b) <- (a cos(t/2) - i b sin(t/2), b cos(t/2) - i a sin(t/2))``.
+- A diagonal: ``a[row] <- exp(-i sum_k t_k table_k[row]) a[row]``, over three tables.
+"""
+
+from qiskit_qap.simulator.kernels.records import TABLES_PER_DIAGONAL, Backward, Pass
 from qiskit_qap.simulator.kernels.vectors import (
     Array,
     Vec,
     add_to,
     cos_sin,
+    exchange_lanes,
     inline,
     kernel,
     load,
@@ -15,6 +22,7 @@ from qiskit_qap.simulator.kernels.vectors import (
 
 @inline
 def real_overlap(left: Array, right: Array, row: int) -> Vec:
+    """The real part of ``conj(left[row]) * right[row]``."""
     return load(left, 2 * row) * load(right, 2 * row) + load(left, 2 * row + 1) * load(right, 2 * row + 1)
 
 
@@ -32,62 +40,77 @@ def overlap(adjoint: Array, left: int, state: Array, right: int) -> Vec:
 
 @inline
 def scale(state: Array, row: int, factor: Vec, out: Array) -> None:
+    """``out[row] = factor * state[row]``, for a real factor."""
     store(out, 2 * row, factor * load(state, 2 * row))
     store(out, 2 * row + 1, factor * load(state, 2 * row + 1))
 
 
 @inline
+def _turn(state: Array, first: int, second: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
+    """Multiply ``state[first] + i state[second]`` by ``cos - i sin``, and return those two as they were."""
+    real, imaginary = load(state, first), load(state, second)
+    store(state, first, cos * real + sin * imaginary)
+    store(state, second, cos * imaginary - sin * real)
+    return real, imaginary
+
+
+@inline
 def shift_phase(state: Array, row: int, cos: Vec, sin: Vec) -> None:
-    """Multiply by ``cos - i sin``."""
-    real, imaginary = load(state, 2 * row), load(state, 2 * row + 1)
-    store(state, 2 * row, cos * real + sin * imaginary)
-    store(state, 2 * row + 1, cos * imaginary - sin * real)
+    """Multiply a row by ``cos - i sin``."""
+    _turn(state, 2 * row, 2 * row + 1, cos, sin)
 
 
 @inline
-def feed(tangent: Array, row: int, rate: Vec, real: Vec, imaginary: Vec) -> None:
-    """Add ``-i rate`` times an amplitude."""
-    add_to(tangent, 2 * row, rate * imaginary)
-    add_to(tangent, 2 * row + 1, -1.0 * rate * real)
-
-
-@inline
-def feed_from(tangent: Array, row: int, rate: Vec, state: Array, source: int) -> None:
-    feed(tangent, row, rate, load(state, 2 * source), load(state, 2 * source + 1))
-
-
-@inline
-def _turn_pair(state: Array, real: int, imaginary: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
-    """RX mixes one amplitude's real part with the other's imaginary part. It returns what they were."""
-    a, b = load(state, real), load(state, imaginary)
-    store(state, real, cos * a + sin * b)
-    store(state, imaginary, cos * b - sin * a)
-    return a, b
-
-
-@inline
-def rotate_x(state: Array, low: int, high: int, cos: Vec, sin: Vec) -> None:
-    _turn_pair(state, 2 * low, 2 * high + 1, cos, sin)
-    _turn_pair(state, 2 * high, 2 * low + 1, cos, sin)
-
-
-@inline
-def _undo_pair(state: Array, adjoint: Array, real: int, imaginary: int, cos: Vec, sin: Vec) -> Vec:
-    x, y = _turn_pair(state, real, imaginary, cos, sin), _turn_pair(adjoint, real, imaginary, cos, sin)
+def _run_turn(state: Array, back: Backward | None, first: int, second: int, cos: Vec, sin: Vec) -> Vec:
+    """Turn two vectors, or turn them back in both states and return ``Im conj(adjoint) state``."""
+    if back is None:
+        _turn(state, first, second, cos, sin)
+        return splat(state, 0.0)
+    x, y = _turn(state, first, second, cos, -1.0 * sin), _turn(back.adjoint, first, second, cos, -1.0 * sin)
     return y[0] * x[1] - y[1] * x[0]
 
 
 @inline
-def undo_rotate_x(state: Array, adjoint: Array, low: int, high: int, cos: Vec, sin: Vec) -> Vec:
-    """Rotate both states, and return the slope."""
-    slope = _undo_pair(state, adjoint, 2 * low, 2 * high + 1, cos, sin)
-    return slope + _undo_pair(state, adjoint, 2 * high, 2 * low + 1, cos, sin)
+def run_phase(state: Array, back: Backward | None, row: int, cos: Vec, sin: Vec) -> Vec:
+    """A phase on one row, for the cosine and sine of t. Backward, it returns half of the gradient by t."""
+    return _run_turn(state, back, 2 * row, 2 * row + 1, cos, sin)
 
 
 @inline
-def diagonal_operands(step: Array, angles: Array, rows: int) -> tuple[Array, Array]:
-    factors = load(angles, step[4]), load(angles, step[5]), load(angles, step[6])
-    return (step[1] * rows, step[2] * rows, step[3] * rows), factors
+def run_rx(state: Array, back: Backward | None, low: int, high: int, cos: Vec, sin: Vec) -> Vec:
+    """RX on two rows, for the cosine and sine of t/2. Backward, it returns the gradient by t.
+
+    RX turns each row's real part with the other's imaginary part, as a phase turns a row's own two parts.
+    """
+    gradient = _run_turn(state, back, 2 * low, 2 * high + 1, cos, sin)
+    return gradient + _run_turn(state, back, 2 * high, 2 * low + 1, cos, sin)
+
+
+@inline
+def add_gradient(back: Backward | None, angle: int, gradient: Vec) -> None:
+    if back is not None:
+        add_to(back.gradients, angle, gradient)
+
+
+@inline
+def in_order(first: int, stop: int, back: Backward | None) -> range:
+    """``range(first, stop)``, reversed on the way back."""
+    return range(first, stop, 1) if back is None else range(stop - 1, first - 1, -1)
+
+
+@inline
+def feed(tangent: Array, row: int, rate: Vec, state: Array, source: int, lanes: int) -> None:
+    """``tangent[row] += -i rate state[source]``, with the source's lanes exchanged by the mask ``lanes``."""
+    add_to(tangent, 2 * row, rate * exchange_lanes(load(state, 2 * source + 1), lanes))
+    add_to(tangent, 2 * row + 1, -1.0 * rate * exchange_lanes(load(state, 2 * source), lanes))
+
+
+@inline
+def diagonal_terms(step: Pass, angles: Array, rows: int) -> tuple[Array, Array]:
+    """Where a diagonal's three tables of so many rows begin, and their three angles."""
+    tables, own = step.tables, step.angles
+    factors = load(angles, own[0]), load(angles, own[1]), load(angles, own[2])
+    return (tables[0] * rows, tables[1] * rows, tables[2] * rows), factors
 
 
 @inline
@@ -97,45 +120,24 @@ def diagonal_phase(tables: Array, offsets: Array, factors: Array, row: int) -> V
 
 
 @kernel
-def apply_diagonal(step: Array, angles: Array, tables: Array, state: Array, start: int, stop: int) -> None:
-    """Multiply by ``exp(-i phase)``, where the phase is a weighted sum of three tables."""
-    offsets, factors = diagonal_operands(step, angles, len(state) // 2)
-    for row in range(start, stop):
-        cos, sin = cos_sin(diagonal_phase(tables, offsets, factors, row))
-        shift_phase(state, row, cos, sin)
-
-
-@kernel
-def undo_diagonal(
-    step: Array,
-    angles: Array,
-    tables: Array,
-    state: Array,
-    adjoint: Array,
-    table_slopes: Array,
-    slopes: Array,
-    start: int,
-    stop: int,
+def run_diagonal(
+    step: Pass, angles: Array, tables: Array, state: Array, back: Backward | None, start: int, stop: int
 ) -> None:
-    """The tables get slopes too, unless ``table_slopes`` is empty."""
-    offsets, factors = diagonal_operands(step, angles, len(state) // 2)
-    if len(table_slopes):
-        for row in range(start, stop):
-            slope = 2.0 * overlap(adjoint, row, state, row)
-            add_to(table_slopes, offsets[0] + row, slope * factors[0])
-            add_to(table_slopes, offsets[1] + row, slope * factors[1])
-            add_to(table_slopes, offsets[2] + row, slope * factors[2])
+    offsets, factors = diagonal_terms(step, angles, len(state) // 2)
+    if back is not None:
+        for row in range(start, stop if len(back.table_gradients) else start):
+            gradient = 2.0 * overlap(back.adjoint, row, state, row)
+            for k in range(TABLES_PER_DIAGONAL):
+                add_to(back.table_gradients, offsets[k] + row, gradient * factors[k])
     first = second = third = splat(state, 0.0)
     for row in range(start, stop):
-        slope = 2.0 * overlap(adjoint, row, state, row)
-        first += slope * load(tables, offsets[0] + row)
-        second += slope * load(tables, offsets[1] + row)
-        third += slope * load(tables, offsets[2] + row)
-        cos, sin = cos_sin(0.0 - diagonal_phase(tables, offsets, factors, row))
-        shift_phase(state, row, cos, sin)
-        shift_phase(adjoint, row, cos, sin)
-    for k, slope in enumerate((first, second, third)):
-        add_to(slopes, step[4 + k], slope)
+        cos, sin = cos_sin(diagonal_phase(tables, offsets, factors, row))
+        gradient = run_phase(state, back, row, cos, sin)
+        first += gradient * load(tables, offsets[0] + row)
+        second += gradient * load(tables, offsets[1] + row)
+        third += gradient * load(tables, offsets[2] + row)
+    for k, gradient in enumerate((first, second, third)):
+        add_gradient(back, step.angles[k], 2.0 * gradient)
 
 
 @kernel
@@ -151,13 +153,13 @@ def draw(amplitudes: Array, thresholds: Array, drawn: Array) -> None:
         for row in range(rows):
             for column in range(columns):
                 real, imaginary = amplitudes[instance, row, column, 0], amplitudes[instance, row, column, 1]
-                chance_ = real * real + imaginary * imaginary
-                cumulative += chance_
-                if chance_ > largest:
-                    likeliest, largest = row * columns + column, chance_
+                weight = real * real + imaginary * imaginary
+                cumulative += weight
+                if weight > largest:
+                    likeliest, largest = row * columns + column, weight
                 while shot < shots and thresholds[instance, shot] < cumulative:
                     drawn[instance, shot] = row * columns + column
                     shot += 1
-        # Rounding may leave the total just short of 1.
+        # Rounding may leave the sum of all probabilities just short of the last thresholds.
         for rest in range(shot, shots):
             drawn[instance, rest] = likeliest

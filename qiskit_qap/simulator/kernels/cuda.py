@@ -1,4 +1,6 @@
-"""The same steps on a GPU, for the full basis and the matchings.
+"""Passes on a GPU, for the full basis and the matchings: ``state <- U_last ... U_first state``, or back.
+
+Each U is an RX, an RY or an X under controls, ``exp(-i t)`` under controls, or ``exp(-i t table[row])``.
 
 Arrays are ``[..., instance, row]``, and a state has a last axis for the real and the imaginary part.
 ``masks[row]`` holds a basis state's bits, and is empty for the full basis, where the row number does. The
@@ -13,16 +15,13 @@ import math
 import numpy as np
 from numba import cuda
 
+from qiskit_qap.simulator.kernels.records import DIAGONAL, FLIP, RX, RY
 from qiskit_qap.simulator.kernels.vectors import Array
 
-# A pass is a row of integers: its kind, control mask, control value, angle, then the operands named here.
-RX, RY, FLIP = 0, 1, 2  # target, the target's place among the tile's qubits
-PHASE = 3  # a table, or -1 for none
-
 THREADS = 256
-# This many threads add up their block's numbers.
+# The first so many threads of a block add up all its threads' numbers.
 _ADDERS = 16
-# A plain literal would turn single precision into double.
+# Arithmetic with a plain literal, such as 0.5, would turn single precision into double.
 _ZERO, _HALF, _ONE, _TWO = np.float32(0), np.float32(0.5), np.float32(1), np.float32(2)
 
 
@@ -32,7 +31,7 @@ def _mask(masks: Array, row: int) -> int:
 
 
 @cuda.jit(device=True)
-def _chance(state: Array, row: int) -> float:
+def _probability(state: Array, row: int) -> float:
     return state[row, 0] * state[row, 0] + state[row, 1] * state[row, 1]
 
 
@@ -68,7 +67,7 @@ def _turn(kind: int, state: Array, low: int, high: int, cos: float, sin: float) 
 
 
 @cuda.jit(device=True)
-def _turn_slope(kind: int, state: Array, adjoint: Array, low: int, high: int) -> float:
+def _turn_gradient(kind: int, state: Array, adjoint: Array, low: int, high: int) -> float:
     if kind == RX:
         return _overlap(adjoint, high, state, low) + _overlap(adjoint, low, state, high)
     up = adjoint[high, 0] * state[low, 0] + adjoint[high, 1] * state[low, 1]
@@ -86,20 +85,20 @@ def sweep(
     passes: Array,
     starts: Array,
     offsets: Array,
-    first_pairs: Array,
+    bounds: Array,
     pairs: Array,
     masks: Array,
     angles: Array,
     tables: Array,
     states: Array,
     adjoints: Array,
-    table_slopes: Array,
-    slopes: Array,
+    table_gradients: Array,
+    gradients: Array,
 ) -> None:
     """Run the passes or, given ``adjoints``, undo them. Each block of threads takes one tile through all.
 
     On the full basis, a tile's rows are its start plus the ``offsets``. On the matchings they run up to the
-    next start, and ``first_pairs[vertex, tile]`` begins its share of ``pairs[vertex]``.
+    next start, and its part of a vertex's flat list of ``pairs`` begins at ``bounds[vertex, tile]``.
     """
     shared = cuda.shared.array(THREADS, states.dtype)
     thread, threads, tile, instance = cuda.threadIdx.x, cuda.blockDim.x, cuda.blockIdx.x, cuda.blockIdx.y
@@ -109,39 +108,40 @@ def sweep(
     adjoint = adjoints[instance] if back else state
     for turn in range(passes.shape[0]):
         step = passes[passes.shape[0] - 1 - turn if back else turn]
-        kind, controls, ones, operand, slope = step[0], step[1], step[2], step[4], _ZERO
-        angle = angles[instance, step[3]] * (-_ONE if back else _ONE)
-        if kind == PHASE:
+        kind, controls, ones, target, gradient = step.kind, step.mask, step.value, step.target, _ZERO
+        number, table = step.angles[0], step.tables[0]
+        angle = angles[instance, number] * (-_ONE if back else _ONE)
+        if target < 0:
             for k in range(thread, rows, threads):
                 row = start + (k if listed else offsets[k])
                 if _mask(masks, row) & controls != ones:
                     continue
-                value = tables[operand, instance, row] if operand >= 0 else _ONE
+                value = tables[table, instance, row] if kind == DIAGONAL else _ONE
                 cos, sin = math.cos(angle * value), math.sin(angle * value)
                 if back:
                     local = _TWO * _overlap(adjoint, row, state, row)
-                    slope += local * value
-                    if operand >= 0 and table_slopes.shape[0] > 0:
-                        table_slopes[operand, instance, row] -= local * angle
+                    gradient += local * value
+                    if kind == DIAGONAL and table_gradients.shape[0] > 0:
+                        table_gradients[table, instance, row] -= local * angle
                     _shift_phase(adjoint, row, cos, sin)
                 _shift_phase(state, row, cos, sin)
         else:
             cos, sin = math.cos(_HALF * angle), math.sin(_HALF * angle)
-            first = first_pairs[operand, tile] if listed else 0
-            for k in range(first + thread, first_pairs[operand, tile + 1] if listed else rows // 2, threads):
+            first, stop = (bounds[target, tile], bounds[target, tile + 1]) if listed else (0, rows)
+            for k in range(first // 2 + thread, stop // 2, threads):
                 if listed:
-                    low, high = pairs[operand, k, 0], pairs[operand, k, 1]
+                    low, high = pairs[2 * k], pairs[2 * k + 1]
                 else:
-                    low = start + offsets[k + (k >> step[5] << step[5])]
-                    high = low + (1 << operand)
+                    low = start + offsets[k + (k >> step.tile_bit << step.tile_bit)]
+                    high = low + (1 << target)
                     if low & controls != ones:
                         continue
                 if back:
-                    slope += _turn_slope(kind, state, adjoint, low, high)
+                    gradient += _turn_gradient(kind, state, adjoint, low, high)
                     _turn(kind, adjoint, low, high, cos, sin)
                 _turn(kind, state, low, high, cos, sin)
         if back and kind != FLIP:
-            _add_up(slope, shared, slopes[instance], step[3])
+            _add_up(gradient, shared, gradients[instance], number)
         else:
             cuda.syncthreads()
 
@@ -156,13 +156,13 @@ def start(filled: int, states: Array) -> None:
 
 @cuda.jit
 def fill_table(terms: Array, masks: Array, angles: Array, table: Array) -> None:
-    """Add up the angles ``terms[k, 1]`` in the rows where all bits of ``terms[k, 0]`` read 1."""
+    """Add up the angles ``terms[k].angle`` in the rows where all bits of ``terms[k].mask`` read 1."""
     first, instance = cuda.grid(2)
     for row in range(first, table.shape[1], cuda.gridsize(2)[0]):
         mask, value = _mask(masks, row), _ZERO
         for k in range(terms.shape[0]):
-            if mask & terms[k, 0] == terms[k, 0]:
-                value += angles[instance, terms[k, 1]]
+            if mask & terms[k].mask == terms[k].mask:
+                value += angles[instance, terms[k].angle]
         table[instance, row] = value
 
 
@@ -174,16 +174,16 @@ def unfill_table(terms: Array, masks: Array, table: Array, sums: Array) -> None:
     for k in range(terms.shape[0]):
         partial = _ZERO
         for row in range(first, table.shape[1], cuda.gridsize(2)[0]):
-            if _mask(masks, row) & terms[k, 0] == terms[k, 0]:
+            if _mask(masks, row) & terms[k].mask == terms[k].mask:
                 partial += table[instance, row]
-        _add_up(partial, shared, sums[instance], terms[k, 1])
+        _add_up(partial, shared, sums[instance], terms[k].angle)
 
 
 @cuda.jit
 def square(states: Array, table: Array) -> None:
     first, instance = cuda.grid(2)
     for row in range(first, states.shape[1], cuda.gridsize(2)[0]):
-        table[instance, row] = _chance(states[instance], row)
+        table[instance, row] = _probability(states[instance], row)
 
 
 @cuda.jit
@@ -196,24 +196,16 @@ def scale(table: Array, states: Array, adjoints: Array) -> None:
 
 @cuda.jit
 def read_outcomes(located: Array, states: Array, sums: Array) -> None:
-    """Add the probability of the row ``located[k, 0]`` to that of the outcome ``located[k, 1]``."""
+    """Add the probability of the row ``located[k].row`` to that of the outcome ``located[k].outcome``."""
     first, instance = cuda.grid(2)
     for k in range(first, located.shape[0], cuda.gridsize(2)[0]):
-        cuda.atomic.add(sums, (instance, located[k, 1]), _chance(states[instance], located[k, 0]))
+        cuda.atomic.add(sums, (instance, located[k].outcome), _probability(states[instance], located[k].row))
 
 
 @cuda.jit
 def observe_outcomes(located: Array, weights: Array, states: Array, adjoints: Array) -> None:
     first, instance = cuda.grid(2)
     for k in range(first, located.shape[0], cuda.gridsize(2)[0]):
-        row, weight = located[k, 0], weights[instance, located[k, 1]]
+        row, weight = located[k].row, weights[instance, located[k].outcome]
         for part in range(2):
             adjoints[instance, row, part] = weight * states[instance, row, part]
-
-
-@cuda.jit
-def clear(tables: Array) -> None:
-    first, instance = cuda.grid(2)
-    for row in range(first, tables.shape[2], cuda.gridsize(2)[0]):
-        for table in range(tables.shape[0]):
-            tables[table, instance, row] = _ZERO

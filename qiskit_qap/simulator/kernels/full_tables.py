@@ -1,4 +1,9 @@
-"""Linear and quadratic functions of the bits, over the full basis: phase tables and marginals."""
+"""Linear and quadratic functions of the bits x, over the full basis.
+
+- A table: ``table[x] = sum over u <= v of angles[form[u, v]] x_u x_v``.
+- The marginals: ``p_q = sum over x of Re(conj(left[x]) right[x]) x_q``, where both are the state.
+- The start of their adjoint: ``adjoint[x] = state[x] sum over q of weights[q] x_q``.
+"""
 
 from qiskit_qap.simulator.kernels.amplitudes import real_overlap, scale
 from qiskit_qap.simulator.kernels.vectors import (
@@ -14,7 +19,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     store,
 )
 
-# So many rows add up in the state's own precision.
+# The marginals add up blocks of this many rows in the state's precision, and the blocks in double precision.
 _BLOCK = 32
 
 
@@ -26,7 +31,7 @@ def _lanes_with(array: Array, first: int, second: int) -> Vec:
 
 @kernel
 def fill_table(form: Array, angles: Array, table: Array) -> None:
-    """Evaluate the quadratic form ``sum angles[form[u, v]] x_u x_v`` over u <= v, a qubit at a time."""
+    """Fill the table a qubit at a time. Each qubit doubles the rows that are done."""
     store(table, 0, 0.0)
     for v in range(LANE_BITS):
         for u in range(v + 1):
@@ -46,24 +51,24 @@ def fill_table(form: Array, angles: Array, table: Array) -> None:
 
 
 @kernel
-def unfill_table(form: Array, table_slopes: Array, slopes: Array) -> None:
-    """The transpose of :func:`fill_table`. It overwrites ``table_slopes``."""
+def unfill_table(form: Array, table_gradients: Array, gradients: Array) -> None:
+    """The transpose of :func:`fill_table`. It overwrites ``table_gradients``."""
     for v in range(len(form) - 1, LANE_BITS - 1, -1):
         half = 1 << (v - LANE_BITS)
         for row in range(half):
-            add_to(table_slopes, row, load(table_slopes, half + row))
+            add_to(table_gradients, row, load(table_gradients, half + row))
         for u in range(v - 1, LANE_BITS - 1, -1):
-            done, slope = 1 << (u - LANE_BITS), splat(table_slopes, 0.0)
+            done, gradient = 1 << (u - LANE_BITS), splat(table_gradients, 0.0)
             for row in range(half, half + done):
-                add_to(table_slopes, row, load(table_slopes, row + done))
-                slope += load(table_slopes, row + done)
-            add_to(slopes, form[u, v], slope)
+                add_to(table_gradients, row, load(table_gradients, row + done))
+                gradient += load(table_gradients, row + done)
+            add_to(gradients, form[u, v], gradient)
         for u in range(LANE_BITS):
-            add_to(slopes, form[u, v], load(table_slopes, half) * _lanes_with(table_slopes, u, u))
-        add_to(slopes, form[v, v], load(table_slopes, half))
+            add_to(gradients, form[u, v], load(table_gradients, half) * _lanes_with(table_gradients, u, u))
+        add_to(gradients, form[v, v], load(table_gradients, half))
     for v in range(LANE_BITS):
         for u in range(v + 1):
-            add_to(slopes, form[u, v], load(table_slopes, 0) * _lanes_with(table_slopes, u, v))
+            add_to(gradients, form[u, v], load(table_gradients, 0) * _lanes_with(table_gradients, u, v))
 
 
 @inline
@@ -106,7 +111,7 @@ def observe(weights: Array, state: Array, adjoint: Array) -> None:
     first, second = zero + load(weights, LANE_BITS), zero + load(weights, LANE_BITS + 1)
     for row in range(0, len(state) // 2, 4):
         if row:
-            # Counting up clears the trailing 1s and sets the next bit.
+            # The row's number has lost its trailing 1s and gained the next bit, so its weight follows.
             bit = 2
             while not row >> bit & 1:
                 on_row = on_row - load(weights, LANE_BITS + bit)

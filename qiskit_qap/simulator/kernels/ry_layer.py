@@ -1,9 +1,14 @@
-"""RY on several qubits of the full basis in one pass. It is real, so it treats all vectors alike.
+"""RY on the four qubits that number the lanes, or on three adjacent ones that number the rows, in one pass.
 
-A turn is written as its cosine times a matrix of 1 and its tangent, which takes one multiply-add for each
-number. A pass owes the cosines, and leaves them to the pass before it wherever that can take them along.
+``RY(t) = cos(t/2) [[1, -tan(t/2)], [tan(t/2), 1]]``
+
+The matrix takes one multiply-add for each number, and is real, so it treats all vectors alike. The product
+of the cosines is left to the RY or RZ pass before, which multiplies by it along with its own. Where there is
+none, or the product is so small that the amplitudes would overflow without it, the pass multiplies by it.
 """
 
+from qiskit_qap.simulator.kernels.amplitudes import add_gradient
+from qiskit_qap.simulator.kernels.records import RY_ON_LANES, Backward, Pass
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -25,51 +30,60 @@ from qiskit_qap.simulator.kernels.vectors import (
     widen,
 )
 
+#: The amplitudes that differ only in a pass's three qubits. They are called a group.
 Eight = tuple[Vec, Vec, Vec, Vec, Vec, Vec, Vec, Vec]
 
-# A pass's rows of ``turns``: four tangents, the cosines that it pays or else 0, and a factor on its slopes.
-_COSINES, _SLOPES, ROWS = range(4, 7)
-# Passes join their cosines only while the amplitudes grow by less than the inverse of this.
+#: How many qubits a pass on rows turns.
+GROUP_QUBITS = 3
+#: A pass's rows of ``turns`` begin with tan(t/2) for each qubit. ``_COSINES`` is the factor that this pass
+#: applies, or 0 for none. ``_GRADIENT_FACTOR`` makes up for the cosines that both states lack at this pass.
+_COSINES, _GRADIENT_FACTOR, TURNS = range(LANE_BITS, LANE_BITS + 3)
+# Passes join their cosines only while the product stays above this, so that single precision cannot overflow.
 _LEAST_COSINES = 2.0**-24
-#: This operand of a pass on rows is 1 if only the sum of its slopes matters. Its first angle then gets it.
-SUMMED = 5
-#: And this one is ``PIECES`` if a row's pieces hold different instances, which then take turns, or else 1.
-ROUNDS = 6
 
 
 @inline
 def _lane_signs(array: Array, bit: int) -> Vec:
+    """1 in the lanes whose numbers have this bit, and -1 in the others."""
     return 2.0 * lanes_where(array, 1 << bit, 1 << bit) - 1.0
 
 
 @inline
-def _lane_angle(step: Array, angles: Array, bit: int) -> Vec:
-    return 0.5 * _lane_signs(angles, bit) * load(angles, step[1 + bit])
+def _half_angle(step: Pass, angles: Array, k: int) -> Vec:
+    """Half of the k-th angle. On the lanes, it has the sign of each lane's row in the matrix of RY."""
+    half = 0.5 * load(angles, step.angles[k])
+    return half * _lane_signs(angles, k) if step.kind == RY_ON_LANES else half
 
 
 @kernel
-def fill_turns(step: Array, on_lanes: bool, angles: Array, turns: Array, followed: bool) -> None:
-    """If another RY pass follows, its rows come next and must be filled already."""
+def fill_turns(step: Pass, angles: Array, turns: Array, followed: bool) -> None:
+    """If the pass is ``followed`` by another RY pass, that one's rows come next and are filled already."""
     cosines = splat(turns, 1.0)
-    for k in range(LANE_BITS if on_lanes else 3):
-        cos, tan = cos_tan(_lane_angle(step, angles, k) if on_lanes else 0.5 * load(angles, step[2 + k]))
+    for k in range(LANE_BITS if step.kind == RY_ON_LANES else GROUP_QUBITS):
+        cos, tan = cos_tan(_half_angle(step, angles, k))
         store(turns, k, tan)
         cosines = cosines * cos
     store(turns, _COSINES, cosines)
-    owed = take_cosines(turns[ROWS:], turns[_COSINES:]) if followed else splat(turns, 1.0)
-    store(turns, _COSINES, owed * cosines)
-    store(turns, _SLOPES, owed * owed)
+    taken = take_cosines(turns[TURNS:], turns[_COSINES:]) if followed else splat(turns, 1.0)
+    store(turns, _COSINES, taken * cosines)
+    store(turns, _GRADIENT_FACTOR, taken * taken)
 
 
 @kernel
 def take_cosines(turns: Array, own: Array) -> Vec:
-    """Relieve a pass of its cosines. It returns 1 if they are too small beside the first row of ``own``."""
+    """Take over an RY pass's cosines. If ``own[0]`` times them is too small, leave them and return 1."""
     for lane in range(LANES):
         if abs(own[0, lane] * turns[_COSINES, lane]) < _LEAST_COSINES:
             return splat(turns, 1.0)
-    owed = load(turns, _COSINES)
+    cosines = load(turns, _COSINES)
     store(turns, _COSINES, 0.0)
-    return owed
+    return cosines
+
+
+@inline
+def _stride(step: Pass) -> int:
+    """How many vectors lie between the members of a group."""
+    return 2 << step.target + 1 - GROUP_QUBITS - LANE_BITS
 
 
 @inline
@@ -78,13 +92,8 @@ def _first_of_group(group: int, stride: int) -> int:
     return below + 8 * (group - below)
 
 
-@inline
-def _next_group(first: int, stride: int, rounds: int) -> int:
-    return (first | 7 * stride) + rounds & ~(7 * stride)
-
-
 @kernel
-def _pay_cosines(turns: Array, state: Array, stride: int, start: int, stop: int) -> None:
+def _apply_cosines(turns: Array, state: Array, stride: int, start: int, stop: int) -> None:
     cosines = load(turns, _COSINES)
     for group in range(start // 4, stop // 4 if turns[_COSINES, 0] else 0):
         first = _first_of_group(group, stride)
@@ -93,49 +102,53 @@ def _pay_cosines(turns: Array, state: Array, stride: int, start: int, stop: int)
 
 
 @inline
-def _lane_tangents(turns: Array, sign: float) -> Array:
+def _lane_tans(turns: Array, sign: float) -> Array:
     return sign * load(turns, 0), sign * load(turns, 1), sign * load(turns, 2), sign * load(turns, 3)
 
 
 @inline
-def _turn_lanes(x: Vec, tangents: Array) -> Vec:
-    x = x + tangents[0] * exchange_lanes(x, 1)
-    x = x + tangents[1] * exchange_lanes(x, 2)
-    x = x + tangents[2] * exchange_lanes(x, 4)
-    return x + tangents[3] * exchange_lanes(x, 8)
+def _turn_lanes(x: Vec, tans: Array) -> Vec:
+    x = x + tans[0] * exchange_lanes(x, 1)
+    x = x + tans[1] * exchange_lanes(x, 2)
+    x = x + tans[2] * exchange_lanes(x, 4)
+    return x + tans[3] * exchange_lanes(x, 8)
 
 
 @kernel
-def apply_on_lanes(turns: Array, sign: float, state: Array, start: int, stop: int) -> None:
-    tangents = _lane_tangents(turns, sign)
+def _turn_all_lanes(turns: Array, sign: float, state: Array, start: int, stop: int) -> None:
+    tans = _lane_tans(turns, sign)
     for k in range(2 * start, 2 * stop):
-        store(state, k, _turn_lanes(load(state, k), tangents))
-    _pay_cosines(turns, state, 1, start, stop)
+        store(state, k, _turn_lanes(load(state, k), tans))
 
 
 @kernel
-def undo_on_lanes(
-    step: Array, turns: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
+def run_on_lanes(
+    step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int
 ) -> None:
-    tangents = _lane_tangents(turns, -1.0)
-    first = second = third = fourth = splat(state, 0.0)
-    for k in range(2 * start, 2 * stop):
-        x, y = load(state, k), load(adjoint, k)
-        first += y * exchange_lanes(x, 1)
-        second += y * exchange_lanes(x, 2)
-        third += y * exchange_lanes(x, 4)
-        fourth += y * exchange_lanes(x, 8)
-        if PIECES == 1:
-            store(state, k, _turn_lanes(x, tangents))
-            store(adjoint, k, _turn_lanes(y, tangents))
-    for bit, slope in enumerate((first, second, third, fourth)):
-        add_to(slopes, step[1 + bit], slope * _lane_signs(state, bit) * load(turns, _SLOPES))
-    for array in (state, adjoint):
-        if PIECES == 1:
-            _pay_cosines(turns, array, 1, start, stop)
-        else:
-            # The sums above fill the narrower registers.
-            apply_on_lanes(turns, -1.0, array, start, stop)
+    if back is None:
+        _turn_all_lanes(turns, 1.0, state, start, stop)
+    else:
+        tans, adjoint = _lane_tans(turns, -1.0), back.adjoint
+        first = second = third = fourth = splat(state, 0.0)
+        for k in range(2 * start, 2 * stop):
+            x, y = load(state, k), load(adjoint, k)
+            first += y * exchange_lanes(x, 1)
+            second += y * exchange_lanes(x, 2)
+            third += y * exchange_lanes(x, 4)
+            fourth += y * exchange_lanes(x, 8)
+            if PIECES == 1:
+                store(state, k, _turn_lanes(x, tans))
+                store(adjoint, k, _turn_lanes(y, tans))
+        for bit, gradient in enumerate((first, second, third, fourth)):
+            add_gradient(
+                back, step.angles[bit], gradient * _lane_signs(state, bit) * load(turns, _GRADIENT_FACTOR)
+            )
+        if PIECES > 1:
+            # Without AVX-512 the four sums fill the registers, so the turns get loops of their own.
+            _turn_all_lanes(turns, -1.0, state, start, stop)
+            _turn_all_lanes(turns, -1.0, adjoint, start, stop)
+        _apply_cosines(turns, adjoint, 1, start, stop)
+    _apply_cosines(turns, state, 1, start, stop)
 
 
 @inline
@@ -154,83 +167,77 @@ def _turn_lowest(x: Eight, tan: Vec) -> Eight:
 
 
 @inline
-def _turned(x: Eight, tangents: Array, sign: float) -> Eight:
-    low, middle, high = tangents
+def _turned(x: Eight, tans: Array, sign: float) -> Eight:
+    low, middle, high = tans
     return _turn_lowest(_turn_lowest(_turn_lowest(x, sign * low), sign * middle), sign * high)
 
 
 @inline
-def _slope(x: Eight, y: Eight, bit: int, a: int, b: int, c: int) -> Vec:
-    """The slope of the qubit worth ``bit``, which is 0 in the entries 0, a, b and c."""
+def _gradient(x: Eight, y: Eight, bit: int, a: int, b: int, c: int) -> Vec:
+    """``<y|-iY|x>`` for the qubit worth ``bit``, which reads 0 in the group's members 0, a, b and c."""
     up = y[bit] * x[0] + y[a + bit] * x[a] + y[b + bit] * x[b] + y[c + bit] * x[c]
     return up - y[0] * x[bit] - y[a] * x[a + bit] - y[b] * x[b + bit] - y[c] * x[c + bit]
 
 
 @inline
-def _total_slope(x: Eight, y: Eight) -> Vec:
-    """The sum of all three slopes, with a third of the multiplications."""
+def _summed_gradient(x: Eight, y: Eight) -> Vec:
+    """The sum of :func:`_gradient` over the three qubits, with a third of the multiplications."""
     one, two = x[1] + x[2] + x[4], x[3] + x[5] + x[6]
     into_one, into_two = x[0] - two, one - x[7]
     odd = y[7] * two + y[1] * (into_one + x[6]) + y[2] * (into_one + x[5]) + y[4] * (into_one + x[3])
     return odd - y[0] * one + y[3] * (into_two - x[4]) + y[5] * (into_two - x[2]) + y[6] * (into_two - x[1])
 
 
-@kernel
-def apply_on_rows(step: Array, turns: Array, state: Array, start: int, stop: int) -> None:
-    stride, rounds = PIECES * 2 << step[1], step[ROUNDS]
-    for part in range(rounds):
-        first, tangents = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
-        for _ in range(0, PIECES * (stop - start) // 4, rounds):
-            store_pieces(state, first, stride, _turned(load_eight(state, first, stride), tangents, 1.0))
-            first = _next_group(first, stride, rounds)
-    _pay_cosines(turns, state, 2 << step[1], start, stop)
-
-
 @inline
-def _undo_groups(
-    step: Array, turns: Array, state: Array, adjoint: Array, start: int, stop: int, part: int, summed: bool
-) -> tuple[Vec, Vec, Vec]:
-    stride, rounds = PIECES * 2 << step[1], step[ROUNDS]
-    first, tangents = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
-    low = middle = high = 0.0 * tangents[0]
-    for _ in range(0, PIECES * (stop - start) // 4, rounds):
-        x, y = load_eight(state, first, stride), load_eight(adjoint, first, stride)
-        if summed:
-            low += _total_slope(x, y)
-        else:
-            low += _slope(x, y, 1, 2, 4, 6)
-            middle += _slope(x, y, 2, 1, 4, 5)
-            high += _slope(x, y, 4, 1, 2, 3)
-        store_pieces(state, first, stride, _turned(x, tangents, -1.0))
-        if PIECES > 1:
-            # Reading it again is cheaper than holding it in so few registers.
-            y = load_eight(adjoint, first, stride)
-        store_pieces(adjoint, first, stride, _turned(y, tangents, -1.0))
-        first = _next_group(first, stride, rounds)
-    return low, middle, high
-
-
-@kernel
-def undo_on_rows(
-    step: Array, turns: Array, state: Array, adjoint: Array, slopes: Array, start: int, stop: int
+def _run_groups(
+    step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int, summed: bool
 ) -> None:
-    for part in range(step[ROUNDS]):
-        # A branch inside the loop would cost a fifth of its speed.
-        if step[SUMMED]:
-            found = _undo_groups(step, turns, state, adjoint, start, stop, part, True)
-        else:
-            found = _undo_groups(step, turns, state, adjoint, start, stop, part, False)
-        own_lanes = lanes_where(state, LANES - LANES // PIECES, part * LANES // PIECES)
-        for k, slope in enumerate(found):
-            add_to(slopes, step[2 + k], widen(slope) * own_lanes * load(turns, _SLOPES))
-    for array in (state, adjoint):
-        _pay_cosines(turns, array, 2 << step[1], start, stop)
+    stride, rounds = PIECES * _stride(step), step.rounds
+    for part in range(rounds):
+        first, tans = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
+        low = middle = high = 0.0 * tans[0]
+        for _ in range(0, PIECES * (stop - start) // 4, rounds):
+            x = load_eight(state, first, stride)
+            if back is None:
+                store_pieces(state, first, stride, _turned(x, tans, 1.0))
+            else:
+                y = load_eight(back.adjoint, first, stride)
+                if summed:
+                    low += _summed_gradient(x, y)
+                else:
+                    low += _gradient(x, y, 1, 2, 4, 6)
+                    middle += _gradient(x, y, 2, 1, 4, 5)
+                    high += _gradient(x, y, 4, 1, 2, 3)
+                store_pieces(state, first, stride, _turned(x, tans, -1.0))
+                if PIECES > 1:
+                    # Without AVX-512, loading the adjoint again is cheaper than holding it in registers.
+                    y = load_eight(back.adjoint, first, stride)
+                store_pieces(back.adjoint, first, stride, _turned(y, tans, -1.0))
+            # This counts up while it skips the three bits that number a group's members.
+            first = (first | 7 * stride) + rounds & ~(7 * stride)
+        factor = lanes_where(state, LANES - LANES // PIECES, part * LANES // PIECES) * load(
+            turns, _GRADIENT_FACTOR
+        )
+        for k, gradient in enumerate((low, middle, high)):
+            add_gradient(back, step.angles[k], widen(gradient) * factor)
 
 
 @kernel
-def feed_on_lanes(step: Array, rates: Array, state: Array, tangent: Array) -> None:
-    first, second = _lane_angle(step, rates, 0), _lane_angle(step, rates, 1)
-    third, fourth = _lane_angle(step, rates, 2), _lane_angle(step, rates, 3)
+def run_on_rows(step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int) -> None:
+    # Testing `summed` inside the loop over the groups would cost a fifth of its speed.
+    if back is not None and step.summed:
+        _run_groups(step, turns, state, back, start, stop, True)
+    else:
+        _run_groups(step, turns, state, back, start, stop, False)
+    _apply_cosines(turns, state, _stride(step), start, stop)
+    if back is not None:
+        _apply_cosines(turns, back.adjoint, _stride(step), start, stop)
+
+
+@kernel
+def feed_on_lanes(step: Pass, rates: Array, state: Array, tangent: Array) -> None:
+    first, second = _half_angle(step, rates, 0), _half_angle(step, rates, 1)
+    third, fourth = _half_angle(step, rates, 2), _half_angle(step, rates, 3)
     for k in range(len(state)):
         x = load(state, k)
         low = first * exchange_lanes(x, 1) + second * exchange_lanes(x, 2)
@@ -238,9 +245,9 @@ def feed_on_lanes(step: Array, rates: Array, state: Array, tangent: Array) -> No
 
 
 @kernel
-def feed_on_rows(step: Array, rates: Array, state: Array, tangent: Array) -> None:
-    stride = 2 << step[1]
-    low, middle, high = 0.5 * load(rates, step[2]), 0.5 * load(rates, step[3]), 0.5 * load(rates, step[4])
+def feed_on_rows(step: Pass, rates: Array, state: Array, tangent: Array) -> None:
+    stride = _stride(step)
+    low, middle, high = _half_angle(step, rates, 0), _half_angle(step, rates, 1), _half_angle(step, rates, 2)
     for group in range(len(state) // 8):
         first = _first_of_group(group, stride)
         for k in range(8):

@@ -1,14 +1,15 @@
-"""RZ by one angle on many qubits of the full basis.
+"""RZ by one angle on many qubits of the full basis: ``a[b] <- exp(-i s t count_ones(b & mask)) a[b]``.
 
-The phase depends only on how many of them read 1, so the pass's rows of ``turns`` list it for each count.
+The angle is the product of the pass's two angles s and t. The phase depends only on the count, so the pass's
+rows of ``turns`` list it once for each count that a row's number can have.
 """
 
-from qiskit_qap.simulator.kernels.amplitudes import feed_from, overlap, probability, shift_phase
+from qiskit_qap.simulator.kernels.amplitudes import add_gradient, feed, probability, run_phase
+from qiskit_qap.simulator.kernels.records import Backward, Pass
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     Array,
     Vec,
-    add_to,
     cos_sin,
     count_ones,
     kernel,
@@ -18,61 +19,43 @@ from qiskit_qap.simulator.kernels.vectors import (
     store,
 )
 
-#: For each count on a row's own qubits: the cosine, the sine, and the count with the lanes' qubits.
-ROWS_FOR_A_COUNT = 3
+#: The rows of ``turns`` for each count in a row's number. ``_COUNT`` adds the count in each lane's number.
+_COS, _SIN, _COUNT, TURNS_FOR_A_COUNT = range(4)
 
 
 @kernel
-def fill_turns(step: Array, angles: Array, owed: Vec, turns: Array) -> None:
-    """The phases take along the cosines that the RY layer after them ``owed``."""
-    count, angle = splat(turns, 0.0), load(angles, step[2]) * load(angles, step[3])
+def fill_turns(step: Pass, angles: Array, cosines: Vec, turns: Array) -> None:
+    """The phases are multiplied by the ``cosines`` that the following RY layer leaves out."""
+    count, angle = splat(turns, 0.0), load(angles, step.angles[0]) * load(angles, step.angles[1])
     for bit in range(LANE_BITS):
-        count += lanes_where(turns, 1 << bit, 1 << bit) * (step[1] >> bit & 1)
-    for own in range(0, len(turns), ROWS_FOR_A_COUNT):
+        count += lanes_where(turns, 1 << bit, 1 << bit) * (step.mask >> bit & 1)
+    for own in range(0, len(turns), TURNS_FOR_A_COUNT):
         cos, sin = cos_sin(count * angle)
-        store(turns, own, owed * cos)
-        store(turns, own + 1, owed * sin)
-        store(turns, own + 2, count)
+        store(turns, own + _COS, cosines * cos)
+        store(turns, own + _SIN, cosines * sin)
+        store(turns, own + _COUNT, count)
         count += 1.0
 
 
 @kernel
-def apply(step: Array, turns: Array, state: Array, start: int, stop: int) -> None:
-    mask = step[1] >> LANE_BITS
+def run(
+    step: Pass, angles: Array, turns: Array, state: Array, back: Backward | None, start: int, stop: int
+) -> None:
+    mask, gradient = step.mask >> LANE_BITS, splat(state, 0.0)
     for row in range(start, stop):
-        own = ROWS_FOR_A_COUNT * count_ones(row & mask)
-        shift_phase(state, row, load(turns, own), load(turns, own + 1))
+        own = TURNS_FOR_A_COUNT * count_ones(row & mask)
+        cos, sin = load(turns, own + _COS), load(turns, own + _SIN)
+        gradient += run_phase(state, back, row, cos, sin) * load(turns, own + _COUNT)
+    # The state and the adjoint both lacked the RY layer's cosines, which are any phase's magnitude.
+    gradient = 2.0 * gradient * probability(turns, 0)
+    for k in range(2):
+        add_gradient(back, step.angles[k], gradient * load(angles, step.angles[1 - k]))
 
 
 @kernel
-def undo(
-    step: Array,
-    angles: Array,
-    turns: Array,
-    state: Array,
-    adjoint: Array,
-    slopes: Array,
-    start: int,
-    stop: int,
-) -> None:
-    mask, slope = step[1] >> LANE_BITS, splat(state, 0.0)
-    for row in range(start, stop):
-        own = ROWS_FOR_A_COUNT * count_ones(row & mask)
-        slope += overlap(adjoint, row, state, row) * load(turns, own + 2)
-        cos, sin = load(turns, own), -1.0 * load(turns, own + 1)
-        shift_phase(state, row, cos, sin)
-        shift_phase(adjoint, row, cos, sin)
-    # Both states still lacked what was owed.
-    slope = 2.0 * slope * probability(turns, 0)
-    add_to(slopes, step[2], slope * load(angles, step[3]))
-    add_to(slopes, step[3], slope * load(angles, step[2]))
-
-
-@kernel
-def feed_tangent(
-    step: Array, angles: Array, rates: Array, turns: Array, state: Array, tangent: Array
-) -> None:
-    rate = load(rates, step[2]) * load(angles, step[3]) + load(angles, step[2]) * load(rates, step[3])
-    mask = step[1] >> LANE_BITS
+def feed_tangent(step: Pass, angles: Array, rates: Array, turns: Array, state: Array, tangent: Array) -> None:
+    first, second, mask = step.angles[0], step.angles[1], step.mask >> LANE_BITS
+    rate = load(rates, first) * load(angles, second) + load(angles, first) * load(rates, second)
     for row in range(len(state) // 2):
-        feed_from(tangent, row, rate * load(turns, ROWS_FOR_A_COUNT * count_ones(row & mask) + 2), state, row)
+        count = load(turns, TURNS_FOR_A_COUNT * count_ones(row & mask) + _COUNT)
+        feed(tangent, row, rate * count, state, row, 0)

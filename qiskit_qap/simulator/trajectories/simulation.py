@@ -349,14 +349,14 @@ class Trajectories:
         size += -size % LANES * (size > LANES)
         parts = [slice(first, first + size) for first in range(0, count, size)]
 
-        def work(thread: int, pending: Iterator[slice]) -> None:
-            for part in pending:
-                run(part)
-
         # Only a dense state's memory is known here. A sparse one checks it as it grows.
         each = BYTES_PER_AMPLITUDE * 2**states.rank if isinstance(states, DenseStates) else 0
         wanted = max(min(self._threads, len(parts)), 1)
-        share_out(parts, work, workspaces_that_fit(wanted, each, 0, available_bytes, "a dense trajectory"))
+        share_out(
+            parts,
+            lambda _, part: run(part),
+            workspaces_that_fit(wanted, each, 0, available_bytes, "a dense trajectory"),
+        )
 
     @staticmethod
     def _chunks(rows: int, count: int, numbers: int) -> Iterator[tuple[slice, slice]]:

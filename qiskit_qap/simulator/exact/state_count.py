@@ -16,10 +16,11 @@ from qiskit_qap.simulator.exact.program import (
     without_ry,
 )
 
-# A walker stays behind at a rotation if this many coins all fall so. Eager ones get further along a chain.
+# A walker keeps its state at a rotation with the chance 2**-coins. More coins take it further along a chain.
 _COINS = (1, 2, 3)
+# The number of walkers is this many times the square root of the count that is to be decided.
 _WALKERS_PER_ROOT = 16
-# A bound within this factor of deciding is sharpened, with as many times more walkers.
+# A bound that is too low by less than this factor is tried again, with as many times the walkers.
 _CLOSE = 8
 
 
@@ -39,7 +40,9 @@ def least_reached(program: LoweredCircuit, enough: int) -> int:
         walkers = crowd * _WALKERS_PER_ROOT * (4 + isqrt(enough))
         bits = _walk(program, steps, walkers, coins, rng)
         for number, group in enumerate(groups):
-            counts[number] = max(counts[number], _census([bits[qubit] for qubit in group], walkers, rng))
+            counts[number] = max(
+                counts[number], _distinct_states([bits[qubit] for qubit in group], walkers, rng)
+            )
         if prod(counts) > enough:
             break
     return prod(counts)
@@ -75,13 +78,14 @@ def _walk(
     return bits
 
 
-def _census(columns: list[int], walkers: int, rng: random.Random) -> int:
+def _distinct_states(columns: list[int], walkers: int, rng: random.Random) -> int:
+    """The states in which the walkers end, plus a lower bound on those that they missed."""
     hashes = np.zeros(walkers, dtype=np.uint64)
     for column in columns:
         packed = np.frombuffer(column.to_bytes(-(-walkers // 8), "little"), dtype=np.uint8)
         hashes += np.unpackbits(packed, count=walkers, bitorder="little") * np.uint64(rng.getrandbits(64))
     _, visits = np.unique(hashes, return_counts=True)
     once, twice = int(np.count_nonzero(visits == 1)), int(np.count_nonzero(visits == 2))
-    # Each count is moved four standard deviations to the safe side.
+    # Chao's once^2 / (2 twice), with each count moved four standard deviations towards a lower result.
     unseen = max(once - 4 * sqrt(once), 0) ** 2 / (2 * (twice + 4 * sqrt(twice) + 16))
     return len(visits) + int(unseen)

@@ -1,4 +1,4 @@
-"""Kernels over lists of bit strings.
+"""Searches in lists of bit strings: ``{row: labels[row] & mask == value}``, and the row of a given label.
 
 ``labels[row, word]`` holds qubit q in bit q % 64 of word q // 64. ``columns[qubit, word]`` holds the same
 bits the other way round, so that a search reads only the qubits that it asks about.
@@ -8,6 +8,7 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import Array, count_ones, inline, kernel, lowest_bit
 
+# 2**64 divided by the golden ratio. Multiplying by it spreads similar labels over a hash table.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace, aligned, overlaps_at
-from qiskit_qap.simulator.exact.labels import Labels
-from qiskit_qap.simulator.exact.passes import RY_GROUP, Passes
+from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace, overlaps_at
+from qiskit_qap.simulator.exact.full_passes import Passes
+from qiskit_qap.simulator.exact.labels import Labels, unpack
 from qiskit_qap.simulator.exact.program import LoweredCircuit, bit_mask
-from qiskit_qap.simulator.kernels import full, full_tables
+from qiskit_qap.simulator.kernels import full_sweeps, full_tables
+from qiskit_qap.simulator.kernels.records import Backward
+from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
-from qiskit_qap.simulator.threads import run_together
+from qiskit_qap.simulator.memory import aligned, check_fit
+from qiskit_qap.simulator.threads import share_out
 from qiskit_qap.support import Bits, Floats, Indices
 
 # Up to this width one state is too little work for a call, so the lanes hold 16 instances.
 _NARROW = 10
-# Threads share one state from this many blocks each, which also saves memory.
+# Threads share one state once each can have this many of its blocks, which also saves memory.
 _BLOCKS_PER_THREAD = 2
+# A located basis state takes this much for its position and for the arrays that add up its probability.
+_BYTES_PER_LOCATED = 48
 _ALL_LANES = np.ones((LANES, 1))
 
 
@@ -34,8 +39,9 @@ class FullBasis(Basis):
     def __init__(self, program: LoweredCircuit) -> None:
         self.program = program
         self.offset = LANE_BITS if program.width <= _NARROW else 0
-        self.width = self.offset + max(program.width, RY_GROUP)
+        self.width = self.offset + max(program.width, GROUP_QUBITS)
         self.size = 2 ** (self.width - self.offset)
+        self.start = bit_mask(program.start)
         self.passes = Passes(program, self.offset, self.width)
 
     def instances_at_once(self, batch: int) -> int:
@@ -49,18 +55,17 @@ class FullBasis(Basis):
         return FullWorkspace(self, plan, threads)
 
     def bits(self, indices: Indices) -> Bits:
-        return (indices[..., None] >> np.arange(self.program.width) & 1).astype(bool)
+        return unpack(indices[..., None], self.program.width)
 
     def locate(self, outcomes: Bits) -> Indices:
         read = outcomes.shape[1]
+        check_fit(
+            _BYTES_PER_LOCATED * len(outcomes) << self.program.width - read, "the states of these outcomes"
+        )
         return (outcomes @ (1 << np.arange(read)))[:, None] + np.arange(0, 2**self.program.width, 2**read)
 
-    @cached_property
-    def start(self) -> int:
-        return bit_mask(self.program.start)
-
     @property
-    def labels(self) -> Labels:
+    def labels(self) -> Labels:  # type: ignore[override]
         return np.arange(self.size, dtype=np.uint64)[:, None]
 
     def workspace_bytes(self, plan: Plan) -> int:
@@ -70,17 +75,16 @@ class FullBasis(Basis):
 class FullWorkspace(CpuWorkspace):
     def __init__(self, basis: FullBasis, plan: Plan, threads: int) -> None:
         rows = 2**basis.width // LANES
-        super().__init__(basis.program, plan, rows, (LANES,))
+        super().__init__(basis, plan, rows, (LANES,))
         self._basis, self._passes = basis, basis.passes
-        self._steps, self._first_parameter = basis.passes.schedule[0], plan.first_parameter
-        self._repeated = self._steps[self._steps[:, 0] == full.REPEATED][:1]
-        self._factors = aligned((2 * rows * bool(basis.passes.repeated), LANES), plan.dtype, 0)
-        self._shares = np.array_split(self._passes.blocks, threads)
-        self._each_table = self.tables.reshape(-1, rows, LANES)
-        self._each_table_slopes = self.table_slopes.reshape(-1, rows, LANES)
+        self._first_parameter, self._shares = (
+            plan.first_parameter,
+            np.array_split(self._passes.blocks, threads),
+        )
         self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
-        self._turns = aligned((basis.passes.first_turns[-1], LANES), plan.dtype, 0)
-        self._numbers = self._angles, self.tables, self._factors, basis.passes.first_turns, self._turns
+        factors = aligned((2 * rows * bool(self._passes.repeated), LANES), plan.dtype)
+        turns = aligned((self._passes.records["stop_turn"].max(initial=0), LANES), plan.dtype)
+        self._numbers = full_sweeps.Numbers(self._angles, self.tables, factors, turns)
         self._start_row, self._start_lane = divmod(basis.start << basis.offset, LANES)
         self._qubits = slice(basis.offset, basis.offset + basis.program.width)
 
@@ -88,21 +92,20 @@ class FullWorkspace(CpuWorkspace):
         self._count = angles.shape[1]
         self._lanes = slice(self._count if self._basis.offset else LANES)
         self._angles[:, self._lanes] = angles
-        # Angles left in idle lanes would decide where the others pay their cosines, and so their rounding.
+        # An earlier batch's angles in idle lanes would decide where RY passes apply their cosines, and so
+        # change the rounding of the lanes in use.
         self._angles[:, self._lanes.stop :] = 0
-        run_together(self._fill_tables, len(self._shares))
-        full.fill_turns(self._steps, self._passes.first_turns, self._angles, self._turns)
-        for step in self._repeated:
-            full.fill_factors(step, self._angles, self.tables, self._factors)
+        share_out(self._passes.read_tables, self._fill_table, len(self._shares))
+        full_sweeps.fill_turns(self._passes.records, self._numbers)
 
     def evolve(self) -> None:
         self.restart()
-        sweeps = self._passes.schedule[1]
+        sweeps = self._passes.sweeps
         if len(sweeps) and sweeps[0, 1] > 1:
-            # Several passes in one sweep stay within their chunk, and all chunks but one are still 0.
-            rows = self._passes.blocks[0, 0, 1]
-            chunk = self._passes.blocks[0, :1] + self._start_row // rows * rows
-            full.apply(self._steps, sweeps[:1], chunk, self._numbers, self.state)
+            # A first sweep of several passes is local, so only the start's chunk holds anything but zeros.
+            chunks = self._passes.blocks.reshape(-1, 1, 2)
+            chunk = chunks[self._start_row * len(chunks) // (len(self.state) // 2)]
+            full_sweeps.run(self._passes.records, sweeps[:1], chunk, self._numbers, self.state, None)
             sweeps = sweeps[1:]
         self.run(sweeps, self.state)
 
@@ -111,10 +114,7 @@ class FullWorkspace(CpuWorkspace):
         self.state[2 * self._start_row, self._start_lane : self._start_lane + self._count] = 1
 
     def run(self, sweeps: Indices, state: NDArray[Any]) -> None:
-        def apply(sweeps: Indices, chunks: Indices, thread: int) -> None:
-            full.apply(self._steps, sweeps, chunks, self._numbers, state)
-
-        self._sweep(apply, sweeps, order=1)
+        self._sweep(self._passes.records, sweeps, state, [None] * len(self._shares))
 
     def feed_adjoint(self, first: int, stop: int, rates: Floats) -> None:
         """Run these passes, and make the adjoint the state's derivative for angles that move at ``rates``."""
@@ -122,7 +122,9 @@ class FullWorkspace(CpuWorkspace):
         spread = np.zeros_like(self._angles)
         spread[:, self._lanes] = rates
         sweeps, whole = np.arange(first, stop)[:, None] + [0, 1], np.array([[0, len(self.state) // 2]])
-        full.feed_tangent(self._steps, sweeps, whole, self._numbers, spread, self.state, self.adjoint)
+        full_sweeps.feed_tangent(
+            self._passes.records, sweeps, whole, self._numbers, spread, self.state, self.adjoint
+        )
 
     def marginals(self) -> Floats:
         return self.overlaps(self.state, self.state, None)
@@ -141,18 +143,13 @@ class FullWorkspace(CpuWorkspace):
         full_tables.observe(by_lane, self.state, self.adjoint)
 
     def unwind(self) -> Floats:
-        slopes = np.zeros((len(self._shares), *self._angles.shape))
-        self.table_slopes.fill(0)
-        arrays = self._numbers, self.state, self.adjoint, self.table_slopes
-        passes, sweeps = self._passes.backward_schedule(self._first_parameter)
-
-        def undo(sweeps: Indices, chunks: Indices, thread: int) -> None:
-            full.undo(passes, sweeps, chunks, *arrays, slopes[thread])
-
-        self._sweep(undo, sweeps, order=-1)
-        for table in self._passes.read_tables if len(self.table_slopes) else ():
-            full_tables.unfill_table(self._passes.forms[table], self._each_table_slopes[table], slopes[0])
-        return self._gather(reduce(np.add, slopes))
+        gradients = np.zeros((len(self._shares), *self._angles.shape))
+        self.table_gradients.fill(0)
+        backs = [Backward(self.adjoint, self.table_gradients, own) for own in gradients]
+        self._sweep(*self._passes.backward(self._first_parameter), self.state, backs)
+        for table in self._passes.read_tables if len(self.table_gradients) else ():
+            full_tables.unfill_table(self._passes.forms[table], self.each_table_gradient[table], gradients[0])
+        return self._gather(reduce(np.add, gradients))
 
     def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:
         instances = 2**self._basis.offset
@@ -162,25 +159,25 @@ class FullWorkspace(CpuWorkspace):
         return by_lane[:, self._lanes] if self._basis.offset else by_lane @ _ALL_LANES
 
     def _clear(self, state: NDArray[Any]) -> None:
-        def clear(thread: int) -> None:
-            share = self._shares[thread]
-            state[2 * share[0, 0, 0] : 2 * share[-1, -1, 1]] = 0
+        share_out(
+            state.reshape(self._passes.block_count, -1), lambda _, block: block.fill(0), len(self._shares)
+        )
 
-        run_together(clear, len(self._shares))
+    def _fill_table(self, _: int, table: int) -> None:
+        full_tables.fill_table(self._passes.forms[table], self._angles, self.each_table[table])
 
-    def _fill_tables(self, thread: int) -> None:
-        for table in self._passes.read_tables[thread :: len(self._shares)]:
-            full_tables.fill_table(self._passes.forms[table], self._angles, self._each_table[table])
-
-    def _sweep(self, run: Callable[[Indices, Indices, int], None], sweeps: Indices, order: int) -> None:
+    def _sweep(
+        self, passes: Any, sweeps: Indices, state: NDArray[Any], backs: Sequence[Backward | None]
+    ) -> None:
+        """Each share of the blocks has its own entry of ``backs``, so that sums do not depend on timing."""
         if self._passes.block_count == 1:
-            run(sweeps, self._passes.blocks[0], 0)
+            full_sweeps.run(passes, sweeps, self._passes.blocks[0], self._numbers, state, backs[0])
             return
 
-        def take_share(sweeps: Indices, thread: int) -> None:
-            for chunks in self._shares[thread]:
-                run(sweeps, chunks, thread)
+        def run_share(run: Indices, _: int, share: int) -> None:
+            for chunks in self._shares[share]:
+                full_sweeps.run(passes, run, chunks, self._numbers, state, backs[share])
 
         # Threads within one state must all finish a run before any starts the next.
-        for each in self._passes.runs(sweeps)[::order]:
-            run_together(partial(take_share, each), len(self._shares))
+        for run in self._passes.runs(sweeps)[:: -1 if backs[0] else 1]:
+            share_out(range(len(backs)), partial(run_share, run), len(backs))

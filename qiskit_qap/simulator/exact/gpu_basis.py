@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,17 +14,17 @@ from numpy.typing import NDArray
 from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
 from qiskit_qap.simulator.exact.labels import Labels
-from qiskit_qap.simulator.exact.matchings import MatchingBasis, listing
+from qiskit_qap.simulator.exact.matchings import MatchingBasis
 from qiskit_qap.simulator.exact.program import (
-    ControlledRX,
-    Flip,
-    Phase,
+    Diagonal,
     RYLayer,
+    Step,
     bit_mask,
-    schedule,
+    masked_pass,
     without_partners,
 )
 from qiskit_qap.simulator.kernels import cuda as kernels
+from qiskit_qap.simulator.kernels.records import RY, Pass, as_records
 from qiskit_qap.support import Bits, Floats, Indices
 
 _THREADS = kernels.THREADS
@@ -44,7 +44,9 @@ class _Launch(NamedTuple):
     passes: Any
     starts: Any
     offsets: Any
-    first_pairs: Any
+    bounds: Any
+    pairs: Any
+    masks: Any
 
 
 class GpuBasis(Basis):
@@ -57,8 +59,13 @@ class GpuBasis(Basis):
             )
         if host.program.width > _MASK_BITS:
             raise ValueError(f"A GPU runs at most {_MASK_BITS} qubits, not {host.program.width}.")
-        self._host = host
+        self.host = host
         self.name, self.size, self.program = host.name, host.size, host.program
+        self.shared_bytes = host.shared_bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy makes its own arrays on the device."""
+        return GpuBasis, (self.host,)
 
     def instances_at_once(self, batch: int) -> int:
         return max(1, min(batch, _MOST_INSTANCES, _AMPLITUDES_AT_ONCE // self.size))
@@ -72,9 +79,6 @@ class GpuBasis(Basis):
     def available_bytes(self) -> int:
         return int(min(cuda.current_context().get_memory_info().free, super().available_bytes()))
 
-    def shared_bytes(self) -> int:
-        return self._host.shared_bytes()
-
     def workspace_bytes(self, plan: Plan) -> int:
         return super().workspace_bytes(plan) + self.size * plan.instances * np.dtype(plan.dtype).itemsize
 
@@ -82,21 +86,19 @@ class GpuBasis(Basis):
         return GpuWorkspace(self, plan)
 
     def bits(self, indices: Indices) -> Bits:
-        return self._host.bits(indices)
+        return self.host.bits(indices)
 
     def locate(self, outcomes: Bits) -> Indices:
-        return self._host.locate(outcomes)
+        return self.host.locate(outcomes)
 
     @property
-    def labels(self) -> Labels:
-        return self._host.labels
+    def labels(self) -> Labels:  # type: ignore[override]
+        return self.host.labels
 
     @cached_property
-    def pairs_and_masks(self) -> tuple[Any, Any]:
-        if not isinstance(self._host, MatchingBasis):
-            return cuda.device_array((0, 0, 2), np.uint32), cuda.device_array(0, np.int64)
-        masks = np.ascontiguousarray(self.labels.view(np.int64)[:, 0])
-        return cuda.to_device(listing(self._host.n).pairs), cuda.to_device(masks)
+    def masks(self) -> Any:
+        """Each row's bits. On the full basis it is empty, since the row's number holds them."""
+        return _integers(self.labels.view(np.int64).ravel() if isinstance(self.host, MatchingBasis) else [])
 
     @cached_property
     def table_terms(self) -> list[Any]:
@@ -110,51 +112,47 @@ class GpuBasis(Basis):
     @cached_property
     def launches(self) -> list[tuple[int, _Launch]]:
         """Each launch, after its number of tiles."""
-        if not isinstance(self._host, MatchingBasis):
+        if not isinstance(self.host, MatchingBasis):
             return list(self._full_launches())
-        free, starts, first_pairs = self._host.chunks(_MATCHINGS_IN_A_TILE)
-        passes, sweeps = schedule((row, row[0] == kernels.PHASE or row[4] >= free) for row in self._passes())
-        tiles = _integers(starts), cuda.device_array(0, np.int64), _integers(first_pairs)
-        return [(len(starts) - 1, _Launch(_integers(passes[a:b]), *tiles)) for a, b in sweeps]
+        schedule = self.host.schedule_in_chunks(_MATCHINGS_IN_A_TILE)
+        tiles = (
+            *map(_integers, (schedule.chunks, [], schedule.bounds)),
+            cuda.to_device(schedule.rows),
+            self.masks,
+        )
+        # On the matchings, the host has one pass for each step.
+        runs = (as_records(_passes(self.program.steps[a:b])) for a, b in schedule.sweeps)
+        return [(len(schedule.chunks) - 1, _Launch(cuda.to_device(run), *tiles)) for run in runs]
 
     def _full_launches(self) -> Iterator[tuple[int, _Launch]]:
-        width, runs = self.program.width, list[tuple[set[int], list[list[int]]]]()
-        for row in self._passes():
-            targets = set() if row[0] == kernels.PHASE else {row[4]}
+        """A launch takes passes for as long as their targets fit into one tile."""
+        width, runs = self.program.width, list[tuple[set[int], list[Pass]]]()
+        for step in _passes(self.program.steps):
+            targets = {step.target} - {-1}
             if not runs or len(runs[-1][0] | targets) > _TILE_QUBITS:
                 runs.append((set(range(min(width, _LOWEST_QUBITS))), []))
             runs[-1][0].update(targets)
-            runs[-1][1].append(row)
+            runs[-1][1].append(step)
         tilings: dict[tuple[int, ...], tuple[Any, ...]] = {}
-        no_pairs = cuda.device_array((0, 0), np.int64)
-        for turned, rows in runs:
+        no_lists = _integers([[]]), cuda.device_array(0, np.uint32), self.masks
+        for turned, steps in runs:
             by_need = sorted(range(width), key=lambda qubit: qubit not in turned)
             inside, outside = tuple(sorted(by_need[:_TILE_QUBITS])), by_need[_TILE_QUBITS:]
             if inside not in tilings:
-                tilings[inside] = _integers(_all_rows(outside)), _integers(_all_rows(inside)), no_pairs
-            passes = [[*row, 0 if row[0] == kernels.PHASE else inside.index(row[4])] for row in rows]
-            yield 2 ** len(outside), _Launch(_integers(passes), *tilings[inside])
-
-    def _passes(self) -> Iterator[list[int]]:
-        for step in without_partners(self.program.steps):
-            if isinstance(step, RYLayer):
-                yield from ([kernels.RY, 0, 0, angle, qubit] for qubit, angle in step.angles.items())
-            elif isinstance(step, ControlledRX):
-                yield [kernels.RX, *_controls(step), step.angle, step.target]
-            elif isinstance(step, Flip):
-                yield [kernels.FLIP, *_controls(step), ZERO, step.target]
-            elif isinstance(step, Phase):
-                yield [kernels.PHASE, *_controls(step), step.angle, -1]
-            else:
-                yield from ([kernels.PHASE, 0, 0, angle, table] for table, angle in step.terms)
+                tilings[inside] = _integers(_all_rows(outside)), _integers(_all_rows(inside)), *no_lists
+            passes = as_records(steps)
+            passes["tile_bit"] = np.searchsorted(inside, passes["target"])
+            yield 2 ** len(outside), _Launch(cuda.to_device(passes), *tilings[inside])
 
 
-def _signed_mask(qubits: tuple[int, ...]) -> int:
-    return int(np.uint64(bit_mask(qubits)).astype(np.int64))
-
-
-def _controls(step: ControlledRX | Flip | Phase) -> tuple[int, int]:
-    return _signed_mask(step.ones + step.zeros), _signed_mask(step.ones)
+def _passes(steps: list[Step]) -> Iterator[Pass]:
+    for step in without_partners(steps):
+        if isinstance(step, RYLayer):
+            yield from (Pass(RY, (angle,), target=qubit) for qubit, angle in step.angles.items())
+        elif isinstance(step, Diagonal):
+            yield from (Diagonal((term,)).as_pass() for term in step.terms)
+        else:
+            yield masked_pass(step)
 
 
 def _all_rows(qubits: tuple[int, ...] | list[int]) -> Indices:
@@ -169,14 +167,18 @@ def _integers(numbers: Any) -> Any:
     return cuda.to_device(np.ascontiguousarray(numbers, dtype=np.int64))
 
 
-def _terms(entries: list[tuple[int, int, int]]) -> Any:
-    terms = [(_signed_mask(tuple({int(u), int(v)})), number) for u, v, number in entries]
-    return _integers(np.array(terms, dtype=np.int64).reshape(-1, 2))
+def _records(rows: Any, *fields: str) -> Any:
+    """Rows of integers on the device, with a name for each column."""
+    return cuda.to_device(np.array(rows, dtype=np.int64).ravel().view([(name, np.int64) for name in fields]))
+
+
+def _terms(entries: Iterable[tuple[int, int, int]]) -> Any:
+    return _records([(bit_mask({int(u), int(v)}), angle) for u, v, angle in entries], "mask", "angle")
 
 
 def list_outcomes(located: Indices) -> Any:
     """Each basis state of :meth:`Basis.locate` with its outcome, on the device."""
-    return _integers(np.column_stack([located[located >= 0], np.nonzero(located >= 0)[0]]))
+    return _records(np.column_stack([located[located >= 0], np.nonzero(located >= 0)[0]]), "row", "outcome")
 
 
 class GpuWorkspace(Workspace):
@@ -187,15 +189,15 @@ class GpuWorkspace(Workspace):
 
     def __init__(self, basis: GpuBasis, plan: Plan) -> None:
         self._basis, self._dtype = basis, plan.dtype
-        self._pairs, self._masks = basis.pairs_and_masks
+        self._masks = basis.masks
         shape, tables = (plan.instances, basis.size), len(basis.program.forms)
         self._state = cuda.device_array((*shape, 2), plan.dtype)
         self._no_adjoint = cuda.device_array((0, 0, 2), plan.dtype)
-        self._no_slopes = cuda.device_array((0, 0), np.float64)
+        self._no_gradients = cuda.device_array((0, 0), np.float64)
         self._adjoint = cuda.device_array((*shape, 2), plan.dtype) if plan.adjoint else self._no_adjoint
         self._scratch = cuda.device_array(shape, plan.dtype)
         self._tables = cuda.device_array((tables, *shape), plan.dtype)
-        self._table_slopes = cuda.device_array((tables * plan.table_slopes, *shape), plan.dtype)
+        self._table_gradients = cuda.device_array((tables * plan.table_gradients, *shape), plan.dtype)
 
     def prepare(self, angles: Floats) -> None:
         self.prepare_on_device(self._upload(angles.T))
@@ -206,8 +208,8 @@ class GpuWorkspace(Workspace):
             self._launch(kernels.fill_table, terms, self._masks, angles, self._tables[table])
 
     def evolve(self) -> None:
-        self._launch(kernels.start, self._basis.start, self._state)
-        self._sweep(self._no_adjoint, self._no_slopes, order=1)
+        self._launch(kernels.start, self._basis.host.start, self._state)
+        self._sweep(self._no_adjoint, self._no_gradients, order=1)
 
     def save(self, row: Any) -> None:
         row.copy_to_device(self._state)
@@ -251,14 +253,19 @@ class GpuWorkspace(Workspace):
         self._adjoint[: self._count].copy_to_device(images.view(self._dtype).reshape(*images.shape, 2))
 
     def unwind(self) -> Floats:
-        self.unwind_on_device(slopes := self._zeros(self._angles.shape[1]))
-        return slopes.copy_to_host().T
+        self.unwind_on_device(gradients := self._zeros(self._angles.shape[1]))
+        return gradients.copy_to_host().T
 
-    def unwind_on_device(self, slopes: Any) -> None:
-        self._launch(kernels.clear, self._table_slopes)
-        self._sweep(self._adjoint, slopes, order=-1)
-        for table, terms in enumerate(self._basis.table_terms[: self._table_slopes.shape[0]]):
-            self._launch(kernels.unfill_table, terms, self._masks, self._table_slopes[table], slopes)
+    def unwind_on_device(self, gradients: Any) -> None:
+        varying = list(enumerate(self._basis.table_terms[: self._table_gradients.shape[0]]))
+        for table, terms in varying:
+            # The sum of no terms is 0.
+            self._launch(
+                kernels.fill_table, terms[:0], self._masks, self._angles, self._table_gradients[table]
+            )
+        self._sweep(self._adjoint, gradients, order=-1)
+        for table, terms in varying:
+            self._launch(kernels.unfill_table, terms, self._masks, self._table_gradients[table], gradients)
 
     def amplitudes(self) -> NDArray[Any]:
         return self._state.copy_to_host()[: self._count, :, None]
@@ -269,10 +276,10 @@ class GpuWorkspace(Workspace):
     def _zeros(self, columns: int) -> Any:
         return cuda.to_device(np.zeros((self._count, columns)))
 
-    def _sweep(self, adjoint: Any, slopes: Any, order: int) -> None:
-        arrays = self._angles, self._tables, self._state, adjoint, self._table_slopes, slopes
+    def _sweep(self, adjoint: Any, gradients: Any, order: int) -> None:
+        arrays = self._angles, self._tables, self._state, adjoint, self._table_gradients, gradients
         for tiles, launch in self._basis.launches[::order]:
-            self._launch(kernels.sweep, *launch, self._pairs, self._masks, *arrays, blocks=tiles)
+            self._launch(kernels.sweep, *launch, *arrays, blocks=tiles)
 
     def _launch(self, kernel: Any, *arguments: Any, blocks: int | None = None) -> None:
         blocks = blocks or min(_MOST_BLOCKS, -(-self._basis.size // _THREADS))
