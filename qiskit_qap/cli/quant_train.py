@@ -142,11 +142,11 @@ def run(
     """Train a network and rate it on held-out data. If interrupted, the same command resumes."""
     checkpoint = claim_training_output(context, out, "QuAnt model", [data], force=force)
     check_plot(plot, data, out=out, force=force)
-    from qiskit_qap.quant import QuAnt, train
-    from qiskit_qap.quant.training import hold_out, qubos_ahead, read_checkpoint
+    from qiskit_qap.quant import QuAnt, released_checkpoints, train
+    from qiskit_qap.quant.training import qubos_ahead, split_validation
 
     solver = make_solver(sampler, reads, topology, seed)
-    saved = read_checkpoint(checkpoint)
+    saved = released_checkpoints.load(checkpoint)
     specific: dict[str, Any] = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
     specific |= {"symmetric": symmetric or None, "resample": resample or None, "one-stage": one_stage or None}
     reading = {"decimal": decimal, "columns": columns, "encoding": encoding}
@@ -169,7 +169,7 @@ def run(
         "batch_size": batch_size,
         "learning_rate": learning_rate,
     }
-    examples, held_out = hold_out(dataset.training, validation)
+    examples, held_out = split_validation(dataset.training, validation)
     total, size = model.task.recipe.override(**schedule).schedule(len(examples))
     answers = 2 if symmetric and task == "graph-matching" else 1
     qubos = qubos_ahead(model, total, size, held_out, saved) + model.qubo_counts(len(dataset.test), answers)
@@ -182,7 +182,7 @@ def run(
     )
     model.save(out)
     figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, answers, seed)}
-    # Only now, so that a sampler that fails in the test costs no training.
+    # The checkpoint outlasts the test, so that a sampler that fails there costs no training.
     checkpoint.unlink(missing_ok=True)
     if as_json:
         print_json(figures | solver.usage)
@@ -207,7 +207,7 @@ def _dataset(
     symmetric = bool(specific["symmetric"])
     if task == "graph-matching":
         return datasets.matching_data(data, k=specific["k"], noise=noise, symmetric=symmetric, **shared)
-    # A run that began with one stage goes on with one. Its weights show it by the size of their input.
+    # A checkpoint of a one-stage run, which the size of its network's input reveals, goes on with one stage.
     inputs = len(saved.weights.get("centre", ())) if saved else 0
     kind = Registration2D if task == "registration-2d" else Rotation3D
     staged = not specific["one-stage"] and inputs != kind(staged=False).input_size

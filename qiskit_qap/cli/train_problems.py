@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from qiskit_qap.gradient_descent.checkpoint import Checkpoint
+from qiskit_qap.learning import released_checkpoints
 from qiskit_qap.learning.examples import check_listable
-from qiskit_qap.learning.fit_run import upgrade_checkpoint
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, Traits, random_problems, read_problem
 from qiskit_qap.support import Indices
@@ -24,7 +23,7 @@ _MIXED = ("tsp", "flow-distance", "matching")
 _HELD_OUT = 1000 / 3200
 # The paper's model has many poor minima. Up to this width, restarts are cheap enough to take many.
 _CHEAP_QUBITS = 9
-# Validation comes eleven times, so more problems would cost as much as a short run's steps.
+# A run validates eleven times, so more validation problems would cost as much as a short run's steps.
 _FEW_VALIDATION_PROBLEMS = 32
 
 
@@ -58,11 +57,11 @@ class ProblemSet:
 def default_effort(
     model: CircuitModel, traits: Traits, gradient: str | None, checkpoint: Path, n: int, *, paper: bool
 ) -> TrainingEffort:
-    """Minutes of work at most, wherever that is enough to learn."""
+    """The effort that suits the model and the backend: minutes at most, wherever that is enough to learn."""
     if n < 2:
         raise ValueError("There is nothing to learn below 2 items, or 3 cities.")
     if not traits.fast:
-        saved = Checkpoint.load(checkpoint, upgrade_checkpoint)
+        saved = released_checkpoints.load(checkpoint)
         gradient = gradient or (saved.notes.get("gradient") if saved else None)
         if traits.paid or traits.gate_noise or gradient not in (None, "adjoint"):
             return TrainingEffort(steps=20, restarts=1, instances=128)

@@ -27,14 +27,15 @@ from qiskit_qap.experiments.methods import (
 )
 from qiskit_qap.experiments.table import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import OnTourLength, Supervised
-from qiskit_qap.models import ConstrainedQAOA, PenalisedQAOA
+from qiskit_qap.models import ConstrainedQAOA, MatchingQNN, PenalisedQAOA
 from qiskit_qap.solvers import NoisyHungarian
 from qiskit_qap.solvers.matchers import import_pygmtools
 
 T = TypeVar("T")
 
 _SHOTS = 1024
-# With K as it is, the nine couplings of a vertex turn it too far. Chosen on other seeds than those published.
+# Unscaled, the nine couplings of a vertex rotate its qubit too far. The factor was tuned on other seeds than
+# those of the published results.
 MATCHING_INPUT_SCALE = 0.4
 
 _HUNGARIAN = MethodRow("Control: Hungarian on h", Sampled(NoisyHungarian(0.0), 1))
@@ -238,7 +239,7 @@ def _matching_qnn(setting: Setting) -> Experiment:
     rows = [
         MethodRow("MatchingQNN, one pass", Pretrained(), tests),
         replace(_HUNGARIAN, tests=tests),
-        MethodRow("MatchingQNN, best of 64 shots", Pretrained(shots=64), tests),
+        MethodRow("MatchingQNN, best of 64 shots", Sampled(MatchingQNN.pretrained(), 64), tests),
         MethodRow("Control: best of 64 noisy Hungarians", Sampled(NoisyHungarian(0.2), 64), tests),
         MethodRow("Control: best of 64 random tours", Sampled(RandomAnswers(), 64), tests),
         MethodRow("Farthest insertion", Solved("farthest-insertion"), tests),
@@ -268,7 +269,9 @@ def _keypoints(setting: Setting) -> Experiment:
     budget = setting.pick(4_000, 10_000)
     rows = [
         MethodRow("MatchingQNN, one pass", by_size(Pretrained())),
-        MethodRow("MatchingQNN, shots", by_size(Pretrained(shots=16), Pretrained(subproblems=budget))),
+        MethodRow(
+            "MatchingQNN, shots", by_size(Sampled(MatchingQNN.pretrained(), 16), Solved("model", budget))
+        ),
         *_matcher_rows("rrwm", "ipfp", "sm"),
         replace(_OPTIMUM, method=by_size(Optimum())),
         _HUNGARIAN,

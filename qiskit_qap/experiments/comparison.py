@@ -78,7 +78,7 @@ def compare(
 
 
 def _resolve(given: Any, shots: int) -> tuple[str, Proposer | Method]:
-    if given == "qubo":  # Its shots are an annealer's reads of the whole problem.
+    if given == "qubo":  # The QUBO's shots are an annealer's reads of the whole problem.
         return given, Solved(given, options={"shots": shots})
     if isinstance(given, str):
         return given, PROPOSERS[given]() if given in PROPOSERS else Solved(given)

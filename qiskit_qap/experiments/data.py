@@ -18,15 +18,15 @@ from qiskit_qap.support import Floats, Indices, Seed, check_count
 class TiltedTSP(TSP):
     """A TSP whose K tells early positions from late ones, so that a model can prefer one direction.
 
-    The diagonal gains a slope from +1/2 at the first position to -1/2 at the last. Every tour uses each
+    The diagonal gains a ramp from +1/2 at the first position to -1/2 at the last. Every tour uses each
     position once, so no length changes.
     """
 
     @property
     def K(self) -> Floats:
         """The Lawler matrix, built anew each time."""
-        slope = np.linspace(0.5, -0.5, self.size)
-        return super().K + np.diag(np.repeat(slope - slope.mean(), self.size))
+        ramp = np.linspace(0.5, -0.5, self.size)
+        return super().K + np.diag(np.repeat(ramp - ramp.mean(), self.size))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
-from qiskit_qap.experiments.provenance import fingerprint
+from qiskit_qap.experiments.rehearsal import short_hash
 from qiskit_qap.problems import QAP, read_points, stack
 from qiskit_qap.quant.labelled_files import read_willow
 from qiskit_qap.support import Floats, Seed, check_count
@@ -72,7 +72,7 @@ class HousePairs:
             raise ValueError(f"The frames have {keypoints} keypoints, too few for problems of {self.points}.")
         if check_count("separation", self.separation) >= frames:
             raise ValueError(f"There are {frames} frames, too few for a separation of {self.separation}.")
-        object.__setattr__(self, "content", fingerprint(self.frames.tobytes()))
+        object.__setattr__(self, "content", short_hash(self.frames.tobytes()))
 
     def make(self, seed: Seed = None) -> Dataset:
         """Draw the data.
@@ -112,7 +112,7 @@ class WillowPairs:
 
     def __repr__(self) -> str:
         content = self._problems.K.tobytes() + self._truth.tobytes()
-        return f"WillowPairs(content={fingerprint(content)!r})"
+        return f"WillowPairs(content={short_hash(content)!r})"
 
     def make(self, seed: Seed = None) -> Dataset:
         """Give the data.

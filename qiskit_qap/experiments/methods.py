@@ -36,7 +36,7 @@ class Solved:
     def answer(self, trial: Trial) -> Indices:
         problems, rng = trial.data.test, trial.rng("solving")
         if self.name in ALGORITHMS:
-            # The same solver, many times faster on a whole batch.
+            # A classical matcher is many times faster on a whole batch than through `solve`.
             return ClassicalMatcher(self.name).propose(problems).assignments
         options = {"method": self.name, "subproblems": self.subproblems, **self.options}
         results = (solve(each, **options, seed=rng) for each in problems)
@@ -83,18 +83,10 @@ class Sampled:
 
 @dataclass(frozen=True)
 class Pretrained:
-    """The shipped MatchingQNN: one pass, the best of ``shots``, or a search of so many ``subproblems``."""
-
-    shots: int | None = None
-    subproblems: int | None = None
+    """One pass of the shipped MatchingQNN: the decoding of its exact marginals."""
 
     def answer(self, trial: Trial) -> Indices:
-        if self.subproblems:
-            return Solved("model", self.subproblems).answer(trial)
-        model = MatchingQNN.pretrained()
-        if self.shots:
-            return Sampled(model, self.shots).answer(trial)
-        return model.decode_marginals(trial.data.test).assignments
+        return MatchingQNN.pretrained().decode_marginals(trial.data.test).assignments
 
 
 @dataclass(frozen=True)
@@ -121,7 +113,7 @@ class Tilted:
 
 @dataclass(frozen=True)
 class FlippedReadout:
-    """The same decoding from ``shots``, each bit of which flips with the probability ``error``.
+    """The paper's decoding of ``shots``, each bit of which flips with the probability ``error``.
 
     Aer runs the circuit under ``bit_phase_flip(error)``, or else the built-in simulator's shots are flipped.
     """

@@ -5,19 +5,25 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from qiskit_qap.experiments.catalogue import EXPERIMENTS, Setting
 from qiskit_qap.experiments.data import Dataset, DataSource
-from qiskit_qap.experiments.provenance import code_fingerprint
+from qiskit_qap.experiments.rehearsal import rehearse
 from qiskit_qap.experiments.store import Measurement, Store
 from qiskit_qap.experiments.table import Experiment, Report
-from qiskit_qap.experiments.trial import ModelFolder, Trial, score
+from qiskit_qap.experiments.trial import Method, ModelFolder, Trial, score
 from qiskit_qap.support import check_count, check_writable, exclusively
+from qiskit_qap.support.behaviour import digest
 
 StrPath = str | os.PathLike[str]
+
+# The test problems of a rehearsal, for a costly method and for any other.
+_FEWEST_REHEARSED, _REHEARSED = 2, 16
 
 
 def run_experiment(
@@ -33,7 +39,8 @@ def run_experiment(
 ) -> Report:
     """Run one of the ``EXPERIMENTS``, or what an earlier run left undone, and write its figures.
 
-    Only results and models of the present code are reused. Standard error says how many.
+    A result or a model is reused only under the same installation, and if a short rehearsal of its method
+    still turns out as it did. Standard error says how many are.
 
     Args:
         name: The experiment.
@@ -89,14 +96,25 @@ def _complete(
 
     @lru_cache(maxsize=4)
     def trial(source: DataSource, seed: int, tests: int | None) -> Trial:
-        data = dataset(source, seed).with_first_tests(tests)
-        return Trial(data, seed, f"{source!r} by {code_fingerprint(source)}", models)
+        return Trial(dataset(source, seed).with_first_tests(tests), seed, models=models)
 
-    models = ModelFolder(store.path.with_name("models"))
+    def rehearsed(source: DataSource, method: Method, tests: int | None) -> dict[str, Any]:
+        if (cell := (repr(source), repr(method), tests)) not in rehearsals:
+            data = dataset(source, 0).with_first_tests(_FEWEST_REHEARSED if tests else _REHEARSED)
+            rehearsals[cell] = rehearse(method, data)
+        return rehearsals[cell]
+
+    models, rehearsals = ModelFolder(store.path.with_name("models")), dict[Any, dict[str, Any]]()
     grid, report = product(seeds, experiment.columns, experiment.rows), Report(experiment, list(seeds))
     cells = [(seed, column, row, method) for seed, column, row in grid if (method := row.method_for(column))]
     keys = [
-        (repr(column.source), repr(method), row.tests, seed, code_fingerprint(column.source, method, score))
+        (
+            repr(column.source),
+            repr(method),
+            row.tests,
+            seed,
+            store.name_of(rehearsed(column.source, method, row.tests)),
+        )
         for seed, column, row, method in cells
     ]
     report.reused = sum(key in store for key in keys)
@@ -108,7 +126,9 @@ def _complete(
         if key not in store:
             if callback:
                 callback(f"{number}/{len(cells)}  seed {seed}, {column.label}: {row.label}")
-            current = trial(column.source, seed, row.tests)
+            rehearsal = rehearsed(column.source, method, row.tests)
+            origin = digest([repr(column.source), rehearsal["installation"], rehearsal["weights"]])
+            current = replace(trial(column.source, seed, row.tests), origin=origin)
             result = score(method, current)
             store.add(
                 Measurement(*key, len(current.data.test), result.objective, result.gap, result.accuracy)

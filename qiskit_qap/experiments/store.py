@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from qiskit_qap.support import read_record, write_record
+from qiskit_qap.support.behaviour import differences, digest
 
-_FORMAT = ("experiment", 2)
+_FORMAT = ("experiment", 3)
 
-#: The data, the method, the limit on the test problems, the seed, and the fingerprint of the code.
+#: The data, the method, the limit on the test problems, the seed, and the name of the method's rehearsal.
 Key = tuple[str, str, int | None, int, str | None]
 
 
@@ -52,6 +53,7 @@ class Store:
             self._measurements = {measurement.key: measurement for measurement in measurements}
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"{path} is damaged: its measurements are incomplete. Move it away.") from error
+        self._rehearsals = record.get("rehearsals", {})
         self._summary = record.get("summary")
         self._earlier_summaries = record.get("earlier_summaries", [])
 
@@ -60,6 +62,13 @@ class Store:
 
     def __getitem__(self, key: Key) -> Measurement:
         return self._measurements[key]
+
+    def name_of(self, rehearsal: dict[str, Any]) -> str:
+        """The name of the stored rehearsal that agrees with this one, or else a new name for it."""
+        agreeing = (name for name, earlier in self._rehearsals.items() if not differences(earlier, rehearsal))
+        name = next(agreeing, digest(rehearsal)[:12])
+        self._rehearsals.setdefault(name, rehearsal)
+        return name
 
     def is_outdated(self, key: Key) -> bool:
         """Whether only other code has measured this."""
@@ -80,4 +89,6 @@ class Store:
     def _save(self) -> None:
         summaries = {"summary": self._summary, "earlier_summaries": self._earlier_summaries}
         measurements = [asdict(measurement) for measurement in self._measurements.values()]
-        write_record(self.path, *_FORMAT, {**summaries, "measurements": measurements})
+        write_record(
+            self.path, *_FORMAT, {**summaries, "measurements": measurements, "rehearsals": self._rehearsals}
+        )

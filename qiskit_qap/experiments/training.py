@@ -13,7 +13,7 @@ import torch
 
 from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
-from qiskit_qap.experiments.provenance import code_fingerprint, fingerprint
+from qiskit_qap.experiments.rehearsal import short_hash
 from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
@@ -28,7 +28,7 @@ from qiskit_qap.support import Indices
 _HELD_OUT = 0.1
 # fit looks at its own validation problems ten times, which would outweigh a short run if they were many.
 _MONITORED_BATCHES = 4
-# The power of the marginals in the soft decoding.
+# The soft decoding weights each permutation by this power of the product of its marginals.
 _DECISIVENESS = 20
 _SHOTS = 1024
 
@@ -41,10 +41,10 @@ class ModelRecipe(Protocol):
 
 
 def trained(recipe: ModelRecipe, trial: Trial) -> CircuitModel:
-    """The recipe's model for this trial, from the trial's folder if the same code left it there."""
-    name = f"{recipe!r} by {code_fingerprint(recipe)} on {trial.origin}, seed {trial.seed}"
+    """The recipe's model for this trial, from the trial's folder if it was trained before."""
+    name = f"{recipe!r} on {trial.origin}, seed {trial.seed}"
     train = partial(recipe.train, trial.data, trial.rng("training"))
-    return trial.models.get(fingerprint(name.encode()), train) if trial.models else train()
+    return trial.models.get(short_hash(name.encode()), train) if trial.models is not None else train()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +104,7 @@ class Supervised:
 
 @dataclass(frozen=True, kw_only=True)
 class OnTourLength:
-    """The same circuit and decoding, trained to make a soft version of that decoding return short tours.
+    """The paper's circuit and decoding, trained to make a soft version of that decoding return short tours.
 
     Restarts are cheap on four cities, so all ``candidates`` train there. The one that does best on the real
     size may then be refined on it.
@@ -128,7 +128,8 @@ class OnTourLength:
         if self.refining_steps:
             rate, sharpness = self.refining_rate, self.refining_sharpness
             refined = _descend(best, problems[:split], rng, self.refining_steps, 8, rate, sharpness)
-            # Unlike the held-out problems, these did not help to choose the unrefined model.
+            # The held-out problems chose the unrefined model and so favour it.
+            # Training problems decide between the two instead.
             best = _best([best, refined], problems[: 3 * (len(problems) - split)])
         best.size = problems.size
         return best
@@ -154,7 +155,8 @@ def _best(models: list[CircuitModel], problems: ProblemBatch, truth: Indices | N
 def _optimal_labels(problems: Sequence[QAP]) -> Indices:
     """The optima. Of a tour's two directions, the one that starts with the shorter edge.
 
-    The model can see that rule in K. With a rule by index, half of the restarts learn the index instead.
+    The model can see that rule in K. If the cities' numbers chose the direction, half of the restarts would
+    learn those numbers instead of short tours.
     """
     labels = optimal_labels(problems)
     for label, problem in zip(labels, problems, strict=True):

@@ -48,7 +48,7 @@ class Trial:
     Attributes:
         data: The problems.
         seed: For the method's own random numbers.
-        origin: Names the data, so that the models trained on them can be found again.
+        origin: Names the data and how training behaves, so that the trained models can be found again.
         models: The folder that keeps trained models, if any.
         memory: What :meth:`once` has computed.
     """

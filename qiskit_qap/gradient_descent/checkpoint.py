@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import base64
-import hashlib
-import json
 import os
+from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +14,19 @@ import safetensors.torch
 import torch
 
 from qiskit_qap.support import read_record, write_record
+from qiskit_qap.support.behaviour import differences, digest, fingerprint
 
 FilePath = str | os.PathLike[str]
 
-_FORMAT = ("training-checkpoint", 2)
+_FORMAT = ("training-checkpoint", 3)
+
+
+def refusal(path: FilePath | None, parts: list[str]) -> ValueError:
+    """The error for a checkpoint whose run differs in these parts."""
+    return ValueError(
+        f"{path} is the checkpoint of another run. It differs in: {', '.join(parts)}. "
+        "Repeat that run to finish it, or delete the file to start afresh."
+    )
 
 
 @dataclass
@@ -26,11 +34,12 @@ class Checkpoint:
     """A run between two steps. It holds no random state: random numbers derive from the seed and the step.
 
     Attributes:
-        settings: All that a resumed run must share with the first.
+        settings: The fingerprint of all that a resumed run must share with the first.
         losses: Of each step so far, through all restarts.
         weights: The module's ``state_dict``.
         moments: The optimiser's state for each parameter.
         notes: What else the caller keeps, as plain values.
+        outdated: Whether it is from a file before version 3, whose settings are names and hashes.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
@@ -38,12 +47,13 @@ class Checkpoint:
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
     moments: dict[int, dict[str, Any]] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    outdated: bool = False
 
     def save(self, path: FilePath) -> None:
         """Replace the file at ``path``."""
         losses = torch.tensor(self.losses, dtype=torch.float64)
         run = _pack({**vars(self), "losses": losses, "moments": list(self.moments.items())})
-        write_record(path, *_FORMAT, {"sha256": _checksum(run), "run": run})
+        write_record(path, *_FORMAT, {"sha256": digest(run), "run": run})
 
     @classmethod
     def load(
@@ -55,25 +65,34 @@ class Checkpoint:
         record = read_record(path, *_FORMAT)
         try:
             if record["version"] == 1:
-                return upgrade(record["run"]) if upgrade else cls(record["run"]["settings"])
-            if record["sha256"] != _checksum(record["run"]):
+                return upgrade(record["run"]) if upgrade else cls(record["run"]["settings"], outdated=True)
+            if record["sha256"] != digest(record["run"]):
                 raise ValueError("its contents do not match their checksum")
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error}") from error
         run = _unpack(record["run"])
-        return cls(**{**run, "losses": run["losses"].tolist(), "moments": dict(run["moments"])})
+        run.update(
+            losses=run["losses"].tolist(), moments=dict(run["moments"]), outdated=record["version"] < 3
+        )
+        return cls(**run)
+
+    def claim(self, path: FilePath | None, *behaviours: dict[str, Any]) -> None:
+        """Make this the state of the run that behaves so, or raise if it is another run's.
+
+        A new state takes any run, and so does an outdated one, which its caller has checked by other means.
+        Parts that depend on others come in a later dict, so that a refusal names a cause and not its effects.
+        """
+        if self.outdated or not self.settings:
+            self.settings = fingerprint(dict(ChainMap(*behaviours)))
+            self.outdated = False
+        else:
+            for behaviour in behaviours:
+                self.check(path, behaviour)
 
     def check(self, path: FilePath | None, settings: dict[str, Any]) -> None:
-        """Raise unless this is the run of these settings."""
-        if changed := [name for name, value in settings.items() if self.settings.get(name) != value]:
-            raise ValueError(
-                f"{path} is from a run with other starting weights, data, settings or seed. It differs in: "
-                f"{', '.join(changed)}. Repeat that run to finish it, or delete the file to start afresh."
-            )
-
-
-def _checksum(run: Any) -> str:
-    return hashlib.sha256(json.dumps(run).encode()).hexdigest()
+        """Raise unless the run had these settings."""
+        if changed := differences(self.settings, fingerprint(settings)):
+            raise refusal(path, changed)
 
 
 def _pack(value: Any) -> Any:

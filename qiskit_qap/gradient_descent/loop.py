@@ -50,6 +50,14 @@ def seeded_torch(seed: int) -> Iterator[None]:
         yield
 
 
+def load_weights(module: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    """Load a ``state_dict``. If layers have been renamed since, its tensors are taken in their order."""
+    names = module.state_dict().keys()
+    module.load_state_dict(
+        weights if names == weights.keys() else dict(zip(names, weights.values(), strict=True))
+    )
+
+
 @dataclass
 class TrainingLoop:
     """Trains a module in place, from the step that ``state`` has reached.
@@ -98,7 +106,7 @@ class TrainingLoop:
         if self.path is not None:
             check_writable(self.path)
         if losses:
-            self.module.load_state_dict(self.state.weights)
+            load_weights(self.module, self.state.weights)
             if progress:
                 print(f"Resumed from the checkpoint after step {len(losses):,}.", file=sys.stderr)
         with progress_bar(progress) as show:
@@ -108,7 +116,7 @@ class TrainingLoop:
                 observe(restart, first)
                 for step, batch in enumerate(islice(batches(restart, first), self.steps - first), first + 1):
                     losses.append(self._step(loss, batch))
-                    _advance(scheduler, losses[-1])
+                    advance(scheduler, losses[-1])
                     if self.costly or step == self.steps or time.monotonic() >= self._due:
                         self.save()
                     show(len(losses) / total, f"Step {len(losses):,} of {total:,}: loss {losses[-1]:.4f}")
@@ -127,11 +135,11 @@ class TrainingLoop:
         self._optimiser = self.optimizer(self.module.parameters())
         scheduler = self.scheduler(self._optimiser) if self.scheduler else None
         if losses:
-            # A scheduler may hold code, which no file can, so its steps are replayed.
+            # A scheduler may hold code, which a checkpoint cannot store, so its steps are replayed.
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 for loss in losses:
-                    _advance(scheduler, loss)
-            # load_state_dict would change the precision of some optimisers' counters.
+                    advance(scheduler, loss)
+            # The optimiser's own load_state_dict would change the precision of some optimisers' counters.
             parameters = [each for group in self._optimiser.param_groups for each in group["params"]]
             self._optimiser.state.update({parameters[k]: each for k, each in self.state.moments.items()})
         return scheduler
@@ -150,7 +158,8 @@ class TrainingLoop:
         return float(self._optimiser.step(evaluate))
 
 
-def _advance(scheduler: LRScheduler | None, loss: float) -> None:
+def advance(scheduler: LRScheduler | None, loss: float) -> None:
+    """Step a scheduler after a batch that had this loss."""
     if isinstance(scheduler, ReduceLROnPlateau):
         scheduler.step(loss)
     elif scheduler:

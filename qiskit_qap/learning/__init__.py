@@ -2,7 +2,6 @@
 
 from qiskit_qap.learning.connector import QapConnector
 from qiskit_qap.learning.estimator_gradient import QapEstimatorGradient
-from qiskit_qap.learning.fit_run import FitResult, Validation
 from qiskit_qap.learning.fitting import fit
 from qiskit_qap.learning.layer import QapLayer
 from qiskit_qap.learning.losses import (
@@ -16,6 +15,7 @@ from qiskit_qap.learning.losses import (
     supervised_loss,
 )
 from qiskit_qap.learning.network import QapNetwork
+from qiskit_qap.learning.trainer import FitResult, Validation
 
 __all__ = [
     "FitResult",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -16,12 +15,13 @@ from qiskit_qap.circuits.readout import Output
 from qiskit_qap.learning.losses import label_matrices, optimal_labels, permutation_scores
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, all_objectives, permutations, stack
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.support.splitting import split_indices
 
 Labels = Sequence[ArrayLike] | np.ndarray
 
-# The objectives, with the copies made while they are scored and split.
+# A permutation's objective takes 8 bytes, and is copied while the problems are scored and split.
 _BYTES_FOR_A_PERMUTATION = 32
 
 
@@ -106,7 +106,7 @@ def make_examples(
 def _complete(problem: QAP, label: ArrayLike) -> NDArray[np.intp]:
     """A label, which may be a permutation matrix, as a permutation of the padded problem."""
     if np.ndim(label) == 2:
-        matrix = label_matrices(np.asarray(label)[None], problem.size, problem.size)[0]
+        matrix = label_matrices(as_array("A label", label)[None], problem.size, problem.size)[0]
         label = np.where(matrix.any(axis=1), matrix.argmax(axis=1), -1)[: problem.items]
     return problem.complete(label)
 
@@ -121,9 +121,10 @@ def check_listable(count: int, n: int) -> None:
 
 
 def _gaps(batch: ProblemBatch) -> NDArray[np.float64]:
-    merits = batch.signs[:, None] * all_objectives(ProblemBatch(batch.K, batch.signs))  # K is finite.
+    """How far each permutation falls short of the optimum, with finite penalties on forbidden pairs."""
+    merits = batch.signs[:, None] * all_objectives(ProblemBatch(batch.K, batch.signs))
     optimum = merits.max(axis=1, keepdims=True)
-    # The range stands in for an optimum near 0.
+    # A gap is a share of the optimum's magnitude, or of the objective's range where the optimum is near 0.
     scale = np.maximum(np.abs(optimum), np.ptp(merits, axis=1, keepdims=True))
     return (optimum - merits) / np.where(scale > 0, scale, 1)
 
@@ -158,12 +159,3 @@ def batches(groups: list[EncodedProblems], batch_size: int, seed: Sequence[int])
         for position in rng.permutation(len(parts)):
             group, rows = parts[position]
             yield group[rows]
-
-
-def digest(groups: list[EncodedProblems]) -> str:
-    """Tells data sets apart, but not the last digits, which may differ between machines."""
-    hashed = hashlib.sha256()
-    for group in groups:
-        for array in (group.features, group.targets):
-            hashed.update((np.round(array, 4) + 0.0).tobytes())
-    return hashed.hexdigest()

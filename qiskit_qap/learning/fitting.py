@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import math
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -18,10 +16,11 @@ from qiskit_qap.circuits.readout import Output
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
 from qiskit_qap.gradient_descent.processes import Processes
-from qiskit_qap.learning.examples import Labels, digest, hold_out, list_problems, make_examples
-from qiskit_qap.learning.fit_run import FitResult, FitRun, Validation, upgrade_checkpoint
+from qiskit_qap.learning import released_checkpoints
+from qiskit_qap.learning.examples import Labels, hold_out, list_problems, make_examples
 from qiskit_qap.learning.losses import cvar_loss, expected_loss, label_free_loss, miss_loss, supervised_loss
-from qiskit_qap.learning.network import QapNetwork
+from qiskit_qap.learning.resuming import claim_checkpoint
+from qiskit_qap.learning.trainer import FitResult, Loss, Trainer, Validation
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
@@ -30,9 +29,6 @@ from qiskit_qap.support import Seed, announce_wait, check_count
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
-#: From a batch's outputs and its targets to their mean loss.
-Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
-
 _LOSSES: dict[str, Loss] = {
     "supervised": supervised_loss,
     "label-free": label_free_loss,
@@ -40,7 +36,8 @@ _LOSSES: dict[str, Loss] = {
     "cvar": cvar_loss,
     "miss": miss_loss,
 }
-# Outputs under gate noise hold its toll already, and leave out the shots that a decoder would repair.
+# The miss loss counts more shots under gate noise, where the probabilities already include the shots that
+# errors spoil, and leave out those that a decoder would repair.
 _SHOTS_UNDER_GATE_NOISE = 32
 _LEARNING_RATES = {"marginals": 0.1, "permutations": 0.04}
 # With validation=0, so many batches of each size show how the training goes.
@@ -99,7 +96,8 @@ def fit(
         restarts: How many runs. The first begins at the model's weights, the others at random ones.
         backend: ``None`` for the built-in simulator, or a Qiskit backend.
         seed: For the split, the batches, the restarts and the shots.
-        checkpoint: A file that keeps the run's state. If it exists, the run resumes from it.
+        checkpoint: A file that keeps the run's state. If it exists, the run resumes from it, unless the data,
+            the circuit, the loss, the optimiser, the schedule or the noise behave otherwise than they did.
         progress: State the number of circuits first, then show a bar, on standard error.
         callback: Called with each validation.
         options: For the :class:`qiskit_qap.runtime.Executor`, such as ``shots`` and ``gradient``.
@@ -128,21 +126,19 @@ def fit(
     make_optimizer = _choose_optimizer(optimizer, rate, given=learning_rate is not None)
     if not (callable(scheduler) or scheduler in ("cosine", None)):
         raise ValueError("scheduler must be 'cosine', None, or a function from the optimiser to a scheduler.")
-    counts = {"steps": steps, "batch_size": batch_size, "restarts": restarts}
-    settings: dict[str, Any] = {name: check_count(name, value) for name, value in counts.items()}
-    steps, batch_size, restarts = settings.values()
+    steps, batch_size, restarts = map(
+        check_count, ("steps", "batch_size", "restarts"), (steps, batch_size, restarts)
+    )
 
     processes, rng = Processes(), np.random.default_rng(seed)
-    state = processes.agree(Checkpoint.load(checkpoint, upgrade_checkpoint))
-    resumed_seed = state.settings.get("seed") if state and seed is None else None
+    state = processes.agree(released_checkpoints.load(checkpoint)) or Checkpoint()
+    resumed_seed = state.settings.get("seed") if seed is None else None
     run_seed = processes.agree(resumed_seed or int(rng.integers(2**53)))
     problems = list_problems(problems)
     if model.sense is None and not model.is_universal:
         model.sense = problems[0].sense
-    encode = partial(
-        make_examples, model, output=output, softened=not state or state.notes.get("softened", True)
-    )
-    training = encode(problems, labels)
+    encode = partial(make_examples, model, output=output, softened=state.notes.get("softened", True))
+    training, keeps_last = encode(problems, labels), False
     if isinstance(validation, Iterable):
         if (labels is None) != (validation_labels is None):
             raise ValueError("Give labels for both the training and the validation problems, or for neither.")
@@ -150,44 +146,37 @@ def fit(
     elif validation_labels is not None:
         raise ValueError("validation_labels belong to a list of validation problems, not to a share.")
     elif validation == 0:
-        held_out, settings["validation"] = [group[: _WATCHED_BATCHES * batch_size] for group in training], 0
+        held_out, keeps_last = [group[: _WATCHED_BATCHES * batch_size] for group in training], True
     else:
         training, held_out = hold_out(training, validation, run_seed)
 
-    sizes = {group.size for group in training + held_out}
-    weights = processes.agree(model.weights.tolist())
-    gates = dict(model.circuit(min(sizes)).count_ops())
-    settings |= {
-        "model": [model.family, model.options, len(weights), gates],
-        "starting weights": weights,
-        "problems": digest(training + held_out),
-        **(_describe_backend(backend, options) if backend is not None and checkpoint else {"backend": None}),
-        **{name: options.get(name) for name in ("shots", "gradient")},
-        **{
-            "loss": _name(loss),
-            "optimizer": _name(optimizer),
-            "learning_rate": float(rate),
-            "seed": run_seed,
-        },
-        "scheduler": None if scheduler == "cosine" else _name(scheduler or "constant"),
-    }
-    if state is None:
+    weights, leads = processes.agree(model.weights.tolist()), processes.rank == 0
+    if not state.settings:
         starts = [weights, *(model.random_weights(rng).tolist() for _ in range(restarts - 1))]
-        notes = {"starts": starts, "history": [], "finalists": [], "gradient": options.get("gradient")}
-        state = processes.agree(Checkpoint(settings, notes=notes))
-    elif weights in state.notes.get("finalists", ()):  # An interrupted run left them in the model.
-        del settings["starting weights"]
-    if "noise" not in state.settings:  # Version 1 described it only roughly, in "backend".
-        settings.pop("noise", None)
-    state.check(checkpoint, settings)
-
-    options["gradient"], leads = state.notes["gradient"], processes.rank == 0
+        state.notes = processes.agree(
+            {"starts": starts, "history": [], "finalists": [], "gradient": options.get("gradient")}
+        )
     module = torch.nn.ParameterDict({"weights": torch.tensor(model.weights)})
     decay = cosine_decay(steps) if isinstance(scheduler, str) else scheduler
     path, costly = checkpoint if leads else None, not traits_of(backend).fast
     loop = TrainingLoop(module, steps, make_optimizer, decay, restarts, state, path, costly)
-    network = partial(QapNetwork, model, backend=backend, output=output, **options)
-    run = FitRun(loop, network, function, training, held_out, callback)
+    run = Trainer(
+        loop,
+        model,
+        backend,
+        options,
+        output,
+        function,
+        training,
+        held_out,
+        batch_size,
+        run_seed,
+        keeps_last,
+        callback,
+    )
+    if checkpoint is not None:
+        choices = {"loss": loss, "optimizer": optimizer, "scheduler": scheduler, "learning_rate": rate}
+        claim_checkpoint(run, checkpoint, weights, choices)
     circuits, shots, seconds = run.cost()
     if progress and leads:
         precision = f"{shots:,} shots" if shots else "exact probabilities"
@@ -195,11 +184,12 @@ def fit(
     if leads:
         announce_wait("Training", seconds * (1 - len(state.losses) / (steps * restarts)), run.faster_way)
     try:
-        loop.run(run.loss, run.batches, run.observe, progress=progress and leads)
+        loop.run(run.batch_loss, run.batches, run.observe, progress=progress and leads)
     finally:
         if run.history:
             model.weights = state.notes["finalists"][run.best.restart]
-            model.size = min(sizes) if len(sizes) == 1 and not model.is_universal else model.size
+            if len(run.sizes) == 1 and not model.is_universal:
+                model.size = run.sizes[0]
     return FitResult(model.weights.copy(), run.best, run.history, circuits, shots)
 
 
@@ -236,28 +226,3 @@ def _choose_optimizer(optimizer: Any, rate: float, *, given: bool) -> MakeOptimi
         return made
 
     return make
-
-
-def _name(choice: Any) -> str | None:
-    """Tells a user's functions apart, in words that another process repeats."""
-    if choice is None or isinstance(choice, str):
-        return choice
-    code, cells = getattr(choice, "__code__", None), getattr(choice, "__closure__", None) or ()
-    numbers = [cell.cell_contents for cell in cells if isinstance(cell.cell_contents, int | float)]
-    parts = [choice, code and (code.co_names, code.co_consts), numbers]
-    return re.sub(r""" at 0x\w+(, file ".*?", line \d+)?""", "", repr(parts))
-
-
-def _describe_backend(backend: BackendV2, options: dict[str, Any]) -> dict[str, Any]:
-    """Enough to tell the runs of a noise sweep apart."""
-    on_aer = getattr(backend.options, "noise_model", None)
-    model = backend.noise_model() if callable(getattr(backend, "noise_model", None)) else on_aer
-    errors = model.to_dict()["errors"] if model else []
-    likeliest = {round(float(np.max(error["probabilities"])), 9) for error in errors if on_aer}
-    sites = [
-        (each["operations"], each.get("gate_qubits"), np.round(each["probabilities"], 9)) for each in errors
-    ]
-    text = repr(
-        [sorted(repr((*site[:2], site[2].tolist())) for site in sites), bool(options.get("correct_readout"))]
-    )
-    return {"backend": [backend.name, *sorted(likeliest)], "noise": hashlib.sha256(text.encode()).hexdigest()}

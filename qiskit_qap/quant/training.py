@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -19,25 +18,27 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
-from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, seeded_torch
-from qiskit_qap.quant import losses
+from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, load_weights, seeded_torch
+from qiskit_qap.gradient_descent.optimiser_behaviour import optimiser_behaviour, schedule_behaviour
+from qiskit_qap.quant import losses, released_checkpoints
 from qiskit_qap.quant.arrays import States
 from qiskit_qap.quant.model import QuAnt, SamplerLike
-from qiskit_qap.quant.model_files import CHECKPOINT, FilePath, checksum, read_tensors
+from qiskit_qap.quant.model_files import FilePath
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.solver import SamplerError, Solver
 from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
 from qiskit_qap.quant.tasks.stages import TurnTask
-from qiskit_qap.support import Floats, Seed, holds_tensors
+from qiskit_qap.support import Floats, Seed
+from qiskit_qap.support.behaviour import seeded_globals
 
 _WARM_UP_SHARE = 0.03
 _VALIDATIONS = 10
 # How many states beyond the right ones the solver finds, where several are right.
 _RIVALS = 8
-# Independent streams of random numbers.
+# These numbers join the seed, so that the inputs' statistics and the epochs have streams of their own.
 _STATISTICS, _EPOCH = range(2)
-# An interrupted model no longer has its starting weights, but may still go on with its own run.
+# Each model's last run. An interrupted model no longer has its starting weights, but may go on with that run.
 _LAST_RUN: WeakKeyDictionary[QuAnt, dict[str, Any]] = WeakKeyDictionary()
 
 
@@ -86,24 +87,32 @@ def train(
         steps=steps, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate
     )
     task, solver = model.task, model.solver_for(sampler)
-    examples, held_out = hold_out(examples, validation)
+    examples, held_out = split_validation(examples, validation)
     if examples.several and task.published:
         raise ValueError("The published preset learns one answer. Sets of answers need the default preset.")
     inputs = task.prepare(examples.instances)
     total, size = recipe.schedule(len(inputs))
     judge = _Judge(model, solver, held_out, total) if held_out else None
-    state = _resume(checkpoint, model, recipe, [inputs, _labels(task, examples)], judge, seed)
-    key, resumed, published = state.settings["seed"], len(state.losses), task.published
-    if not (resumed or published or model.steps):
-        _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
-    betas = (0.9, 0.999 if published else 0.98)  # A short memory keeps the high rate stable.
+    state = released_checkpoints.load(checkpoint) or Checkpoint()
+    key, published = int(np.random.default_rng(seed).integers(2**63)), task.published
+    key = state.settings.get("seed", key) if seed is None else key
+    # The default preset's shorter memory of the gradients keeps its high rate stable.
+    betas = (0.9, 0.999 if published else 0.98)
     adam = partial(torch.optim.Adam, lr=recipe.learning_rate, betas=betas, fused=True)
     decay = None if published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
     loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
+    batches = partial(_batches, task, inputs, examples, size, key)
+    if checkpoint is not None:
+        _claim_checkpoint(
+            checkpoint, loop, model, recipe, key, [inputs, _labels(task, examples)], judge, batches
+        )
+    resumed = len(state.losses)
+    if not (resumed or published or model.steps):
+        _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
 
     def report(restart: int, step: int) -> None:
         if judge:
-            judge.look(state, step)
+            judge.look(state, step, key)
         if callback and step > resumed:
             callback(step, total, state.losses[-1])
 
@@ -112,18 +121,18 @@ def train(
         model.train()
         loop.run(
             lambda batch: _loss(model, recipe, solver, batch[0], batch[1], key, len(state.losses)),
-            lambda restart, first: _batches(task, inputs, examples, size, key, first),
+            lambda restart, first: batches(first),
             report,
             progress=progress,
         )
     if judge:
         loop.save()
-        model.load_state_dict(state.notes["best weights"])
+        load_weights(model, state.notes["best weights"])
     model.validations = [tuple(each) for each in state.notes["validations"]] if judge else []
     return np.array(state.losses)
 
 
-def hold_out(examples: Examples, validation: Examples | float) -> tuple[Examples, Examples | None]:
+def split_validation(examples: Examples, validation: Examples | float) -> tuple[Examples, Examples | None]:
     """The examples to train on, and those to validate on if any."""
     if isinstance(validation, Examples):
         return examples, validation
@@ -147,7 +156,7 @@ def _validation_steps(total: int) -> set[int]:
 
 
 def _answers_sought(task: Task, examples: Examples) -> int:
-    """A QUBO learns to hold all right answers, and stages learn to reach one."""
+    """How many answers a validation asks for. A QUBO learns to hold all, and stages to reach one."""
     return examples.answers.shape[1] if examples.several and not _is_staged(task) else 1
 
 
@@ -163,11 +172,17 @@ class _Judge:
         self._steps, self._count = _validation_steps(total), _answers_sought(model.task, examples)
         self.arrays = [model.task.prepare(examples.instances), _labels(model.task, examples)]
 
-    def look(self, state: Checkpoint, step: int) -> None:
+    def behaviour(self) -> list[Any]:
+        """The examples, and the task's score for answers that are off by one example."""
+        task, examples = self._model.task, self._examples
+        shifted = np.roll(examples.answers, 1, axis=0)
+        return [*self.arrays, task.metric, task.rate(shifted, examples, several=examples.several)]
+
+    def look(self, state: Checkpoint, step: int, key: int) -> None:
         model, history = self._model, state.notes.setdefault("validations", [])
         if step not in self._steps or step in dict(history):
             return
-        found = model.answer(self.arrays[0], self._count, self._solver, state.settings["seed"])
+        found = model.answer(self.arrays[0], self._count, self._solver, key)
         several = self._count > 1
         score = model.task.rate(found if several else found[:, 0], self._examples, several=several)
         sign = 1 if model.task.metric == "accuracy" else -1
@@ -176,44 +191,57 @@ class _Judge:
         history.append([step, score])
 
 
-def read_checkpoint(path: FilePath | None) -> Checkpoint | None:
-    """The checkpoint at ``path``, if there is one. A ``quant-checkpoint`` file of version 1 is upgraded."""
-    if path is None or not Path(path).exists() or not holds_tensors(path):
-        return Checkpoint.load(path)
-    old, tensors = read_tensors(path, CHECKPOINT)
-    settings = {"data or settings": old["identity"], "starting weights": old["start"], "seed": old["key"]}
-    state = Checkpoint(settings, tensors.pop("losses").tolist())
-    for name, tensor in tensors.items():
-        match name.split("/"):
-            case ["model", weight]:
-                state.weights[weight] = tensor
-            case ["adam", index, moment]:
-                state.moments.setdefault(int(index), {})[moment] = tensor
-    return state
-
-
-def _resume(
-    path: FilePath | None, model: QuAnt, recipe: Recipe, data: list[NDArray], judge: _Judge | None, seed: Seed
-) -> Checkpoint:
-    """The state in the file, if it has taken a step, or else that of a new run."""
-    settings: dict[str, Any] = {"seed": int(np.random.default_rng(seed).integers(2**63))}
-    if path is None:
-        return Checkpoint(settings)
-    digest = hashlib.sha256(json.dumps([model.settings, repr(recipe)]).encode())
-    for array in (model.mask.numpy(), *data, *(judge.arrays if judge else ())):
-        digest.update(array.tobytes())
-    settings |= {"data or settings": digest.hexdigest(), "starting weights": checksum("", model.state_dict())}
-    state = read_checkpoint(path)
-    if state is None or (not state.losses and state.settings.keys() == settings.keys()):
-        state = Checkpoint(settings)
-    waived = {"seed": seed is None, "starting weights": _LAST_RUN.get(model) == state.settings}
-    state.check(path, {name: value for name, value in settings.items() if not waived.get(name)})
+def _claim_checkpoint(
+    path: FilePath,
+    loop: TrainingLoop,
+    model: QuAnt,
+    recipe: Recipe,
+    key: int,
+    data: list[NDArray],
+    judge: _Judge | None,
+    batches: Callable[[int], Iterator[tuple[Tensor, States]]],
+) -> None:
+    """Raise if the loop's state is another run's. No QUBO is solved for that, and the sampler may change."""
+    state = loop.state
+    # A run whose sampler failed in the first step has nothing to lose. A checkpoint of `fit` has "problems".
+    if not state.losses and "problems" not in state.settings:
+        state.settings, state.outdated = {}, False
+    interrupted, outdated = _LAST_RUN.get(model) == state.settings, state.outdated
+    if outdated:
+        released_checkpoints.check(state, path, model, recipe, key, data + (judge.arrays if judge else []))
+    settings = {
+        "seed": key,
+        "model": [model.settings, model.mask, model.task.encoding.field],
+        **asdict(recipe),
+    }
+    settings |= {"examples": data, "validation": judge and judge.behaviour()}
+    with seeded_torch(0), seeded_globals():
+        effects = {
+            **optimiser_behaviour(loop.optimizer),
+            "scheduler": schedule_behaviour(loop.optimizer, loop.scheduler, loop.steps),
+            "augmentation": next(batches(0)),
+        }
+        if not interrupted:
+            settings["starting weights"] = list(model.state_dict().values())
+            effects["network"] = _network_behaviour(model)
+    state.claim(path, settings, effects)
     _LAST_RUN[model] = state.settings
-    return state
+    if outdated:
+        state.save(path)
+
+
+@torch.no_grad()
+def _network_behaviour(model: QuAnt) -> list[Any]:
+    """The outputs for a fixed batch, and which weights learn."""
+    inputs = torch.from_numpy(np.random.RandomState(0).standard_normal((8, len(model.centre))))
+    # A layer such as batch normalisation updates its buffers, so it gets copies of them.
+    buffers = {name: each.clone() for name, each in model.named_buffers()}
+    outputs = torch.func.functional_call(model.train(), buffers, inputs.to(model.centre.dtype))
+    return [outputs, [each.requires_grad for each in model.parameters()]]
 
 
 def _labels(task: Task, examples: Examples) -> NDArray:
-    """The checked answers: their codes, unless stages make the codes."""
+    """The checked answers, as codes. A staged task makes new codes in each epoch, so it keeps the answers."""
     if _is_staged(task):
         return task.checked(examples.answers, examples.several)
     return _codes(task, examples.answers, examples.several)
@@ -291,7 +319,7 @@ def _default_loss(output: Tensor, truth: States, found: States | None, recipe: R
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """The matrices are so small that more threads only wait for each other, and would change the rounding."""
+    """Run torch on one thread: on the MLP's small matrices, more are slower and change the rounding."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -302,7 +330,10 @@ def _one_thread() -> Iterator[None]:
 
 @contextmanager
 def _saved_on_failure(loop: TrainingLoop) -> Iterator[None]:
-    """A sampler fails before its step changes anything, so the state is whole. An interrupt's may not be."""
+    """Save the run when the sampler fails, which it does before its step has changed any weight.
+
+    An interrupt can come in the middle of an update, so then the last checkpoint stays.
+    """
     try:
         yield
     except SamplerError as error:
@@ -315,6 +346,6 @@ def _saved_on_failure(loop: TrainingLoop) -> Iterator[None]:
         ) from error
     except Diverged:
         if loop.path:
-            # It could only diverge again, and would block a run at a lower rate.
+            # A diverged run's checkpoint could only diverge again, and would block a run at a lower rate.
             Path(loop.path).unlink(missing_ok=True)
         raise

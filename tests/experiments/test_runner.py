@@ -1,13 +1,14 @@
 import json
-import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytest
 from filelock import FileLock
 
-from qiskit_qap.experiments import EXPERIMENTS, RandomTours, provenance
+from qiskit_qap import fit
+from qiskit_qap.experiments import EXPERIMENTS, RandomTours, rehearsal
 from qiskit_qap.experiments.catalogue import Setting
 from qiskit_qap.experiments.methods import OnePass, Optimum, RandomAnswers, Sampled
 from qiskit_qap.experiments.runner import run_plan
@@ -78,7 +79,7 @@ def test_results_of_other_code_are_kept_but_not_reused(tmp_path, monkeypatch, ca
     monkeypatch.setattr(Unmoved, "answer", lambda self, trial: Optimum().answer(trial))
     report = run_plan(small(), path, [0])
     assert (report.reused, report["Unmoved", "TSP-4"].mean) == (2, pytest.approx(0))
-    monkeypatch.setattr(provenance, "_INSTALLATION", "an upgrade")
+    monkeypatch.setattr(rehearsal, "INSTALLATION", "an upgrade")
     assert run_plan(small(), path, [0]).reused == 0
     assert "Measuring 3 results again" in capsys.readouterr().err
     record = json.loads(path.read_text())
@@ -91,20 +92,20 @@ def test_models_are_reused_only_by_the_code_that_trained_them(tmp_path, monkeypa
     run_plan(plan, tmp_path / "first.json", [0])
     run_plan(plan, tmp_path / "second.json", [0])
     assert capsys.readouterr().err.count("Reused 1 trained models") == 1
-    monkeypatch.setattr("qiskit_qap.experiments.training.fit", lambda *_, **__: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        run_plan(plan, tmp_path / "first.json", [0])
+    monkeypatch.setattr("qiskit_qap.experiments.training.fit", partial(fit, learning_rate=0.101))
+    assert run_plan(plan, tmp_path / "first.json", [0]).reused == 0
+    assert len(list((tmp_path / "models").iterdir())) == 2
 
 
-def test_another_process_has_the_same_fingerprints():
-    program = """
-from qiskit_qap.experiments import EXPERIMENTS, catalogue, provenance
-rows = [row for name in ("table2", "table5") for row in EXPERIMENTS[name](catalogue.Setting()).rows]
-code = [provenance.code_fingerprint(row.method_for(catalogue.Setting().tours(5))) for row in rows]
-"""
-    there = subprocess.run([sys.executable, "-c", program + "print(code)"], capture_output=True, text=True)
-    exec(program, here := {})
-    assert there.stdout.strip() == str(here["code"])
+def test_a_method_that_is_spelt_otherwise_is_reused_and_other_data_are_not(tmp_path, monkeypatch):
+    run_plan(small(), tmp_path / "small.json", [0])
+    monkeypatch.setattr(
+        Unmoved, "answer", lambda self, trial: np.array([[[0, 1, 2]] for _ in trial.data.test])
+    )
+    assert run_plan(small(), tmp_path / "small.json", [0]).reused == 3
+    make = RandomTours.make
+    monkeypatch.setattr(RandomTours, "make", lambda self, seed: make(self, seed + 1))
+    assert run_plan(small(), tmp_path / "small.json", [0]).reused == 0
 
 
 def test_a_file_of_version_1_loses_nothing(tmp_path):
@@ -123,7 +124,7 @@ def test_a_file_of_version_1_loses_nothing(tmp_path):
     ("text", "message"),
     [
         ('{"mine": 1}', "not a qiskit-qap experiment file"),
-        ('{"format": "qiskit-qap/experiment", "version": 3}', "Upgrade"),
+        ('{"format": "qiskit-qap/experiment", "version": 4}', "Upgrade"),
         ('{"format": "qiskit-qap/experiment", "version": 1, "measurements": [{"seed": 0}]}', "damaged"),
     ],
 )

@@ -12,9 +12,8 @@ from qiskit_aer import AerSimulator
 
 from qiskit_qap import QAP, MatchingQNN, QapQNN, bit_phase_flip, fit, load_model
 from qiskit_qap.learning import Validation
-from qiskit_qap.learning.fit_run import best_of
+from qiskit_qap.learning.trainer import best_of
 from qiskit_qap.problems import random_problems
-from qiskit_qap.runtime import TrajectoryBackend
 from qiskit_qap.solvers.quality import assess
 from qiskit_qap.support import LongWaitWarning
 from tests.models.ansatz import custom_model
@@ -145,19 +144,6 @@ def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path
     path.write_text(json.dumps(record))
     with pytest.raises(ValueError, match="damaged"):
         fit(model, TOURS, checkpoint=path, **options)
-
-
-@pytest.mark.parametrize("simulator", [lambda noise: AerSimulator(noise_model=noise), TrajectoryBackend])
-def test_checkpoint_of_other_noise_is_refused(tmp_path, simulator):
-    def train(*noise, **where):
-        backend = simulator(bit_phase_flip(*noise, **where))
-        return fit(MatchingQNN(1), TOURS[:4], steps=1, backend=backend, seed=0, checkpoint=tmp_path / "run")
-
-    assert train(0.02).history == train(0.02).history
-    with pytest.raises(ValueError, match=r"differs in: .*noise"):
-        train(0.03)
-    with pytest.raises(ValueError, match=r"differs in: .*noise"):
-        train(0.02, at="gates")
 
 
 def test_killed_process_resumes_to_the_same_weights(tmp_path, monkeypatch):

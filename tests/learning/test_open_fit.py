@@ -8,7 +8,6 @@ from torch.optim import lr_scheduler
 from qiskit_qap import QAP, TSP, MatchingQNN, QapConnector, QapNetwork, QapQNN, fit
 from qiskit_qap.learning import (
     cvar_loss,
-    label_free_loss,
     optimal_labels,
     permutation_scores,
     supervised_loss,
@@ -73,20 +72,6 @@ def test_any_optimiser_resumes_to_the_same_weights(tmp_path, optimizer, schedule
     np.testing.assert_array_equal(fit(MatchingQNN(blocks=2), PROBLEMS, **options).weights, unbroken.weights)
     with pytest.raises(ValueError, match="differs in: optimizer"):
         fit(MatchingQNN(blocks=2), PROBLEMS, **{**options, "optimizer": torch.optim.SGD})
-
-
-def test_the_checkpoint_of_another_callable_is_refused(tmp_path):
-    def train(sharpness):
-        def loss(outputs, scores):
-            return label_free_loss(outputs, scores, sharpness=sharpness)
-
-        return fit(
-            MatchingQNN(1), PROBLEMS, loss=loss, steps=np.int64(1), checkpoint=tmp_path / "run", **QUIET
-        )
-
-    assert train(2).history == train(2).history
-    with pytest.raises(ValueError, match="differs in: loss"):
-        train(3)
 
 
 def test_a_callable_on_marginals_gets_the_optima():

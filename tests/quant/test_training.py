@@ -1,8 +1,11 @@
+from collections import OrderedDict
+
 import dimod
 import numpy as np
 import pytest
 import torch
 
+from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.quant import (
     Bins,
     BitString,
@@ -16,7 +19,6 @@ from qiskit_qap.quant import (
     train,
 )
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
-from qiskit_qap.quant.training import read_checkpoint
 from qiskit_qap.support import RunError
 
 TASK = GraphMatching(3)
@@ -114,7 +116,7 @@ def test_a_run_stopped_in_the_middle_of_an_update_resumes_to_the_same_weights(tm
         patch.setattr("qiskit_qap.gradient_descent.loop.SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(torch.optim.Adam, "step", interrupted)
         train(model, EXAMPLES, checkpoint=path, **SHORT)
-    assert (len(read_checkpoint(path).losses) if path.exists() else 0) == stop - 1
+    assert (len(Checkpoint.load(path).losses) if path.exists() else 0) == stop - 1
     model = small_model()
     train(model, EXAMPLES, checkpoint=path, **SHORT)
     assert same_weights(model, undisturbed)
@@ -125,7 +127,7 @@ def test_the_checkpoint_of_another_run_is_refused_and_kept(tmp_path, change):
     path = tmp_path / "run.checkpoint"
     train(small_model(), EXAMPLES, checkpoint=path, **SHORT)
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="other starting weights, data, settings or seed"):
+    with pytest.raises(ValueError, match=r"differs in: (seed|steps|examples)\."):
         train(small_model(), **{"examples": EXAMPLES, **SHORT, **change}, checkpoint=path)
     assert path.read_bytes() == before
 
@@ -136,11 +138,41 @@ def test_a_checkpoint_takes_the_interrupted_model_but_none_with_other_starting_w
     for _ in range(2):
         with pytest.raises(SamplerError):
             train(model, EXAMPLES, sampler=Flaky(10), checkpoint=path, **SHORT)
-    with pytest.raises(ValueError, match="other starting weights"):
+    with pytest.raises(ValueError, match="differs in: starting weights"):
         train(QuAnt(TASK, layers=3, width=32, seed=5), EXAMPLES, checkpoint=path, **SHORT)
     fresh = small_model()
     train(fresh, EXAMPLES, sampler=Flaky(32), checkpoint=path, **SHORT)
     assert same_weights(fresh, undisturbed)
+
+
+def test_a_backbone_is_judged_by_what_it_does_and_is_not_disturbed(tmp_path):
+    def run(path, activation=torch.nn.Tanh, dropout=0.1, name="layer"):
+        torch.manual_seed(0)
+        bits = TASK.encoding.bits
+        layers = [torch.nn.Linear(TASK.input_size, bits**2), torch.nn.BatchNorm1d(bits**2)]
+        layers += [activation(), torch.nn.Dropout(dropout)]
+        backbone = torch.nn.Sequential(OrderedDict((f"{name}{k}", each) for k, each in enumerate(layers)))
+        train(model := QuAnt(TASK, backbone=backbone), EXAMPLES, validation=0.2, checkpoint=path, **SHORT)
+        return model
+
+    plain, path = run(None), tmp_path / "run"
+    assert same_weights(run(path), plain) and same_weights(run(path, name="renamed"), plain)
+    for change in ({"activation": torch.nn.ReLU}, {"dropout": 0.3}):
+        with pytest.raises(ValueError, match="differs in: network"):
+            run(path, **change)
+
+
+def test_rounded_examples_resume_and_another_augmentation_does_not(tmp_path, monkeypatch):
+    numbers = np.random.default_rng(0).uniform(-1, 1, (20, 3))
+
+    def run(inputs):
+        model = QuAnt(CustomTask(3, BitString(3)), seed=0)
+        return train(model, Examples(inputs, numbers > 0), checkpoint=tmp_path / "run", **SHORT).tolist()
+
+    assert run(numbers) == run(numbers * (1 + 2e-7))
+    monkeypatch.setattr(CustomTask, "augment", lambda self, inputs, answers, rng: (2 * inputs, answers))
+    with pytest.raises(ValueError, match="differs in: augmentation"):
+        run(numbers)
 
 
 def test_divergence_is_reported_and_leaves_no_checkpoint(tmp_path):

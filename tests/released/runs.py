@@ -16,12 +16,12 @@ from qiskit_qap import (
     generate_qap_pass_manager,
 )
 from qiskit_qap.quant import GraphMatching, QuAnt, Registration2D, Rotation3D, train
-from qiskit_qap.runtime import TrajectoryBackend
+from qiskit_qap.runtime import TrajectoryBackend, get_backend
 
 CITIES = [(0, 0), (4, 3), (8, 0), (0, 3), (8, 3)]
 QUANT_TASKS = {"matching": GraphMatching(3), "2d": Registration2D(), "3d": Rotation3D()}
 FITS = ("simulator", "label-free", "aer")
-FITS_WITH_OPTIONS = ("callables", "classes", "gate-noise", "trajectory")
+FITS_WITH_OPTIONS = ("callables", "classes", "gate-noise", "trajectory", "trajectory-device")
 
 
 def problems(n, count):
@@ -70,6 +70,8 @@ def fit_options(name):
         }
     if name == "classes":
         return {"loss": "expected", "optimizer": torch.optim.RMSprop, "scheduler": None, "validation": 0}
+    if name == "trajectory-device":
+        return {"backend": get_backend("trajectory_manila")}
     noise = bit_phase_flip(0.01, at="gates")
     backend = AerSimulator(noise_model=noise) if name == "gate-noise" else TrajectoryBackend(noise)
     return {"backend": backend, "gradient": "central" if name == "gate-noise" else None}

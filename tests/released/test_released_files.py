@@ -12,8 +12,9 @@ import pytest
 import torch
 from qiskit.quantum_info import Operator
 from qiskit.transpiler import CouplingMap
+from qiskit_aer import AerSimulator
 
-from qiskit_qap import TSP, MatchingQNN, fit, generate_qap_pass_manager, load_model
+from qiskit_qap import TSP, MatchingQNN, bit_phase_flip, fit, generate_qap_pass_manager, load_model
 from qiskit_qap.experiments import run_experiment
 from qiskit_qap.problems import read_solution
 from qiskit_qap.solvers.ngm import NeuralMatcher
@@ -49,6 +50,7 @@ def test_a_model_gives_the_same_marginals(file, expected):
     assert (model.family, model.size) == (file.stem, 2 if file.stem == "qap-qnn" else None)
 
 
+@pytest.mark.filterwarnings("ignore:The gradient is approximate")
 @released(*(f"*/fit-{name}.checkpoint" for name in runs.FITS + runs.FITS_WITH_OPTIONS))
 def test_a_training_checkpoint_resumes_to_the_same_weights(copy, expected):
     name, seen = copy.stem.removeprefix("fit-"), []
@@ -56,9 +58,27 @@ def test_a_training_checkpoint_resumes_to_the_same_weights(copy, expected):
     result = run(name, checkpoint=copy, callback=seen.append)
     assert [(each.restart, each.step) for each in seen] == [last]
     # Another release may draw other shots from the same seed.
-    tolerance, right = 0.2 if name == "trajectory" else 1e-3, expected[copy.stem]
+    tolerance, right = 0.2 if name.startswith("trajectory") else 1e-3, expected[copy.stem]
     np.testing.assert_allclose([each.loss for each in result.history], right["losses"], atol=tolerance)
     np.testing.assert_allclose(result.weights, right["weights"], atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "part"),
+    [
+        ("callables", {"loss": lambda p, scores: -runs.own_loss(p, scores)}, "loss"),
+        ("callables", {"optimizer": lambda weights: torch.optim.SGD(weights, 0.2, 0.9)}, "optimizer"),
+        ("callables", {"scheduler": lambda made: torch.optim.lr_scheduler.StepLR(made, 2, 0.5)}, "scheduler"),
+        ("classes", {"optimizer": torch.optim.Adam}, "optimizer"),
+        ("classes", {"loss": "cvar"}, "loss"),
+        ("gate-noise", {"backend": AerSimulator(noise_model=bit_phase_flip(0.02, at="gates"))}, "noise"),
+        ("trajectory", {"optimizer": torch.optim.SGD}, "optimizer"),
+    ],
+)
+def test_a_training_checkpoint_of_another_run_is_refused(tmp_path, name, change, part):
+    path = shutil.copy(HERE / "fdb56bd" / f"fit-{name}.checkpoint", tmp_path)
+    with pytest.raises(ValueError, match=f"differs in: .*{part}"):
+        runs.fit_with(name, checkpoint=path, **change)
 
 
 @released("*/fit-penalties.checkpoint")
@@ -119,8 +139,9 @@ def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy, expected):
 @released("*/controls")
 def test_a_job_record_serves_the_same_layout_and_pass_managers(copy, expected):
     client = Client("own-service")
-    assert runs.run_with_controls(connect(client), copy) == expected["controls"]
-    assert not client.jobs
+    shots = runs.run_with_controls(connect(client), copy)
+    assert not client.jobs, "A pass has other attributes than the record knows: see runtime/ibm/settings.py."
+    assert shots == expected["controls"]
 
 
 @released("*/experiment.json")

@@ -16,7 +16,7 @@ import numpy as np
 from qiskit_qap.runtime.ibm.limits import Part
 from qiskit_qap.support import Bits, check_count, read_record, write_record
 
-# The service may refuse a longer tag.
+# IBM's service may refuse a job's tag that is longer than this.
 TAG_LENGTH = 24
 
 _JOBS_VERSION = 2
@@ -64,7 +64,7 @@ class Entry:
         """Whether its shots were taken as a run with these settings would take them."""
         if self.settings is not None:
             return self.settings == settings
-        # The run that left a record of version 1 had raw shots, and no other choices than these.
+        # A record of version 1 holds shots without decoupling, from a release that had only these choices.
         return settings.keys() <= {"dynamical_decoupling.enable", "optimization_level", "fractional_gates"}
 
     def save(self) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from math import ceil
@@ -14,9 +12,10 @@ from qiskit.transpiler import Layout, Target
 from qiskit_ibm_runtime.options_models import SamplerOptions
 
 from qiskit_qap.runtime.options import Options
+from qiskit_qap.support.behaviour import digest
 from transpile_passes.stages import has_fractional_rzz
 
-# A qubit that is still 0 cannot dephase, and pulses would only let it decay.
+# Decoupling skips a qubit that is still 0, which cannot dephase, and which pulses would only let decay.
 _DECOUPLING = {"enable": True, "skip_reset_qubits": True}
 _SHAPE_SHOTS = {"dynamical_decoupling", "twirling", "execution", "experimental"}
 
@@ -53,7 +52,7 @@ def shots_taken(shots: int, chosen: SamplerOptions) -> int:
     twirling = chosen.twirling
     if not (twirling.enable_gates or twirling.enable_measure):
         return shots
-    # The rule that IBM's TwirlingOptions document. At most one of the two numbers is given.
+    # This follows the documentation of IBM's TwirlingOptions. At most one of the two numbers is given.
     given = {twirling.num_randomizations, twirling.shots_per_randomization} - {"auto"}
     step = given.pop() if given else max(64, ceil(shots / 32))
     return step * ceil(shots / step)
@@ -68,7 +67,8 @@ def shot_settings(options: Options, target: Target) -> dict[str, Any]:
     compilation = {
         "optimization_level": options.optimization_level,
         "initial_layout": options.initial_layout and list(options.initial_layout),
-        "pass_manager": options.pass_manager and _digest(options.pass_manager),
+        "pass_manager": options.pass_manager
+        and digest(_describe_passes(options.pass_manager.to_flow_controller()))[:16],
         "fractional_gates": has_fractional_rzz(target) or None,
     }
     return {name: value for name, value in (chosen | compilation).items() if value != usual.get(name)}
@@ -82,17 +82,18 @@ def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield prefix + name, value
 
 
-def _digest(manager: Any) -> str:
-    return hashlib.sha256(json.dumps(_describe_task(manager.to_flow_controller())).encode()).hexdigest()[:16]
+def _describe_passes(task: Any) -> list[Any]:
+    """Each pass by its name and its plain settings, which stay the same through a device's calibrations.
 
-
-def _describe_task(task: Any) -> list[Any]:
-    """A pass by its name and plain settings. Its output would change with each calibration."""
+    A pass manager's output changes with each calibration, so judging it by its output would pay for a request
+    twice. Qiskit has no public way to read a pass's settings, and this is the one place that reads its
+    attributes. Stored job records hold the digest of this description, so it must not change.
+    """
     if hasattr(task, "tasks"):
-        return [_describe_task(inner) for inner in task.tasks]
+        return [_describe_passes(inner) for inner in task.tasks]
     settings = {name: _plain(value) for name, value in sorted(vars(task).items()) if name != "_hash"}
     if type(task).__module__.startswith("transpile_passes."):
-        # Our passes count the device's usable qubits.
+        # The whole numbers of our own passes, seeds aside, count usable qubits, which a calibration changes.
         settings = {
             name: value for name, value in settings.items() if type(value) is not int or "seed" in name
         }

@@ -1,4 +1,4 @@
-"""One run of ``fit``: its batches, loss and validations, and what it has reached."""
+"""The steps and validations of ``fit``: what it feeds to the training loop, and which weights it keeps."""
 
 from __future__ import annotations
 
@@ -9,22 +9,29 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from operator import attrgetter
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from qiskit_qap.circuits.decoding import decode_marginals
-from qiskit_qap.gradient_descent.checkpoint import Checkpoint
+from qiskit_qap.circuits.readout import Output
 from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop
 from qiskit_qap.gradient_descent.processes import Processes
 from qiskit_qap.learning.connector import network_outputs
 from qiskit_qap.learning.examples import EncodedProblems, batches
 from qiskit_qap.learning.network import QapNetwork
+from qiskit_qap.models import CircuitModel
+
+if TYPE_CHECKING:
+    from qiskit.providers import BackendV2
+
+#: From a batch's outputs and its targets to their mean loss.
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 _VALIDATIONS_PER_RESTART = 10
-# Keeps the shots' random numbers apart from the batches'.
+# These numbers join the seed, so that the batches and the two kinds of shots each have a stream of their own.
 _BATCHES, _STEP_SHOTS, _VALIDATION_SHOTS = 1, 2, 3
 
 
@@ -79,36 +86,40 @@ class FitResult:
     shots: int
 
 
-class FitRun:
-    """Feeds a loop whose module holds the ``weights``. The processes share every batch.
+@dataclass
+class Trainer:
+    """Feeds a loop whose module holds the circuit's weights. Under ``torchrun``, processes share every batch.
 
-    The state's notes hold the ``history``, and for each restart its ``starts`` and its best weights, the
-    ``finalists``.
+    The notes of the loop's state hold the ``history``, and for each restart its ``starts`` and its best
+    weights, the ``finalists``. They also name the ``gradient``, whose default may differ between releases.
+
+    Attributes:
+        options: For the executors, as the user gave them.
+        keeps_last: Whether a restart ends with its last weights instead of those that validated best. That is
+            for validation on a few training problems, which cannot choose among the steps.
     """
 
-    def __init__(
-        self,
-        loop: TrainingLoop,
-        network: Callable[..., QapNetwork],
-        loss: Callable[..., torch.Tensor],
-        training: list[EncodedProblems],
-        validation: list[EncodedProblems],
-        callback: Callable[[Validation], None] | None,
-    ) -> None:
-        self._loop, self._loss, self._callback = loop, loss, callback
-        self._training, self._validation, self._processes = training, validation, Processes()
-        self._settings, self._notes, self._rng = (
-            loop.state.settings,
-            loop.state.notes,
-            np.random.default_rng(),
-        )
+    loop: TrainingLoop
+    model: CircuitModel
+    backend: BackendV2 | None
+    options: dict[str, Any]
+    output: Output
+    loss: Loss
+    training: list[EncodedProblems]
+    validation: list[EncodedProblems]
+    batch_size: int
+    seed: int
+    keeps_last: bool
+    callback: Callable[[Validation], None] | None
+
+    def __post_init__(self) -> None:
+        self._processes, self._notes, self._rng = Processes(), self.loop.state.notes, np.random.default_rng()
+        self.sizes = sorted({each.size for each in self.training + self.validation})
+        options = self.options | {"gradient": self._notes.get("gradient"), "output": self.output}
         self._networks = {
-            n: network(n, seed=self._rng) for n in {each.size for each in training + validation}
+            n: QapNetwork(self.model, n, self.backend, seed=self._rng, **options) for n in self.sizes
         }
-        self._output = self._networks[training[0].size].output
-        # A few training problems cannot choose among the steps, as held-out ones do.
-        self._keeps_last = self._settings.get("validation") == 0
-        (self._weights,) = loop.module.parameters()
+        (self._weights,) = self.loop.module.parameters()
         if self._processes.count > 1:
             self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
 
@@ -118,16 +129,16 @@ class FitRun:
 
     @property
     def best(self) -> Validation:
-        return best_of(self.history, last=self._keeps_last)
+        return best_of(self.history, last=self.keeps_last)
 
     def cost(self) -> tuple[int, int, float]:
         """The circuits and shots of the whole run, and roughly the seconds that a simulator needs."""
-        restarts, total = range(self._loop.restarts), np.zeros(3)
-        looks = len(restarts) * sum(map(self._validates_after, range(self._loop.steps + 1)))
+        restarts, total = range(self.loop.restarts), np.zeros(3)
+        looks = len(restarts) * sum(map(self._validates_after, range(self.loop.steps + 1)))
         calls = Counter((each.size, len(each), True) for r in restarts for each, _ in self.batches(r, 0))
-        calls.update({(group.size, len(group), False): looks for group in self._validation})
+        calls.update({(group.size, len(group), False): looks for group in self.validation})
         for (n, rows, gradient), count in calls.items():
-            call: dict[str, Any] = {"gradient": gradient, "output": self._output}
+            call: dict[str, Any] = {"gradient": gradient, "output": self.output}
             executor = self._networks[n].executor
             total += count * np.array(
                 [*np.multiply(rows, executor.cost(**call)), executor.seconds(rows, **call)]
@@ -136,71 +147,71 @@ class FitRun:
 
     @property
     def faster_way(self) -> str:
+        """What to do instead of a long wait."""
         return f"take fewer steps, or {next(iter(self._networks.values())).executor.faster_way}"
 
     def batches(self, restart: int, first: int) -> Iterator[tuple[EncodedProblems, list[int]]]:
-        """Each with what seeds its shots."""
-        seed = [self._settings["seed"], _BATCHES, restart]
-        numbered = enumerate(batches(self._training, self._settings["batch_size"], seed))
-        return ((batch, [_STEP_SHOTS, restart, k]) for k, batch in islice(numbered, first, self._loop.steps))
+        """The batches of a restart from the step ``first`` on, each with the seed of its shots."""
+        seed = [self.seed, _BATCHES, restart]
+        numbered = enumerate(batches(self.training, self.batch_size, seed))
+        return ((batch, [_STEP_SHOTS, restart, k]) for k, batch in islice(numbered, first, self.loop.steps))
 
-    def loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
-        """A batch's mean."""
+    def batch_loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
+        """The mean loss of one of :meth:`batches`. Its gradient is this process's share of the whole."""
         self._reseed(seeded[1])
         if self._processes.count == 1:
-            return self._mean_loss(self._outputs(seeded[0]), seeded[0])
+            return self.mean_loss(self._outputs(seeded[0]), seeded[0])
         mine = seeded[0][self._processes.share]
-        loss = self._mean_loss(self._outputs(mine), mine) if len(mine) else self._weights.sum()
+        loss = self.mean_loss(self._outputs(mine), mine) if len(mine) else self._weights.sum()
         share = loss * (len(mine) / len(seeded[0]))
         return share - share.detach() + self._processes.add_up(share.detach().clone())
+
+    @torch.no_grad()
+    def begin(self, restart: int) -> None:
+        """Give the module a restart's first weights."""
+        self._weights[:] = self._weights.new_tensor(self._notes["starts"][restart])
 
     @torch.no_grad()
     def observe(self, restart: int, step: int) -> None:
         """Begin a restart, and validate where that is due and not yet done."""
         if step == 0:
-            self._weights[:] = self._weights.new_tensor(self._notes["starts"][restart])
+            self.begin(restart)
         if not self._validates_after(step):
             return
         earlier = [look for look in self.history if look.restart == restart]
         if earlier and earlier[-1].step >= step:
             return
         self._reseed([_VALIDATION_SHOTS, restart, step])
-        training_loss = fmean(self._loop.state.losses[earlier[-1].step - step :]) if earlier else None
+        training_loss = fmean(self.loop.state.losses[earlier[-1].step - step :]) if earlier else None
         look = Validation(restart, step, *self._validate(), training_loss)
         if not math.isfinite(look.loss):
-            raise Diverged(len(self._loop.state.losses))
-        if self._keeps_last or all(look.loss < each.loss for each in earlier):
+            raise Diverged(len(self.loop.state.losses))
+        if self.keeps_last or all(look.loss < each.loss for each in earlier):
             self._notes["finalists"][restart:] = [self._weights.tolist()]
         self._notes["history"].append(dict(vars(look)))
-        self._loop.save()
-        if self._callback:
+        self.loop.save()
+        if self.callback:
             with torch.enable_grad():
-                self._callback(look)
+                self.callback(look)
 
     def _validates_after(self, step: int) -> bool:
-        steps = self._loop.steps
+        steps = self.loop.steps
         return step % max(10, math.ceil(steps / _VALIDATIONS_PER_RESTART)) == 0 or step == steps
 
     def _validate(self) -> tuple[float, float | None]:
         """The mean loss and, where the outputs are marginals, the mean error of their decoding."""
-        sums, decodes = (
-            torch.zeros(2, dtype=torch.float64),
-            self._output == "marginals",
-        )
-        for mine in filter(len, (group[self._processes.share] for group in self._validation)):
+        sums, decodes = torch.zeros(2, dtype=torch.float64), self.output == "marginals"
+        for mine in filter(len, (group[self._processes.share] for group in self.validation)):
             outputs = self._outputs(mine)
-            sums[0] += len(mine) * self._mean_loss(outputs, mine)
+            sums[0] += len(mine) * self.mean_loss(outputs, mine)
             sums[1] += mine.errors(decode_marginals(outputs.numpy())).sum() if decodes else 0
-        loss, error = (self._processes.add_up(sums) / sum(map(len, self._validation))).tolist()
+        loss, error = (self._processes.add_up(sums) / sum(map(len, self.validation))).tolist()
         return loss, error if decodes else None
 
-    def _mean_loss(self, outputs: torch.Tensor, problems: EncodedProblems) -> torch.Tensor:
-        loss = self._loss(outputs, torch.from_numpy(problems.wanted))
-        if (
-            not isinstance(loss, torch.Tensor)
-            or loss.numel() != 1
-            or loss.requires_grad < outputs.requires_grad
-        ):
+    def mean_loss(self, outputs: torch.Tensor, problems: EncodedProblems) -> torch.Tensor:
+        """What the loss makes of a batch's outputs, if that is one differentiable number."""
+        loss = self.loss(outputs, torch.tensor(problems.wanted))
+        if not torch.is_tensor(loss) or loss.numel() != 1 or loss.requires_grad < outputs.requires_grad:
             raise ValueError(
                 "A loss must return one number, the batch's mean, computed by torch from the outputs."
             )
@@ -208,29 +219,9 @@ class FitRun:
 
     def _reseed(self, seed: list[int]) -> None:
         """Fix the next shots, so that a resumed run draws what an unbroken one would."""
-        self._rng.bit_generator.state = np.random.PCG64(
-            [self._settings["seed"], *seed, self._processes.rank]
-        ).state
+        self._rng.bit_generator.state = np.random.PCG64([self.seed, *seed, self._processes.rank]).state
 
     def _outputs(self, problems: EncodedProblems) -> torch.Tensor:
         return network_outputs(
             self._networks[problems.size], torch.from_numpy(problems.features), self._weights
         )
-
-
-def upgrade_checkpoint(run: dict[str, Any]) -> Checkpoint:
-    """The run of a checkpoint of version 1, which kept only the losses since its last validation."""
-    settings, recent, step = run["settings"], run["recent_losses"], run["step"]
-    mean, square = torch.tensor(run["moments"], dtype=torch.float64)
-    notes = {name: run[name] for name in ("starts", "finalists")}
-    notes["history"] = [vars(Validation(**look)) for look in run["history"]]
-    # The default on a backend was not yet the adjoint gradient.
-    notes["gradient"] = settings["gradient"] or ("central" if settings["backend"] else None)
-    notes["softened"] = False  # Large penalties were encoded as they are.
-    return Checkpoint(
-        {**settings, "starting weights": run["starts"][0]},
-        losses=[math.nan] * (run["restart"] * settings["steps"] + step - len(recent)) + recent,
-        weights={"weights": torch.tensor(run["weights"], dtype=torch.float64)},
-        moments={0: {"step": torch.tensor(float(step)), "exp_avg": mean, "exp_avg_sq": square}},
-        notes=notes,
-    )
