@@ -172,6 +172,7 @@ def test_a_table_is_read_as_the_clean_one_or_refused_with_the_cause(tmp_path, la
         "A,0\nB,5,0\nC,3,4,0",
         "# y id x\n0 1 0\n4 2 3\n0 3 3",
         "A,B,C\n,5,3\n5,,4\n3,4,",
+        "C,B,A,km\n3,5,0,A\n4,0,5,B\n0,4,3,C",
         "0,0,A\n3,4,B\n3,0,C",
     ],
 )
@@ -196,6 +197,7 @@ def test_headings_and_units_lead_to_the_right_cells(save, text):
         ("A,B,5\nA,C,3\nfrom,to,km\nB,C,4", "Line 1 .* above its header"),
         ("A,1,2\nname,x,y\nB,3,4\nC,0,1", "Line 1 .* above its header"),
         ("name,x,y\nS,,\nB,3,4\nC,0,1", "Line 2, column 2"),
+        ("about 0,5,3\n5,0,4\n3,4,0", "Line 1, column 1"),
         ("from,to,km\n1,2,5\n01,3,3\n2,3,4", "Are '1' and '01' the same"),
         ("0.5,1.5,40\n2.5,0.1,17\n3.5,3.5,23\n0.2,4.5,8", "Column 3 .* name=3,x=1,y=2"),
         ("101,205,5.5\n101,310,3.5\n205,310,4.5\n310,101,2.5", "roads between numbered places"),

@@ -9,6 +9,7 @@ import numpy as np
 
 from qiskit_qap.problems.files.cells import (
     counts_up,
+    heading,
     is_identifier,
     is_number,
     is_total,
@@ -19,9 +20,6 @@ from qiskit_qap.problems.files.cells import (
 from qiskit_qap.problems.files.sheet import TOP_ROWS, Sheet, ends_in_sums
 from qiskit_qap.problems.files.text import quote
 from qiskit_qap.support import Floats
-
-#: Columns of identifiers or of a merged label may precede the names.
-_LABEL_COLUMNS = 4
 
 
 class NotAMatrixError(ValueError):
@@ -77,21 +75,29 @@ def find_named_matrix(sheet: Sheet) -> Sheet | None:
     """The rows below a header whose names a column repeats, without any totals."""
     start, columns = _first_values(sheet), sheet.filled_columns()
     for header, cells in enumerate(sheet.cells[: min(start + 1, TOP_ROWS)]):
-        for column in columns[: 1 if header == start else _LABEL_COLUMNS]:
-            headings = list(filter(None, np.delete(cells, column)))
+        # The names are in the first column, or else they are text.
+        for column in columns[: 1 if header == start else None]:
             labels = sheet.cells[header + 1 :, column][: len(cells)]
-            shared = set(map(name_key, headings)) & set(map(name_key, labels))
-            if may_be_value(cells[column]) or len(shared) <= max(1, len(labels) / 2):
+            if may_be_value(cells[column]) or (
+                column > columns[0] and all(map(is_value, filter(None, labels[:3])))
+            ):
+                continue
+            headings = list(filter(None, np.delete(cells, column)))
+            if len(set(map(name_key, headings)) & set(map(name_key, labels))) <= max(1, len(labels) / 2):
                 continue
             # The first row of a symmetric matrix repeats its first column too. Only a header above tells.
-            if not cells[column] and all(map(may_be_value, headings)) and not counts_up(headings):
+            if (
+                not heading(cells[column]).isalpha()
+                and all(map(may_be_value, headings))
+                and not counts_up(headings)
+            ):
                 if header and np.count_nonzero(sheet.cells[header - 1]) > len(headings):
                     return None
                 raise sheet.fault(
                     header,
                     column,
-                    "the cell is empty. Enter 0 if it belongs to the matrix, or a word if the first row and "
-                    "column are names.",
+                    "the cell is empty or no word. Enter 0 if it belongs to the matrix, or a word if the "
+                    "first row and column are names.",
                 )
             rows = sheet.rows(header + 1)
             # A place that is called Somme has a distance of 0 to itself, where a row of totals has a sum.

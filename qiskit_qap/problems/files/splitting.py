@@ -182,6 +182,6 @@ def _read_workbook(source: Source) -> Sheet:
 
 
 def _as_text(cell: object) -> str:
-    if type(cell) in (int, float):
-        return StoredNumber(repr(cell).removesuffix(".0"))
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else StoredNumber(cell)
     return normalize("NFC", str(cell).strip())
