@@ -199,11 +199,12 @@ def find_amounts(table: Sheet, role: str) -> int:
 
 def describe_headings(sheet: Sheet) -> str:
     """The end of a refusal: the headings that the table has, and how to say what they mean."""
-    texts = [list(filter(None, cells)) for cells in sheet.cells[:TOP_ROWS] if not any(map(is_value, cells))]
+    top = sheet.cells[:TOP_ROWS]
+    texts = [[quote(cell) for cell in cells if cell] for cells in top if not any(map(is_value, cells))]
     if not texts:
         return f"The table has no headings. {NAME_THEM} x=2,y=3 or from=1,to=2,distance=3."
     return (
-        f"The table has the{listed('heading', list(map(quote, max(texts, key=len))), most=20)[:-1]}. "
+        f"The table has the {listed('heading', max(texts, key=len), most=20)}. "
         f"{NAME_THEM} x=HEADING,y=HEADING or latitude=HEADING,longitude=HEADING for points, and "
         "from=HEADING,to=HEADING,distance=HEADING for roads. A list of flows has flow in place of distance."
     )

@@ -37,7 +37,7 @@ class Sheet:
         headings: The header's cells once :meth:`part` has chosen one, and until then empty texts.
         roles: The column that holds each role, such as ``x``, once the readers have found it.
         name: The sheet's name in a workbook.
-        left_out: The sheets and lines that were passed over, as clauses from :func:`listed`.
+        left_out: The sheets and lines that were passed over, in words.
         unit: The unit that :meth:`numbers` found in the cells.
     """
 
@@ -57,7 +57,8 @@ class Sheet:
         self.cells[np.less.outer(range(width), widths).T] = np.fromiter(texts, object)
         self.headings = np.full(width, "", object)
         self.roles: dict[str, int] = {}
-        self.name = self.unit = self.left_out = ""
+        self.name = self.unit = ""
+        self.left_out: tuple[str, ...] = ()
         if not self.rows():
             raise ValueError("The table is empty.")
 
@@ -77,7 +78,7 @@ class Sheet:
         part = copy(self)
         part.cells, part.lines, part.roles = self.cells[rows], self.lines[rows], roles
         part.headings = np.array([" ".join(cells).strip() for cells in self.cells[list(header)].T], object)
-        part.left_out += listed("line", np.delete(self.lines, [*rows, *header]).tolist())
+        part.left_out += (listed("line", np.delete(self.lines, [*rows, *header]).tolist()),)
         return part
 
     def filled_columns(self) -> list[int]:
@@ -114,12 +115,13 @@ class Sheet:
             shown = quote(cells[position]) if cells[position] else "the cell"
             return self.fault(row, columns[column], f"{shown} {cause}")
 
-        bare, units = cells, ()
+        bare: Sequence[str] = cells
+        units: Sequence[str] = ()
         mark, values = self._parse(cells, below)
         if np.isnan(values).any():
             bare, units = zip(*map(split_unit, cells), strict=True)
             mark, values = self._parse(bare, below)
-        for position in np.flatnonzero(~np.isfinite(values)):
+        for position in np.flatnonzero(~np.isfinite(values)).tolist():
             text, advice = bare[position], " Write inf for what is forbidden." if infinite else ""
             if np.isnan(values[position]) and is_number(text):
                 raise fault(position, f"does not fit the table's decimal mark, {mark!r}.")
@@ -164,19 +166,19 @@ class Sheet:
         """Log in one line what the columns of the roles and of a ``matrix`` gave, and what was left out."""
         used = [f"{min(matrix) + 1} to {max(matrix) + 1} as a matrix"] if matrix else []
         used += [f"{role}={self.label(column)}" for role, column in self.roles.items()]
-        unused = set(self.filled_columns()).difference(self.roles.values(), matrix)
-        left_out = listed("column", list(map(self.label, sorted(unused)))) + self.left_out
+        unused = sorted(set(self.filled_columns()).difference(self.roles.values(), matrix))
+        left_out = "; ".join(filter(None, [listed("column", list(map(self.label, unused))), *self.left_out]))
         logger.info(
             f"{self.source.file_and_sheet[0]}: read {count:,} {noun} from the columns {', '.join(used)}"
             f"{self.name and f' of the sheet {quote(self.name)}'}{self.unit and f', in {self.unit}'}."
-            f"{left_out and f' Left out:{left_out[:-1]}.'}"
+            f"{left_out and f' Left out: {left_out}.'}"
         )
 
 
 def listed(noun: str, things: Sequence[object], most: int = 6) -> str:
-    """A clause such as " lines 1, 2, 9;" that names the first few things, or nothing if there are none."""
+    """A phrase such as "lines 1, 2, 9" that names the first few things, or nothing if there are none."""
     more = f" and {len(things) - most:,} more" if things[most:] else ""
-    return f" {noun}{'s' if things[1:] else ''} {', '.join(map(str, things[:most]))}{more};" if things else ""
+    return f"{noun}{'s' if things[1:] else ''} {', '.join(map(str, things[:most]))}{more}" if things else ""
 
 
 def ends_in_sums(values: Floats) -> bool:

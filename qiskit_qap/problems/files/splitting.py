@@ -177,7 +177,7 @@ def _read_workbook(source: Source) -> Sheet:
             f"Name one after the file, as in '{source.path.name}#{name}'."
         )
     sheet = Sheet(enumerate((list(map(_as_text, row)) for row in sheets.pop(name, ())), 1), source)
-    sheet.name, sheet.left_out = name, "" if wanted else listed("sheet", list(map(quote, sheets)))
+    sheet.name, sheet.left_out = name, () if wanted else (listed("sheet", list(map(quote, sheets))),)
     return sheet
 
 
