@@ -11,23 +11,21 @@ import typer
 from qiskit_qap.cli import compile as compile_command
 from qiskit_qap.cli import evaluate, experiment, quant, solve, train
 from qiskit_qap.cli.console import print_error, stderr
-from qiskit_qap.cli.help_page import Command, CommandGroup
 from qiskit_qap.cli.problem_options import show_table_reports
 from qiskit_qap.support import RunError
 
 app = typer.Typer(
-    cls=CommandGroup,
     help="Learn to solve quadratic assignment problems with quantum circuits and annealers.",
     epilog="Start with: qiskit-qap solve cities.csv. Each command has its own --help.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command("solve", cls=Command)(solve.run)
-app.command("evaluate", cls=Command)(evaluate.run)
-app.command("train", cls=Command)(train.run)
-app.command("compile", cls=Command)(compile_command.run)
-app.command("experiment", cls=Command)(experiment.run)
+app.command("solve")(solve.run)
+app.command("evaluate")(evaluate.run)
+app.command("train")(train.run)
+app.command("compile")(compile_command.run)
+app.command("experiment")(experiment.run)
 app.add_typer(quant.app, name="quant")
 
 
@@ -43,7 +41,9 @@ def _print_version(wanted: bool) -> None:
 def _options(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Show the version and exit.", metavar=""
+        ),
     ] = False,
 ) -> None:
     pass

@@ -40,7 +40,10 @@ NoiseOption = Annotated[
 CorrectReadoutOption = Annotated[
     bool,
     typer.Option(
-        "--correct-readout", rich_help_panel=_PANEL, help="Undo the backend's known readout errors."
+        "--correct-readout",
+        rich_help_panel=_PANEL,
+        help="Undo the backend's known readout errors.",
+        metavar="",
     ),
 ]
 QpuSecondsOption = Annotated[
@@ -83,7 +86,9 @@ DecouplingOption = Annotated[
 ]
 TwirlingOption = Annotated[
     bool,
-    typer.Option("--twirling", rich_help_panel=_PANEL, help="Twirl a real device's gates and measurements."),
+    typer.Option(
+        "--twirling", rich_help_panel=_PANEL, help="Twirl a real device's gates and measurements.", metavar=""
+    ),
 ]
 SamplerOption = Annotated[
     list[str] | None,
@@ -106,7 +111,10 @@ LayoutOption = Annotated[
 FractionalOption = Annotated[
     bool,
     typer.Option(
-        "--fractional-gates", rich_help_panel=_PANEL, help="Use the device's RX and RZZ gates of any angle."
+        "--fractional-gates",
+        rich_help_panel=_PANEL,
+        help="Use the device's RX and RZZ gates of any angle.",
+        metavar="",
     ),
 ]
 

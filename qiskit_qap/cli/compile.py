@@ -61,7 +61,9 @@ SizeOption = Annotated[
 LevelOption = Annotated[
     int, typer.Option(min=0, max=3, metavar="N", help="How widely to search for a route.")
 ]
-StockOption = Annotated[bool, typer.Option(help="Also compile with stock Qiskit, which takes longer.")]
+StockOption = Annotated[
+    bool, typer.Option(help="Also compile with stock Qiskit, which takes longer.", metavar="")
+]
 OutOption = Annotated[
     Path | None,
     typer.Option(

@@ -22,7 +22,8 @@ class _EscapingConsole(Console):
 stdout = _EscapingConsole(markup=False, emoji=False, highlight=False)
 stderr = _EscapingConsole(stderr=True, markup=False, emoji=False, highlight=False)
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+# Each flag has an empty metavar, since Typer would otherwise show <bool> after it on the help page.
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.", metavar="")]
 SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="The seed of all random numbers.")]
 
 

@@ -27,7 +27,7 @@ def run(
         ),
     ],
     full: Annotated[
-        bool, typer.Option("--full", help="Run the published setting instead of a quick look.")
+        bool, typer.Option("--full", help="Run the published setting instead of a quick look.", metavar="")
     ] = False,
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", help="Where to write the figures, plots and models.")
@@ -43,7 +43,9 @@ def run(
     willow: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Your copy of the Willow problems (.npz).")
     ] = None,
-    plot: Annotated[bool, typer.Option(help="Draw the plot, which needs the extra 'plot'.")] = True,
+    plot: Annotated[
+        bool, typer.Option(help="Draw the plot, which needs the extra 'plot'.", metavar="")
+    ] = True,
     force: ForceOption = False,
     as_json: JsonOption = False,
 ) -> None:

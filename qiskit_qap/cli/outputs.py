@@ -15,7 +15,8 @@ from qiskit_qap.support import check_writable, exclusively
 OutputKind = Literal["circuit model", "QuAnt model", "solution", "circuit", "plot"]
 
 ForceOption = Annotated[
-    bool, typer.Option("--force", help="Let an output overwrite an input, or a file of another kind.")
+    bool,
+    typer.Option("--force", help="Let an output overwrite an input, or a file of another kind.", metavar=""),
 ]
 
 # What the first and last bytes of our own files hold. By suffix, cities and routes are both .csv.

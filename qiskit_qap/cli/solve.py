@@ -97,7 +97,7 @@ OutputOption = Annotated[
         metavar="FILE",
     ),
 ]
-QuietOption = Annotated[bool, _option(_OUTPUT, "Show no progress.", "--quiet", "-q")]
+QuietOption = Annotated[bool, _option(_OUTPUT, "Show no progress.", "--quiet", "-q", metavar="")]
 
 
 def run(
