@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from qiskit.circuit import ClassicalRegister, Parameter, QuantumCircuit
 
 from qiskit_qap.circuits.readout import Readout
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.support import Floats
 
 
@@ -45,7 +46,7 @@ class Ansatz:
 
         :meta private:
         """
-        x, w = np.asarray(features, dtype=np.float64), np.asarray(weights, dtype=np.float64)
+        x, w = as_array("features", features), as_array("weights", weights)
         inputs, count = len(self.inputs), len(self.weights)
         if x.ndim != 2 or x.shape[1] != inputs or not len(x):
             raise ValueError(f"Expected one or more rows of {inputs} inputs, not the shape {x.shape}.")

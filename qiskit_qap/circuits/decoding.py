@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from qiskit_qap.circuits.decoding_kernels import assign_each, complete_matchings, work_space
 from qiskit_qap.circuits.sinkhorn import balance
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.support import Bits, Floats, Indices, Seed, check_count
 from transpile_passes.layers import layer_size
 
@@ -39,7 +40,7 @@ def decode_matchings(
     ([[1, 0]], [[True, False]])
     """
     shots, n = _as_shots(bits)
-    fields = np.ascontiguousarray(scores, dtype=np.float64)
+    fields = np.ascontiguousarray(as_array("scores", scores), dtype=np.float64)
     if fields.shape != (len(shots), n * n) or not np.isfinite(fields).all():
         raise ValueError(f"scores must be finite and of shape {(len(shots), n * n)}, not {fields.shape}.")
     if min_placed is None:
@@ -104,7 +105,7 @@ def decode_marginals(marginals: ArrayLike, *, sweeps: int = 20) -> Indices:
     >>> decode_marginals([[0.1, 0.6, 0.3, 0.2]]).tolist()
     [[1, 0]]
     """
-    chances = np.asarray(marginals, dtype=np.float64)
+    chances = np.asarray(as_array("marginals", marginals), dtype=np.float64)
     if chances.ndim != 2 or not np.isfinite(chances).all():
         raise ValueError(f"marginals must be finite and of shape [problem, vertex], not {chances.shape}.")
     n = layer_size(chances.shape[1])
@@ -114,7 +115,7 @@ def decode_marginals(marginals: ArrayLike, *, sweeps: int = 20) -> Indices:
 
 
 def _as_shots(bits: ArrayLike) -> tuple[Bits, int]:
-    shots = np.ascontiguousarray(bits, dtype=np.bool_)
+    shots = np.ascontiguousarray(as_array("bits", bits), dtype=np.bool_)
     if shots.ndim != 3:
         raise ValueError(f"bits must have the shape [problem, shot, vertex], not {shots.shape}.")
     return shots, layer_size(shots.shape[2])

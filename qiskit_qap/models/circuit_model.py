@@ -17,6 +17,7 @@ from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.readout import Readout
 from qiskit_qap.models.proposer import CircuitProposer
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, Traits, random_problems, stack
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.runtime import Executor
 from qiskit_qap.support import Floats, Seed, check_count, read_record, write_record
 from transpile_passes.layers import Angle
@@ -96,7 +97,7 @@ class CircuitModel:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = vars(self) | {"_ansatzes": {}}
+        state = dict(vars(self), _ansatzes={})
         state.pop("_on_simulator", None)
         return state
 
@@ -172,7 +173,7 @@ class CircuitModel:
     @weights.setter
     def weights(self, weights: ArrayLike) -> None:
         detached = weights.detach().cpu().numpy() if hasattr(weights, "detach") else weights
-        array = np.array(detached, dtype=np.float64)
+        array = np.array(as_array("weights", detached), dtype=np.float64)
         if array.shape != self._weights.shape:
             raise ValueError(f"The model has {len(self._weights)} weights, but got the shape {array.shape}.")
         if not np.isfinite(array).all():

@@ -28,7 +28,7 @@ def corner_layout(n: int, corner: int) -> tuple[Bits, Bits]:
     m = block_side(n)
     late = np.arange(m) >= m - corner
     qubits = np.outer(late, late).ravel()
-    return qubits, qubits[coupled_vertices(m)].any(axis=0)
+    return qubits, np.logical_or(*qubits[coupled_vertices(m)])
 
 
 def encode_compactly(problems: ProblemBatch, corner: int) -> Floats:
@@ -119,4 +119,4 @@ def _completion(n: int) -> tuple[Floats, Floats]:
     offsets = np.zeros((n, n))
     offsets[-1] = offsets[:, -1] = 1
     offsets[-1, -1] = 2 - n
-    return np.kron(lines, lines), offsets.ravel()
+    return np.kron(lines, lines).astype(np.float64), offsets.ravel()

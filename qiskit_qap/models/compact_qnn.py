@@ -97,10 +97,8 @@ class CompactQNN(CircuitModel):
     def largest_size(self, traits: Traits) -> int:
         if traits.gate_noise:
             # With the flags that help to repair a shot, size n takes n*n - 1 qubits.
-            return min(
-                traits.compact_size, isqrt(traits.sparse_qubits + 1), _LARGEST_WITH_GATE_NOISE, self.largest
-            )
-        return min(traits.compact_size, isqrt(traits.sparse_qubits) + 1, self.largest)
+            return min(isqrt(traits.sparse_qubits + 1), _LARGEST_WITH_GATE_NOISE, self.largest)
+        return min(isqrt(traits.sparse_qubits) + 1, self.largest)
 
     def _check_size(self, n: int) -> None:
         super()._check_size(n)

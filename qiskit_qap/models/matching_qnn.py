@@ -81,11 +81,7 @@ class MatchingQNN(CircuitModel):
         return np.random.default_rng(seed).normal(_schedule(self.blocks), min(0.5, 2 / self.blocks))
 
     def largest_size(self, traits: Traits) -> int:
-        return min(
-            traits.matching_size,
-            isqrt(traits.sparse_qubits),
-            _LARGEST_WITH_GATE_NOISE if traits.gate_noise else _LARGEST,
-        )
+        return min(isqrt(traits.sparse_qubits), _LARGEST_WITH_GATE_NOISE if traits.gate_noise else _LARGEST)
 
 
 def anneal_fractions(blocks: int) -> Floats:

@@ -61,8 +61,6 @@ class Traits:
         qubits: The most qubits that are worth running in an arbitrary circuit.
         sparse_qubits: The most qubits in a circuit that reaches few basis states, as one does that stays
             among the partial matchings. It equals ``qubits`` on a simulator that stores every amplitude.
-        matching_size: The largest layer that is worth running in one that stays within the partial matchings.
-        compact_size: The largest problem that is worth running in CompactQNN's far shallower circuit.
     """
 
     fast: bool = True
@@ -70,8 +68,6 @@ class Traits:
     gate_noise: bool = False
     qubits: int = 25
     sparse_qubits: int = 64
-    matching_size: int = 8
-    compact_size: int = 8
 
 
 @runtime_checkable

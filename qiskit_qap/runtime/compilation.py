@@ -163,7 +163,7 @@ def unroll(circuit: QuantumCircuit) -> QuantumCircuit:
 
 def _constraint(layer: Gate, qubits: list[int]) -> Iterator[tuple[Instruction, list[int]]]:
     # Aer ignores open controls. X commutes with RX, so one round of X serves the whole layer.
-    n, turns = layers.layer_size(len(qubits)), layers.turns(layer)
+    n, turns = layers.layer_size(len(qubits)), layers.constrained_rx(layer)
     flips = [(XGate(), [qubit]) for qubit in qubits]
     yield from flips
     for vertex, angle in zip(turns.order, turns.angles(), strict=True):

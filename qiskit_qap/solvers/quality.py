@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, Proposals, brute_force, stack
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.problems.enumeration import MAX_EXACT_SIZE
 from qiskit_qap.support import Bits, Floats, Indices
 
@@ -67,7 +68,11 @@ def assess(
     """
     listed = [problems] if isinstance(problems, QAP) else problems
     listed = listed if isinstance(listed, Sequence) else list(listed)
-    given = proposals if isinstance(proposals, Proposals) else Proposals.all_kept(np.asarray(proposals))
+    given = (
+        proposals
+        if isinstance(proposals, Proposals)
+        else Proposals.all_kept(as_array("proposals", proposals))
+    )
     shots, n = np.asarray(given.assignments), listed[0].size if listed else 0
     counted = kept = np.asarray(given.kept, dtype=bool)
     if shots.ndim != 3 or shots.shape[::2] != (len(listed), n) or np.any(np.sort(shots[kept]) != range(n)):
@@ -91,7 +96,7 @@ def assess(
         gap=_mean(misses / np.where(sizes, sizes, 1), counted & (sizes > 0)),
         answered=float(kept.any(axis=1).mean()),
         objective=_mean(objectives, counted),
-        accuracy=None if truth is None else _accuracy(listed, shots, np.asarray(truth), counted),
+        accuracy=None if truth is None else _accuracy(listed, shots, as_array("truth", truth), counted),
     )
 
 

@@ -117,7 +117,7 @@ class ShotSource:
         kept = np.ascontiguousarray(proposals.kept, dtype=bool)
         assignments = np.ascontiguousarray(proposals.assignments, dtype=np.intp)
         fits = kept.ndim == 2 and len(kept) == len(batch) and assignments.shape == (*kept.shape, batch.size)
-        if not fits or (np.sort(assignments[kept]) != np.arange(batch.size)).any():
+        if not fits or (np.sort(assignments) != np.arange(batch.size)).any(where=kept[..., None]):
             raise ValueError(
                 f"{self.proposer.name} must propose permutations, as an array [problem, shot, item]."
             )

@@ -44,8 +44,8 @@ def _symmetric_distances(problem: TSP) -> NDArray[np.int32]:
 def _doubled_distances(problem: TSP) -> NDArray[np.int32]:
     """A symmetric tour on two copies of each city that stands for an asymmetric one (Jonker and Volgenant).
 
-    A city is entered at one copy and left from the other.
-    The road between the copies is free. All others cost so much more that a good tour takes every free one.
+    A city is entered at one copy and left from the other. The road between the copies is free. All others
+    cost so much more that a good tour takes every free one.
     """
     roads = _whole_numbers(problem, _LONGEST // 2) + np.int32(_LONGEST // 2)
     np.fill_diagonal(roads, 0)

@@ -2,7 +2,9 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 
+from qiskit_qap.circuits.decoding import best_assignments
 from qiskit_qap.circuits.readout import Readout
 from qiskit_qap.runtime import decode_marginals, decode_matchings, decode_nearest
 from tests.runtime.circuits import all_outcomes
@@ -91,3 +93,15 @@ def test_flags_reveal_any_single_wrong_bit_and_repair_puts_it_right():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 12, 40])
+def test_the_hungarian_kernel_agrees_with_scipy(n):
+    scores = np.random.default_rng(n).normal(size=(20, n, n))
+    expected = [linear_sum_assignment(matrix.T, maximize=True)[1] for matrix in scores]
+    np.testing.assert_array_equal(best_assignments(scores), expected)
+
+
+def test_masked_entries_are_refused():
+    with pytest.raises(ValueError, match="marginals has masked entries"):
+        decode_marginals(np.ma.masked_equal([[0.1, 0.6, 0.3, 0.2]], 0.6))

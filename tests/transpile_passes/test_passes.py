@@ -231,3 +231,15 @@ def test_vertices_that_do_not_turn_cost_nothing():
     compiled = compile_all_to_all(measured(circuit))
     assert two_qubit_gates(compiled) <= 2 * 2 + 2 * 6
     assert_same_distribution(compiled, circuit)
+
+
+def test_gates_are_replaced_inside_control_flow():
+    circuit = QuantumCircuit(3, 1)
+    with circuit.for_loop(range(2)), circuit.if_test((0, 1)):
+        circuit.rzz(-2.5, 2, 0)
+    before, after = (
+        each.data[0].operation.blocks[0].data[0].operation.blocks[0]
+        for each in (circuit, FoldRzzAngles()(circuit))
+    )
+    assert all(0 <= gate.params[0] <= np.pi / 2 for gate in after if gate.name == "rzz")
+    assert Operator(after) == Operator(before)

@@ -183,7 +183,7 @@ def choose_items(
             total = _add_item(costs, places, field, chosen, trial, count, total, tolerance, ceiling, draws)
 
 
-@jit()
+@jit(forceinline=True)
 def _add_item(
     costs: Costs,
     places: Indices,
@@ -249,10 +249,9 @@ def _added_cost(
 @jit(forceinline=True)
 def _is_among(item: int, chosen: Indices, count: int) -> bool:
     """``item in chosen[:count]``, which Numba compiles to a much slower loop."""
-    found = False
-    for x in range(count):
-        found |= chosen[x] == item
-    return found
+    while count and chosen[count - 1] != item:
+        count -= 1
+    return count > 0
 
 
 @jit(forceinline=True)
@@ -274,10 +273,12 @@ def extract(
     """Fill the zeroed ``K`` with the problems of arranging ``items`` on ``slots``, their present places.
 
     A diagonal entry is an item's cost against all items outside the sub-problem.
+
     The first item pays ``stay_penalty`` for staying. Otherwise a good proposer would spend its shots on the
     present arrangement, which is usually the best.
     """
-    (costs, chains, K), k = borrowed((costs, chains, K)), items.shape[1]
+    costs, chains, K = borrowed((costs, chains, K))
+    k = items.shape[1]
     for row in range(len(items)):
         field = chains.field[row % len(chains.places)]
         for s in range(k):

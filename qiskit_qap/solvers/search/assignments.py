@@ -41,7 +41,8 @@ class AssignmentSearch:
     def start(self, chains: int) -> None:
         if self.greedy:
             first = start_chains(self._costs, greedy_assignment(self._costs)[None])
-            self.chains = first._make(np.repeat(array, chains, axis=0) for array in first)
+            copies: list[np.ndarray] = [np.repeat(array, chains, axis=0) for array in first]
+            self.chains = kernels.Chains(*copies)
         else:
             starts = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
             self.chains = start_chains(self._costs, starts)
