@@ -271,4 +271,4 @@ def constrained_rx(gate: Any) -> ConstrainedRX:
     return part
 
 
-Tilt, Turns, turns = RYRotations, ConstrainedRX, constrained_rx
+Tilt, Turns = RYRotations, ConstrainedRX

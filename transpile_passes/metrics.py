@@ -120,4 +120,5 @@ def delay_seconds(delay: Delay, dt: float | None) -> float:
     """How long a delay takes, on a device whose unit of time is ``dt`` seconds if that is known."""
     if not isinstance(delay.duration, Real):
         raise ValueError(f"A delay's duration must be a number, not {delay.duration}.")
-    return delay.duration * (dt or 0.0) if delay.unit == "dt" else apply_prefix(delay.duration, delay.unit)
+    duration = float(delay.duration)
+    return duration * (dt or 0.0) if delay.unit == "dt" else apply_prefix(duration, delay.unit)
