@@ -45,7 +45,7 @@ def network_outputs(network: QapNetwork, features: torch.Tensor, weights: torch.
     if features.shape[-1:] != (network.num_inputs,):
         raise ValueError(f"The network takes {network.num_inputs} inputs, not {tuple(features.shape)}.")
     rows = features.shape[:-1].numel()
-    # The executor names what is wrong with other shapes.
+    # Weights of a wrong shape take the host's path, where the executor says what is wrong.
     fits = rows and weights.shape in ((network.num_weights,), (rows, network.num_weights))
     simulator = network.on_gpu(weights.device) if fits and _is_on_gpu(weights) else None
     if simulator is None:

@@ -21,7 +21,7 @@ _TIE = 1e-9
 FLOOR = 1e-9
 # The paper's loss takes so many of Sinkhorn's sweeps.
 _LOSS_SWEEPS = 20
-# Stands for a forbidden pair in the loss. Those sweeps raise it only in a line that has nothing else.
+# Stands for a forbidden pair in the supervised loss. It stays negligible unless its line has nothing else.
 _FORBIDDEN = 1e-100
 
 
@@ -139,7 +139,7 @@ def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:
         predicted = sinkhorn(matrices, n1, n2, sweeps=_LOSS_SWEEPS)
     else:
         vertices, side = marginals.shape[1], isqrt(marginals.shape[1])
-        # A network's outputs are square, whatever the items.
+        # A network pads its outputs to a square, even if the labels cover fewer items.
         padded = side**2 == vertices and max(given.shape[1:]) <= side
         items = side if padded or vertices % given.shape[1] else given.shape[1]
         if vertices % items:

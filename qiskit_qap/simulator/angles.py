@@ -1,4 +1,8 @@
-"""From the values of a circuit's parameters to the angles of its steps, and back for gradients."""
+"""From the values of a circuit's parameters to the angles of its steps, and back for gradients.
+
+Each angle is a sum of terms ``factor * operands[a] * operands[b]``. The operands are the number 1, the
+parameters, and any parameter expressions that are not linear.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +27,9 @@ Sum = tuple[Term, ...]
 _Linear = tuple[tuple[int, float], ...]
 
 ZERO = 0
+# Like terms have cancelled if their sum is below this share of the largest.
 _CANCELLED = 1e-14
+# What Qiskit raises when an expression that still has parameters, or a pole, is taken for a number.
 _NOT_A_NUMBER = (TypeError, RuntimeError, ZeroDivisionError)
 
 
@@ -83,7 +89,7 @@ class AngleCollector:
         return self._angles.setdefault(angle, len(self._angles))
 
     def finish(self, *last: Sum) -> AngleMap:
-        """The map of the numbered angles, and then of ``last``."""
+        """The map that evaluates the numbered angles, with the angles ``last`` after them."""
         return AngleMap([*self._angles, *last], self._parameters, self._expressions)
 
     def _operands(self, value: Angle) -> _Linear:
@@ -149,7 +155,7 @@ class AngleMap:
         return operands
 
     def evaluate(self, operands: Floats) -> Floats:
-        """``[angle, row]``."""
+        """The angles ``[angle, row]`` from ``operands[operand, row]``."""
         return self._add_up(self.terms, self.factors, operands)
 
     def bounds(self, operands: Floats) -> Floats:
@@ -184,7 +190,7 @@ class AngleMap:
     def spans(self, angles: NDArray[np.intp], start: int) -> tuple[NDArray[np.intp], ...]:
         """The operands from parameter ``start`` on that enter ``angles[step, k]``, in the order of their use.
 
-        With them come the first such step of each, and the one after its last.
+        The second array holds the first step that uses each operand, and the third the step after its last.
         """
         firsts, stops = np.full(self.count, len(angles)), np.zeros(self.count, dtype=np.intp)
         steps = np.arange(len(angles))[:, None]
@@ -198,7 +204,7 @@ class AngleMap:
         return used, first[used], stop[used]
 
     def dependence(self, start: int) -> NDArray[np.intp]:
-        """Numbers the angles alike if their derivatives by the parameters from ``start`` on are."""
+        """A number for each angle, shared if the derivatives from parameter ``start`` on are equal."""
         wanted = self._last_of_terms >= start
         sums: list[Sum] = [()] * self.count
         for (angle, a, b), factor in zip(self.terms[wanted].tolist(), self.factors[wanted], strict=True):

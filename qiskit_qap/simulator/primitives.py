@@ -237,7 +237,7 @@ def _expectations(pubs: list[EstimatorPub], circuit: PreparedCircuit, values: Fl
         rows = np.arange(len(values)).reshape(pub.parameter_values.shape)
         numbers = len(observables) + np.arange(pub.observables.size).reshape(pub.observables.shape)
         rows, numbers = np.broadcast_arrays(rows, numbers)
-        # Broadcasting pairs each row with equally many observables.
+        # Broadcasting pairs each row with equally many observables, so sorted by row they form a table.
         orders.append(np.argsort(rows, axis=None, kind="stable"))
         chosen.append(numbers.ravel()[orders[-1]].reshape(len(values), -1))
         observables += map(circuit.observable, pub.observables.sparse_observables_array().flat)

@@ -97,10 +97,10 @@ def _controls(operation: Operation) -> tuple[Operation, int] | None:
             return base, last.ctrl_state
     base = controlled_base(operation)
     if base is None or (base.name == "u" and len(operation.params) > 3):
-        # CU has a phase beside its base gate.
+        # CU is more than a controlled U: its fourth param is a phase.
         return None
     if true_name(base) is None and getattr(copy(base).definition, "num_parameters", 0):
-        # Binding a controlled gate leaves the parameters inside its base gate unbound.
+        # Binding a controlled gate leaves the parameters in its base gate unbound, so use its definition.
         return None
     return base, operation.ctrl_state
 

@@ -166,12 +166,14 @@ def _reduce(matrix: Matrix) -> list[_Givens]:
 
 
 def _undo(out: StepWriter, rotations: list[_Givens], qubits: Qubits) -> None:
+    """Write the inverse of the rotations."""
     for rotation in reversed(rotations):
         _write_rx(out, rotation.kept, rotation.emptied, -rotation.angle, qubits)
         out.phase(constant(-rotation.phase), *_pattern(rotation.emptied, qubits))
 
 
 def _write_rx(out: StepWriter, first: int, second: int, angle: float, qubits: Qubits) -> None:
+    """Write RX between two basis states of the gate."""
     *partners, target = _pattern(first ^ second, qubits)[0]
     ones, zeros = _pattern(min(first, second), qubits)
     zeros.remove(target)
