@@ -115,7 +115,10 @@ class Trainer:
     def __post_init__(self) -> None:
         self._processes, self._notes, self._rng = Processes(), self.loop.state.notes, np.random.default_rng()
         self.sizes = sorted({each.size for each in self.training + self.validation})
-        options = self.options | {"gradient": self._notes.get("gradient"), "output": self.output}
+        options: dict[str, Any] = self.options | {
+            "gradient": self._notes.get("gradient"),
+            "output": self.output,
+        }
         self._networks = {
             n: QapNetwork(self.model, n, self.backend, seed=self._rng, **options) for n in self.sizes
         }

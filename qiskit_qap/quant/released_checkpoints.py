@@ -6,6 +6,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import NDArray
 
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
@@ -35,8 +36,15 @@ def check(
     state: Checkpoint, path: FilePath | None, model: QuAnt, recipe: Recipe, seed: int, data: list[NDArray]
 ) -> None:
     """Raise unless an outdated checkpoint is this run's."""
+    stored, weights = state.settings.get("data or settings"), checksum("", model.state_dict())
+    # Those releases rounded a network's inputs to single precision, but not what a staged task prepares.
+    rounded = [array.astype(np.float32) if array.dtype == np.float64 else array for array in data]
+    now = stored if stored == _hash(model, recipe, rounded) else _hash(model, recipe, data)
+    state.check(path, {"seed": seed, "data or settings": now, "starting weights": weights})
+
+
+def _hash(model: QuAnt, recipe: Recipe, data: list[NDArray]) -> str:
     hashed = hashlib.sha256(json.dumps([model.settings, repr(recipe)]).encode())
     for array in (model.mask.numpy(), *data):
         hashed.update(array.tobytes())
-    weights = checksum("", model.state_dict())
-    state.check(path, {"seed": seed, "data or settings": hashed.hexdigest(), "starting weights": weights})
+    return hashed.hexdigest()

@@ -214,7 +214,8 @@ def _claim_checkpoint(
         "model": [model.settings, model.mask, model.task.encoding.field],
         **asdict(recipe),
     }
-    settings |= {"examples": data, "validation": judge and judge.behaviour()}
+    # Inputs with a large offset, such as map coordinates, show a change only once that offset is taken out.
+    settings |= {"examples": [*data, data[0] - data[0][0]], "validation": judge and judge.behaviour()}
     with seeded_torch(0), seeded_globals():
         effects = {
             **optimiser_behaviour(loop.optimizer),
@@ -283,7 +284,7 @@ def _loss(
 ) -> Tensor:
     # A backbone may draw random numbers, as dropout does, and a resumed run must draw the same.
     with nullcontext() if model.backbone is None else seeded_torch(key + done):
-        output, layer_outputs = model.with_layer_outputs(inputs.to(model.centre.dtype))
+        output, layer_outputs = model.with_layer_outputs(inputs)
     values = output.detach().numpy()
     if not math.isfinite(values.sum()):
         raise Diverged(done + 1)

@@ -170,6 +170,8 @@ def test_rounded_examples_resume_and_another_augmentation_does_not(tmp_path, mon
         return train(model, Examples(inputs, numbers > 0), checkpoint=tmp_path / "run", **SHORT).tolist()
 
     assert run(numbers) == run(numbers * (1 + 2e-7))
+    with pytest.raises(ValueError, match="differs in: examples"):
+        run(numbers + 0.01)
     monkeypatch.setattr(CustomTask, "augment", lambda self, inputs, answers, rng: (2 * inputs, answers))
     with pytest.raises(ValueError, match="differs in: augmentation"):
         run(numbers)
