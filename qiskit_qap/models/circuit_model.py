@@ -97,7 +97,7 @@ class CircuitModel:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self.options.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(vars(self), _ansatzes={})
+        state: dict[str, Any] = vars(self) | {"_ansatzes": {}}
         state.pop("_on_simulator", None)
         return state
 
