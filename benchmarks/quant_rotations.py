@@ -108,7 +108,8 @@ def asymmetry(outline: np.ndarray, degrees: float) -> float:
 
 
 def measure(task: Registration2D | Rotation3D, test: Examples, seed: int, work: Path) -> Iterator[tuple]:
-    summaries, models = task.prepare(test.instances), [default_model(task, v, seed, work) for v in VARIANTS]
+    summaries = task.prepare(task.without_strays(test.instances))
+    models = [default_model(task, variant, seed, work) for variant in VARIANTS]
     answers = [model.answer(summaries, 1, model.solver, 0)[:, 0] for model in models]
     answers += [classical_stages(task, summaries), task.classical(test.instances)]
     for column, each in zip((*VARIANTS, "classical stages", "classical"), answers, strict=True):

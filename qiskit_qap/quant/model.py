@@ -150,7 +150,7 @@ class QuAnt(nn.Module):
         Raises:
             ValueError: If the backbone's output has another shape.
         """
-        standard = (inputs - self.centre) / self.spread
+        standard = ((inputs - self.centre) / self.spread).to(self.centre.dtype)
         *hidden, last = self.mlp(standard) if self.backbone is None else [self.backbone(standard)]
         if last.shape[:1] != inputs.shape[:1] or last[0].numel() != self._written:
             raise ValueError(
@@ -178,7 +178,7 @@ class QuAnt(nn.Module):
         """
         if self.variant == "pure":
             raise ValueError("The variant pure writes no QUBO. It outputs the bits themselves.")
-        return self._outputs(self.task.inputs(instances))
+        return self._outputs(self.task.inputs(self.task.without_strays(instances)))
 
     def to_bqm(self, instance: Any) -> dimod.BinaryQuadraticModel:
         """Write one instance's QUBO for any Ocean tool.
@@ -247,6 +247,7 @@ class QuAnt(nn.Module):
             SamplerError: If the sampler fails.
         """
         solver, count = self.solver_for(sampler), 1 if answers is None else check_count("answers", answers)
+        instances = self.task.without_strays(instances)
         prepared, columns = self.task.prepare(instances), 0 if answers is None else np.arange(count)
 
         def find(rows: list[int]) -> NDArray:
@@ -410,7 +411,7 @@ class QuAnt(nn.Module):
         training = self.training
         try:
             with torch.no_grad():
-                return self.eval()(torch.from_numpy(inputs).to(self.centre.dtype)).double().numpy()
+                return self.eval()(torch.from_numpy(inputs)).double().numpy()
         finally:
             self.train(training)
 

@@ -109,6 +109,97 @@ def test_other_shapes_and_mirror_images_are_refused_and_the_rest_is_kept(plane):
     assert caught.value.answers.tolist() == [None, pytest.approx(0, abs=0.2), None]
 
 
+def outline(seed, count=100):
+    rng, t = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, count, endpoint=False)
+    waves = sum(rng.uniform(0.05, 0.2) * np.cos(k * t + 7 * rng.random()) for k in (2, 3, 4, 5))
+    return (1 + waves) * np.exp(1j * t)
+
+
+def in_plane(*sets):
+    return tuple(np.c_[points.real, points.imag] for points in sets)
+
+
+@pytest.mark.parametrize(
+    ("count", "distance", "strays"),
+    [
+        (100, 20, [0]),
+        (100, 1.8, [0]),
+        (100, 5e6, [0] * 30),
+        (10, 20, [0]),
+        (100, 8, np.arange(15) / 20),
+        (100, 4, [0, 3j, -900]),
+    ],
+)
+@pytest.mark.parametrize("noise", [0, 0.003])
+def test_strays_that_stay_in_place_do_not_decide_the_angle(plane, count, distance, strays, noise):
+    jitter = noise * np.random.default_rng(0).normal(size=2 * count).view(complex)
+    shapes = [outline(seed, count) for seed in range(4)]
+    pairs = [in_plane(np.r_[z + distance, strays], np.r_[z * 1j + jitter + distance, strays]) for z in shapes]
+    assert plane.predict(pairs) == pytest.approx([90] * 4, abs=1.5)
+    assert plane.task.classical(pairs) == pytest.approx([90] * 4, abs=1.5)
+    with pytest.raises(ValueError, match=r"align at about (89|90|91)"):
+        plane.task.check_answer(pairs[0], np.array(0.0))
+
+
+@pytest.mark.parametrize(
+    ("task", "shape"),
+    [(Registration2D(staged=False), *in_plane(outline(0))), (Rotation3D(staged=False), cloud([3, 2, 1]))],
+)
+def test_one_stage_reads_the_same_with_and_without_a_stray(task, shape):
+    model, (pair,) = QuAnt(task, seed=0), task.generate(1, shapes=[shape], seed=0).instances
+    lost = [np.vstack([points + 50, 0 * points[0]]) for points in pair]
+    np.testing.assert_allclose(model.qubos([lost]), model.qubos([pair]), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("sides", "distance", "lost"), [([3, 2, 1], 5e6, 1), ([3, 2, 1], 50, 120), ([1, 0.02, 0.02], 1, 1)]
+)
+def test_points_lost_at_the_origin_do_not_decide_the_rotation(space, sides, distance, lost):
+    twist = Rotation.from_euler("x", [[90]], degrees=True)
+    pair = np.array([cloud(sides), twist.apply(cloud(sides)) + cloud(0.001, seed=1)]) + np.r_[0, distance, 0]
+    pair[:, :lost] = 0
+    assert degrees_between(space.predict([pair]), twist) < 1
+    with pytest.raises(ValueError, match="does not align"):
+        space.task.check_answer(pair, np.zeros(3))
+
+
+@pytest.mark.parametrize(("thickness", "noise"), [(0.1, 0), (0.1, 0.003), (0.01, 0), (0.002, 0)])
+def test_thin_mirror_images_are_refused_and_thin_copies_are_not(plane, space, thickness, noise):
+    z = outline(0).real + 1j * thickness * outline(0).imag
+    jitter, sheet = cloud(noise, seed=1), cloud([1, 1, thickness / 10])
+    for model, points, mirror in ((plane, *in_plane(z), [1, -1]), (space, sheet, [1, 1, -1])):
+        noisy = points + jitter[: len(points), : len(mirror)]
+        with pytest.raises(AnswerRefused, match="mirror") as caught:
+            model.predict([(points, noisy), (points, noisy * mirror)])
+        assert list(caught.value.reasons) == [1]
+
+
+def test_a_far_stray_does_not_hide_swapped_axes(plane):
+    (points,) = in_plane(np.r_[outline(0) + 5e6 + 4e5j, 0])
+    with pytest.raises(AnswerRefused, match="mirror"):
+        plane.predict([(points, points[:, ::-1])])
+
+
+def test_small_shapes_at_map_coordinates_lose_no_digit(plane, space):
+    for model, origin in ((plane, [500_000, 5_400_000]), (space, [500_000, 5_400_000, 300])):
+        test = model.task.generate(5, seed=2)
+        moved = [[points / 10 + origin for points in pair] for pair in test.instances]
+        assert model.task.distances(model.predict(moved), test.answers).max() < 0.3
+
+
+def test_masked_points_and_answers_are_refused(plane, space):
+    for model in (plane, space):
+        test = model.task.generate(2, seed=0)
+        source, target = (np.ma.masked_greater(points, 1) for points in test.instances[0])
+        answers = np.ma.masked_equal(test.answers, test.answers.max())
+        with pytest.raises(ValueError, match="masked entries"):
+            model.predict([(source, target)])
+        with pytest.raises(ValueError, match="masked entries"):
+            model.task.rate(answers, test)
+        with pytest.raises(ValueError, match="masked entries"):
+            Examples(test.instances, answers)
+
+
 def test_every_stage_is_announced_and_runs_on_the_mock_qpu(space, capsys):
     annealer, test = Annealer(mock_qpu(), reads=16), space.task.generate(5, seed=0)
     assert space.evaluate(test, sampler=annealer) < 0.3

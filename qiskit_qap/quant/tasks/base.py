@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ Instances = Sequence[Any] | NDArray
 Lowest = Callable[[Inputs, int], NDArray]
 
 _CHUNK = 256
+_HARMLESS_ROUNDING = 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +122,12 @@ class Generated(Sequence[Any]):
             return [self[position] for position in self._indices[index]]
         position = self._indices[index]
         return self._make(position, np.random.default_rng([self._key, position]))
+
+    def converted(self, convert: Callable[[Any], Any]) -> Generated:
+        """The same instances in another form, which must give the same network inputs."""
+        view = copy.copy(self)
+        view._make = lambda *arguments: convert(self._make(*arguments))
+        return view
 
 
 @dataclass(frozen=True)
@@ -289,6 +297,13 @@ class Task(ABC):
         """
         return replace(self, published=published)
 
+    def without_strays(self, instances: Instances) -> Instances:
+        """The instances as a prediction reads them. A task on points drops those that would mislead it.
+
+        :meta private:
+        """
+        return instances
+
     def prepare(self, instances: Instances) -> NDArray:
         """Do the work on instances that all epochs share.
 
@@ -321,14 +336,23 @@ class Task(ABC):
             instances: Any number of them.
 
         Returns:
-            ``[instance, input_size]``, in single precision.
+            ``[instance, input_size]``. They are in single precision, unless that would round off their second
+            decimal, as it would for map coordinates.
 
         Raises:
             ValueError: If there is none, or the features have another shape or are not finite.
         """
 
-        def checked(part: Instances) -> Inputs:
-            return _checked(self.features(part), (len(part), self.input_size)).astype(np.float32)
+        def checked(part: Instances) -> NDArray:
+            features = as_finite("The network's input", self.features(part))
+            if features.shape[:1] != (len(part),) or features[0].size != self.input_size:
+                raise ValueError(
+                    f"Expected a batch of instances with {self.input_size} inputs each, "
+                    f"but got the shape {features.shape}."
+                )
+            single = features.astype(np.float32)
+            kept = single if abs(single - features).max() < _HARMLESS_ROUNDING else features
+            return kept.reshape(len(part), -1)
 
         return self._in_chunks("inputs", instances, checked)
 
@@ -343,15 +367,6 @@ class Task(ABC):
         rows = np.concatenate([compute(instances[start : start + _CHUNK]) for start in starts])
         known.append((self, name, rows))
         return rows
-
-
-def _checked(features: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = as_finite("The network's input", features)
-    if array.shape[:1] != shape[:1] or array.size != shape[0] * shape[1]:
-        raise ValueError(
-            f"Expected a batch of instances with {shape[1]} inputs each, but got the shape {array.shape}."
-        )
-    return array.reshape(shape)
 
 
 @dataclass(frozen=True)

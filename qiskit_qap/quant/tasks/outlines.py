@@ -1,10 +1,18 @@
-"""Point sets in the plane, as complex numbers: their moments, their best fits, and random ones."""
+"""Point sets in the plane, as complex numbers: their moments, their best fits, and random ones.
+
+The kernels minimise over the angle t the misfit of two sets A and B, whose points z have the weights w:
+
+    misfit(t)^2 = (sum over A of w * d(z e^(it), B)^2 + sum over B of w * d(z e^(-it), A)^2) / 2
+
+Here d(z, B) is the distance from z to the nearest of the edges that join neighbouring points of B. All
+lengths are shares of a set's root mean square radius.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 from scipy.spatial import KDTree
 
-from qiskit_qap.support import Floats
+from qiskit_qap.support import Bits, Floats
 from qiskit_qap.support.jit import jit
 
 Plane = NDArray[np.complex128]
@@ -22,7 +30,6 @@ HIGHEST_ORDER = 64
 _MOST_POINTS_IN_PAIRS = 1000
 _NEIGHBOURS = 12
 _CHUNK = 4096
-# Lengths are shares of the root mean square radius.
 _BANDWIDTH = 0.15
 _CELL, _GRID_REACH = 0.03, 8.0
 _RINGS = np.linspace(0.3, 1.8, 6)
@@ -30,6 +37,12 @@ _RING_WIDTH = 0.35
 _LONGEST_EDGE = 0.5
 _SWEEP = np.arange(0.0, 360.0, 4.0)
 _STARTS = 8
+# The most that the misfit can fall between an angle of the sweep and the best angle near it.
+_SWEEP_ERROR = 0.04
+# A point may be a stray if it has less than one neighbour, and this share of the median point's crowding.
+_LONELY = 1 / 3
+# It may also be one if it lies so many times further from the median point than three quarters of the points.
+_FAR = 3
 
 
 def distinct(points: Floats) -> Plane:
@@ -46,10 +59,15 @@ def coordinates(points: Plane) -> Floats:
 
 @dataclass(frozen=True)
 class WeightedOutline:
-    """Points with weights that even out their density, centred and scaled under those weights."""
+    """Points with weights that even out their density, centred and scaled under those weights.
+
+    Attributes:
+        lonely: Which points lie apart from the rest.
+    """
 
     points: Plane
     weights: Floats
+    lonely: Bits
 
     @classmethod
     def of(cls, points: Floats) -> WeightedOutline:
@@ -58,12 +76,33 @@ class WeightedOutline:
         crowding = (_crowding if len(plane) <= _MOST_POINTS_IN_PAIRS else _crowding_on_a_grid)(
             coordinates(plane)
         )
-        weights = np.ones(len(plane))
-        for _ in range(8):
+        neighbours = crowding(np.ones(len(plane)))
+        weights = 1 / neighbours
+        reach = abs(plane - complex(_quantile(plane.real, 0.5), _quantile(plane.imag, 0.5)))
+        lonely = neighbours < min(2, _LONELY * _quantile(neighbours, 0.5))
+        lonely |= reach > _FAR * _quantile(reach, 0.75)
+        for _ in range(7):
             weights /= crowding(weights)
         weights /= weights.sum()
         plane = plane - weights @ plane
-        return cls(plane / math.sqrt(weights @ np.abs(plane) ** 2), weights)
+        radius = math.sqrt(weights @ np.abs(plane) ** 2)
+        return cls(plane / radius, weights, lonely)
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Floats:
+        return coordinates(self.points)
+
+    def without_lonely(self) -> tuple[WeightedOutline, float]:
+        """The outline of the other points, and how many times smaller it is."""
+        outline, shrinkage = self, 1.0
+        # Beside a far stray all other points seem close together, so near ones show only in a later round.
+        while outline.lonely.any() and len(outline.points) > 0.75 * len(self.points):
+            kept = outline.points[~outline.lonely]
+            outline, shrinkage = WeightedOutline.of(coordinates(kept)), shrinkage / kept.std()
+        return outline, shrinkage
+
+    def mirrored(self) -> WeightedOutline:
+        """The mirror image in the x axis."""
+        return replace(self, points=self.points.conj())
 
     @cached_property
     def moments(self) -> Plane:
@@ -93,6 +132,11 @@ class WeightedOutline:
     def spacing(self) -> float:
         """The mean length of the edges."""
         return float(np.hypot(*self.edges[2:]).mean())
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """``np.quantile`` without its interpolation, and ten times as fast on an outline."""
+    return np.sort(values)[int(share * len(values))]
 
 
 def _crowding(xy: Floats) -> Callable[[Floats], Floats]:
@@ -140,6 +184,7 @@ def best_fits(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats,
     """:func:`icp` from the best of 90 angles and from the moments' angle, and a random angle's misfit."""
     misfits = _descend(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
     dips = np.flatnonzero((misfits <= np.roll(misfits, 1)) & (misfits <= np.roll(misfits, -1)))
+    dips = dips[misfits[dips] < 1.5 * misfits.min() + _SWEEP_ERROR]
     agreement = np.fft.fft(np.r_[0, turned_moments(source, target)], 1440).real
     starts = np.r_[_SWEEP[dips[misfits[dips].argsort()[:_STARTS]]], agreement.argmax() / 4]
     return *icp(source, target, starts), float(misfits.mean())
@@ -177,13 +222,13 @@ def _descend(forth: tuple, back: tuple, starts: Floats, rounds: int) -> tuple[Fl
 
 @jit(fastmath=True, error_model="numpy")
 def _gaps(points: Plane, weights: Floats, edges: NDArray[np.float32], turn: complex) -> tuple[float, ...]:
-    """The mean square distance from the turned points to the edges, and half its slope and curvature."""
+    """The mean square distance from the turned points to the edges, and half its gradient and curvature."""
     x, y, dx, dy = edges[0], edges[1], edges[2], edges[3]
     inverse = np.float32(1) / (dx * dx + dy * dy + np.float32(1e-20))
     across, up, squares = np.empty_like(x), np.empty_like(x), np.empty_like(x)
     # Floats that are not negative sort like their bits, and the minimum of integers is vectorised.
     bits = squares.view(np.int32)
-    value = slope = curvature = 0.0
+    value = gradient = curvature = 0.0
     for index in range(len(points)):
         point = points[index] * turn
         px, py = np.float32(point.real), np.float32(point.imag)
@@ -198,9 +243,9 @@ def _gaps(points: Plane, weights: Floats, edges: NDArray[np.float32], turn: comp
         near = least & 0xFFFFFFFF
         torque = point.real * up[near] - point.imag * across[near]
         value += weights[index] * squares[near]
-        slope += weights[index] * torque
+        gradient += weights[index] * torque
         curvature += weights[index] * torque**2 / (squares[near] + 1e-20)
-    return value, slope, curvature
+    return value, gradient, curvature
 
 
 def random_outline(rng: np.random.Generator, symmetry: int = 1) -> Plane:
@@ -226,5 +271,6 @@ def resampled(outline: Plane, rng: np.random.Generator) -> Plane:
 def symmetry_order(points: Floats) -> int:
     """How many turns map the points onto themselves, up to rounding."""
     plane = distinct(points)
-    strengths = np.abs(WeightedOutline(plane, np.full(len(plane), 1 / len(plane))).moments).max(axis=0)
+    even = WeightedOutline(plane, np.full(len(plane), 1 / len(plane)), np.zeros(len(plane), bool))
+    strengths = np.abs(even.moments).max(axis=0)
     return max(math.gcd(*(np.flatnonzero(strengths > 1e-5) + 1).tolist()), 1)

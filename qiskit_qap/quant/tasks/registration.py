@@ -29,7 +29,9 @@ _BASIS = np.outer([0.5, 0.2, 0.1, 0.1, 0.05], [1, 1j, -1, -1j]).ravel()
 _SYMMETRIES = (2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 11, 12)
 
 # Misfits are root mean square distances, as shares of the radius.
-_EXACT_FIT, _CLOSE_FIT, _NO_FIT = 1e-3, 0.03, 0.1
+_ROUNDING, _EXACT_FIT, _CLOSE_FIT, _NO_FIT = 2e-5, 1e-3, 0.03, 0.1
+# The points are mirror images if mirroring one set shrinks the misfit to this share.
+_MIRRORED = 0.6
 # Under noise, the fits of a symmetric shape differ by up to this factor.
 _AS_GOOD = 1.25
 # Between a close fit and none, a misfit must be small beside the points' spacing or a random angle's misfit.
@@ -142,7 +144,7 @@ class Registration2D(TurnTask):
         (nearby,), (misfit,) = outlines.icp(source, target, np.array([answer]))
         # A misfit leaves the best angle itself uncertain.
         near = abs(nearby - answer) <= TOLERANCE - min(2, 100 * misfit)
-        if near and misfit < _EXACT_FIT:
+        if near and misfit < _ROUNDING:
             return
         angles, best = _right_angles(source, target)
         if not (near and _as_good(misfit, best)):
@@ -229,9 +231,12 @@ class Registration2D(TurnTask):
         angles = self._middle + _wrapped(rotations.as_rotvec(degrees=True)[:, 2] - self._middle)
         return angles.clip(self.low, self.high)
 
+    def _without_strays(self, instance: Any, *, search: bool) -> Any:
+        return _outlines(instance, search=search)
+
     def _summary(self, instance: Any) -> Plane:
         """The orders that are read, and how their moments have turned."""
-        turned = outlines.turned_moments(*_outlines(instance))
+        turned = outlines.turned_moments(*_outlines(instance, search=False))
         # A shape without a lower moment has a symmetry of the lowest order that is about as clear as any.
         higher = np.abs(turned[_ORDERS:])
         columns = np.r_[:_ORDERS, _ORDERS + (higher >= 0.8 * higher.max()).argmax()]
@@ -272,9 +277,31 @@ def _wrapped(degrees: Any) -> Any:
     return (degrees + 180) % 360 - 180
 
 
-def _outlines(instance: object) -> tuple[WeightedOutline, WeightedOutline]:
-    source, target = as_pair(instance, 2)
-    return WeightedOutline.of(source), WeightedOutline.of(target)
+def _outlines(instance: Any, *, search: bool = True) -> tuple[WeightedOutline, WeightedOutline]:
+    """The two point sets. With ``search``, lonely points are dropped unless they fit as well as the rest."""
+    if isinstance(instance, tuple) and list(map(type, instance)) == [WeightedOutline] * 2:
+        return instance
+    source, target = map(WeightedOutline.of, as_pair(instance, 2))
+    if not (search and (source.lonely.any() or target.lonely.any())) or _are_congruent(source, target):
+        return source, target
+    (first, shrinkage), (second, other_shrinkage) = source.without_lonely(), target.without_lonely()
+    # A far stray makes every misfit look small, so this one is measured against the size of the rest.
+    misfit = (_least_misfit(source, target) + _ROUNDING / 10) * max(shrinkage, other_shrinkage)
+    rivals = (_least_misfit(each, second) for each in (first, first.mirrored()))
+    if misfit < _ROUNDING or (misfit < _NO_FIT and _as_good(misfit, min(rivals))):
+        return source, target
+    return first, second
+
+
+def _are_congruent(source: WeightedOutline, target: WeightedOutline) -> bool:
+    """A quick test for exact copies. It fails beside a stray so far away that it would hide a mirroring."""
+    first, second = np.sort(abs(source.points)), np.sort(abs(target.points))
+    is_copy = first.shape == second.shape and abs(first - second).max() < 1e-9
+    return is_copy and source.points[~source.lonely].std() > 0.3
+
+
+def _least_misfit(source: WeightedOutline, target: WeightedOutline) -> float:
+    return outlines.best_fits(source, target)[1].min()
 
 
 def _as_good(misfits: Any, best: float) -> Any:
@@ -285,15 +312,11 @@ def _right_angles(source: WeightedOutline, target: WeightedOutline) -> tuple[Flo
     """The angles that fit about as well as the best, which comes first, and its misfit."""
     angles, misfits, typical = outlines.best_fits(source, target)
     best = misfits.min()
-    if best > _CLOSE_FIT:
-        if (
-            outlines.best_fits(WeightedOutline(source.points.conj(), source.weights), target)[1].min()
-            < best / 2
-        ):
-            raise ValueError("No rotation aligns the point sets: one is a mirror image of the other.")
-        spacing = max(source.spacing, target.spacing)
-        if best > min(max(_SHARE_OF_SPACING * spacing, _SHARE_OF_TYPICAL * typical), _NO_FIT):
-            raise ValueError("No rotation aligns the point sets. They must show the same shape.")
+    if _least_misfit(source.mirrored(), target) + _ROUNDING < _MIRRORED * best:
+        raise ValueError("No rotation aligns the point sets: one is a mirror image of the other.")
+    spacing = max(source.spacing, target.spacing)
+    if best > np.clip(max(_SHARE_OF_SPACING * spacing, _SHARE_OF_TYPICAL * typical), _CLOSE_FIT, _NO_FIT):
+        raise ValueError("No rotation aligns the point sets. They must show the same shape.")
     return angles[misfits.argsort()[: _as_good(misfits, best).sum()]], best
 
 

@@ -26,6 +26,14 @@ _ANCHORS = 16
 _FLAT = 1e-10
 # The best fit is taken to lie within this many of its standard errors from the truth.
 _STANDARD_ERRORS = 3
+# A stray lies so many times further out than three quarters of the points.
+_STRAY_DISTANCE = 4
+# The search for strays needs at least so many points, and measures the cloud on at most so many.
+_FEWEST, _SAMPLE = 10, 100
+
+
+class _Bulk(tuple[Floats, Floats]):
+    """Two normalised clouds from which the strays have been dropped."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ class Rotation3D(TurnTask):
         Returns:
             ``[instance, 3]``, in degrees.
         """
-        return self._answers(_nearest_rotation(_cross_covariances(instances)))
+        return self._angles(_nearest_rotation(_cross_covariances(instances))[0])
 
     def check_answerable(self, instance: object) -> None:
         """Check an instance before it is answered.
@@ -102,8 +110,11 @@ class Rotation3D(TurnTask):
         Raises:
             ValueError: If they fix no rotation, or align at one that the model cannot answer.
         """
-        angles = self._answers(_best_fit(instance)[0])
-        if (np.abs(angles) > np.add(self.limits, 2)).any():
+        best = _best_fit(instance)[0]
+        if (
+            self.limits != _ALL_ROTATIONS
+            and (abs(angles := self._angles(best)) > np.add(self.limits, 2)).any()
+        ):
             raise ValueError(
                 f"The clouds align at about {_rounded(angles)} degrees, but the model "
                 f"knows only {list(self.limits)} either way. Train it on a wider range."
@@ -120,10 +131,13 @@ class Rotation3D(TurnTask):
             ValueError: Unless it is within 5 degrees of the best fit, less that fit's own uncertainty.
         """
         best, uncertainty = _best_fit(instance)
-        if self.distances(answer, angles := self._answers(best))[0] + uncertainty > TOLERANCE:
+        # The trace of a rotation by the angle t is 1 + 2 cos t.
+        if np.vdot(self._rotations(answer).as_matrix(), best) < 1 + 2 * np.cos(
+            np.radians(TOLERANCE - uncertainty)
+        ):
             raise ValueError(
                 f"The model's answer of {_rounded(answer)} degrees does not align the clouds. They align at "
-                f"about {_rounded(angles)} degrees."
+                f"about {_rounded(self._angles(best))} degrees."
             )
 
     def generate(
@@ -187,6 +201,12 @@ class Rotation3D(TurnTask):
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             return rotations.as_euler("xyz", degrees=True)
 
+    def _angles(self, matrices: Floats) -> Floats:
+        return self._answers(Rotation.from_matrix(matrices))
+
+    def _without_strays(self, instance: Any, *, search: bool) -> _Bulk:
+        return _bulk(instance) if search else _Bulk(as_pair(instance, 3))
+
     def _summary(self, instance: Any) -> Floats:
         return _whitened_cross_covariance(*as_pair(instance, 3, corresponding=True))
 
@@ -218,6 +238,37 @@ def _spoiled(points: Floats, wrong: float, noise: float, rng: np.random.Generato
     return points + noise * rng.standard_normal(points.shape) if noise else points
 
 
+def _bulk(instance: object) -> _Bulk:
+    """The clouds without the rows that lie far from the centre of most points, or far from their long axis.
+
+    Such a row has so much leverage that it alone could decide the rotation, or the twist of a thin cloud.
+    """
+    if isinstance(instance, _Bulk):
+        return instance
+    pair = as_pair(instance, 3, corresponding=True)
+    rows = np.hstack(pair)
+    sample = rows[:: math.ceil(len(rows) / _SAMPLE)]
+    # Lost points are often all stored at one place, which counts once.
+    most = sample = sample[np.unique(sample @ np.sqrt([2, 3, 5, 7, 11, 13]), return_index=True)[1]]
+    if len(sample) < _FEWEST:
+        return _Bulk(pair)
+    for _ in range(2):
+        centre = most.mean(axis=0)
+        axis = np.linalg.eigh((most - centre).T @ (most - centre))[1][:, -1]
+        squares = _square_distances(sample - centre, axis)
+        usual = np.sort(squares)[:, [3 * len(sample) // 4]]
+        most = sample[(squares <= usual).all(axis=0)]
+    limits = _STRAY_DISTANCE**2 * (usual + _FLAT * usual[0])
+    kept = (_square_distances(rows - centre, axis) <= limits).all(axis=0)
+    return _Bulk(pair if kept.all() else as_pair([cloud[kept] for cloud in pair], 3))
+
+
+def _square_distances(points: Floats, axis: Floats) -> Floats:
+    """``[2, point]``: from the origin, and from the line through it along the unit vector ``axis``."""
+    squares = np.einsum("pd,pd->p", points, points)
+    return np.array([squares, squares - (points @ axis) ** 2])
+
+
 def _trusted(source: Floats, target: Floats) -> tuple[Floats, Floats]:
     """Both clouds side by side ``[6, row]``, centred under weights for the rows, and those weights.
 
@@ -246,23 +297,26 @@ def _whitened_cross_covariance(source: Floats, target: Floats) -> Floats:
     return matrix * math.sqrt(3 / (np.vdot(matrix, matrix) + _FLAT))
 
 
-def _best_fit(instance: object) -> tuple[Rotation, float]:
-    """The least-squares rotation over the trusted rows, and how many degrees the truth may lie from it."""
-    source, target = as_pair(instance, 3, corresponding=True)
+def _best_fit(instance: object) -> tuple[Floats, float]:
+    """The least-squares rotation matrix over the trusted rows, and how many degrees the truth may be off."""
+    source, target = _bulk(instance)
     check_correspondence(source, target)
     both, weights = _trusted(source, target)
     joint = both * weights @ both.T
     if min(np.linalg.eigvalsh([joint[:3, :3], joint[3:, 3:]])[:, 1]) < 10 * _FLAT:
         raise ValueError("The points lie on one line, which leaves the rotation about it open.")
-    best, strengths = _nearest_rotation(joint[3:, :3]), np.linalg.svd(joint[3:, :3], compute_uv=False)
-    turned, scale = best.as_matrix() @ both[:3], math.sqrt(joint[3:, 3:].trace() / joint[:3, :3].trace())
+    best, weakest = _nearest_rotation(joint[3:, :3])
+    turned, scale = best @ both[:3], math.sqrt(joint[3:, 3:].trace() / joint[:3, :3].trace())
     gaps = both[3:] - scale * turned
     misfit = weights @ (gaps**2).sum(axis=0)
-    if np.linalg.det(joint[3:, :3]) < 0 and 4 * scale * strengths[2] > misfit / 2 + 0.01:
+    # Mirroring would save this much of the misfit. On a flat cloud noise saves a little too, by chance.
+    saving = -4 * scale * weakest
+    by_chance = 10 * np.linalg.norm(weights) * (misfit - saving) + _FLAT
+    if saving > min(by_chance, misfit / 2 + 0.01):
         raise ValueError("No rotation aligns the clouds: one is a mirror image of the other.")
     # Each row pulls with a torque. Their scatter, over the stiffness of the fit, is the fit's own scatter.
-    torques, agreement = np.cross(turned, gaps, axis=0) * weights, joint[3:, :3] @ best.as_matrix().T
-    shifts = np.linalg.solve((agreement.trace() + _FLAT / 10) * np.eye(3) - agreement, torques)
+    torques, agreement = np.cross(turned, gaps, axis=0) * weights, joint[3:, :3] @ best.T
+    shifts = np.linalg.inv((agreement.trace() + _FLAT / 10) * np.eye(3) - agreement) @ torques
     uncertainty = _STANDARD_ERRORS * math.degrees(np.linalg.norm(shifts))
     if uncertainty > TOLERANCE:
         raise ValueError(
@@ -272,10 +326,12 @@ def _best_fit(instance: object) -> tuple[Rotation, float]:
     return best, uncertainty
 
 
-def _nearest_rotation(matrices: Floats) -> Rotation:
-    left, _, right = np.linalg.svd(matrices)
-    left[..., 2] *= np.linalg.det(left @ right)[..., None]
-    return Rotation.from_matrix(left @ right)
+def _nearest_rotation(matrices: Floats) -> tuple[Floats, Floats]:
+    """The rotation matrices, and the smallest singular values, negated where a mirroring is nearer."""
+    left, strengths, right = np.linalg.svd(matrices)
+    signs = np.linalg.det(left @ right)
+    left[..., 2] *= signs[..., None]
+    return left @ right, signs * strengths[..., 2]
 
 
 def _rounded(angles: NDArray) -> list[int]:
@@ -283,12 +339,8 @@ def _rounded(angles: NDArray) -> list[int]:
 
 
 def _cross_covariances(instances: Instances) -> Floats:
-    return np.array([_cross_covariance(instance) for instance in instances])
-
-
-def _cross_covariance(instance: object) -> Floats:
-    source, target = as_pair(instance, 3, corresponding=True)
-    return target.T @ source / len(source)
+    pairs = (as_pair(instance, 3, corresponding=True) for instance in instances)
+    return np.array([target.T @ source / len(source) for source, target in pairs])
 
 
 def _random_box(rng: np.random.Generator) -> Floats:

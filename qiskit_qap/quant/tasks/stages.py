@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Sized
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from qiskit_qap.quant.encodings import Bins, as_answers
-from qiskit_qap.quant.tasks.base import Inputs, Instances, Lowest, Task, first_distinct
+from qiskit_qap.quant.tasks.base import Generated, Inputs, Instances, Lowest, Task, first_distinct
 from qiskit_qap.support import Floats
 
 #: In degrees: no answer is returned that lies further from a rotation that aligns the points.
@@ -79,6 +80,14 @@ class TurnTask(Task):
         """What the first stage reads."""
         summaries = np.array([self._summary(instance) for instance in instances])
         return self._view(self._undo(summaries, self._start(len(summaries))), self._reach)
+
+    def without_strays(self, instances: Instances) -> Instances:
+        if self.published or not isinstance(instances, Sized):
+            return instances
+        if isinstance(instances, Generated):
+            # These have no strays, so the checks can be spared the search.
+            return instances.converted(partial(self._without_strays, search=False))
+        return [self._without_strays(instance, search=True) for instance in instances]
 
     def prepare(self, instances: Instances) -> NDArray:
         if not self.staged:
@@ -176,6 +185,10 @@ class TurnTask(Task):
     @abstractmethod
     def _answers(self, rotations: Rotation) -> Floats:
         """The inverse of :meth:`_rotations`."""
+
+    @abstractmethod
+    def _without_strays(self, instance: Any, *, search: bool) -> Any:
+        """One pair in the form that the checks take as it is. With ``search``, its strays are dropped."""
 
     @abstractmethod
     def _summary(self, instance: Any) -> NDArray:
