@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import zipfile
 from collections.abc import Callable
+from operator import methodcaller
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -74,6 +75,7 @@ def run(
     """Answer your own files with a trained network, beside the classical method."""
     from qiskit_qap.problems import read_problem
     from qiskit_qap.quant import GraphMatching, load, read_points, read_willow
+    from qiskit_qap.quant.tasks.matching import keypoint_problem
 
     check_plot(plot, model_file, *files, distances, force=force)
     model = load(model_file, sampler=make_solver(sampler, reads, topology, seed))
@@ -109,7 +111,8 @@ def run(
             read_points(file, decimal=decimal, columns=columns, encoding=encoding) for file in files
         )
         if matcher:
-            fields, rows, draw = _match_points(model, source, target, answers, max_qpu_calls, seed)
+            fields, rows, _ = _match(model, keypoint_problem(source, target), answers, max_qpu_calls, seed)
+            draw = methodcaller("plot_matching", source, target, fields["assignment"])
         else:
             check_qpu_budget(sampler, model.qpu_calls([1], answers=answers), max_qpu_calls)
             fields, rows, draw = _align(model, (source, target), answers, seed)
@@ -121,6 +124,7 @@ def run(
 
 
 def _is_labelled(file: Path) -> bool:
+    """Whether the file is a Willow .npz, which holds the true matchings too."""
     try:
         with zipfile.ZipFile(file) as archive:
             return "perm.npy" in archive.namelist()
@@ -205,15 +209,6 @@ def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report
     fields = {**answers[0], "answers": answers, "method": model.name, "classical": classical}
     rows.append(("Brute force", format_number(classical)))
     return fields, rows, lambda plots: plots.plot_solution(problem, fields["assignment"])
-
-
-def _match_points(
-    model: QuAnt, source: Any, target: Any, count: int, max_qpu_calls: int, seed: int
-) -> Report:
-    from qiskit_qap.quant.tasks.matching import keypoint_problem
-
-    fields, rows, _ = _match(model, keypoint_problem(source, target), count, max_qpu_calls, seed)
-    return fields, rows, lambda plots: plots.plot_matching(source, target, fields["assignment"])
 
 
 def _rate_matchings(model: QuAnt, examples: Examples, count: int, seed: int) -> Report:

@@ -16,7 +16,7 @@ from qiskit_qap.plots.chips import plot_chip_layout
 from qiskit_qap.plots.circuits import plot_circuit, plot_gate_counts
 from qiskit_qap.plots.curves import plot_noise_sweep, plot_training
 from qiskit_qap.plots.figures import save_figure
-from qiskit_qap.plots.matrices import plot_marginals, plot_qubo
+from qiskit_qap.plots.grids import plot_marginals, plot_qubo
 from qiskit_qap.plots.solutions import plot_matching, plot_solution, plot_tour
 
 __all__ = [

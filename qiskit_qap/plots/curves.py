@@ -121,5 +121,5 @@ def _finish(ax: Axes, controls: Mapping[str, float] | None, xlabel: str, ylabel:
     ax.autoscale()
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)
-    # Beside the axes, where it can hide no curve.
+    # The legend stands beside the axes, where it can hide no curve.
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)

@@ -13,7 +13,7 @@ from matplotlib.patches import ConnectionPatch
 from numpy.typing import ArrayLike
 
 from qiskit_qap.plots.figures import BLUE, GREY, ORANGE, RED, SKY, figure_for, name_points, new_figure
-from qiskit_qap.plots.matrices import plot_assignment
+from qiskit_qap.plots.grids import plot_assignment
 from qiskit_qap.plots.positions import fit_positions
 from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
 from qiskit_qap.problems.checks import as_array, as_distinct_indices, as_matrix
@@ -21,7 +21,7 @@ from qiskit_qap.problems.files.solution_writing import labels
 from qiskit_qap.support import Floats, Indices
 
 _FITTED_AXES = ("x, fitted to the distances", "y, fitted to the distances")
-# Lets in city-block distances on a grid, but not a table of flows.
+# A matrix is drawn as a floor plan up to this relative error. City-block distances pass, and flows do not.
 _LARGEST_MISFIT = 0.2
 _MOST_FLOWS = 60
 
@@ -51,10 +51,9 @@ def plot_solution(problem: QAP, assignment: ArrayLike, *, ax: Axes | None = None
     if isinstance(problem, TSP):
         return plot_tour(problem, problem.tour(assignment), ax=ax)
     places, title = problem.complete(assignment), f"Objective {problem.objective(assignment):,.10g}"
-    all_placed = problem.places == problem.size
     if (
-        all_placed
-        and isinstance(problem, FlowDistanceQAP)
+        isinstance(problem, FlowDistanceQAP)
+        and problem.places == problem.size
         and (plan := _floor_plan(problem.softened(), places))
     ):
         return _plot_floor(problem, places, *plan, title, ax)
@@ -125,7 +124,7 @@ def plot_matching(
         ax.scatter(points[:, 0], points[:, 1], s=30, c=ORANGE, edgecolors="black", linewidths=0.6)
         unit = "" if images is None else " (pixels)"
         ax.set(xlabel=f"x{unit}", ylabel=f"y{unit}", title=("First", "Second")[side])
-    # Out of the way of the lines.
+    # The second set's axis moves to the right, where no line between partners crosses it.
     axes[1].yaxis.tick_right()
     axes[1].yaxis.set_label_position("right")
     styles: Sequence[dict] = ({"color": RED, "linestyle": "--"}, {"color": SKY, "linestyle": "-"})

@@ -116,7 +116,7 @@ def stack(problems: Problems) -> ProblemBatch:
 
 
 def _may_soften(problems: list[QAP], K: Floats, signs: Floats) -> Bits:
-    """False where a quick look at the whole batch finds no penalty."""
+    """Which problems may hold a penalty. A look at the whole batch is far quicker than one at each."""
     layouts = [each for each in problems if type(each) is FlowDistanceQAP and each.items == each.places]
     if len(layouts) == len(problems):
         flows, distances = np.array([(layout.flow, layout.distance) for layout in layouts]).swapaxes(0, 1)

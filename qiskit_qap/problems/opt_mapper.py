@@ -139,7 +139,7 @@ def from_optimization_problem(original: Any) -> ConvertedProblem:
 
     sense: Sense = "max" if objective.sense.name == "MAXIMIZE" else "min"
     forbidden = np.inf if sense == "min" else -np.inf
-    # The added last row and column serve the index -1.
+    # A pair without a variable has the index -1, which reads this added row and column of zeros.
     values = np.pad(objective.quadratic.to_array() + np.diag(objective.linear.to_array()), (0, 1))
     for choice in others:
         if choice.exactly:
@@ -184,7 +184,7 @@ def _read_constraints(original: Any) -> tuple[list[_Choice], list[int]]:
 
 
 def _find_grid(choices: Sequence[_Choice], variables: Sequence[Any]) -> tuple[list[_Choice], ...]:
-    """The items, the places and the other choices. The largest two choices of a variable are its own."""
+    """The items, the places and the other choices. A variable's largest two are its item and its place."""
     homes: list[list[int]] = [[] for _ in variables]
     lines: list[_Choice] = []
     others = []
@@ -258,7 +258,7 @@ def _round_trip(distances: Floats) -> Floats:
 
 
 def _as_tour(K: Floats, constant: float, variables: Indices) -> ConvertedProblem | None:
-    """The tour, if only neighbouring positions interact, and all alike. Its search is much the better one."""
+    """The problem as a TSP, which is searched far better, if only neighbouring positions interact."""
     n = len(K)
     if n < 3 or K.shape[1] != n or np.einsum("iaia->ia", K).any():
         return None

@@ -18,18 +18,21 @@ import numpy as np
 from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.support import Bits, Floats
 
-#: Replace only ``inf``; also shrink the penalties that would drown a sum; or clip all for a circuit.
+#: "finite" replaces only ``inf``. "bounded" also shrinks the penalties that would drown the other terms of a
+#: sum. "softened" clips all penalties to just above the ordinary entries, for a circuit.
 Treatment = Literal["finite", "bounded", "softened"]
 
-# A penalty is so many times any ordinary entry. Distances that obey the triangle inequality have no such gap.
+# A penalty is at least this many times any ordinary entry.
 _GAP = 5
 # A softened penalty lies above the ordinary entries by a share of their range: the first if penalties are
 # rare, and the second if nearly all entries are penalties. Tuned on random problems of size 6.
 _SOFT_MARGINS = (0.15, 0.85)
 # A bounded penalty stays as it is up to this many times what any answer could gain by it.
 _HEADROOM = 1e3
-# Where most entries would be penalties, the rest may be rounding noise. People's large numbers start here.
+# If most entries lie above a gap, those below may be mere rounding noise. The upper ones then count as
+# penalties only from this value on, which is the least that people write for one.
 _LARGE_NUMBER = 999
+# About so many entries of a large matrix are looked at first.
 _SAMPLE = 2**16
 
 
@@ -86,7 +89,9 @@ def treat_layout(flow: Floats, distance: Floats, linear: Floats, treatment: Trea
         return bool((~usable).sum() <= idle_items) and _connected(distance[np.ix_(usable, usable)], top)
 
     heaviest, lightest = (used.max(), used.min()) if used.size else (1.0, 1.0)
-    roads = _term(distance, pairs, avoidable, used.sum(), lightest, least=_needed(linear) / heaviest)
+    roads = _term(
+        distance, pairs, avoidable, used.sum(), lightest, least=_unavoidable_size(linear) / heaviest
+    )
     spread = 2 * roads.span * np.sqrt((used**2).sum() / n) if used.size and roads.top > roads.low else 0.0
     return _treat([roads, _linear_term(linear, spread)], treatment)
 
@@ -103,7 +108,7 @@ def treat_lawler(K: Floats, treatment: Treatment) -> Floats | None:
         return has_room and _stands_out(couplings, top)
 
     rows = couplings.reshape(n * n, -1)
-    pairs = _term(couplings, rows, avoidable, weight=n * (n - 1), least=_needed(linear))
+    pairs = _term(couplings, rows, avoidable, weight=n * (n - 1), least=_unavoidable_size(linear))
     sample = _sample(rows)
     spread = 4 * np.sqrt(n) * sample.std(where=sample <= pairs.top)
     treated = _treat([pairs, _linear_term(linear, spread)], treatment)
@@ -128,14 +133,14 @@ def may_need_treating(K: Floats, signs: Floats) -> Bits:
         costs = np.where(finite[:, None, None], K[part], 0) * -signs[part, None, None]
         linear = costs.diagonal(0, 1, 2)
         coupling_gaps = _gaps(
-            costs.reshape(len(costs), -1) * apart, _needed(linear.reshape(-1, n, n))[:, None]
+            costs.reshape(len(costs), -1) * apart, _unavoidable_size(linear.reshape(-1, n, n))[:, None]
         )
         suspects[part] = ~finite | coupling_gaps.any(axis=1) | _has_linear_gap(linear)
     return suspects
 
 
 def layouts_may_need_treating(K: Floats, signs: Floats, flows: Floats, distances: Floats) -> Bits:
-    """The same for :func:`treat_layout`, with either matrix as the distances. Neither may be padded."""
+    """False for each unpadded layout for which :func:`treat_layout` gives None, with either matrix first."""
     apart, costs = ~np.eye(flows.shape[1], dtype=bool), -signs[:, None]
     suspects = ~np.isfinite(flows + distances).all(axis=(1, 2))
     linear = K.diagonal(0, 1, 2)
@@ -153,7 +158,7 @@ def _has_linear_gap(linear: Floats) -> Bits:
 
 
 def _gaps(rows: Floats, least: Floats | float) -> Bits:
-    """Where a gap follows each row's sorted entries. A larger ``least`` would show fewer."""
+    """Which of each row's sorted entries have a gap above them, on a scale of at least ``least``."""
     rows = np.sort(rows)
     below = rows[:, :-1]
     with np.errstate(over="ignore", invalid="ignore"):
@@ -163,7 +168,7 @@ def _gaps(rows: Floats, least: Floats | float) -> Bits:
 
 
 def _linear_term(linear: Floats, spread: float) -> _Term:
-    """``spread`` is how much one item's couplings vary: a linear term may hold nothing but penalties."""
+    """A linear term may hold only penalties, so its scale is the ``spread`` of an item's couplings."""
     return _term(linear, linear, lambda top: _has_assignment(linear <= top), len(linear), least=spread)
 
 
@@ -176,7 +181,7 @@ def _term(
     *,
     least: float = 0.0,
 ) -> _Term:
-    """Climb to the first gap above which the ``entries`` are avoidable. ``least`` bounds the scale."""
+    """Find the lowest gap above which the ``entries`` are avoidable, on a scale of at least ``least``."""
     low, high = (float(entries.min()), float(entries.max())) if entries.size else (0.0, 0.0)
     top = low = low if low < np.inf else 0.0
     while top < high:
@@ -233,23 +238,24 @@ def _sample(rows: Floats) -> Floats:
 
 
 def _off_diagonal(matrix: Floats) -> Floats:
-    """A view, since the matrix may take 800 MB."""
+    """The entries off the diagonal, as a view, since a copy may take 800 MB."""
     return matrix.ravel()[:-1].reshape(len(matrix) - 1, len(matrix) + 1)[:, 1:]
 
 
-def _needed(linear: Floats) -> Any:
+def _unavoidable_size(linear: Floats) -> Any:
     """A size of the linear term that no answer avoids, and that is therefore no penalty's."""
     best = np.concatenate([linear.min(axis=-2), linear.min(axis=-1)], axis=-1)
     return np.abs(best).max(axis=-1, where=best < np.inf, initial=0)
 
 
 def _stands_out(entries: Floats, top: float) -> bool:
+    """Whether the entries above ``top`` are the minority, or are large numbers in their own right."""
     above = entries[entries > top]
     return bool(2 * len(above) <= np.count_nonzero(entries) or above.min() >= _LARGE_NUMBER)
 
 
 def _connected(distances: Floats, top: float) -> bool:
-    """Whether roads up to ``top`` lead from everywhere to everywhere. SciPy would first list them all."""
+    """Whether roads up to ``top`` lead from everywhere to everywhere. SciPy would copy the matrix."""
     for roads in (distances, distances.T):
         unseen, waiting = np.arange(len(roads)) > 0, [0]
         while waiting and unseen.any():

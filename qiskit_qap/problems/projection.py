@@ -22,19 +22,19 @@ _ROUNDING = 1e-14
 
 
 def project(batch: ProblemBatch) -> tuple[Floats, Floats]:
-    """h, and each problem's different entries of W, where :func:`coupling_positions` says."""
+    """h, and each problem's distinct entries of W in the order of :func:`coupling_positions`."""
     n, count, pairs = batch.size, len(batch), _pairs(batch.size)
-    entries = np.zeros((count, pairs.forth.size + 1))
+    entries = np.zeros((count, pairs.entries.size + 1))
     if n == 1:
         return np.zeros((count, 1)), entries
     K = batch.K.reshape(count, n**4)
-    diagonal, couplings = K[:, :: n * n + 1], K.take(pairs.forth, axis=1)
-    couplings += K.take(pairs.back, axis=1)
+    diagonal, couplings = K[:, :: n * n + 1], K.take(pairs.entries, axis=1)
+    couplings += K.take(pairs.transposed, axis=1)
     largest = np.maximum(np.abs(diagonal).max(axis=1), np.abs(couplings).max(axis=(1, 2)) / 2)
     unit = (batch.signs / np.where(largest < 1e-300, np.inf, largest))[:, None, None]
     couplings *= unit / 2
 
-    half = len(pairs.forth)
+    half = len(pairs.entries)
     sums = pairs.members[:half].T @ couplings
     sums = sums + sums[:, ::-1, ::-1]
     linear = pairs.to_linear @ sums @ pairs.members[:, :n] + unit * diagonal.reshape(count, n, n)
@@ -42,7 +42,7 @@ def project(batch: ProblemBatch) -> tuple[Floats, Floats]:
     couplings -= pairs.fit[:half] @ sums
     couplings -= couplings @ pairs.members @ pairs.fit.T
 
-    flat = couplings.reshape(count, pairs.forth.size)
+    flat = couplings.reshape(count, pairs.entries.size)
     spread = np.sqrt((np.vecdot(h, h) / n + 2 * np.vecdot(flat, flat) / half) * 4 / n)
     scale = 1 / np.where(spread > _ROUNDING * n, spread, np.inf)[:, None]
     np.multiply(flat, scale, out=entries[:, 1:])
@@ -58,7 +58,8 @@ class _Pairs:
     """The tables for one size.
 
     Attributes:
-        forth: Where each coupling lies in the flat K. ``back`` has its transpose's place.
+        entries: Where each coupling lies in the flat K.
+        transposed: Where its mirror image lies.
         members: ``[pair, 2n]``: ones for a pair's first member and, counted from the end, for its second.
         fit: From the sums over those members to the least-squares fit by one term for each.
         to_linear: From the same sums to what they add to h.
@@ -68,7 +69,7 @@ class _Pairs:
         lower, upper = np.triu_indices(n, 1)
         first, second = np.concatenate([lower, upper[::-1]]), np.concatenate([upper, lower[::-1]])
         u, v = lower[:, None] * n + first, upper[:, None] * n + second
-        self.forth, self.back = u * n * n + v, v * n * n + u
+        self.entries, self.transposed = u * n * n + v, v * n * n + u
         self.positions = np.zeros((n * n, n * n), dtype=np.intp)
         self.positions[u, v] = self.positions[v, u] = 1 + np.arange(u.size).reshape(u.shape)
 

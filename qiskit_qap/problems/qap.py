@@ -439,7 +439,7 @@ class FlowDistanceQAP(QAP):
         }
         for matrix in matrices.values():
             np.fill_diagonal(matrix, 0)
-        # The two matrices play the same part, and many files list the distances first.
+        # Either matrix may hold the penalties, since many files list the distances in the place of the flows.
         for name, other in (("distance", "flow"), ("flow", "distance")):
             if np.isfinite(matrices[other]).all():
                 treated = treat_layout(matrices[other], self._as_costs(matrices[name]), linear, treatment)

@@ -45,6 +45,11 @@ def energies(qubos: Floats, states: States) -> Floats:
     return np.einsum("bki,bki->bk", x @ qubos, x)
 
 
+def ranks(found: NDArray, columns: int | NDArray) -> NDArray:
+    """``found[:, columns]``, where a row's first entry stands in for any beyond its last."""
+    return found[:, np.where(np.less(columns, found.shape[1]), columns, 0)]
+
+
 def repeats(states: States) -> NDArray[np.bool_]:
     """Which of ``states[batch, count, bits]`` have come earlier in their row."""
     packed = np.ascontiguousarray(np.packbits(states, axis=2))

@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from qiskit_qap.quant.arrays import States, as_finite, from_digits, to_digits
 from qiskit_qap.support import Floats, check_count
 
-#: The default loss lists all values of a field.
+#: The most bits in a field. The default loss lists all values of a field, so each bit doubles its cost.
 MAX_FIELD = 12
 
 
@@ -135,7 +135,7 @@ class Permutation(Encoding):
         return (np.sort(places) == np.arange(self.size)).all(axis=1)
 
 
-# A solver's low states are mostly invalid, and the same ones come again and again.
+# The cache pays because a solver's low states are mostly invalid codes, and the same ones keep coming.
 @lru_cache(maxsize=2**15)
 def _nearest_permutation(*places: int) -> list[int]:
     flips = np.bitwise_count(np.array(places)[:, None] ^ np.arange(len(places)))

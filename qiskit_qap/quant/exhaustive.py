@@ -1,4 +1,13 @@
-"""The lowest states of small QUBOs, found exactly: every state is either scored or bounded."""
+"""The lowest states of small QUBOs, found exactly: every state is either scored or bounded.
+
+A state x is split into its low bits t, the tail, and its high bits h, the head. Its energy is then
+
+    x^T A x = t^T A t + h^T A h + sum over the set bits b of h of cross[b, t],
+
+where ``cross[b, t]`` adds up the couplings between the bit b and the set bits of t. One row holds the first
+and the last term for all tails. Flipping a bit of the head changes that row by one vector addition, so the
+heads are visited in Gray order. A head's floor is a lower bound on its row, and lets most rows be skipped.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -42,19 +51,22 @@ def exhaustive_search(qubos: ArrayLike, *, count: int = 1) -> tuple[States, Floa
 
 @jit()
 def _search(qubos: Floats, codes: NDArray[np.int64], lowest: Floats) -> None:
-    """Split each state into a head and a tail. For each head, one row holds the energies of all tails."""
+    """Write each QUBO's lowest states into its row of ``codes``, and their energies into ``lowest``."""
     bits = qubos.shape[1]
-    low = min(bits, max(5, bits // 2))
-    row, heads = np.empty(1 << low), np.empty(1 << (bits - low))
-    cross, floors = np.empty((bits - low, len(row))), np.empty(len(heads))
+    tail_bits = min(bits, max(5, bits // 2))
+    head_bits = bits - tail_bits
+    row, heads = np.empty(1 << tail_bits), np.empty(1 << head_bits)
+    cross, floors = np.empty((head_bits, len(row))), np.empty(len(heads))
     for index in range(len(qubos)):
         qubo = qubos[index]
-        _list_energies(qubo, 0, low, row)
-        _list_energies(qubo, low, bits - low, heads)
+        _list_energies(qubo, 0, tail_bits, row)
+        _list_energies(qubo, tail_bits, head_bits, heads)
         floors[0] = row.min()
-        for bit in range(bits - low):
-            _list_couplings(qubo, low + bit, 0, low, 0.0, cross[bit])
-            least = np.minimum(qubo[low + bit, :low] + qubo[:low, low + bit], 0.0).sum()
+        for bit in range(head_bits):
+            _list_couplings(qubo, tail_bits + bit, 0, tail_bits, 0.0, cross[bit])
+            least = np.minimum(
+                qubo[tail_bits + bit, :tail_bits] + qubo[:tail_bits, tail_bits + bit], 0.0
+            ).sum()
             for head in range(1 << bit):
                 floors[head | 1 << bit] = floors[head] + least
         _scan(row, heads, cross, floors, codes[index], lowest[index])
@@ -65,18 +77,18 @@ def _scan(
     row: Floats, heads: Floats, cross: Floats, floors: Floats, codes: NDArray[np.int64], best: Floats
 ) -> None:
     """Visit the heads in Gray order from the most promising, and pass over those whose floor is too high."""
-    first, in_row = int((heads + floors).argmin()), 0
+    first, head_in_row = int((heads + floors).argmin()), 0
     for step in range(len(heads)):
         head = first ^ step ^ step >> 1
         limit = best[-1] - heads[head]
         if floors[head] >= limit:
             continue
         for bit in range(len(cross)):
-            if (head ^ in_row) >> bit & 1:
+            if (head ^ head_in_row) >> bit & 1:
                 sign = 1.0 if head >> bit & 1 else -1.0
                 for tail in range(len(row)):
                     row[tail] += sign * cross[bit, tail]
-        in_row, hits = head, 0
+        head_in_row, hits = head, 0
         for tail in range(len(row)):  # Free of branches, so that it is vectorised.
             hits += row[tail] < limit
         if hits:

@@ -15,7 +15,7 @@ from qiskit_qap.problems.files.source import Source
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.tasks import Examples
 from qiskit_qap.quant.tasks.base import split_indices
-from qiskit_qap.quant.tasks.points import as_points
+from qiskit_qap.quant.tasks.point_pairs import as_points
 from qiskit_qap.support import Floats, Seed
 
 _SAME_SHAPE = 1e-3
@@ -66,9 +66,9 @@ def split_shapes(
 
 def _without_copies(shapes: Mapping[str, Floats]) -> list[tuple[str, Floats]]:
     """A copy may have another position, unit or rounding. Eight of its points serve as a fingerprint."""
-    prints = np.zeros((len(shapes), 8, 3))
-    for row, (name, points) in zip(prints, shapes.items(), strict=True):
+    fingerprints = np.zeros((len(shapes), 8, 3))
+    for row, (name, points) in zip(fingerprints, shapes.items(), strict=True):
         scaled = as_points(f"The shape {name}", points, 3 if points.shape[1:] == (3,) else 2)
         row[:, : scaled.shape[1]] = scaled[np.linspace(0, len(scaled) - 1, 8).astype(int)]
-    copies = {later for _, later in KDTree(prints.reshape(-1, 24)).query_pairs(_SAME_SHAPE, p=np.inf)}
+    copies = {later for _, later in KDTree(fingerprints.reshape(-1, 24)).query_pairs(_SAME_SHAPE, p=np.inf)}
     return [shape for index, shape in enumerate(shapes.items()) if index not in copies]

@@ -86,9 +86,9 @@ def softmax_loss(qubos: Tensor, truth: States, field: int, sharpness: float) -> 
     batch, bits = truth.shape
     x = torch.from_numpy(truth).to(qubos.dtype)
     signs = 1 - 2 * x
-    # Flipping the bits f changes the energy by f^T M f.
-    slopes = 2 * signs * (qubos * x[:, None]).sum(dim=2)
-    M = qubos * (signs[:, :, None] * signs[:, None]) + torch.diag_embed(slopes)
+    # Flipping the bits that a vector f of zeros and ones marks changes the energy by f^T M f.
+    gradients = 2 * signs * (qubos * x[:, None]).sum(dim=2)
+    M = qubos * (signs[:, :, None] * signs[:, None]) + torch.diag_embed(gradients)
     blocks = M.view(batch, -1, field, bits // field, field).diagonal(dim1=1, dim2=3).permute(0, 3, 1, 2)
     changes = blocks.reshape(-1, field**2) @ (-sharpness * _flip_products(field).to(qubos.dtype))
     return -changes.log_softmax(dim=1)[:, 0].sum() / batch

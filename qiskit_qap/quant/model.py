@@ -15,9 +15,10 @@ from torch import Tensor, nn
 
 from qiskit_qap.gradient_descent.loop import seeded_torch
 from qiskit_qap.problems import QAP, Proposals, Traits, stack
+from qiskit_qap.quant.arrays import ranks
 from qiskit_qap.quant.masks import as_mask
 from qiskit_qap.quant.model_files import MODEL, FilePath, describe, read_tensors, rebuild_task, write_tensors
-from qiskit_qap.quant.ranking import checked_answers, lowest_answers, ranks
+from qiskit_qap.quant.ranking import checked_answers, lowest_answers
 from qiskit_qap.quant.solver import DEFAULT_READS, ExhaustiveSearch, Solver
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
 from qiskit_qap.quant.tasks.base import Inputs, Instances

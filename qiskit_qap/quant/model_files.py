@@ -22,7 +22,8 @@ FilePath = str | os.PathLike[str]
 
 MODEL, CHECKPOINT = "quant-model", "quant-checkpoint"
 _VERSIONS = {MODEL: 2, CHECKPOINT: 1}
-# Switches that version 1 lacks. They are written only when on, so a run keeps its checkpoint's identity.
+# A task's switches that files of version 1 lack. They are written only when on, because the checkpoints of
+# earlier releases hold a hash of the description without them.
 _SWITCHES = ("staged", "symmetric")
 
 _STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitString, Permutation)

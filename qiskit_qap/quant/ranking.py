@@ -1,4 +1,4 @@
-"""From a network's outputs to ranked answers, and the check that lets no wrong one through."""
+"""From a network's outputs to ranked answers, and the refusal of those that fail the task's checks."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qiskit_qap.quant.arrays import Mask
+from qiskit_qap.quant.arrays import Mask, ranks
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.solver import LOW_STATES, Solver, lowest_distinct
 from qiskit_qap.quant.tasks.base import Instances, Task, first_distinct
@@ -69,7 +69,7 @@ def checked_answers(
     blank = np.asarray(task.encoding.decode(np.zeros((1, task.encoding.bits), dtype=np.uint8)))
     found = find(rows) if rows else blank[:0, None]
     if rows and type(task).check_answer is not Task.check_answer:
-        # Where fewer answers were found than asked for, the first is repeated.
+        # Repeats of the first answer only stand in for missing ones, and need no check of their own.
         dropped = (found == found[:, :1]).reshape(*found.shape[:2], -1).all(axis=2)
         dropped[:, 0] = False
         for answers, failed, index in zip(found, dropped, rows, strict=True):
@@ -85,11 +85,6 @@ def checked_answers(
         kept[list(refused)] = np.ma.masked
         raise AnswerRefused(refused, kept)
     return found
-
-
-def ranks(found: NDArray, columns: int | NDArray) -> NDArray:
-    """``found[:, columns]``, where the first answer stands in for ranks beyond the last."""
-    return found[:, np.where(np.less(columns, found.shape[1]), columns, 0)]
 
 
 def _objection(check: Callable[..., None], *arguments: Any) -> str:

@@ -59,7 +59,7 @@ class Recipe:
         return replace(self, **given)
 
     def schedule(self, examples: int) -> tuple[int, int]:
-        """The number of steps and the size of their batches. What fills no batch sits an epoch out.
+        """The number of steps and the size of their batches. An epoch leaves out an unfilled last batch.
 
         :meta private:
         """

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.quant.arrays import Mask, States, as_qubos, energies, repeats
+from qiskit_qap.quant.arrays import Mask, States, as_qubos, energies, ranks, repeats
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.support import Floats, RunError, Seed
 
@@ -59,7 +59,7 @@ class Solver(ABC):
         """Give all that was read.
 
         Args:
-            qubos: As for :meth:`solve`, like the next two.
+            qubos: ``[batch, bits, bits]``, each with the energy ``x^T A x``.
             mask: The couplings that may be non-zero.
             seed: For a sampler that takes one.
 
@@ -100,16 +100,15 @@ class ExhaustiveSearch(Solver):
     def solve(
         self, qubos: ArrayLike, *, count: int = 1, mask: Mask | None = None, seed: Seed = None
     ) -> States:
-        states = exhaustive_search(qubos, count=count)[0]
-        return states if states.shape[1] == count else _padded(states, count)
+        return ranks(exhaustive_search(qubos, count=count)[0], np.arange(count))
 
 
 def lowest_distinct(qubos: Floats, reads: States, count: int) -> States:
     """What :meth:`Solver.solve` returns, from ``reads[batch, read, bits]`` in any order."""
     rows = np.arange(len(reads))[:, None]
     values = np.where(repeats(reads), np.inf, energies(qubos, reads))
-    order = values.argsort(axis=1, kind="stable")[:, :count]
-    return _padded(reads[rows, np.where(np.isinf(values[rows, order]), order[:, :1], order)], count)
+    order = ranks(values.argsort(axis=1, kind="stable"), np.arange(count))
+    return reads[rows, np.where(np.isinf(values[rows, order]), order[:, :1], order)]
 
 
 def as_sample_set(qubo: Floats, reads: States, **details: Any) -> dimod.SampleSet:
@@ -118,7 +117,3 @@ def as_sample_set(qubo: Floats, reads: States, **details: Any) -> dimod.SampleSe
 
     values = energies(qubo[None], reads[None])[0]
     return dimod.SampleSet.from_samples(reads.astype(np.int8), dimod.BINARY, values, **details)
-
-
-def _padded(states: States, count: int) -> States:
-    return np.concatenate([states, states[:, :1].repeat(count - states.shape[1], axis=1)], axis=1)

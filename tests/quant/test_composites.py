@@ -3,6 +3,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from dwave import preprocessing, system
+from dwave.cloud.solver import StructuredSolver
 from dwave.cloud.testing.mocks import qpu_problem_timing_data
 from dwave.samplers import SimulatedAnnealingSampler
 from dwave.system.coupling_groups import coupling_groups
@@ -128,6 +129,8 @@ def test_sums_of_couplings_keep_their_limits(chip, wrap):
 @pytest.mark.parametrize("timing", [None, qpu_problem_timing_data()])
 def test_a_call_that_is_too_long_is_refused_before_it_is_sent(wrap, timing):
     qpu = StrictQpu(problem_run_duration_range=[0, 1e6], problem_timing_data=timing)
+    description = {"identity": {"name": "mock"}, "properties": qpu.properties}
+    qpu.solver = StructuredSolver(client=None, data=description)
     solver = as_solver(wrap(qpu), reads=600)
     solver.parameters["annealing_time"] = 2000
     with pytest.raises(ValueError, match=r"limit of 1 s.*at most 4\d\d reads"):

@@ -5,7 +5,16 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from qiskit_qap.quant import AnswerRefused, Examples, QuAnt, Registration2D, Rotation3D, train
+from qiskit_qap.quant import (
+    AnswerRefused,
+    Bins,
+    CustomTask,
+    Examples,
+    QuAnt,
+    Registration2D,
+    Rotation3D,
+    train,
+)
 from qiskit_qap.quant.annealing import Annealer, SamplerSolver, mock_qpu
 
 
@@ -178,6 +187,20 @@ def test_a_far_stray_does_not_hide_swapped_axes(plane):
     (points,) = in_plane(np.r_[outline(0) + 5e6 + 4e5j, 0])
     with pytest.raises(AnswerRefused, match="mirror"):
         plane.predict([(points, points[:, ::-1])])
+
+
+def test_a_marker_that_would_round_the_other_points_away_is_refused(plane):
+    with pytest.raises(ValueError, match=r"coordinate 1e\+30"):
+        plane.predict([in_plane(np.r_[outline(0), 1e30], np.r_[outline(0) * 1j, 1e30])])
+
+
+def test_a_custom_task_learns_from_the_last_digits_of_map_coordinates():
+    offsets = np.random.default_rng(0).random((1000, 1))
+    training, test = Examples(5_400_000 + offsets, offsets[:, 0]).split(0.2, seed=0)
+    model = QuAnt(CustomTask(1, Bins(0, 1, width=4)), seed=0)
+    train(model, training, steps=200, seed=0)
+    # Single precision has steps of 0.5 here, which would leave a mean error of 0.09.
+    assert model.evaluate(test) < 0.03
 
 
 def test_small_shapes_at_map_coordinates_lose_no_digit(plane, space):

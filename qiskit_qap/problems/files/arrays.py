@@ -122,7 +122,7 @@ def _build(arrays: Mapping[str, np.ndarray], sense: Sense | None) -> QAP | None:
 
 
 def _read_array(file: IO[bytes], length: int) -> np.ndarray:
-    """Compare the header with the file's length first, since NumPy allocates whatever a header claims."""
+    """One array. Its header is checked against the file's length, since NumPy allocates what it claims."""
     version = npy.read_magic(file)
     shape, _, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(file)
     if dtype.hasobject:

@@ -54,7 +54,7 @@ class Annealer(SamplerSolver):
     ) -> None:
         self._embeddings = None
         if isinstance(sampler, ParallelEmbeddingComposite):
-            # Its own sample_multiple would drop the QUBOs beyond its tiles, and scale all tiles alike.
+            # The composite is unwrapped: it would drop QUBOs beyond its tiles, and scale all tiles alike.
             self._embeddings, sampler = sampler.embeddings, sampler.child
         if not has_chip(sampler):
             raise ValueError(f"{type(sampler).__name__} has no hardware graph. Use it without Annealer.")
@@ -98,7 +98,7 @@ class Annealer(SamplerSolver):
     def _calls(self, qubos: Floats, mask: Mask | None, rng: np.random.Generator) -> Iterator[CallReads]:
         mask = _covering_mask(qubos, mask)
         layout = self.layout(mask)
-        # The values already fill the ranges, and some solvers open the extended one only without rescaling.
+        # The layout does the scaling, and some solvers allow their extended J range only without auto_scale.
         unscaled = {"auto_scale": False} if self._chip.faithful else {}
         for group in np.split(qubos, range(len(layout.tiles), len(qubos), len(layout.tiles))):
             reads = self._sample(layout.embed(group, self.chain_strength), rng, **unscaled)

@@ -16,7 +16,7 @@ from dwave.system.coupling_groups import coupling_groups
 Range = tuple[float, float]
 Coupler = tuple[Hashable, Hashable]
 
-# These pass every value on as it is. Others may rescale it, or reverse its sign.
+# The composites that pass each field and coupling on as it is. Others may rescale it, or reverse its sign.
 _FAITHFUL = (dimod.StructureComposite, dimod.TrackingComposite, dimod.TruncateComposite)
 
 
@@ -26,7 +26,7 @@ class Chip:
 
     Attributes:
         graph: The qubits and couplers that may be used, with the topology's name and size if it has one.
-        chain_range: That of the couplers within a chain, which on a QPU reaches further below 0.
+        chain_range: The range of the couplers within a chain, which on a QPU reaches further below 0.
         groups: Sets of couplers, each with the range in which their sum must lie.
         faithful: Whether the values reach the hardware as they are. If not, the ranges hold for any signs.
     """
@@ -102,10 +102,11 @@ def check_call(sampler: dimod.Sampler, qubits: int, parameters: Mapping[str, Any
 
 
 def _microseconds(qpu: Any, qubits: int, parameters: dict[str, Any]) -> float:
-    """Ocean's estimate, or for a solver without timing data the times that the parameters set."""
-    if qpu.properties.get("problem_timing_data"):
-        # It reads nothing but the properties, so it serves a mock of a real solver too.
-        return StructuredSolver.estimate_qpu_access_time(qpu, qubits, **parameters)
+    """A call's duration: Ocean's estimate, or for a mock the sum of the times that the parameters set."""
+    if isinstance(getattr(qpu, "solver", None), StructuredSolver) and qpu.properties.get(
+        "problem_timing_data"
+    ):
+        return qpu.solver.estimate_qpu_access_time(qubits, **parameters)
 
     def setting(name: str) -> float:
         return parameters.get(name) or qpu.properties.get(f"default_{name}", 0)
@@ -123,7 +124,7 @@ def _same_variables(sampler: dimod.Sampler) -> list[Any]:
         if isinstance(each, ParallelEmbeddingComposite):
             break
         samplers.append(each)
-        # The automatic one embeds only what does not fit as it is.
+        # AutoEmbeddingComposite keeps the variables of a model that fits the chip as it is.
         if isinstance(each, EmbeddingComposite) and not isinstance(each, AutoEmbeddingComposite):
             break
     return samplers

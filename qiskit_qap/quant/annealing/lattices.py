@@ -34,8 +34,7 @@ def native_couplings(topology: str, bits: int) -> Mask:
     """The couplers among ``bits`` qubits of a topology."""
     if topology == "chimera":
         lattice = next(lattices(topology, max(bits, 32)))
-        qubits = sorted(lattice)[:bits]
-        return nx.to_numpy_array(lattice, qubits, dtype=bool)
+        return nx.to_numpy_array(lattice, sorted(lattice)[:bits], dtype=bool)
     lattice = next(lattices(topology, 2 * bits))
     adjacency = nx.to_numpy_array(lattice, sorted(lattice), dtype=np.int64)
     pieces = (_grow(adjacency, start, bits) for start in range(len(adjacency)))

@@ -7,7 +7,6 @@ from typing import Any
 
 import dimod
 import numpy as np
-from scipy.sparse import csr_array
 
 from qiskit_qap.quant.annealing.hardware import Chip
 from qiskit_qap.quant.annealing.tiling import Tile
@@ -59,8 +58,6 @@ class Layout:
             if (pair := tuple(sorted((index.get(p, -1), index.get(q, -1))))) in position
         ]
         self._members = np.array(members, dtype=np.intp).reshape(-1, 2).T
-        shape = len(chip.groups), len(self._first)
-        self._groups = csr_array((np.ones(len(members)), tuple(self._members)), shape=shape).tocsc()
         self._group_ranges = np.array([limits for _, limits in chip.groups]).reshape(-1, 2).T
 
     def embed(self, qubos: Floats, chain_strength: float) -> dimod.BinaryQuadraticModel:
@@ -77,14 +74,15 @@ class Layout:
             row == column, -chain_strength * pull[owner], J[owner, row, column] / self._parallel[:couplers]
         )
         h_range = self._chip.h_range
-        j_ranges = np.where(row == column, np.c_[[*self._chip.chain_range]], np.c_[[*self._chip.j_range]])
+        j_ranges = np.where(row[:, None] == column[:, None], self._chip.chain_range, self._chip.j_range).T
+        # Each tile is divided by its load: how many times over its largest value fills the allowed range.
         load = np.full(len(qubos), np.finfo(float).tiny)
         np.maximum.at(load, tile, _load(fields, h_range))
         np.maximum.at(load, owner, _load(couplings, j_ranges))
-        # All couplers of a group meet at one qubit, and so belong to one tile.
-        sums = self._groups[:, :couplers] @ (couplings if self._chip.faithful else np.abs(couplings))
         group, coupler = self._members[:, self._members[1] < couplers]
-        np.maximum.at(load, owner[coupler], _ROUNDING * _load(sums, self._group_ranges)[group])
+        sums = np.bincount(group, (couplings if self._chip.faithful else np.abs(couplings))[coupler])
+        # All couplers of a group meet at one qubit, and so belong to one tile.
+        np.maximum.at(load, owner[coupler], _ROUNDING * _load(sums[group], self._group_ranges[:, group]))
         quadratic = (
             self._first[:couplers],
             self._second[:couplers],

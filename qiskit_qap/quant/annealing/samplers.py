@@ -38,6 +38,7 @@ def to_bqm(qubo: ArrayLike) -> dimod.BinaryQuadraticModel:
 
 
 def _side_by_side(qubos: Floats) -> dimod.BinaryQuadraticModel:
+    """One model of all the QUBOs, in which bit j of QUBO k is the variable ``k * bits + j``."""
     bits = qubos.shape[1]
     couplings = np.triu(qubos + qubos.transpose(0, 2, 1), 1)
     index, row, column = np.nonzero(couplings)

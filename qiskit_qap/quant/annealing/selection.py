@@ -14,7 +14,7 @@ from qiskit_qap.quant.annealing.samplers import SamplerSolver
 from qiskit_qap.support import RunError
 
 _FULL_CHIPS = {"chimera": [16, 16, 4], "pegasus": [16], "zephyr": [12, 4]}
-# Ocean derives a schedule from the weakest coefficient, and then spends most sweeps frozen. These QUBOs are
+# Ocean derives a schedule from the weakest coefficient, and then spends most sweeps frozen. QuAnt's QUBOs are
 # scaled to about 1, so a fixed short schedule does as well.
 _SCHEDULE = {"num_sweeps": 64, "beta_range": (0.3, 30.0)}
 

@@ -29,9 +29,7 @@ def find_tiles(mask: Mask, chip: nx.Graph) -> list[Tile]:
     """As many disjoint embeddings of ``mask`` as the shifts give, and at least one."""
     source = nx.from_numpy_array(np.triu(mask, 1), edge_attr=None)
     tiles = _shifted(source, chip) if source.number_of_edges() else _uncoupled(len(source), list(chip))
-    if not tiles:
-        lone = _without_chains(source, chip)
-        tiles = [lone] if lone else _with_chains(source, chip, attempts=1)
+    tiles = tiles or _without_chains(source, chip) or _with_chains(source, chip, attempts=1)
     if not tiles:
         raise ValueError(
             f"A QUBO of {len(source)} bits and {source.number_of_edges()} couplings does not fit on the "
@@ -82,7 +80,7 @@ def _patterns(source: nx.Graph, chip: nx.Graph) -> Iterator[tuple[nx.Graph, Tile
     # Chimera cells lie in all three topologies, and in more positions than their own smallest lattices.
     for topology in dict.fromkeys(["chimera", family]):
         for lattice in itertools.islice(fitting(topology), 2):
-            if pattern := _without_chains(source, lattice):
+            for pattern in _without_chains(source, lattice):
                 yield lattice, pattern
                 return
     for lattice in fitting(family):
@@ -93,13 +91,14 @@ def _patterns(source: nx.Graph, chip: nx.Graph) -> Iterator[tuple[nx.Graph, Tile
             return
 
 
-def _without_chains(source: nx.Graph, target: nx.Graph) -> Tile:
+def _without_chains(source: nx.Graph, target: nx.Graph) -> list[Tile]:
+    """One embedding with a single qubit for each bit, or none."""
     found = find_subgraph(source, target, timeout=_SEARCH_SECONDS, seed=0)
-    return [[found[bit]] for bit in source] if found else []
+    return [[[found[bit]] for bit in source]] if found else []
 
 
 def _with_chains(source: nx.Graph, target: nx.Graph, *, attempts: int) -> list[Tile]:
-    """The attempts that succeed, those with the fewest qubits first."""
+    """minorminer's embeddings from so many attempts, those with the fewest qubits first."""
     if len(source) > len(target) or source.number_of_edges() > target.number_of_edges():
         return []
     found = (

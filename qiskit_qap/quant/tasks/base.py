@@ -23,6 +23,7 @@ Instances = Sequence[Any] | NDArray
 Lowest = Callable[[Inputs, int], NDArray]
 
 _CHUNK = 256
+# The network reads single precision if that changes no input by as much as this.
 _HARMLESS_ROUNDING = 0.005
 
 
@@ -106,7 +107,7 @@ def split_indices(count: int, test_share: float, seed: Seed) -> tuple[list[int],
 class Generated(Sequence[Any]):
     """Instances that are made on demand, since thousands of point clouds would fill the memory.
 
-    They never change, so the network inputs are kept for the next model that trains on them.
+    They never change, so ``known`` keeps the network inputs that each task has computed from them.
     """
 
     def __init__(self, count: int, make: Callable[[int, np.random.Generator], Any], seed: Seed) -> None:

@@ -17,12 +17,13 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Permutation
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks.base import Examples, Instances, Task
-from qiskit_qap.quant.tasks.points import as_points, check_noise
+from qiskit_qap.quant.tasks.point_pairs import as_points, check_noise
 from qiskit_qap.support import Floats, Seed, check_count
 
 #: Nine nodes would take 36 bits, and a network with 1,296 outputs.
 MAX_NODES = 8
-# Against the normal form, whose terms are about 0.5. Much more would drown them.
+# What a padding node gains at its own place. The normal form's terms are about 0.5, and a much larger reward
+# would drown them.
 _PADDING_REWARD = 2.0
 
 
@@ -78,7 +79,7 @@ class GraphMatching(Task):
 
     @property
     def usual_noise(self) -> float:
-        """That of :meth:`generate`: 0.2, or on symmetric graphs 0.05."""
+        """The default noise of :meth:`generate`: 0.2, or on symmetric graphs 0.05."""
         return 0.05 if self.symmetric else 0.2
 
     def features(self, instances: Instances) -> Floats:

@@ -29,12 +29,15 @@ HIGHEST_ORDER = 64
 
 _MOST_POINTS_IN_PAIRS = 1000
 _NEIGHBOURS = 12
-_CHUNK = 4096
+_POINTS_AT_ONCE = 4096
+# The width of the Gaussian that measures how crowded a point is, and the grid that serves large sets.
 _BANDWIDTH = 0.15
 _CELL, _GRID_REACH = 0.03, 8.0
+# The radii of the soft rings in which moments are summed.
 _RINGS = np.linspace(0.3, 1.8, 6)
 _RING_WIDTH = 0.35
 _LONGEST_EDGE = 0.5
+# The angles that are tried coarsely, and how many of the best of them start an exact fit.
 _SWEEP = np.arange(0.0, 360.0, 4.0)
 _STARTS = 8
 # The most that the misfit can fall between an angle of the sweep and the best angle near it.
@@ -110,7 +113,7 @@ class WeightedOutline:
         radii = np.abs(self.points)
         rings = np.exp(-(((np.minimum(radii, _RINGS[-1]) - _RINGS[:, None]) / _RING_WIDTH) ** 2))
         directions, rings = self.points / np.where(radii > 0, radii, 1), rings * (radii * self.weights)
-        parts = (slice(start, start + _CHUNK) for start in range(0, len(radii), _CHUNK))
+        parts = (slice(start, start + _POINTS_AT_ONCE) for start in range(0, len(radii), _POINTS_AT_ONCE))
         return np.sum(
             [rings[:, part] @ np.vander(directions[part], HIGHEST_ORDER + 1, True)[:, 1:] for part in parts],
             axis=0,
@@ -146,7 +149,7 @@ def _crowding(xy: Floats) -> Callable[[Floats], Floats]:
 
 
 def _crowding_on_a_grid(xy: Floats) -> Callable[[Floats], Floats]:
-    """The same in linear time. Each point is shared among the four corners of its cell."""
+    """:func:`_crowding` in linear time. Each point is shared among the four corners of a grid's cell."""
     cells = xy.clip(-_GRID_REACH, _GRID_REACH) / _CELL
     whole, part = np.divmod(cells - cells.min(axis=0), 1)
     shape, corners = whole.max(axis=0).astype(int) + 2, np.indices((2, 2)).reshape(2, 4).T
@@ -176,13 +179,13 @@ def turned_moments(source: WeightedOutline, target: WeightedOutline) -> Plane:
 
 def icp(source: WeightedOutline, target: WeightedOutline, starts: Floats) -> tuple[Floats, Floats]:
     """Iterative closest points from each start: the angles in degrees, and the distances that are left."""
-    angles, misfits = _descend(*_sides(source, target, 200), np.radians(starts), 30)
+    angles, misfits = _minimise_misfit(*_sides(source, target, 200), np.radians(starts), 30)
     return np.degrees(angles), misfits
 
 
 def best_fits(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats, Floats, float]:
     """:func:`icp` from the best of 90 angles and from the moments' angle, and a random angle's misfit."""
-    misfits = _descend(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
+    misfits = _minimise_misfit(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
     dips = np.flatnonzero((misfits <= np.roll(misfits, 1)) & (misfits <= np.roll(misfits, -1)))
     dips = dips[misfits[dips] < 1.5 * misfits.min() + _SWEEP_ERROR]
     agreement = np.fft.fft(np.r_[0, turned_moments(source, target)], 1440).real
@@ -203,12 +206,17 @@ def _sides(
 
 
 @jit()
-def _descend(forth: tuple, back: tuple, starts: Floats, rounds: int) -> tuple[Floats, Floats]:
+def _minimise_misfit(
+    source_side: tuple, target_side: tuple, starts: Floats, rounds: int
+) -> tuple[Floats, Floats]:
     """Gauss-Newton steps on the distances from each side's points to the other's edges, while they fall."""
     angles, misfits = starts.copy(), np.full(len(starts), np.inf)
     for index, angle in enumerate(starts):
         for _ in range(rounds):
-            first, second = _gaps(*forth, np.exp(1j * angle)), _gaps(*back, np.exp(-1j * angle))
+            first, second = (
+                _mean_square_distance(*source_side, np.exp(1j * angle)),
+                _mean_square_distance(*target_side, np.exp(-1j * angle)),
+            )
             misfit = math.sqrt((first[0] + second[0]) / 2)
             if misfit >= misfits[index]:
                 break
@@ -221,7 +229,9 @@ def _descend(forth: tuple, back: tuple, starts: Floats, rounds: int) -> tuple[Fl
 
 
 @jit(fastmath=True, error_model="numpy")
-def _gaps(points: Plane, weights: Floats, edges: NDArray[np.float32], turn: complex) -> tuple[float, ...]:
+def _mean_square_distance(
+    points: Plane, weights: Floats, edges: NDArray[np.float32], turn: complex
+) -> tuple[float, ...]:
     """The mean square distance from the turned points to the edges, and half its gradient and curvature."""
     x, y, dx, dy = edges[0], edges[1], edges[2], edges[3]
     inverse = np.float32(1) / (dx * dx + dy * dy + np.float32(1e-20))

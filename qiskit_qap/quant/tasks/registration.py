@@ -15,17 +15,18 @@ from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks import outlines
 from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
 from qiskit_qap.quant.tasks.outlines import Plane, WeightedOutline, coordinates, distinct
-from qiskit_qap.quant.tasks.points import Shapes, as_pair, as_shapes, check_correspondence, check_noise
+from qiskit_qap.quant.tasks.point_pairs import Shapes, as_pair, as_shapes, check_correspondence, check_noise
 from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
 from qiskit_qap.support import Floats, Seed, check_count
 
-# The stages read this many orders, and the clearest of the higher ones.
+# The stages read the moments of the orders 1 to 12, and that of the clearest higher order.
 _ORDERS = 12
 _UNSTAGED_ORDERS = 6
 # A moment this small is mostly noise, so its phase is damped.
 _MOMENT_FLOOR = 1e-2
 # The published basis: five weights times the identity, the quarter turn and their negatives.
 _BASIS = np.outer([0.5, 0.2, 0.1, 0.1, 0.05], [1, 1j, -1, -1j]).ravel()
+# The orders of symmetry from which generated shapes draw theirs.
 _SYMMETRIES = (2, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8, 9, 10, 11, 12)
 
 # Misfits are root mean square distances, as shares of the radius.
@@ -34,7 +35,8 @@ _ROUNDING, _EXACT_FIT, _CLOSE_FIT, _NO_FIT = 2e-5, 1e-3, 0.03, 0.1
 _MIRRORED = 0.6
 # Under noise, the fits of a symmetric shape differ by up to this factor.
 _AS_GOOD = 1.25
-# Between a close fit and none, a misfit must be small beside the points' spacing or a random angle's misfit.
+# A misfit between _CLOSE_FIT and _NO_FIT passes if it is at most this share of the points' spacing, or of the
+# misfit at a random angle.
 _SHARE_OF_SPACING, _SHARE_OF_TYPICAL = 0.5, 0.3
 
 
@@ -142,7 +144,7 @@ class Registration2D(TurnTask):
         """
         source, target = _outlines(instance)
         (nearby,), (misfit,) = outlines.icp(source, target, np.array([answer]))
-        # A misfit leaves the best angle itself uncertain.
+        # The best angle is itself uncertain by about a degree for each percent of misfit.
         near = abs(nearby - answer) <= TOLERANCE - min(2, 100 * misfit)
         if near and misfit < _ROUNDING:
             return
@@ -242,11 +244,11 @@ class Registration2D(TurnTask):
         columns = np.r_[:_ORDERS, _ORDERS + (higher >= 0.8 * higher.max()).argmax()]
         return np.array([columns + 1, turned[columns]])
 
-    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
         orders, turned = summaries[:, 0], summaries[:, 1]
         return np.stack([orders, turned * np.exp(-1j * orders * turns.as_rotvec()[:, 2:])], axis=1)
 
-    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
         """Each order's phase on the circle, and the turn that it stands for in units of the reach."""
         orders, turned = summaries[:, 0].real, summaries[:, 1]
         turned = turned / (np.abs(turned).max(axis=1, keepdims=True) + 1e-3)
@@ -321,6 +323,7 @@ def _right_angles(source: WeightedOutline, target: WeightedOutline) -> tuple[Flo
 
 
 def _moment_phases(instance: object) -> Floats:
+    """The input of a model with one stage: how the phase of each moment has moved."""
     source, target = (_plain_moments(distinct(points)) for points in as_pair(instance, 2))
     product = target * source.conj()
     return (product / (np.abs(product) + _MOMENT_FLOOR**2)).view(np.float64)
@@ -333,6 +336,7 @@ def _plain_moments(points: Plane) -> Plane:
 
 
 def _gram_matrix(instance: object) -> Floats:
+    """The input of the published preset: the inner products of the target and 20 maps of the source."""
     source, target = as_pair(instance, 2, corresponding=True)
     rows = np.vstack([target @ [1, 1j], -np.outer(_BASIS, source @ [1, 1j])]).view(np.float64)
     return rows @ rows.T

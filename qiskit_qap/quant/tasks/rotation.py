@@ -15,12 +15,13 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
-from qiskit_qap.quant.tasks.points import Shapes, as_pair, as_shapes, check_correspondence, check_noise
+from qiskit_qap.quant.tasks.point_pairs import Shapes, as_pair, as_shapes, check_correspondence, check_noise
 from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
 from qiskit_qap.support import Floats, Seed, check_count
 
 _RANDOM_CLOUD_POINTS = 2048
 _ALL_ROTATIONS, _POSTER_LIMITS = (180.0, 90.0, 180.0), (20.0, 10.0, 20.0)
+# A row is judged by its inner products with so many other rows.
 _ANCHORS = 16
 # A variance below this share of the whole is rounding, and no extent.
 _FLAT = 1e-10
@@ -210,10 +211,10 @@ class Rotation3D(TurnTask):
     def _summary(self, instance: Any) -> Floats:
         return _whitened_cross_covariance(*as_pair(instance, 3, corresponding=True))
 
-    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
         return turns.as_matrix().mT @ summaries
 
-    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
         """The symmetric part, and the antisymmetric part in units of the reach."""
         rows, columns = np.triu_indices(3)
         twist = (summaries - summaries.mT)[:, [2, 0, 1], [1, 2, 0]] / np.minimum(np.radians(reach), 1)
@@ -232,6 +233,7 @@ class Rotation3D(TurnTask):
 
 
 def _spoiled(points: Floats, wrong: float, noise: float, rng: np.random.Generator) -> Floats:
+    """Exchange the share ``wrong`` of the rows in place, and add Gaussian noise."""
     if wrong:
         rows = rng.choice(len(points), round(wrong * len(points)), replace=False)
         points[rows] = points[np.roll(rows, 1)]
@@ -277,9 +279,9 @@ def _trusted(source: Floats, target: Floats) -> tuple[Floats, Floats]:
     both = np.vstack([source.T, target.T])
     anchors = both[:, :: math.ceil(len(source) / _ANCHORS)].T * [1, 1, 1, -1, -1, -1]
     changes = (anchors @ both) ** 2
-    doubts = changes[changes.sum(axis=1).argsort()[: (len(changes) + 1) // 2]].sum(axis=0)
-    usual = np.partition(doubts, len(doubts) // 2)[len(doubts) // 2]
-    weights = 1 / (1 + (doubts / (8 * usual + _FLAT)) ** 2)
+    deviations = changes[changes.sum(axis=1).argsort()[: (len(changes) + 1) // 2]].sum(axis=0)
+    usual = np.partition(deviations, len(deviations) // 2)[len(deviations) // 2]
+    weights = 1 / (1 + (deviations / (8 * usual + _FLAT)) ** 2)
     weights /= weights.sum()
     return both - (both @ weights)[:, None], weights
 
@@ -314,7 +316,8 @@ def _best_fit(instance: object) -> tuple[Floats, float]:
     by_chance = 10 * np.linalg.norm(weights) * (misfit - saving) + _FLAT
     if saving > min(by_chance, misfit / 2 + 0.01):
         raise ValueError("No rotation aligns the clouds: one is a mirror image of the other.")
-    # Each row pulls with a torque. Their scatter, over the stiffness of the fit, is the fit's own scatter.
+    # Each row's residual exerts a torque on the fit. The inverse Hessian turns it into the angle by which
+    # that row shifts the fit, and the root sum of squares of those angles is the fit's standard error.
     torques, agreement = np.cross(turned, gaps, axis=0) * weights, joint[3:, :3] @ best.T
     shifts = np.linalg.inv((agreement.trace() + _FLAT / 10) * np.eye(3) - agreement) @ torques
     uncertainty = _STANDARD_ERRORS * math.degrees(np.linalg.norm(shifts))

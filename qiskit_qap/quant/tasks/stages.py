@@ -21,7 +21,8 @@ TOLERANCE = 5.0
 
 # How many of the first stage's states are followed up for each answer that is asked for.
 _STARTS_PER_ANSWER, _MOST_STARTS = 8, 32
-# What is left in training, in units of a stage's reach. Some is out of reach, as it is after a poor answer.
+# How far a training example is from its answer, in units of the stage's reach. Some are out of reach, as a
+# pair is after a poor answer of the stage before.
 _SPREADS = (0.3, 1.0, 1.0, 1.0, 3.0)
 _FEWEST_PRACTICE_PAIRS, _MOST_PRACTICE_PAIRS = 1000, 6000
 
@@ -37,7 +38,7 @@ class TurnTask(Task):
         staged: If false, one QUBO gives the answer, on a narrow range. The published preset is never staged.
     """
 
-    #: The axes about which a stage turns, its bits for each, and the stages that follow the first two.
+    #: The axes about which a stage turns, its bits for each axis, and the reaches of the third stage onwards.
     _axes: ClassVar[slice]
     _width: ClassVar[int]
     _finer_reaches: ClassVar[tuple[float, ...]]
@@ -79,7 +80,9 @@ class TurnTask(Task):
     def features(self, instances: Instances) -> Any:
         """What the first stage reads."""
         summaries = np.array([self._summary(instance) for instance in instances])
-        return self._view(self._undo(summaries, self._start(len(summaries))), self._reach)
+        return self._stage_inputs(
+            self._turned_back(summaries, self._first_turns(len(summaries))), self._reach
+        )
 
     def without_strays(self, instances: Instances) -> Instances:
         if self.published or not isinstance(instances, Sized):
@@ -95,15 +98,17 @@ class TurnTask(Task):
         return self._in_chunks("summaries", instances, lambda part: np.array(list(map(self._summary, part))))
 
     def qubo_counts(self, instances: int, answers: int) -> list[int]:
-        later = [instances * self._starts(answers)] * (len(self.reaches) - 1)
+        later = [instances * self._start_count(answers)] * (len(self.reaches) - 1)
         return [instances, *later] if self.staged else [instances]
 
     def answer(self, prepared: NDArray, lowest: Lowest, count: int) -> NDArray:
         if not self.staged:
             return lowest(prepared, count)
-        turns, starts = self._start(len(prepared)), self._starts(count)
+        turns, starts = self._first_turns(len(prepared)), self._start_count(count)
         for stage, reach in enumerate(self.reaches):
-            values = lowest(self._view(self._undo(prepared, turns), reach), 1 if stage else starts)
+            values = lowest(
+                self._stage_inputs(self._turned_back(prepared, turns), reach), 1 if stage else starts
+            )
             if not stage:
                 rows = np.arange(len(prepared)).repeat(starts)
                 prepared, turns = prepared[rows], turns[rows]
@@ -121,11 +126,15 @@ class TurnTask(Task):
         summaries, truths = _practice(type(self), size)
         drawn = rng.integers(size, size=len(inputs) // 2)
         parts = [(inputs[own], self._quaternions(answers[own])), (summaries[drawn], truths[drawn])]
-        views, labels = zip(*(self._lessons(*part, rng) for part in parts if len(part[0])), strict=True)
+        views, labels = zip(
+            *(self._stage_examples(*part, rng) for part in parts if len(part[0])), strict=True
+        )
         return np.concatenate(views), np.concatenate(labels)
 
-    def _lessons(self, summaries: NDArray, right: NDArray, rng: np.random.Generator) -> tuple[Inputs, Floats]:
-        """Leave a random part of each rotation. The label is the shortest way from there to a right one."""
+    def _stage_examples(
+        self, summaries: NDArray, right: NDArray, rng: np.random.Generator
+    ) -> tuple[Inputs, Floats]:
+        """Undo each rotation up to a random rest. The label is the shortest turn on to a right answer."""
         count = len(summaries)
         reach = rng.choice(self.reaches, (count, 1))
         left = rng.uniform(-1, 1, (count, 3))[:, self._axes] * reach * rng.choice(_SPREADS, (count, 1))
@@ -134,24 +143,27 @@ class TurnTask(Task):
         way = applied.inv() * Rotation.from_quat(right[np.arange(count), nearest])
         shortest = way.as_rotvec(degrees=True)[:, self._axes]
         labels = self._middle + self._reach * np.clip(shortest / reach, -0.999, 0.999)
-        return self._view(self._undo(summaries, applied), reach), labels.reshape(count, *self._answer_shape)
+        return self._stage_inputs(self._turned_back(summaries, applied), reach), labels.reshape(
+            count, *self._answer_shape
+        )
 
     def _quaternions(self, answers: NDArray) -> Floats:
         """``[pair, right answer, 4]``."""
         return self._rotations(answers).as_quat().reshape(len(answers), -1, 4)
 
     def _distinct(self, answers: NDArray) -> NDArray:
-        """Starts that ended at the same rotation count once."""
+        """Each pair's answers, without those that lie within the tolerance of an earlier one."""
         repeated = np.zeros(answers.shape[:2], dtype=bool)
         for shift in range(1, answers.shape[1]):
             gaps = self.distances(answers[:, shift:], answers[:, :-shift]).reshape(len(answers), -1)
             repeated[:, shift:] |= gaps < TOLERANCE
         return first_distinct(answers, repeated)
 
-    def _starts(self, answers: int) -> int:
+    def _start_count(self, answers: int) -> int:
+        """How many of the first stage's states are followed through the later stages."""
         return 1 if answers == 1 else min(_STARTS_PER_ANSWER * answers, _MOST_STARTS)
 
-    def _start(self, count: int) -> Rotation:
+    def _first_turns(self, count: int) -> Rotation:
         return self._about_axes(np.full((count, 1), self._middle))
 
     def _about_axes(self, degrees: Floats) -> Rotation:
@@ -176,11 +188,11 @@ class TurnTask(Task):
     @property
     @abstractmethod
     def _reach(self) -> float:
-        """That of the first stage."""
+        """How many degrees the first stage can turn about an axis, either way."""
 
     @abstractmethod
     def _rotations(self, answers: NDArray) -> Rotation:
-        """Answers under any leading axes as one flat batch."""
+        """The rotations of answers with any leading axes, as one flat batch."""
 
     @abstractmethod
     def _answers(self, rotations: Rotation) -> Floats:
@@ -195,11 +207,11 @@ class TurnTask(Task):
         """All that the stages need of a pair."""
 
     @abstractmethod
-    def _undo(self, summaries: NDArray, turns: Rotation) -> NDArray:
+    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
         """The summaries of the same pairs, with their targets turned back."""
 
     @abstractmethod
-    def _view(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
         """What the network reads in a stage of this reach, or with a reach ``[pair, 1]`` for each pair."""
 
     @abstractmethod

@@ -27,6 +27,9 @@ def as_points(name: str, points: ArrayLike, dimensions: int) -> Floats:
     radius = math.sqrt(np.vdot(centred, centred) / len(array))
     if radius == 0:
         raise ValueError(f"{name} has no extent: all its points coincide.")
+    # Centring on a marker such as 1e30 would round all other points to one.
+    if radius > 1e9 and radius > 1e11 * np.median(np.abs(array)):
+        raise ValueError(f"{name} has the coordinate {np.abs(array).max():g}. Remove points that mark a gap.")
     return centred / radius
 
 
