@@ -14,9 +14,9 @@ from qiskit_qap.problems.files.arrays import read_matchings
 from qiskit_qap.problems.files.source import Source
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.tasks import Examples
-from qiskit_qap.quant.tasks.base import split_indices
 from qiskit_qap.quant.tasks.point_pairs import as_points
 from qiskit_qap.support import Floats, Seed
+from qiskit_qap.support.splitting import split_indices
 
 _SAME_SHAPE = 1e-3
 

@@ -16,6 +16,7 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins, Encoding
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.support import Floats, Seed, check_count
+from qiskit_qap.support.splitting import split_indices
 
 Inputs = NDArray[np.float32]
 Instances = Sequence[Any] | NDArray
@@ -91,17 +92,6 @@ def first_distinct(answers: NDArray, dropped: NDArray[np.bool_]) -> NDArray:
     """``answers[row, count, ...]`` without those that are ``dropped``, filled up with each row's first."""
     rows, order = np.arange(len(answers))[:, None], dropped.argsort(axis=1, kind="stable")
     return answers[rows, np.where(dropped[rows, order], order[:, :1], order)]
-
-
-def split_indices(count: int, test_share: float, seed: Seed) -> tuple[list[int], list[int]]:
-    """Two random, non-empty parts of ``range(count)``."""
-    if not 0 < test_share < 1:
-        raise ValueError(f"The share to hold out must lie between 0 and 1, not {test_share!r}.")
-    if count < 2:
-        raise ValueError(f"A split into training and test data needs at least two entries, not {count}.")
-    order = np.random.default_rng(seed).permutation(count).tolist()
-    held_out = min(max(round(count * test_share), 1), count - 1)
-    return order[held_out:], order[:held_out]
 
 
 class Generated(Sequence[Any]):
