@@ -11,7 +11,7 @@ import struct
 from array import array
 from collections.abc import Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def read_ply(source: Source) -> Columns:
         if not binary:
             end = lines.index("end_header")
             lines, body = lines[:end], [as_doubles(numbered[end + 1 :])]
-        return read_elements(body[0], _parse_header(lines, binary and binary[1].decode()))
+        return read_elements(body[0], _parse_header(lines, binary and binary[1].decode()[0]))
 
 
 def as_doubles(lines: Sequence[Line]) -> bytes:
@@ -67,7 +67,8 @@ def as_doubles(lines: Sequence[Line]) -> bytes:
 
 def read_elements(body: bytes, elements: Sequence[Element]) -> Columns:
     """Split the body into its columns. Raises ``ValueError`` unless the elements account for all of it."""
-    columns, start = {}, 0
+    columns: Columns = {}
+    start = 0
     for element in elements:
         if element.rows and element.properties:
             values, start = _read_equal_rows(body, start, element) or _read_rows(body, start, element)
@@ -80,9 +81,9 @@ def read_elements(body: bytes, elements: Sequence[Element]) -> Columns:
     return columns
 
 
-def _parse_header(lines: Sequence[str], byte_order: str | None) -> list[Element]:
+def _parse_header(lines: Sequence[str], byte_order: Any) -> list[Element]:
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_TYPES.get(name, name)).newbyteorder(byte_order[0]) if byte_order else np.dtype(float)
+        return np.dtype(_TYPES.get(name, name)).newbyteorder(byte_order) if byte_order else np.dtype(float)
 
     elements = []
     for line in lines:
@@ -100,7 +101,8 @@ def _parse_header(lines: Sequence[str], byte_order: str | None) -> list[Element]
 def _read_equal_rows(body: bytes, start: int, element: Element) -> tuple[list[np.ndarray], int] | None:
     """Views ``[row, value]`` of the columns and their end, if all lists are as long as in the first row."""
     offsets = _find_offsets(body, start, element._replace(rows=1))
-    row_bytes, values = int(offsets[-1]) - start, []
+    row_bytes = int(offsets[-1]) - start
+    values: list[np.ndarray] = []
     if (end := start + element.rows * row_bytes) > len(body):
         return None
     for (_, dtype, is_list), offset, width in zip(
