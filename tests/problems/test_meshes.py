@@ -107,6 +107,8 @@ def test_a_ply_file_that_is_cut_or_does_not_fit_its_header_is_refused(tmp_path, 
         (content.replace(b"face 2", b"face 1"), "more than its header"),
         (content.replace(b"face 2", b"face -2"), "damaged"),
         (content.replace(b"double z", b"double depth"), "x, y and z"),
+        (content.replace(b"vertex_indices", b"corners"), "no list vertex_indices"),
+        (content.replace(b"face 2", b"face"), "header has the line"),
         (ply([(0, 0, 0)], [[0, 0, 1]], form), "uses vertex 1,"),
         (ply([(0, np.nan, 0)], [], form), "NaN"),
     ]:

@@ -167,4 +167,6 @@ def _from_columns(columns: Columns) -> Mesh:
         "vertices", np.column_stack([columns["vertex", axis] for axis in "xyz"]), square=False
     )
     name = "vertex_index" if ("face", "vertex_index") in columns else "vertex_indices"
+    if ("face", name) not in columns and any(element == "face" for element, _ in columns):
+        raise ValueError("The mesh's faces have no list vertex_indices.")
     return Mesh(vertices, columns.get(("face", name), []), columns.get(("face", f"{name} length"), []))

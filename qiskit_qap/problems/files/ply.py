@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qiskit_qap.problems.files.source import Source, decoding
-from qiskit_qap.problems.files.text import Line
+from qiskit_qap.problems.files.text import Line, quote
 
 #: The format's own names for numbers, as NumPy's codes. NumPy knows the others, such as ``float32``.
 _TYPES = {"char": "b", "uchar": "B", "int": "i", "uint": "I", "float": "f"}
@@ -95,6 +95,8 @@ def _parse_header(lines: Sequence[str], byte_order: Any) -> list[Element]:
                 elements[-1].properties.append(Property(name, dtype(kind), is_list=True))
             case ["property", kind, name]:
                 elements[-1].properties.append(Property(name, dtype(kind)))
+            case ["element" | "property", *_]:
+                raise ValueError(f"its header has the line {quote(line)}.")
     return elements
 
 

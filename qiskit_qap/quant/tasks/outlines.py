@@ -137,7 +137,7 @@ class WeightedOutline:
         return float(np.hypot(*self.edges[2:]).mean())
 
 
-def _quantile(values: Floats, share: float) -> float:
+def _quantile(values: NDArray, share: float) -> float:
     """``np.quantile`` without its interpolation, and ten times as fast on an outline."""
     return np.sort(values)[int(share * len(values))]
 
