@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,14 +14,13 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
     from qiskit_aer.noise import NoiseModel
 
-_PANEL = "Backend"
+_option = partial(typer.Option, rich_help_panel="Backend")
 
 BackendOption = Annotated[
     str | None,
-    typer.Option(
+    _option(
         "--backend",
         metavar="NAME",
-        rich_help_panel=_PANEL,
         help="Where circuits run. By default the built-in simulator, without noise. aer: Qiskit Aer. "
         "fake_boston, or another device's name: its calibrated noise on Aer. trajectory_boston: a faster "
         "approximation of that. ibm_NAME: a real device, through your saved account.",
@@ -28,10 +28,9 @@ BackendOption = Annotated[
 ]
 NoiseOption = Annotated[
     str | None,
-    typer.Option(
+    _option(
         "--noise",
         metavar="[KIND:]P",
-        rich_help_panel=_PANEL,
         help="Noise on Aer, or far faster with --backend trajectory. P or readout:P is a bit-phase flip "
         "before each measurement, gates:P the same after each gate, and depolarising:P "
         "depolarises after each gate.",
@@ -39,80 +38,70 @@ NoiseOption = Annotated[
 ]
 CorrectReadoutOption = Annotated[
     bool,
-    typer.Option(
+    _option(
         "--correct-readout",
-        rich_help_panel=_PANEL,
         help="Undo the backend's known readout errors.",
         metavar="",
     ),
 ]
 QpuSecondsOption = Annotated[
     float | None,
-    typer.Option(
+    _option(
         "--qpu-seconds",
         min=0,
         metavar="SECONDS",
-        rich_help_panel=_PANEL,
         help="The budget of QPU time (default 60). The run stops before it would exceed it, on a simulated "
         "device only if you give one.",
     ),
 ]
 JobRecordOption = Annotated[
     Path | None,
-    typer.Option(
+    _option(
         "--job-record",
         metavar="FOLDER",
-        rich_help_panel=_PANEL,
         help="Where a real device's jobs and results are kept (default qiskit-qap-jobs). "
         "The same command resumes from there.",
     ),
 ]
 TimeoutOption = Annotated[
     float | None,
-    typer.Option(
+    _option(
         "--timeout",
         metavar="SECONDS",
-        rich_help_panel=_PANEL,
         help="How long to wait for a real device's jobs. They stay queued, and the same command resumes.",
     ),
 ]
 DecouplingOption = Annotated[
     Literal["XX", "XpXm", "XY4", "off"] | None,
-    typer.Option(
+    _option(
         "--dynamical-decoupling",
-        rich_help_panel=_PANEL,
         help="The pulses that protect a real device's waiting qubits (default XX).",
     ),
 ]
 TwirlingOption = Annotated[
     bool,
-    typer.Option(
-        "--twirling", rich_help_panel=_PANEL, help="Twirl a real device's gates and measurements.", metavar=""
-    ),
+    _option("--twirling", help="Twirl a real device's gates and measurements.", metavar=""),
 ]
 SamplerOption = Annotated[
     list[str] | None,
-    typer.Option(
+    _option(
         "--sampler-option",
         metavar="NAME=VALUE",
-        rich_help_panel=_PANEL,
         help="Any other option of IBM's sampler, as in execution.rep_delay=0.0005. It may be repeated.",
     ),
 ]
 LayoutOption = Annotated[
     str | None,
-    typer.Option(
+    _option(
         "--initial-layout",
         metavar="Q,Q,...",
-        rich_help_panel=_PANEL,
         help="The device's qubit for each qubit of the circuit. By default the compiler picks them.",
     ),
 ]
 FractionalOption = Annotated[
     bool,
-    typer.Option(
+    _option(
         "--fractional-gates",
-        rich_help_panel=_PANEL,
         help="Use the device's RX and RZZ gates of any angle.",
         metavar="",
     ),

@@ -67,7 +67,7 @@ class TrajectoryBackend(BackendV2):
         self.independent_shots = bool(independent_shots)
         self.default_rep_delay: float | None = getattr(device, "default_rep_delay", None)
         self._model: NoiseModel | None = None
-        self._noise: DeviceNoise | ModelNoise
+        self._noise: PauliNoise
         if isinstance(device, BackendV2) and device.coupling_map is not None:
             name = f"trajectory_{device.name.removeprefix('fake_').removeprefix('ibm_')}"
             super().__init__(name=name, description=f"A Pauli-error approximation of {device.name}")
@@ -90,7 +90,7 @@ class TrajectoryBackend(BackendV2):
         self._read_model(device)
 
     @property
-    def noise(self) -> DeviceNoise | ModelNoise:
+    def noise(self) -> PauliNoise:
         """The errors. It is a new object once the noise model has been edited.
 
         :meta private:

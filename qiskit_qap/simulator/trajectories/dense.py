@@ -126,7 +126,7 @@ class DenseStates:
         derivatives, reached = np.zeros((len(values), len(directions)), np.float32), 0
         for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moved):
             kernels.evolve(plan, reached, reached := first, space, before)
-            space.state[:], tangents.half_angles[:] = before, directions[k, :, None] / 2
+            space.state[:], tangents.half_angles[:] = before, np.float32(directions[k, :, None] / 2)
             kernels.evolve_with_tangent(plan, first, stop, space, tangents, spare)
             kernels.evolve(plan, stop, end, space, tangents.state)
             products = tangents.state * final

@@ -127,7 +127,8 @@ def _put(array: Array, row: int, value: _Complex) -> None:
 
 @inline
 def _exchange(value: _Complex, lanes: int) -> _Complex:
-    return exchange_lanes(value[0], lanes), exchange_lanes(value[1], lanes)
+    # Most operations flip no bit of a lane's number, and without AVX-512 an exchange takes many shuffles.
+    return (exchange_lanes(value[0], lanes), exchange_lanes(value[1], lanes)) if lanes else value
 
 
 @inline
@@ -230,6 +231,7 @@ def _add_up_angles(group: _Operation, rotations: Array, half_angles: Array, tabl
 @kernel
 def _tabulate(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> bool:
     """Fill a group's table, and return False if its rotations cancel at every place."""
+    rotations, half_angles, table = borrowed((rotations, half_angles, table))
     _add_up_angles(group, rotations, half_angles, table)
     turning = 0
     for place in range(group.places):
@@ -256,6 +258,7 @@ def _set_identity(block: _Operation, table: Array) -> None:
 @kernel
 def _apply_groups(plan: DensePlan, block: _Operation, space: DenseSpace, target: Array) -> None:
     """Multiply out the block's table in ``target``. A block without one acts on ``target`` as the state."""
+    plan, space, target = borrowed((plan, space, target))
     if _has_table(block):
         _set_identity(block, target)
     for group in range(block.first, block.stop):
@@ -348,6 +351,7 @@ def _undo_groups(
     plan: DensePlan, block: _Operation, space: DenseSpace, adjoints: DenseSpace, state: Array, adjoint: Array
 ) -> None:
     """Take back a block's groups, and leave the gradients over their angles in ``adjoints.half_angles``."""
+    plan, space, adjoints = borrowed((plan, space, adjoints))
     table, by_place = space.group_table, adjoints.group_table
     for index in range(block.stop - 1, block.first - 1, -1):
         group = plan.groups[index]
@@ -369,6 +373,7 @@ def _undo_groups(
 
 @kernel
 def _sweep_back(plan: DensePlan, space: DenseSpace, adjoints: DenseSpace) -> None:
+    plan, space, adjoints = borrowed((plan, space, adjoints))
     for index in range(len(plan.blocks) - 1, -1, -1):
         block = plan.blocks[index]
         if _has_table(block):

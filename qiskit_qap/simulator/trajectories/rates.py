@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from math import exp, inf, pi
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from qiskit.quantum_info import Chi
@@ -35,25 +35,6 @@ _TARGET_FIELDS = (
 )
 
 
-class PauliNoise(Hashable, Protocol):
-    """What a trajectory needs to know of a backend."""
-
-    def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
-        """The errors after a gate or a reset. Raises ``ValueError`` if the backend could not run it."""
-
-    def measurement(self, qubit: int) -> tuple[Floats, Floats]:
-        """How a measurement flips the qubit, as ``[bit before, bit after]``, and then how it misreads it."""
-
-    def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
-        """Whatever may have been edited since, and would change the errors of these instructions."""
-
-    def seconds(self, name: str, qubits: Qubits) -> float:
-        """How long an instruction takes. For ``delay``, that is one unit of ``dt``."""
-
-    def decay(self, qubit: int, seconds: float) -> Floats | None:
-        """The errors on a qubit that waits."""
-
-
 @dataclass(frozen=True, eq=False)
 class DeviceNoise:
     """The errors that ``target`` reports, times ``scale``, and relaxation of waiting qubits if ``idle``.
@@ -72,6 +53,7 @@ class DeviceNoise:
         return min(self.scale * error_rate(self.target, name, qubits) * dimension / (dimension - 1), 1.0)
 
     def channel(self, name: str, label: str | None, qubits: Qubits) -> Floats | None:
+        """The errors after an instruction. It raises ``ValueError`` if the backend could not run it."""
         if name != "delay" and not self.target.instruction_supported(name, qubits):
             raise ValueError(f"The device has no {name} on the qubits {qubits}. Compile the circuit first.")
         if name == "measure" or not (mixed := self.depolarisation(name, qubits)):
@@ -81,21 +63,24 @@ class DeviceNoise:
         return chances
 
     def measurement(self, qubit: int) -> tuple[Floats, Floats]:
+        """How a measurement flips the qubit, as ``[bit before, bit after]``, and then how it misreads it."""
         mixed = self.depolarisation("measure", (qubit,))
         return np.eye(2), (1 - mixed) * np.eye(2) + mixed / 2
 
     def figures(self, instructions: Iterable[tuple[str, Qubits]]) -> Hashable:
+        """The calibration of these instructions, by which a cache notices that it has been edited."""
         times = tuple((each.t1, each.t2) for each in self.target.qubit_properties or () if each)
         return times, tuple((error_rate(self.target, *each), self.seconds(*each)) for each in instructions)
 
     def seconds(self, name: str, qubits: Qubits) -> float:
+        """How long an instruction takes. For ``delay``, that is one unit of ``dt``."""
         if name == "delay":
             return self.target.dt or 0.0
         properties = self.target[name].get(qubits) if name in self.target else None
         return (properties and properties.duration) or 0.0
 
     def decay(self, qubit: int, seconds: float) -> Floats | None:
-        """The Pauli twirl of relaxation, which shrinks Z as T1 does, and X and Y as T2 does."""
+        """The errors on a waiting qubit. They shrink Z as T1 does, and X and Y as T2 does."""
         known = self.target.qubit_properties[qubit] if self.idle and self.target.qubit_properties else None
         t1, t2 = (getattr(known, name, None) or inf for name in ("t1", "t2"))
         pulsed, kept = self.pulses * self.seconds("x", (qubit,)), 1.0
@@ -108,6 +93,8 @@ class DeviceNoise:
 
 class ModelNoise:
     """A snapshot of a ``NoiseModel``. An error that is no Pauli channel counts as its Pauli twirl.
+
+    Its methods are those of :class:`DeviceNoise`. A model has no times, so its qubits never wait.
 
     Attributes:
         objections: What the model has that this does not describe in full.
@@ -156,6 +143,10 @@ class ModelNoise:
 
     def decay(self, qubit: int, seconds: float) -> None:
         return None
+
+
+#: What a trajectory needs to know of a backend.
+PauliNoise = DeviceNoise | ModelNoise
 
 
 def _twirl(error: QuantumError) -> tuple[Floats, bool]:

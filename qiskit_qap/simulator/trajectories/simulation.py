@@ -296,13 +296,13 @@ class Trajectories:
         The shots of a row whose errors reverse the same rotations end in the same state, as all those without
         errors do. Drawing them from one simulation leaves them independent.
         """
-        packed = np.packbits(flips[:, : self._rotations], axis=1)
+        # Of equal rows, `find` gives the last. In reverse order that is the first, so that the commonest
+        # errors run first, and a sparse state that must grow for them does so before other work is done.
+        packed, last = np.packbits(flips[::-1, : self._rotations], axis=1), len(flips) - 1
         patterns = np.zeros((len(flips), 2 + packed.shape[1] // 8), np.uint64)
-        patterns.view(np.uint8)[:, : packed.shape[1]], patterns[:, -1] = (
-            packed,
-            np.arange(len(flips)) // shots,
-        )
-        return find(patterns, patterns)
+        patterns.view(np.uint8)[:, : packed.shape[1]] = packed
+        patterns[:, -1] = np.arange(len(flips)) // shots
+        return last - find(patterns, patterns)[::-1]
 
     def _draw(
         self,

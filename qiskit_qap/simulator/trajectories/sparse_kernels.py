@@ -299,6 +299,7 @@ def _evolve(plan: SparsePlan, state: SparseSpace, draws: Floats, limit: int) -> 
 
     It returns the final size, or ``_OUTGROWN`` past ``limit``, and the sum of the sizes on the way.
     """
+    plan, state = borrowed((plan, state))
     state.keys[0], state.amplitudes[0, 0], size, work, live = 0, 1.0, 1, 0, len(draws)
     for group in range(len(plan.x)):
         if size > limit:
@@ -321,11 +322,13 @@ def sample(
     It returns the number of entries that all groups have acted on, or ``_OUTGROWN``.
     """
     plan, batch, draws, state = borrowed((plan, batch, draws, state))
-    room, work = len(state.keys) // 2, 0
+    # Once a whole state has outgrown a limit, no group of shots with so low a limit tries to share one.
+    room, work, outgrown = len(state.keys) // 2, 0, _ENTRIES_PER_SHOT
     for trajectory in range(len(batch.chosen)):
         _load_angles(batch, trajectory, state, 0.5)
         shot, stop = starts[trajectory], starts[trajectory + 1]
-        shared, limit = stop - shot > 1, _ENTRIES_PER_SHOT * (stop - shot)
+        limit = _ENTRIES_PER_SHOT * (stop - shot)
+        shared = limit > outgrown
         while shot < stop:
             own = draws[shot, : 0 if shared else -1]
             size, done = _evolve(plan, state, own, min(limit, room) if shared else room)
@@ -333,7 +336,7 @@ def sample(
             if size == _OUTGROWN:
                 if not shared or limit > room:
                     return _OUTGROWN
-                shared = False
+                shared, outgrown = False, limit
                 continue
             weight = _add_up(state, size)
             for _ in range(stop - shot if shared else 1):
@@ -346,6 +349,7 @@ def sample(
 @kernel
 def _group_gradients(plan: SparsePlan, group: int, state: SparseSpace, size: int, gradients: Singles) -> None:
     """Fill ``gradients[step]`` for a group's rotations, from the state and its adjoint just after it."""
+    plan, state = borrowed((plan, state))
     amplitudes, adjoint, terms, kind = state.amplitudes, state.adjoint, state.sines, plan.kind[group]
     for row in range(_rows(size)):
         store(terms, 2 * row, overlap(adjoint, row, amplitudes, row))
