@@ -5,16 +5,9 @@ A confusion array is ``[vertex, true bit, bit read]``, and holds probabilities.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from qiskit_qap.support import Bits, Floats
-
-
-def symmetric_confusion(errors: Iterable[float]) -> Floats:
-    """The confusion of qubits that each misread 0 and 1 equally often."""
-    return np.array([[[1 - error, error], [error, 1 - error]] for error in errors]).reshape(-1, 2, 2)
 
 
 def inverse_confusion(confusion: Floats) -> Floats:

@@ -11,7 +11,6 @@ import numpy as np
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import CompiledCircuit, compile_for, separate_angles
-from qiskit_qap.runtime.confusion import symmetric_confusion
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.limits import Usage, estimate_usage
 from qiskit_qap.runtime.options import Options
@@ -193,12 +192,10 @@ class Driver:
         return DeviceNoise(self.backend.target)
 
     def _prepare(self) -> None:
-        from qiskit_qap.simulator.trajectories.rates import error_rate
-
-        target = self.backend.target
-        self.compiled = separate_angles(compile_for(self.ansatz, target, self.options), self.ansatz)
+        circuit = compile_for(self.ansatz, self.backend.target, self.options)
+        self.compiled, noise = separate_angles(circuit, self.ansatz), self._pauli_noise()
         read = self.compiled.measured[: self.ansatz.readout.width]
-        self.confusion = symmetric_confusion(error_rate(target, "measure", (qubit,)) for qubit in read)
+        self.confusion = np.array([noise.measurement(qubit)[1] for qubit in read])
 
 
 def read_bits(result: SamplerPubResult) -> Bits:

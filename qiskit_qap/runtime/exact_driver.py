@@ -9,7 +9,7 @@ from qiskit.circuit import QuantumCircuit
 
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
-from qiskit_qap.runtime.confusion import misreading_chances, mix_marginals, symmetric_confusion
+from qiskit_qap.runtime.confusion import misreading_chances, mix_marginals
 from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator import Simulator
@@ -33,7 +33,7 @@ class ExactDriver(Driver):
         self, ansatz: Ansatz, backend: Any, options: Options, confusion: Floats | None = None
     ) -> None:
         self._width = ansatz.readout.width
-        self.confusion = symmetric_confusion(np.zeros(self._width)) if confusion is None else confusion
+        self.confusion = np.tile(np.eye(2), (self._width, 1, 1)) if confusion is None else confusion
         self._misreads = bool(self.confusion[:, [0, 1], [1, 0]].any())
         self._misreadings: dict[bytes, tuple[Bits, Floats]] = {}
         super().__init__(ansatz, backend, options)

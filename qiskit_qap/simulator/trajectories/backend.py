@@ -87,7 +87,8 @@ class TrajectoryBackend(BackendV2):
             )
         super().__init__(name="trajectory", description="Trajectories under a noise model")
         self._model = device
-        self._read_model(device)
+        self._contents: list[Any] = []
+        self._follow_model()
 
     @property
     def noise(self) -> PauliNoise:
@@ -161,15 +162,13 @@ class TrajectoryBackend(BackendV2):
         return _FinishedJob(self, Result.from_dict({**fields, "success": True, "results": results}))
 
     def _follow_model(self) -> None:
-        if self._model is not None:
-            from qiskit_qap.simulator.noise_models import contents, replaced
+        """Read the noise model, unless it is as it was when it was last read."""
+        if (model := self._model) is None:
+            return
+        from qiskit_qap.simulator.noise_models import contents, instructions_for, replaced
 
-            if replaced(contents(self._model), self._contents):
-                self._read_model(self._model)
-
-    def _read_model(self, model: NoiseModel) -> None:
-        from qiskit_qap.simulator.noise_models import contents, instructions_for
-
+        if not replaced(contents(model), self._contents):
+            return
         names = instructions_for(model)
         noise = ModelNoise(model, names)
         if noise.objections:
