@@ -40,6 +40,10 @@ _AS_GOOD = 1.25
 _SHARE_OF_SPACING, _SHARE_OF_TYPICAL = 0.5, 0.3
 
 
+class _StrayFree(tuple[Floats, Floats]):
+    """Two point sets that are known to have no strays."""
+
+
 @dataclass(frozen=True)
 class Registration2D(TurnTask):
     """Find the anticlockwise angle, in degrees, that turns one 2D point set into another.
@@ -234,7 +238,7 @@ class Registration2D(TurnTask):
         return angles.clip(self.low, self.high)
 
     def _without_strays(self, instance: Any, *, search: bool) -> Any:
-        return _outlines(instance, search=search)
+        return _outlines(instance) if search else _StrayFree(instance)
 
     def _summary(self, instance: Any) -> Plane:
         """The orders that are read, and how their moments have turned."""
@@ -283,6 +287,7 @@ def _outlines(instance: Any, *, search: bool = True) -> tuple[WeightedOutline, W
     """The two point sets. With ``search``, lonely points are dropped unless they fit as well as the rest."""
     if isinstance(instance, tuple) and list(map(type, instance)) == [WeightedOutline] * 2:
         return instance
+    search = search and not isinstance(instance, _StrayFree)
     source, target = map(WeightedOutline.of, as_pair(instance, 2))
     if not (search and (source.lonely.any() or target.lonely.any())) or _are_congruent(source, target):
         return source, target
