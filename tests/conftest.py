@@ -6,6 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 
+def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs a POSIX system")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data files, which are not part of the project."""

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PROJECT = Path(__file__).parents[1]
 SCRIPT = """
 import importlib, sys
@@ -16,6 +18,7 @@ main()
 """
 
 
+@pytest.mark.posix
 def test_all_kernels_load_and_solve_runs_without_a_writable_cache(tmp_path):
     """A file in the place of each cache folder stops even root."""
     site, home, kernels = tmp_path / "site", tmp_path / "home", []

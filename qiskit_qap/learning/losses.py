@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from qiskit_qap.circuits.sinkhorn import balance, balance_gradient, converge, in_some_matching, limit_gradient
 from qiskit_qap.learning.autograd import never_compiled, with_gradient
 from qiskit_qap.problems import ProblemBatch, Problems, all_objectives, normalise, permutations, stack
+from qiskit_qap.problems.checks import as_array
 from qiskit_qap.support import Floats, Indices, check_count
 
 # Normalised objectives closer than this are tied, as a tour is with its reverse.
@@ -129,7 +130,7 @@ def supervised_loss(marginals: torch.Tensor, labels: ArrayLike) -> torch.Tensor:
     Raises:
         ValueError: If the labels are no matchings, or do not fit the marginals.
     """
-    given = labels.numpy(force=True) if isinstance(labels, torch.Tensor) else np.asarray(labels)
+    given = labels.numpy(force=True) if isinstance(labels, torch.Tensor) else as_array("labels", labels)
     if marginals.ndim not in (2, 3) or given.ndim not in (2, 3) or len(given) != len(marginals):
         raise ValueError(f"Got labels of shape {given.shape} for marginals of {tuple(marginals.shape)}.")
     if marginals.ndim == 3:

@@ -34,6 +34,8 @@ def test_no_command_replaces_a_strangers_file_or_a_pipe(cli, tmp_path, name):
     path.write_text(CITIES)
     run = cli(*WRITERS[name], path)
     assert (run.code, "--force" in run.err, path.read_text()) == (2, True, CITIES)
+    if os.name != "posix":
+        return
     path.unlink()
     os.mkfifo(path)
     run = cli(*WRITERS[name], path, "--force")
@@ -57,6 +59,7 @@ def test_inputs_stay_under_any_name(cli, tmp_path):
     assert "is an input" in cli("train", "--model", model, "--out", tmp_path / "link.json").err
 
 
+@pytest.mark.posix
 def test_force_replaces_and_the_mode_stays(cli, tmp_path):
     route = tmp_path / "route.csv"
     route.write_text("private")
@@ -95,6 +98,7 @@ def test_each_file_of_ours_is_of_one_kind_only(tmp_path):
 
 
 @pytest.mark.parametrize("command", [TRAIN, QUANT], ids=["circuit", "quant"])
+@pytest.mark.posix
 def test_a_second_training_with_the_same_output_is_refused(cli, tmp_path, command):
     (tmp_path / "link").symlink_to(tmp_path / "model")
     with exclusively(tmp_path / "model"):

@@ -146,6 +146,7 @@ def test_interrupted_run_keeps_its_best_and_resumes_to_the_same_weights(tmp_path
         fit(model, TOURS, checkpoint=path, **options)
 
 
+@pytest.mark.posix
 def test_killed_process_resumes_to_the_same_weights(tmp_path, monkeypatch):
     out, checkpoint = tmp_path / "killed.json", tmp_path / "killed.json.run"
     always_saving = "import qiskit_qap.gradient_descent.loop as loop; loop.SECONDS_BETWEEN_SAVES = -1"
@@ -161,6 +162,7 @@ def test_killed_process_resumes_to_the_same_weights(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.posix
 def test_two_processes_reach_the_weights_of_one(tmp_path, monkeypatch):
     (tmp_path / "train.py").write_text(PROGRAM)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]

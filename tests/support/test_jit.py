@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import os
 import sys
 
 import numba
@@ -88,7 +87,7 @@ def test_a_damaged_cache_is_written_again(run, tmp_path, suffix, damage):
     assert [run(), run()] == [(2, True), (2, False)]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+@pytest.mark.posix
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_full_disk_costs_only_time(run, tmp_path, damaged):
     import resource
