@@ -157,31 +157,6 @@ def mindquantum(model, problems, upstream):
     return run, 1
 
 
-def estimator_qnn(model, problems, upstream):
-    from qiskit import transpile
-    from qiskit.quantum_info import SparsePauliOp
-    from qiskit_aer.primitives import EstimatorV2
-    from qiskit_machine_learning.neural_networks import EstimatorQNN
-
-    ansatz, features = model.ansatz(problems[0].size), model.encode(problems[:1])
-    stock = ansatz.circuit.decompose(list(layers.LAYERS))
-    terms = [("Z", [qubit], -weight / 2) for qubit, weight in enumerate(upstream)]
-    network = EstimatorQNN(
-        circuit=transpile(stock, basis_gates=["rx", "ry", "rz", "rzz", "cx"], seed_transpiler=0),
-        estimator=EstimatorV2(options={"backend_options": {"max_parallel_threads": 1}}),
-        observables=SparsePauliOp.from_sparse_list(terms, len(upstream)),
-        input_params=ansatz.inputs,
-        weight_params=ansatz.weights,
-        default_precision=0,
-    )
-
-    def run():
-        value = network.forward(features, model.weights).item() + upstream.sum() / 2
-        return value, network.backward(features, model.weights)[1].ravel()
-
-    return run, 1
-
-
 def flatten(model, problem):
     """The gates of a built-in model with m = 1, their angles, and each angle's gradient."""
 

@@ -27,15 +27,6 @@ def compare(model, n, batch, engines):
     return measured
 
 
-def extrapolate_estimator_qnn(ours, blocks):
-    """Parameter shift needs circuits in proportion to the blocks, each as long as the blocks."""
-    sample = QapQNN(blocks=1)
-    measured = measure(peers.estimator_qnn, sample, 3, 1, expected=measure(peers.ours, sample, 3, 1))
-    seconds = measured.seconds * blocks**2
-    label = f"EstimatorQNN on Aer, extrapolated from {show_time(measured.seconds)} for one block"
-    show_row("", label, show_time(seconds), "", f"{seconds / ours.seconds:,.0f}")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true")
@@ -49,14 +40,13 @@ def main():
     )
     paper = compare(QapQNN(blocks=6), 4, 16, connectors | others)
     if not arguments.connectors:
-        extrapolate_estimator_qnn(compare(QapQNN(blocks=6), 3, 16, others)["qiskit-qap"], blocks=6)
+        compare(QapQNN(blocks=6), 3, 16, others)
         compare(MatchingQNN(blocks=16), 4, 16, others)
     if arguments.large:
         compare(QapQNN(blocks=6), 5, 1, lightning)
     for name in connectors:
         lead = paper["lightning.qubit"].seconds / paper[name].seconds
-        print(f"\nAt n = 4, {name} is {lead:.1f} times as fast as lightning.qubit.", end="")
-    print()
+        print(f"At n = 4, {name} is {lead:.1f} times as fast as lightning.qubit.")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from qiskit.circuit.library import RYGate, UnitaryGate, get_standard_gate_name_m
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_unitary
 
 from qiskit_qap import QapQNN
-from qiskit_qap.circuits import ConstraintGate, PerceptronGate
+from qiskit_qap.circuits import ConstraintGate, EncodingGate, PerceptronGate
 from qiskit_qap.simulator import Simulator, count_matchings, memory
 from qiskit_qap.simulator.exact import basis, full_basis, full_passes, matchings, runner, tangents
 from tests.oracles import central_differences, exact_marginals
@@ -355,6 +355,19 @@ def test_a_training_step_and_a_jacobian_evolve_each_row_once(monkeypatch):
     assert len(calls) == 4
 
 
+@pytest.mark.usefixtures("vector_width")
+def test_the_gradient_of_instances_in_the_lanes_equals_finite_differences():
+    circuit = paper_layers(3)
+    values, simulator = random_values(circuit, 16), Simulator(circuit)
+    found = simulator.gradient(values, np.ones((16, 9)), start=45)
+    for row in (0, 15):
+
+        def total(weights, row=row):
+            return exact_marginals(circuit.assign_parameters([*values[row, :45], *weights])).sum()
+
+        np.testing.assert_allclose(found[row], central_differences(total, values[row, 45:]), atol=1e-4)
+
+
 def test_matching_counts():
     assert [count_matchings(n) for n in range(3, 9)] == [34, 209, 1546, 13327, 130922, 1441729]
 
@@ -374,6 +387,43 @@ def test_state_too_large_is_refused_with_its_size(monkeypatch):
     large.append(ConstraintGate(12, 0.1), large.qubits)
     with pytest.raises(MemoryError, match="144 qubits on the matchings basis needs"):
         Simulator(large).sample(NO_VALUES, shots=1)
+
+
+def test_results_too_large_are_refused_before_anything_is_listed(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
+    large, wide = QuantumCircuit(144), QuantumCircuit(25)
+    large.append(ConstraintGate(12, Parameter("a")), large.qubits)
+    wide.h(wide.qubits)
+    for call in (
+        lambda: Simulator(large).gradient([[0.1]], [[1]], outcomes=np.zeros((1, 144))),
+        lambda: Simulator(large).gradient([[0.1]], [[1]], observables=["Z" * 144]),
+        lambda: Simulator(large).states(),
+        lambda: Simulator(wide).probabilities(NO_VALUES, [[0], [1]]),
+        lambda: Simulator(QuantumCircuit(1)).sample(NO_VALUES, shots=10**9),
+    ):
+        with pytest.raises(MemoryError, match="1 GiB is available"):
+            call()
+
+
+def test_large_phases_on_reachable_states_stay_accurate_by_default():
+    """A form that is used before and after a flip has two tables, and each keeps its own bound."""
+    circuit, rng = QuantumCircuit(8), np.random.default_rng(0)
+    small, large = rng.normal(size=(2, 10))
+    circuit.rx(1.0, range(4))
+    for entries, scale in ((small, 1), (small, 1), (large, 60)):
+        circuit.append(EncodingGate(2, (scale / 2 * entries).tolist(), scale=scale), range(4))
+        circuit.cx(0, 1)
+    circuit.rx(1.0, range(4))
+    simulator = Simulator(circuit)
+    assert simulator.basis == "reachable"
+    np.testing.assert_allclose(simulator.marginals(NO_VALUES)[0], exact_marginals(circuit), atol=1e-7)
+
+
+def test_outcomes_may_give_only_the_first_qubits_of_a_matching():
+    circuit = matching_layers(3)
+    values, outcomes = random_values(circuit, 1), np.arange(16)[:, None] >> np.arange(4) & 1
+    expected = Statevector(circuit.assign_parameters(values[0])).probabilities(range(4))
+    np.testing.assert_allclose(Simulator(circuit).probabilities(values, outcomes)[0], expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(

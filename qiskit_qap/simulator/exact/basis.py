@@ -49,6 +49,7 @@ class Basis(ABC):
         start: The position of the basis state from which the steps begin.
         labels: All basis states, packed.
         shared_bytes: The memory that the basis will take beside its workspaces.
+        scratch_numbers: How many numbers a workspace holds for each amplitude, beside states and tables.
     """
 
     name: str
@@ -56,7 +57,7 @@ class Basis(ABC):
     program: LoweredCircuit
     start: int
     labels: Labels
-    shared_bytes = 0
+    shared_bytes = scratch_numbers = 0
 
     @abstractmethod
     def instances_at_once(self, batch: int) -> int:
@@ -106,7 +107,7 @@ class Basis(ABC):
 
     def workspace_bytes(self, plan: Plan) -> int:
         numbers = 2 * (1 + plan.adjoint + plan.copies) + len(self.forms) * (1 + plan.table_gradients)
-        return self.size * plan.instances * numbers * np.dtype(plan.dtype).itemsize
+        return self.size * plan.instances * (numbers + self.scratch_numbers) * np.dtype(plan.dtype).itemsize
 
 
 class Workspace(ABC):

@@ -100,15 +100,15 @@ class Discovery:
     def _list_number(self, step: ControlledRX | Phase) -> int:
         """Which list holds the step's rows. Equal gates in other blocks share it."""
         gate = self._frame, step.ones, step.zeros, isinstance(step, Phase) or (step.target, step.partners)
-        if (gate, self._states.count) not in self._list_numbers:
+        number = self._list_numbers.setdefault((gate, self._states.count), len(self._lists))
+        if number == len(self._lists):
             rows = (
                 self._states.select(step.ones, step.zeros) if isinstance(step, Phase) else self._pairs(step)
             )
-            self._list_numbers[gate, self._states.count] = len(self._lists)
             self._lists.append(rows)
             self._listed += len(rows)
             self._check_room(self._states.count)
-        return self._list_numbers[gate, self._states.count]
+        return number
 
     def _pairs(self, step: ControlledRX) -> _Rows:
         flipped, ones, zeros = {step.target, *step.partners}, set(step.ones), {step.target, *step.zeros}

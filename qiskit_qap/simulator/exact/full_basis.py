@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -43,6 +42,7 @@ class FullBasis(Basis):
         self.size = 2 ** (self.width - self.offset)
         self.start = bit_mask(program.start)
         self.passes = Passes(program, self.offset, self.width)
+        self.scratch_numbers = 2 * bool(self.passes.repeated)
 
     def instances_at_once(self, batch: int) -> int:
         return 2**self.offset
@@ -68,9 +68,6 @@ class FullBasis(Basis):
     def labels(self) -> Labels:  # type: ignore[override]
         return np.arange(self.size, dtype=np.uint64)[:, None]
 
-    def workspace_bytes(self, plan: Plan) -> int:
-        return super().workspace_bytes(replace(plan, copies=plan.copies + bool(self.passes.repeated)))
-
 
 class FullWorkspace(CpuWorkspace):
     def __init__(self, basis: FullBasis, plan: Plan, threads: int) -> None:
@@ -82,7 +79,7 @@ class FullWorkspace(CpuWorkspace):
             np.array_split(self._passes.blocks, threads),
         )
         self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
-        factors = aligned((2 * rows * bool(self._passes.repeated), LANES), plan.dtype)
+        factors = aligned((rows * basis.scratch_numbers, LANES), plan.dtype)
         turns = aligned((self._passes.records["stop_turn"].max(initial=0), LANES), plan.dtype)
         self._numbers = full_sweeps.Numbers(self._angles, self.tables, factors, turns)
         self._start_row, self._start_lane = divmod(basis.start << basis.offset, LANES)

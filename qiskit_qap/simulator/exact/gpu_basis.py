@@ -61,7 +61,7 @@ class GpuBasis(Basis):
             raise ValueError(f"A GPU runs at most {_MASK_BITS} qubits, not {host.program.width}.")
         self.host = host
         self.name, self.size, self.program = host.name, host.size, host.program
-        self.shared_bytes = host.shared_bytes
+        self.shared_bytes, self.scratch_numbers = host.shared_bytes, 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy makes its own arrays on the device."""
@@ -78,9 +78,6 @@ class GpuBasis(Basis):
 
     def available_bytes(self) -> int:
         return int(min(cuda.current_context().get_memory_info().free, super().available_bytes()))
-
-    def workspace_bytes(self, plan: Plan) -> int:
-        return super().workspace_bytes(plan) + self.size * plan.instances * np.dtype(plan.dtype).itemsize
 
     def workspace(self, plan: Plan, threads: int) -> GpuWorkspace:
         return GpuWorkspace(self, plan)

@@ -82,8 +82,8 @@ class LoweredCircuit:
     def global_phases(self, angles: NDArray[np.float64]) -> NDArray[np.float64]:
         """What the steps leave out, for ``angles[angle, row]``. A diagonal's phases have the mean 0."""
         tables, factors = self._diagonal_terms
-        chances = (1 + np.eye(self.width)) / 4
-        means = np.array([np.tensordot(chances, angles[form], 2) for form in self.forms])
+        # The mean of x_u x_v is 1/4, and twice that where u is v.
+        means = np.array([angles[form].sum(axis=(0, 1)) + angles[form].trace() for form in self.forms]) / 4
         return angles[-1] + (means.reshape(-1, angles.shape[1])[tables] * angles[factors]).sum(axis=0)
 
     def largest_angle(self, operands: NDArray[np.float64]) -> float:

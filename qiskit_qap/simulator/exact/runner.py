@@ -20,7 +20,7 @@ DTYPES: dict[str, type[np.floating[Any]]] = {"single": np.float32, "double": np.
 _LARGEST_SINGLE_ANGLE = 64.0
 # A call keeps at most this much of its final states. Storing more takes as long as evolving them again.
 _KEPT_BYTES = 1 << 27
-# Workspaces of up to this size in all are kept for the next call. Making them is much of a small call's time.
+# Workspaces of up to this size in all are kept, since making them would be much of a small call's time.
 _IDLE_BYTES = 1 << 22
 
 
@@ -134,7 +134,8 @@ class Runner:
         """Call ``work`` for each group of rows, with a workspace that holds the group's angles."""
         groups = range(-(-operands.shape[1] // plan.instances))
         workers, within_state = self.basis.split(self._threads, len(groups), plan)
-        workers = self._fit(plan, workers)
+        if workers > 1:
+            workers = self._fit(plan, workers)
         planned, workspaces = self._idle.pop(plan.adjoint, (None, []))
         if planned != plan or len(workspaces) != workers:
             workspaces = [self.basis.workspace(plan, within_state) for _ in range(workers)]

@@ -95,7 +95,7 @@ class Simulator:
     def seconds(self) -> float:
         """Roughly how long one row takes on one core."""
         pace = _SECONDS_PER_UPDATE * (1 if self.amplitudes <= _CACHED_AMPLITUDES else 3)
-        return pace * self._basis.updates
+        return pace * min(self._basis.updates, 1e300)
 
     def states(self) -> Bits:
         """List the basis states that are followed. All others have the amplitude 0.
@@ -133,7 +133,7 @@ class Simulator:
             ValueError: If the values have another shape.
             MemoryError: If a state does not fit.
         """
-        operands = self._program.angles.operands(self._check(values))
+        operands = self._operands(values)
         plan, marginals = self._runner.plan(operands), np.empty((operands.shape[1], self._program.width))
         return self._runner.forward(
             operands, plan, lambda workspace, _: workspace.marginals(), marginals
@@ -152,7 +152,7 @@ class Simulator:
             ValueError: If the values have another shape.
             MemoryError: If the states do not fit.
         """
-        operands = self._program.angles.operands(self._check(values))
+        operands = self._operands(values)
         amplitudes = self._read_states(operands, np.complex128, lambda states: states)
         phases = self._program.global_phases(self._program.angles.evaluate(operands))
         amplitudes *= np.exp(1j * phases)[:, None]
@@ -174,11 +174,9 @@ class Simulator:
         Raises:
             ValueError: If an observable is not Hermitian, or has another width than the circuit.
         """
-        operands = self._program.angles.operands(self._check(values))
-        plan, sums = (
-            self._runner.plan(operands, copies=COPIES_FOR_OBSERVABLES),
-            self._observables.prepare(observables),
-        )
+        operands = self._operands(values)
+        plan = self._runner.plan(operands, copies=COPIES_FOR_OBSERVABLES)
+        sums = self._observables.prepare(observables)
         wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
         wanted = np.broadcast_to(wanted, (operands.shape[1], wanted.shape[-1]))
 
@@ -204,7 +202,7 @@ class Simulator:
             ValueError: If the values or the outcomes have another shape.
             MemoryError: If a state does not fit.
         """
-        operands = self._program.angles.operands(self._check(values))
+        operands = self._operands(values)
         if outcomes is None:
             return self._read_states(operands, np.float64, lambda states: states.real**2 + states.imag**2)
         plan, located = self._runner.plan(operands), self._locate(outcomes)
@@ -228,7 +226,7 @@ class Simulator:
             ValueError: If the values have another shape.
             MemoryError: If a state or the shots do not fit.
         """
-        operands = self._program.angles.operands(self._check(values))
+        operands = self._operands(values)
         rng, shape = np.random.default_rng(seed), (operands.shape[1], check_count("shots", shots))
         self._fit_results(prod(shape) * (32 + 2 * self._program.width), f"{prod(shape):,} shots")
         plan, thresholds = self._runner.plan(operands), np.sort(rng.random(shape), axis=1)
@@ -272,6 +270,9 @@ class Simulator:
             raise ValueError("Give outcomes or observables, not both.")
         if not 0 <= start <= self._parameter_count:
             raise ValueError(f"start must be from 0 to {self._parameter_count}, not {start}.")
+        if outcomes is not None or observables is not None:
+            # Both are about to list the basis states.
+            self.check_memory(gradient=True)
         sums = None if observables is None else self._observables.prepare(observables)
         located = None if outcomes is None else self._locate(outcomes)
         weights = np.asarray(upstream, dtype=np.float64)
@@ -296,6 +297,9 @@ class Simulator:
     def _fit_results(self, size: int, what: str) -> None:
         memory.check_fit(size, f"{what} of {self._program.width} qubits")
 
+    def _operands(self, values: ArrayLike) -> Floats:
+        return self._program.angles.operands(self._check(values))
+
     def _check(self, values: ArrayLike) -> Floats:
         array = np.asarray(values, dtype=np.float64)
         if array.ndim != 2 or not len(array) or array.shape[1] != self._parameter_count:
@@ -308,7 +312,6 @@ class Simulator:
             raise ValueError(f"outcomes must have shape (count, {self._program.width}), not {bits.shape}.")
         # Training asks for the same outcomes in every step, so the last ones' positions are kept.
         if (last := self._located) is None or not np.array_equal(last[0], bits):
-            self.check_memory()
             last = self._located = bits.copy(), self._basis.locate(bits)
         return last[1]
 
@@ -334,13 +337,14 @@ def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
             turned.update(step.angles)
         elif isinstance(step, ControlledRX) and not (step.ones or step.zeros or step.partners):
             turned.add(step.target)
-    full, most = FullBasis(program), 2**program.width // _FULL_STATES_PER_LISTED
+    most = 2**program.width // _FULL_STATES_PER_LISTED
     # A qubit that is rotated without controls usually doubles the states, so many of them rule out a search.
     if not search or 2 ** len(turned) > most:
-        return full
+        return FullBasis(program)
     try:
         return ReachableBasis(program, most)
     except TooManyStatesError as excess:
+        full = FullBasis(program)
         if (
             excess.count <= most
             and full.workspace_bytes(Plan(1, np.float32, False, False)) > excess.needed_bytes

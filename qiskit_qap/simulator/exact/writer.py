@@ -23,6 +23,7 @@ from qiskit_qap.simulator.exact.program import (
     Step,
 )
 from qiskit_qap.simulator.kernels.records import TABLES_PER_DIAGONAL
+from qiskit_qap.simulator.memory import check_fit
 from transpile_passes.layers import Angle, Pair
 
 Qubits = Sequence[int]
@@ -33,6 +34,8 @@ _Pattern = tuple[tuple[int, ...], tuple[int, ...]]
 MOST_SIGN_QUBITS = 6
 # A run of phases becomes one table from this many on. Each table takes memory, so there are only a few.
 _PHASES_FOR_A_TABLE, _MOST_TABLES = 8, 6
+# A table's form is a dense matrix over all qubits. Each entry takes this much, with its working copies.
+_BYTES_PER_FORM_ENTRY = 32
 _TABLE_DIGITS = 13
 _ROUNDING = 1e-15
 
@@ -70,6 +73,9 @@ class StepWriter:
 
     def finish(self) -> LoweredCircuit:
         self._close()
+        check_fit(
+            _BYTES_PER_FORM_ENTRY * len(self._tables) * self._width**2, f"phases on {self._width} qubits"
+        )
         forms = np.full((len(self._tables), self._width, self._width), ZERO, dtype=np.intp)
         for form, entries in zip(forms, self._tables, strict=True):
             for pair, angle in entries:
