@@ -156,6 +156,9 @@ class FullWorkspace(CpuWorkspace):
         return by_lane[:, self._lanes] if self._basis.offset else by_lane @ _ALL_LANES
 
     def _clear(self, state: NDArray[Any]) -> None:
+        if len(self._shares) == 1:
+            state.fill(0)
+            return
         share_out(
             state.reshape(self._passes.block_count, -1), lambda _, block: block.fill(0), len(self._shares)
         )

@@ -34,13 +34,18 @@ class Gradients:
         # Each sum is scaled to about 1, since an RY near a half turn makes the adjoint huge for a moment.
         bounds = np.abs(weights) * (1 if sums is None else [each.bound for each in sums])
         sizes = np.ldexp(0.5, np.frexp(bounds.max(axis=2, keepdims=True, initial=0))[1])
-        weights = weights / sizes
-        tangents = self._forward_mode(values, start, sweeps) if sums is None and count > 1 else None
+        weights, operands = weights / sizes, self._angles.operands(values)
+        tangents = self._forward_mode(start, sweeps) if sums is None and count > 1 else None
+        if tangents:
+            try:
+                plan = self._runner.plan(operands, adjoint=True, start=start, copies=1)
+            except MemoryError:
+                # The adjoint method holds one state fewer.
+                tangents = None
         if not tangents:
-            values, weights = np.repeat(values, repeats, axis=0), _deal_out(weights, repeats)
-        operands = self._angles.operands(values)
-        copies = bool(tangents) if sums is None else 1 + COPIES_FOR_OBSERVABLES
-        plan = self._runner.plan(operands, adjoint=True, start=start, copies=copies)
+            values, operands = values.repeat(repeats, axis=0), operands.repeat(repeats, axis=1)
+            weights, copies = _deal_out(weights, repeats), 0 if sums is None else 1 + COPIES_FOR_OBSERVABLES
+            plan = self._runner.plan(operands, adjoint=True, start=start, copies=copies)
         gradients = np.empty((*operands.shape, weights.shape[1]))
 
         def differentiate(workspace: Any, rows: slice, k: int) -> None:
@@ -60,16 +65,14 @@ class Gradients:
         found = self._angles.parameter_gradients(each, gradients.reshape(len(gradients), -1))
         return found.reshape(rows, len(each) // rows, values.shape[1])[:, :count, start:] * sizes
 
-    def _forward_mode(self, values: Floats, start: int, adjoint_sweeps: float) -> Tangents | None:
-        """The tangents, if they apply, their third state fits, and they beat so many adjoint sweeps."""
+    def _forward_mode(self, start: int, adjoint_sweeps: float) -> Tangents | None:
+        """The tangents, if forward mode applies and is faster than so many adjoint sweeps."""
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
             return None
-        try:
-            self._runner.plan(self._angles.operands(values), adjoint=True, start=start, copies=1)
-        except MemoryError:
-            return None
         if start not in self._tangents:
+            # This refuses a circuit that is too wide for either method, before its passes are listed.
+            self._runner.check_memory(gradient=True)
             self._tangents[start] = Tangents(basis, start)
         return self._tangents[start] if self._tangents[start].adjoint_sweeps < adjoint_sweeps else None
 

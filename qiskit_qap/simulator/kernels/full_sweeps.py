@@ -120,6 +120,7 @@ def feed_tangent(
     passes: Array, sweeps: Array, whole: Array, numbers: Numbers, rates: Array, state: Array, tangent: Array
 ) -> None:
     """Run ``sweeps`` of one pass each on the state and on its tangent, whose angles change at ``rates``."""
+    numbers, rates, state, tangent = borrowed((numbers, rates, state, tangent))
     for sweep in range(len(sweeps)):
         for array in (state, tangent):
             run(passes, sweeps[sweep : sweep + 1], whole, numbers, array, None)

@@ -7,6 +7,7 @@ bits the other way round, so that a search reads only the qubits that it asks ab
 import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import Array, count_ones, inline, kernel, lowest_bit
+from qiskit_qap.support.borrowing import borrowed
 
 # 2**64 divided by the golden ratio. Multiplying by it spreads similar labels over a hash table.
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -43,6 +44,7 @@ def _toggle(words: Array, line: int, position: int) -> None:
 
 @kernel
 def flip(labels: Array, columns: Array, rows: Array, qubit: int) -> None:
+    labels, columns = borrowed((labels, columns))
     for row in rows:
         _toggle(labels, row, qubit)
         _toggle(columns, qubit, row)
@@ -51,6 +53,7 @@ def flip(labels: Array, columns: Array, rows: Array, qubit: int) -> None:
 @kernel
 def transpose(labels: Array, columns: Array, start: int, stop: int) -> None:
     """Enter new rows into the columns."""
+    labels, columns = borrowed((labels, columns))
     for row in range(start, stop):
         for word in range(labels.shape[1]):
             rest = labels[row, word]
@@ -84,14 +87,16 @@ def index(labels: Array) -> Array:
     while size < 2 * len(labels):
         size *= 2
     table = np.full(size, -1, dtype=np.int32)
+    slots, labels = borrowed((table, labels))
     for row in range(len(labels)):
-        table[_slot(table, labels, labels, row)] = row
+        table[_slot(slots, labels, labels, row)] = row
     return table
 
 
 @kernel
 def find(table: Array, labels: Array, wanted: Array) -> Array:
     """The row of ``labels`` for each of ``wanted``, or -1."""
+    table, labels, wanted = borrowed((table, labels, wanted))
     rows = np.empty(len(wanted), dtype=np.intp)
     for row in range(len(wanted)):
         rows[row] = table[_slot(table, labels, wanted, row)]
