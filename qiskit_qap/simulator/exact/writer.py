@@ -182,8 +182,17 @@ class StepWriter:
 
     def form(self, entries: Mapping[Pair, Angle], qubits: Qubits, *, field: int, spill: int) -> _Form:
         """The sum of each entry times ``2 x_u x_v + spill (x_u + x_v)``, or ``field x_u`` where u is v."""
-        # A model's blocks share their parameter objects, and hashing those is slow, so the key has ids.
-        key = tuple(entries), tuple(map(id, entries.values())), tuple(qubits), field, spill
+        # Hashing parameters is slow, and a model's blocks share the very objects, so those go by their ids.
+        values = tuple(entries.values())
+        are_numbers = all(isinstance(value, float) for value in values)
+        key = (
+            tuple(entries),
+            are_numbers,
+            values if are_numbers else tuple(map(id, values)),
+            tuple(qubits),
+            field,
+            spill,
+        )
         if key not in self._forms:
             sums: dict[Pair, Sum] = defaultdict(tuple)
             for (u, v), entry in entries.items():
