@@ -10,6 +10,8 @@ which come the functions of the bits x:
 
 from typing import NamedTuple
 
+import numpy as np
+
 from qiskit_qap.simulator.kernels.amplitudes import (
     add_gradient,
     in_order,
@@ -20,7 +22,7 @@ from qiskit_qap.simulator.kernels.amplitudes import (
     scale,
 )
 from qiskit_qap.simulator.kernels.records import DIAGONAL, RX, Backward, Pass
-from qiskit_qap.simulator.kernels.vectors import Array, add_to, cos_sin, kernel, load, splat, store
+from qiskit_qap.simulator.kernels.vectors import Array, add_to, cos_sin, inline, kernel, load, splat, store
 from qiskit_qap.support.borrowing import borrowed
 
 
@@ -42,13 +44,14 @@ class Schedule(NamedTuple):
     rows: Array
 
 
-@kernel
+@inline
 def _run_listed(step: Pass, rows: Array, angles: Array, state: Array, back: Backward | None) -> None:
     cos, sin = cos_sin(load(angles, step.angles[0]) * (0.5 if step.kind == RX else 1.0))
     gradient = splat(state, 0.0)
     if step.kind == RX:
-        for k in range(len(rows) // 2):
-            gradient += run_rx(state, back, rows[2 * k], rows[2 * k + 1], cos, sin)
+        for k in range(0, len(rows), 2):
+            # An unsigned index spares the test for a negative one.
+            gradient += run_rx(state, back, rows[np.uint64(k)], rows[np.uint64(k + 1)], cos, sin)
     else:
         for k in range(len(rows)):
             gradient += 2.0 * run_phase(state, back, rows[k], cos, sin)
