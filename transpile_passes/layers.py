@@ -269,6 +269,3 @@ def constrained_rx(gate: Any) -> ConstrainedRX:
     (part,) = parts(gate)
     assert isinstance(part, ConstrainedRX)
     return part
-
-
-Tilt, Turns = RYRotations, ConstrainedRX

@@ -74,10 +74,9 @@ class FullWorkspace(CpuWorkspace):
         rows = 2**basis.width // LANES
         super().__init__(basis, plan, rows, (LANES,))
         self._basis, self._passes = basis, basis.passes
-        self._first_parameter, self._shares = (
-            plan.first_parameter,
-            np.array_split(self._passes.blocks, threads),
-        )
+        self._first_parameter = plan.first_parameter
+        # Each thread takes one share of the blocks.
+        self._shares = np.array_split(self._passes.blocks, threads)
         self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
         factors = aligned((rows * basis.scratch_numbers, LANES), plan.dtype)
         turns = aligned((self._passes.records["stop_turn"].max(initial=0), LANES), plan.dtype)
@@ -113,8 +112,8 @@ class FullWorkspace(CpuWorkspace):
     def run(self, sweeps: Indices, state: NDArray[Any]) -> None:
         self._sweep(self._passes.records, sweeps, state, [None] * len(self._shares))
 
-    def feed_adjoint(self, first: int, stop: int, rates: Floats) -> None:
-        """Run these passes, and make the adjoint the state's derivative for angles that move at ``rates``."""
+    def feed_tangent(self, first: int, stop: int, rates: Floats) -> None:
+        """Run these passes. The adjoint's array gets the tangent for angles that move at ``rates``."""
         self._clear(self.adjoint)
         spread = np.zeros_like(self._angles)
         spread[:, self._lanes] = rates

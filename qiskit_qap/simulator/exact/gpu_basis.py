@@ -256,7 +256,7 @@ class GpuWorkspace(Workspace):
     def unwind_on_device(self, gradients: Any) -> None:
         varying = list(enumerate(self._basis.table_terms[: self._table_gradients.shape[0]]))
         for table, terms in varying:
-            # The sum of no terms is 0.
+            # Filling a table from no terms sets it to 0.
             self._launch(
                 kernels.fill_table, terms[:0], self._masks, self._angles, self._table_gradients[table]
             )

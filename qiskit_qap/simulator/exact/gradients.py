@@ -72,7 +72,7 @@ class Gradients:
             return None
         if start not in self._tangents:
             # This refuses a circuit that is too wide for either method, before its passes are listed.
-            self._runner.check_memory(gradient=True)
+            self._runner.check_memory(gradient=False)
             self._tangents[start] = Tangents(basis, start)
         return self._tangents[start] if self._tangents[start].adjoint_sweeps < adjoint_sweeps else None
 

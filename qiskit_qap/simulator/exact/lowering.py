@@ -113,10 +113,10 @@ def _part(out: StepWriter, part: layers.LayerPart, qubits: Qubits) -> None:
         case layers.Ising(factor, entries):
             # Z_u Z_v / 2 = 2 x_u x_v - x_u - x_v + 1/2, and Z_u / 2 = 1/2 - x_u
             out.diagonal(out.product(1, factor), out.form(entries, qubits, field=-1, spill=-1))
-        case layers.Tilt(factor, entries):
+        case layers.RYRotations(factor, entries):
             for qubit, entry in zip(qubits, entries, strict=True):
                 out.ry(qubit, out.product(1, factor, entry))
-        case layers.Turns(order, beta, w, h):
+        case layers.ConstrainedRX(order, beta, w, h):
             for vertex in order:
                 angle = out.product(1, beta) + (out.product(1, w, h[vertex]) if h else ())
                 conflicts = layers.conflicts(layers.layer_size(len(qubits)), vertex)

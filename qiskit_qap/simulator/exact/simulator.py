@@ -271,8 +271,8 @@ class Simulator:
         if not 0 <= start <= self._parameter_count:
             raise ValueError(f"start must be from 0 to {self._parameter_count}, not {start}.")
         if outcomes is not None or observables is not None:
-            # Both are about to list the basis states.
-            self.check_memory(gradient=True)
+            # Outcomes and observables need the list of basis states, so that must fit.
+            self.check_memory()
         sums = None if observables is None else self._observables.prepare(observables)
         located = None if outcomes is None else self._locate(outcomes)
         weights = np.asarray(upstream, dtype=np.float64)

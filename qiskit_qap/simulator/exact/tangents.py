@@ -81,7 +81,7 @@ class Tangents:
             if route.restarts:
                 workspace.restart()
             workspace.run(route.lead, workspace.state)
-            workspace.feed_adjoint(*route.fed, route.rates(operands))
+            workspace.feed_tangent(*route.fed, route.rates(operands))
             workspace.run(route.rest, workspace.adjoint)
             overlaps = workspace.overlaps(final, workspace.adjoint, located)
             jacobian[..., route.operand] = 2 * overlaps[:, : upstream.shape[-1]]

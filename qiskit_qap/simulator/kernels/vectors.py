@@ -116,7 +116,7 @@ class _Code:
         """An integer in every lane, of the type that numbers the lanes."""
         return self.broadcast(self.builder.trunc(mask, _INDEX))
 
-    def constant(self, number: float) -> Any:
+    def constant(self, number: Any) -> Any:
         """A number in every lane of a vector like the result."""
         return self.broadcast(self.context.get_constant(self.result.dtype, number), self.result.lanes)
 
