@@ -118,6 +118,6 @@ class MatchingReadout(Readout):
 
 
 def one_hot(assignments: Indices) -> Bits:
-    """``[row, vertex]`` from ``[row, item]``."""
-    places = np.arange(assignments.shape[1])
-    return (assignments[:, None, :] == places[:, None]).reshape(len(assignments), -1)
+    """``[..., vertex]`` from ``[..., item]``."""
+    places = np.arange(assignments.shape[-1])
+    return (assignments[..., None, :] == places[:, None]).reshape(*assignments.shape[:-1], -1)

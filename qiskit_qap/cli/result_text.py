@@ -15,6 +15,7 @@ from qiskit_qap.problems import QAP, TSP
 from qiskit_qap.problems.files.solution_writing import format_solution, solution_rows
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import Result
+from qiskit_qap.solvers.result import CONTROLS
 from qiskit_qap.support import Indices, printable
 
 
@@ -66,8 +67,8 @@ def _summary(result: Result) -> list[str]:
         work.append(_count(result.starts, "start"))
     lines = [describe_objective(result.problem, result.objective)]
     if result.controls:
-        hungarian, uniform = (_value(result.controls[method]) for method in ("hungarian", "uniform"))
-        lines.append(f"No circuit, same shots: {hungarian} by noisy Hungarians, {uniform} by uniform shots")
+        reached = (f"{_value(objective)} by {CONTROLS[name]}" for name, objective in result.controls.items())
+        lines.append(f"No circuit, same shots: {', '.join(reached)}")
     if result.start_objective is not None:
         lines.append(f"Start: {_value(result.start_objective)}")
     lines += [f"Method: {result.method}", f"Work: {', '.join(work)}, {result.seconds:.1f} s"]

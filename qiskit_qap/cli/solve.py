@@ -46,8 +46,9 @@ MethodOption = Annotated[
     _option(
         _SEARCH,
         "model runs the trained circuit. Controls, the same search without a circuit: uniform, hungarian, "
-        "exact. Classical solvers: tabu, fast-tsp, qubo, faq, 2-opt. The QAP-QNN paper's baselines: rrwm, "
-        "ipfp, sm, ngm, nearest-insertion, random-insertion, farthest-insertion, qaoa, c-qaoa.",
+        "mean-field, metropolis, exact. Classical solvers: tabu, fast-tsp, qubo, faq, 2-opt. The QAP-QNN "
+        "paper's baselines: rrwm, ipfp, sm, ngm, nearest-insertion, random-insertion, farthest-insertion, "
+        "qaoa, c-qaoa.",
         metavar="NAME",
     ),
 ]

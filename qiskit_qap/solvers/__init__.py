@@ -1,6 +1,6 @@
 """``solve``, the decomposition of large problems, the controls without a circuit, and classical baselines."""
 
-from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
+from qiskit_qap.solvers.controls import ExactSolutions, MeanField, Metropolis, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.methods import METHODS, solve
 from qiskit_qap.solvers.quality import Quality, assess
 from qiskit_qap.solvers.result import Progress, Result, WorkDone
@@ -8,6 +8,8 @@ from qiskit_qap.solvers.result import Progress, Result, WorkDone
 __all__ = [
     "METHODS",
     "ExactSolutions",
+    "MeanField",
+    "Metropolis",
     "NoisyHungarian",
     "Progress",
     "Quality",

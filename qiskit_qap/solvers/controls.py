@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, Proposals, all_objectives, permutations, stack
+from qiskit_qap.problems import QAP, Proposals, all_objectives, normalise, permutations, stack
 from qiskit_qap.problems.projection import project
-from qiskit_qap.support import Seed
+from qiskit_qap.support import Floats, Indices, Seed, check_count
 
 # The sizes that the pretrained model takes on the simulator, so that both decompose the same problems.
 _SIZES = range(1, 9)
+# The share of its noise that the mean field keeps, so that draws with the same first step can still differ.
+_NOISE_IN_THE_SECOND_STEP = 0.3
 
 
 class UniformShots:
@@ -61,14 +64,85 @@ class NoisyHungarian:
         Returns:
             The permutations, all kept.
         """
-        from qiskit_qap.circuits.decoding import best_assignments
+        h = project(stack(problems))[0]
+        return Proposals.all_kept(_best_for(h[:, None] + _noise(h, shots, self.temperature, seed)))
 
-        batch = stack(problems)
-        count, n = len(batch), batch.size
-        noise = self.temperature * np.random.default_rng(seed).gumbel(size=(count, shots, n, n))
-        return Proposals.all_kept(
-            best_assignments(project(batch)[0].reshape(count, 1, n, n) + noise.swapaxes(2, 3))
-        )
+
+@dataclass(frozen=True)
+class MeanField:
+    """One step of mean-field theory from a noisy Hungarian draw. It sees h and W, as a circuit does.
+
+    It draws a permutation x as :class:`NoisyHungarian` does, with the noise G. Then it solves a second linear
+    assignment on ``h + 2 * coupling * W @ x + 0.3 * G``. Like a circuit, it never evaluates an objective.
+
+    Attributes:
+        temperature: The scale of the noise.
+        coupling: The weight of the field that x exerts. Both defaults were tuned on validation problems.
+    """
+
+    temperature: float = 0.4
+    coupling: float = 0.8
+    name = "mean field (no circuit)"
+    sizes = _SIZES
+
+    def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
+        """Draw permutations, and move each to the best one in its own field.
+
+        Args:
+            problems: Problems of one size.
+            shots: The draws for each problem.
+            seed: For all random numbers.
+
+        Returns:
+            The permutations, all kept.
+        """
+        from qiskit_qap.circuits.readout import one_hot
+
+        h, W = normalise(problems)
+        noise = _noise(h, shots, self.temperature, seed)
+        field = 2 * self.coupling * one_hot(_best_for(h[:, None] + noise)) @ W
+        return Proposals.all_kept(_best_for(h[:, None] + field + _NOISE_IN_THE_SECOND_STEP * noise))
+
+
+@dataclass(frozen=True)
+class Metropolis:
+    """Exchanges of two items, from a noisy Hungarian draw. It sees h and W, and so what each exchange gains.
+
+    A sweep tries each pair of items once, in a random order. A shot is the last state, and not the best.
+
+    Attributes:
+        temperature: The scale of the noise in the first draw.
+        sweeps: How many sweeps follow it.
+        sweep_temperature: An exchange that loses d of the normalised objective is made with the chance
+            ``exp(-d / sweep_temperature)``. For one sweep, 0 did best on validation problems.
+    """
+
+    temperature: float = 0.4
+    sweeps: int = 1
+    sweep_temperature: float = 0.0
+    name = "Metropolis sweeps (no circuit)"
+    sizes = _SIZES
+
+    def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
+        """Draw permutations, and improve each by exchanges.
+
+        Args:
+            problems: Problems of one size.
+            shots: The draws for each problem.
+            seed: For all random numbers.
+
+        Returns:
+            The permutations, all kept.
+        """
+        from qiskit_qap.solvers.metropolis_kernel import sweep
+
+        (h, W), rng = normalise(problems), np.random.default_rng(seed)
+        assignments = _best_for(h[:, None] + _noise(h, shots, self.temperature, rng))
+        pairs = math.comb(assignments.shape[2], 2)
+        for _ in range(check_count("sweeps", self.sweeps, minimum=0)):
+            allowances = rng.exponential(self.sweep_temperature, (len(h), shots, pairs))
+            sweep(h, W, rng.random(assignments.shape).argsort(), allowances, assignments)
+        return Proposals.all_kept(assignments)
 
 
 class ExactSolutions:
@@ -91,3 +165,18 @@ class ExactSolutions:
         batch = stack(problems)
         ranking = np.argsort(-batch.signs[:, None] * all_objectives(batch), kind="stable")
         return Proposals.all_kept(permutations(batch.size)[ranking[:, :shots]])
+
+
+def _noise(h: Floats, shots: int, temperature: float, seed: Seed) -> Floats:
+    """Gumbel noise ``[problem, shot, vertex]``."""
+    n = math.isqrt(h.shape[1])
+    by_item = np.random.default_rng(seed).gumbel(size=(len(h), check_count("shots", shots), n, n))
+    return temperature * by_item.swapaxes(2, 3).reshape(len(h), shots, -1)
+
+
+def _best_for(scores: Floats) -> Indices:
+    """The permutations with the highest sums of ``scores[problem, shot, vertex]``."""
+    from qiskit_qap.circuits.decoding import best_assignments
+
+    n = math.isqrt(scores.shape[2])
+    return best_assignments(scores.reshape(*scores.shape[:2], n, n))

@@ -18,10 +18,10 @@ from qiskit_qap.problems import QAP, TSP, MovesToBackend, Proposer, RunsOnBacken
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import baselines
 from qiskit_qap.solvers.budget import stopwatch
-from qiskit_qap.solvers.controls import ExactSolutions, NoisyHungarian, UniformShots
+from qiskit_qap.solvers.controls import ExactSolutions, MeanField, Metropolis, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.insertion import by_insertion
 from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
-from qiskit_qap.solvers.result import Progress, Result, SolveCall
+from qiskit_qap.solvers.result import CONTROLS, Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import RunError, Seed, check_count
 from qiskit_qap.support.progress import progress_bar
@@ -79,6 +79,8 @@ METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "model": _with_model,
     "uniform": partial(solve_by_sampling, UniformShots()),
     "hungarian": partial(solve_by_sampling, NoisyHungarian()),
+    "mean-field": partial(solve_by_sampling, MeanField()),
+    "metropolis": partial(solve_by_sampling, Metropolis()),
     "exact": partial(solve_by_sampling, ExactSolutions()),
     "tabu": _imported_on_use("tabu:tabu_search"),
     "fast-tsp": _imported_on_use("tour_specialist:specialist_tour"),
@@ -98,7 +100,7 @@ _CIRCUIT_OPTIONS = (*_SEARCH_OPTIONS, "backend", "backend_options")
 _OPTIONS = {
     "model": (*_CIRCUIT_OPTIONS, "model"),
     **dict.fromkeys(("qaoa", "c-qaoa"), _CIRCUIT_OPTIONS),
-    **dict.fromkeys(("uniform", "hungarian", "exact"), _SEARCH_OPTIONS),
+    **dict.fromkeys(("uniform", "hungarian", "mean-field", "metropolis", "exact"), _SEARCH_OPTIONS),
     "qubo": ("shots", "backend_options"),
 }
 
@@ -126,9 +128,9 @@ def solve(
 
     Args:
         problem: Any :class:`QAP`.
-        method: ``"model"``; the same search without a circuit, as ``"uniform"``, ``"hungarian"`` or
-            ``"exact"``; the classical ``"tabu"``, ``"fast-tsp"``, ``"qubo"``, ``"faq"`` or ``"2-opt"``; or
-            one of the paper's baselines in ``METHODS``.
+        method: ``"model"``; the same search without a circuit, as ``"uniform"``, ``"hungarian"``,
+            ``"mean-field"``, ``"metropolis"`` or ``"exact"``; the classical ``"tabu"``, ``"fast-tsp"``,
+            ``"qubo"``, ``"faq"`` or ``"2-opt"``; or one of the paper's baselines in ``METHODS``.
         model: Any :class:`Proposer`. The default is the pretrained CompactQNN on a backend with gate noise,
             and else a pretrained MatchingQNN.
         backend: A Qiskit backend, or ``None`` for the built-in exact simulator.
@@ -207,7 +209,7 @@ def solve(
         if backend is not None or (isinstance(model, RunsOnBackend) and model.backend is not None):
             # Ctrl-C during the controls must not lose the circuit's answer, which may have been paid for.
             with suppress(KeyboardInterrupt):
-                result.controls = {name: _control(name, call, result) for name in ("hungarian", "uniform")}
+                result.controls = {name: _control(name, call, result) for name in CONTROLS}
     result.seconds = time.monotonic() - started
     return result
 

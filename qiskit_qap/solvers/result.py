@@ -16,6 +16,9 @@ from qiskit_qap.problems.files.solution_writing import as_json_number, solution_
 from qiskit_qap.solvers.budget import SearchBudget, Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 
+#: The methods without a circuit that stand beside a result from a backend, strongest first, and their names.
+CONTROLS = {"mean-field": "the mean field", "hungarian": "noisy Hungarians", "uniform": "uniform shots"}
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -148,8 +151,9 @@ class Result(WorkDone):
         problem: The problem that was solved.
         assignment: The place of each item, from 0.
         method: What produced it.
-        controls: On a backend, the objectives that the methods ``"hungarian"`` and ``"uniform"`` reached with
-            the same work and no circuit.
+        controls: On a backend, the objectives that three methods reached with the same work and no circuit.
+            ``"mean-field"`` sees the whole problem, as the circuit does. ``"hungarian"`` does not see the
+            couplings, and ``"uniform"`` sees nothing.
     """
 
     problem: QAP

@@ -135,7 +135,9 @@ def test_a_noisy_answer_stands_beside_the_controls(cli):
         8,
     ]
     answer = json.loads(cli(*arguments, "--json").out)
-    hungarian, uniform = answer["controls"]["hungarian"], answer["controls"]["uniform"]
+    field, hungarian, uniform = (answer["controls"][name] for name in ("mean-field", "hungarian", "uniform"))
     out = cli(*arguments).out
-    assert f"No circuit, same shots: {hungarian:.0f} by noisy Hungarians, {uniform:.0f} by uniform" in out
+    assert (
+        f"{field:.0f} by the mean field, {hungarian:.0f} by noisy Hungarians, {uniform:.0f} by uniform" in out
+    )
     assert f"Start: {answer['start_objective']:.0f}\n" in out

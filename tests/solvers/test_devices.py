@@ -34,7 +34,7 @@ def test_few_wide_rounds_fill_the_default_budget(device):
     assert 15 <= result.rounds <= 25
     assert 100 < widths.min() >= widths.max() - 1
     assert result.objective == pytest.approx(brute_force(PROBLEM)[1][0])
-    assert result.controls == pytest.approx({"hungarian": result.objective, "uniform": result.objective})
+    assert result.controls == pytest.approx(dict.fromkeys(result.controls, result.objective))
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 3}, {"shots": 200}, {"time_limit": 1000}])
@@ -75,7 +75,7 @@ def test_a_search_keeps_the_counts_of_every_circuit(device):
 def test_qaoa_by_name_stands_beside_the_controls_too(device):
     problem = random_problems("lawler", 2, 1, seed=0)[0]
     result = solve(problem, method="c-qaoa", backend=device, shots=20, seed=0)
-    assert result.controls.keys() == {"hungarian", "uniform"}
+    assert result.controls.keys() == {"mean-field", "hungarian", "uniform"}
 
 
 def test_the_simulator_has_no_qpu_time_and_no_controls():
