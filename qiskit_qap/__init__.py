@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qiskit_qap.runtime import bit_phase_flip
     from qiskit_qap.simulator import QapEstimator, QapSampler
     from qiskit_qap.solvers import solve
+    from qiskit_qap.solvers.scipy_call import quadratic_assignment
     from transpile_passes.preset import generate_qap_pass_manager
 
 # Loaded on first use: torch alone takes seconds to import, and solving does not need it.
@@ -31,6 +32,7 @@ _HOMES = {
     "QapEstimatorGradient": "qiskit_qap.learning",
     "QapSampler": "qiskit_qap.simulator",
     "solve": "qiskit_qap.solvers",
+    "quadratic_assignment": "qiskit_qap.solvers.scipy_call",
     "load_model": "qiskit_qap.loading",
     "generate_qap_pass_manager": "transpile_passes.preset",
 }
@@ -51,6 +53,7 @@ __all__ = [
     "fit",
     "generate_qap_pass_manager",
     "load_model",
+    "quadratic_assignment",
     "read_problem",
     "solve",
 ]

@@ -55,6 +55,15 @@ MethodOption = Annotated[
 ModelOption = Annotated[
     Path | None, _option(_SEARCH, "A model file, instead of the pretrained weights.", metavar="FILE")
 ]
+FixedOption = Annotated[
+    Path | None,
+    _option(
+        _SEARCH, "Items that must keep their places: a solution table with only their rows.", metavar="FILE"
+    ),
+]
+StartOption = Annotated[
+    Path | None, _option(_SEARCH, "A solution file to improve on. The answer is never worse.", metavar="FILE")
+]
 DecodeOption = Annotated[
     Literal["shots", "marginals"],
     _option(_SEARCH, "Take the best shot, or the one assignment that fits the qubits' probabilities best."),
@@ -111,6 +120,8 @@ def run(
     negative: NegativeOption = None,
     method: MethodOption = "model",
     model: ModelOption = None,
+    fixed: FixedOption = None,
+    start: StartOption = None,
     decode: DecodeOption = "shots",
     shots: ShotsOption = None,
     subproblems: SubproblemsOption = None,
@@ -143,6 +154,7 @@ def run(
     from qiskit_qap.cli.result_text import print_result
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem
+    from qiskit_qap.problems.files.solution_reading import read_pins, read_solution
     from qiskit_qap.problems.files.solution_writing import check_solution_format
     from qiskit_qap.solvers import solve
 
@@ -161,8 +173,8 @@ def run(
         check_solution_format(problem, form)
     if output:
         check_solution_format(problem, output.suffix.lower().lstrip("."))
-        check_output(output, "solution", (file, distances, model), force=force)
-    check_plot(plot, file, distances, model, out=output, force=force)
+        check_output(output, "solution", (file, distances, model, fixed, start), force=force)
+    check_plot(plot, file, distances, model, fixed, start, out=output, force=force)
     controls = decoupling, twirling, sampler_option, layout, fractional
     device, options = resolve_backend(
         backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
@@ -172,6 +184,8 @@ def run(
         method=method,
         model=load_model(model) if model else None,
         backend=device,
+        fixed=read_pins(fixed, problem) if fixed else None,
+        start=read_solution(start, problem).assignment if start else None,
         decode=decode,
         shots=shots,
         subproblems=subproblems,

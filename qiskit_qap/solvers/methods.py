@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,7 @@ from qiskit_qap.solvers.budget import stopwatch
 from qiskit_qap.solvers.controls import ExactSolutions, MeanField, Metropolis, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.insertion import by_insertion
 from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
+from qiskit_qap.solvers.pins import Pins
 from qiskit_qap.solvers.result import CONTROLS, Progress, Result, SolveCall
 from qiskit_qap.solvers.sampling import solve_by_sampling
 from qiskit_qap.support import RunError, Seed, check_count
@@ -51,8 +52,8 @@ def _with_model(call: SolveCall) -> Result:
     return solve_by_sampling(model, call)
 
 
-def _control(method: str, call: SolveCall, result: Result) -> float:
-    """What a method without a circuit reaches with the same sub-problems, rounds and shots."""
+def _control(method: str, call: SolveCall, result: Result) -> Result:
+    """What a method without a circuit reaches with the same start, sub-problems, rounds and shots."""
     same_work = SolveCall(
         call.problem,
         call.rng,
@@ -62,8 +63,9 @@ def _control(method: str, call: SolveCall, result: Result) -> float:
         subproblems=result.subproblems or None,
         subproblem_size=result.subproblem_size,
         rounds=result.rounds or None,
+        start=call.start,
     )
-    return METHODS[method](same_work).objective
+    return METHODS[method](same_work)
 
 
 def _with_qaoa(name: str, call: SolveCall) -> Result:
@@ -111,6 +113,8 @@ def solve(
     method: str = "model",
     model: Proposer | None = None,
     backend: BackendV2 | None = None,
+    fixed: Mapping[Any, Any] | None = None,
+    start: Any = None,
     decode: Literal["shots", "marginals"] = "shots",
     shots: int | None = None,
     subproblems: int | None = None,
@@ -134,6 +138,11 @@ def solve(
         model: Any :class:`Proposer`. The default is the pretrained CompactQNN on a backend with gate noise,
             and else a pretrained MatchingQNN.
         backend: A Qiskit backend, or ``None`` for the built-in exact simulator.
+        fixed: Items and the places at which they must stay, by index or by name. An integer is always an
+            index. The method then solves only what is left, as it does where forbidden pairs leave an item
+            one place.
+        start: An answer to improve on: each item's place, or a mapping, by index or by name. For a TSP it
+            may be the cities' names in the order of a tour. The result is never worse.
         decode: Take the best of the ``"shots"``, or one assignment from the ``"marginals"`` as in the paper.
         shots: For each circuit. The default is 16 for a sub-problem, and 4096 for a whole problem, or 256 on
             a backend.
@@ -192,6 +201,12 @@ def solve(
             raise ValueError(f"The method {method} does not take the option {name}.")
     if obstacle := problem.obstacle():
         raise RunError(f"There is no allowed answer. {obstacle}")
+    pins = Pins(problem, fixed, start)
+    if result := pins.trivial_result(model):
+        _check_allowed(result)
+        return result
+    if pins.pins and isinstance(problem, TSP) and method.endswith(("-tsp", "-insertion")):
+        raise ValueError(f"The method {method} builds free tours, and cannot keep cities at fixed stops.")
 
     def report(state: Progress) -> None:
         if progress:
@@ -204,12 +219,15 @@ def solve(
         call = SolveCall(
             problem, np.random.default_rng(seed), clock, report, time_limit, backend_options, **options
         )
-        result = METHODS[method](call)
+        call = pins.shrink(call)
+        result = pins.restore(METHODS[method](call))
         _check_allowed(result)
         if backend is not None or (isinstance(model, RunsOnBackend) and model.backend is not None):
             # Ctrl-C during the controls must not lose the circuit's answer, which may have been paid for.
             with suppress(KeyboardInterrupt):
-                result.controls = {name: _control(name, call, result) for name in CONTROLS}
+                result.controls = {
+                    name: pins.restore(_control(name, call, result)).objective for name in CONTROLS
+                }
     result.seconds = time.monotonic() - started
     return result
 

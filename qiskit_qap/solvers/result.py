@@ -52,6 +52,8 @@ class SolveCall:
     subproblems: int | None = None
     subproblem_size: int | None = None
     rounds: int | None = None
+    #: A permutation of the padded problem, from which a search should begin.
+    start: Indices | None = None
 
     def merit(self, assignment: Indices) -> float:
         """The objective, signed so that higher is better."""
@@ -86,7 +88,7 @@ class WorkDone:
         rounds: The batches in which they were posed. On a device, each is a job.
         moves: The candidates that the search accepted, or the steps of tabu search.
         starts: The different assignments from which a search began.
-        start_objective: The best objective among them, if a search by sub-problems ran.
+        start_objective: The objective of a given start, or the best of those from which a search began.
         seconds: The wall time.
         qpu_seconds: The estimated QPU time, if the backend is or imitates a device.
         measured: Each batch of problems that circuits got, with its bits ``[problem, shot, bit]``.

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from qiskit_qap.problems import QAP, TSP
-from qiskit_qap.solvers.baselines import as_two_matrices
+from qiskit_qap.solvers.baselines import as_layout
 from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import Result, SolveCall, WorkDone
 from qiskit_qap.solvers.search.assignment_kernels import Chains, Costs, move, note_cost, swap_cost
@@ -42,9 +42,13 @@ def tabu_search(call: SolveCall) -> Result:
     if problem.size > _LARGEST:
         raise ValueError(f"Tabu search is too slow beyond size {_LARGEST:,}. For a tour, use fast-tsp.")
     if isinstance(bounded, TSP):
-        bounded = QAP.from_flow_distance(*as_two_matrices(bounded, _METHOD))
+        bounded = QAP.from_flow_distance(*as_layout(bounded, _METHOD)[:2])
     n, costs = bounded.size, as_costs(bounded)
-    chain = start_chains(costs, call.rng.permutation(n)[None])
+    if call.start is None:
+        start = call.rng.permutation(n)
+    else:
+        start = problem.tour(call.start) if isinstance(problem, TSP) else call.start.copy()
+    chain = start_chains(costs, start[None])
     banned_until, tolerance = -call.rng.permutation(n * n).reshape(n, n), rounding_error(chain)
     steps = None if call.time_limit else max(min(_DEFAULT_STEPS_FOR_AN_ITEM * n, _DEFAULT_WORK // n**2), n)
     budget = SearchBudget(steps, call.time_limit, call.clock)

@@ -121,7 +121,32 @@ def _read_json(source: Source, problem: QAP) -> Solution:
     )
 
 
-def _read_table(sheet: Sheet, problem: QAP) -> Indices:
+def read_pins(path: str | os.PathLike[str], problem: QAP) -> dict[int, int]:
+    """The items of a solution file and their places. A table may lack the rows of the items that are free."""
+    source = Source(Path(path), advice="Save the table again as UTF-8.")
+    if source.suffix not in TABLE_SUFFIXES:
+        return dict(enumerate(read_solution(path, problem).assignment.tolist()))
+    with source.blamed(), open_sheet(source) as sheet:
+        table, columns = _find_columns(sheet, problem)
+        if not isinstance(problem, TSP):
+            items, places = _items_and_places(table, columns, problem)
+        elif "stop" in columns:
+            cities = _look_up(table, columns["city"], labels(problem.names, problem.cities))
+            stops = table.numbers([columns["stop"]]).ravel()
+            stops = as_distinct_indices(
+                "column 'stop'", stops, length=len(stops), choices=problem.cities, first=1
+            )
+            if np.any((cities == 0) != (stops == 0)):
+                raise ValueError("Stop 1 is always the problem's first city, and that city is at no other.")
+            items, places = cities[cities > 0] - 1, stops[cities > 0] - 1
+        else:
+            raise ValueError("Expected a column 'stop' beside 'city'.")
+        table.report(len(table.cells), "pins")
+    return dict(zip(items.tolist(), places.tolist(), strict=True))
+
+
+def _find_columns(sheet: Sheet, problem: QAP) -> tuple[Sheet, dict[str, int]]:
+    """The rows below the header, and the column of each heading."""
     wanted = ["city"] if isinstance(problem, TSP) else ["item", "place"]
     header = next((k for k, cells in enumerate(sheet.cells) if set(wanted) <= set(map(heading, cells))), None)
     if header is None:
@@ -129,9 +154,20 @@ def _read_table(sheet: Sheet, problem: QAP) -> Indices:
     headings = list(map(heading, sheet.cells[header]))
     columns = {role: headings.index(role) for role in (*wanted, "stop") if role in headings}
     table = sheet.part(range(header + 1, len(sheet.cells)), [header], **columns)
-    count = len(table.cells)
     for role in (role for role in columns if headings.count(role) > 1):
         raise ValueError(f"Line {sheet.lines[header]}: several columns are headed {role!r}. Keep one.")
+    return table, columns
+
+
+def _items_and_places(table: Sheet, columns: dict[str, int], problem: QAP) -> tuple[Indices, Indices]:
+    items = _look_up(table, columns["item"], labels(problem.item_names, problem.items))
+    places = labels(problem.place_names, problem.places)
+    return items, _look_up(table, columns["place"], places, optional=problem.places < problem.size)
+
+
+def _read_table(sheet: Sheet, problem: QAP) -> Indices:
+    table, columns = _find_columns(sheet, problem)
+    count = len(table.cells)
     if isinstance(problem, TSP):
         check_amount(count, problem.cities, "rows, one for each city", may_be_cut=False)
         tour = _look_up(table, columns["city"], labels(problem.names, problem.cities))
@@ -142,10 +178,8 @@ def _read_table(sheet: Sheet, problem: QAP) -> Indices:
         assignment = problem.assignment(tour)
     else:
         check_amount(count, problem.items, "rows, one for each item", may_be_cut=False)
-        items = _look_up(table, columns["item"], labels(problem.item_names, problem.items))
-        places = labels(problem.place_names, problem.places)
-        places_by_row = _look_up(table, columns["place"], places, optional=problem.places < problem.size)
-        assignment = problem.trim(problem.complete(places_by_row[items.argsort()]))
+        items, places = _items_and_places(table, columns, problem)
+        assignment = problem.trim(problem.complete(places[items.argsort()]))
     table.report(count, "rows of a solution")
     return assignment
 

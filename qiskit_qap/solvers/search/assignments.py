@@ -38,9 +38,10 @@ class AssignmentSearch:
         scale = min(max(25 / self._problem.size, 0.35), 1)
         return 6.0 * scale, 0.9 * scale
 
-    def start(self, chains: int) -> None:
-        if self.greedy:
-            first = start_chains(self._costs, greedy_assignment(self._costs)[None])
+    def start(self, chains: int, given: Indices | None) -> None:
+        if self.greedy or given is not None:
+            places = greedy_assignment(self._costs) if given is None else given.copy()
+            first = start_chains(self._costs, places[None])
             copies: list[np.ndarray] = [np.repeat(array, chains, axis=0) for array in first]
             self.chains = kernels.Chains(*copies)
         else:

@@ -52,8 +52,8 @@ class Search(Protocol):
     def temperatures(self, subproblems: float) -> tuple[float, float]:
         """A chain's first and last temperature, in typical uphill steps, if it gets so many sub-problems."""
 
-    def start(self, chains: int) -> None:
-        """Make the chains."""
+    def start(self, chains: int, given: Indices | None) -> None:
+        """Make the chains, all at the ``given`` assignment if there is one."""
 
     def pose(self, allowances: Floats) -> ProblemBatch:
         """One sub-problem for each allowance, which says how many typical steps its move may cost."""
@@ -84,9 +84,12 @@ class Annealing:
         """The best assignment found."""
         search, budget, work = self._search, self.budget, self._source.work
         work.subproblem_size = self._source.size
-        search.start(chains := self._chain_count(self._round_size(0)))
+        search.start(chains := self._chain_count(self._round_size(0)), self._call.start)
         self._note_record()
-        work.starts, work.start_objective = 1 if search.greedy else chains, self._objective
+        work.starts, work.start_objective = (
+            1 if search.greedy or self._call.start is not None else chains,
+            self._objective,
+        )
         with work.keeping_best(has_answer=lambda: work.kept > 0):
             while (before := budget.fraction) < 1:
                 count = budget.allow(self._source.allow(self._round_size(work.rounds)))

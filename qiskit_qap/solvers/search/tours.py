@@ -44,9 +44,11 @@ class TourSearch:
         hot = min(0.28 * (subproblems / self._problem.cities) ** 0.5, 4.0)
         return hot, min(hot / 6, 0.25)
 
-    def start(self, chains: int) -> None:
+    def start(self, chains: int, given: Indices | None) -> None:
         distances, near, _, symmetric = self._roads
-        if self.greedy:
+        if given is not None:
+            cities = np.tile(self._problem.tour(given), (chains, 1))
+        elif self.greedy:
             cities = np.tile(greedy_tour(distances, near, symmetric), (chains, 1))
         else:
             cities = np.array([self._rng.permutation(len(distances)) for _ in range(chains)])
