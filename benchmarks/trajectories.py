@@ -15,6 +15,7 @@ from measuring import show_time
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import CompactQNN, MatchingQNN, QapQNN, bit_phase_flip
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import (
@@ -28,7 +29,8 @@ PAPER_NOISE = bit_phase_flip(1e-4, at="gates")
 
 
 def table(*headings):
-    print("| " + " | ".join(headings) + " |\n" + "| --- " * len(headings) + "|")
+    row(*headings)
+    row(*["---"] * len(headings))
 
 
 def row(*cells):
@@ -77,7 +79,7 @@ def speed():
         private = timed(executor.sample, features[1:4], weights, shots=SHOTS) / len(bound)
         averaged = timed(executor.outputs, features[1:4], weights, shots=SHOTS) / len(bound)
         public = timed(backend.run, bound, shots=SHOTS, seed_simulator=0) / len(bound)
-        width = len({qubit for instruction in first.data for qubit in instruction.qubits})
+        width = len(active_qubits(first))
         row(
             name,
             width,

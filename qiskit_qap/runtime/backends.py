@@ -7,7 +7,6 @@ from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, partial
-from math import inf
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +59,7 @@ def traits_of(backend: BackendV2 | None) -> Traits:
     (25, 5)
     """
     traits = driver_type(backend).traits(backend)
-    width = getattr(backend, "num_qubits", None) or inf
+    width = getattr(backend, "num_qubits", None) or sys.maxsize
     return replace(traits, qubits=min(traits.qubits, width), sparse_qubits=min(traits.sparse_qubits, width))
 
 
@@ -87,7 +86,7 @@ def get_backend(
     >>> get_backend("fake_boston").num_qubits
     156
     """
-    backend = _named_backend(name, noise_model, fractional_gates)
+    backend = _named_backend(name.lower(), noise_model, fractional_gates)
     if fractional_gates and (backend.coupling_map is None or "rzz" not in backend.target):
         raise ValueError(f"{name} has no fractional gates. Of the snapshots, only fake_fractional has.")
     return backend
@@ -120,21 +119,21 @@ class HeldBackend:
 
 
 def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: bool) -> BackendV2:
-    family, _, device = name.lower().partition("_")
-    if name.lower() == "aer":
+    family, _, device = name.partition("_")
+    if name == "aer":
         from qiskit_aer import AerSimulator
 
         return AerSimulator(noise_model=noise_model)
-    if name.lower() == "trajectory" and noise_model is not None:
+    if name == "trajectory":
+        if noise_model is None:
+            raise ValueError("The backend trajectory needs a noise model. For a device, use trajectory_NAME.")
         return runtime.TrajectoryBackend(noise_model)
-    if name.lower() == "trajectory":
-        raise ValueError("The backend trajectory needs a noise model. For a device, use trajectory_NAME.")
     if family not in ("fake", "trajectory", "ibm") or not device:
         raise ValueError(f"Unknown backend {name!r}. Use aer, fake_NAME, trajectory_NAME or ibm_NAME.")
     if noise_model is not None:
         raise ValueError(f"{name} has its own noise. A noise model needs the backend aer or trajectory.")
     if family == "ibm":
-        return _real_device(name.lower(), fractional_gates)
+        return _real_device(name, fractional_gates)
     # The budget belongs to the backend object, so each call gives a new one, as it does for a real device.
     return copy(_fake_device(device)) if family == "fake" else runtime.TrajectoryBackend(_fake_device(device))
 

@@ -34,7 +34,7 @@ class ExactDriver(Driver):
     ) -> None:
         self._width = ansatz.readout.width
         self.confusion = np.tile(np.eye(2), (self._width, 1, 1)) if confusion is None else confusion
-        self._misreads = bool(self.confusion[:, [0, 1], [1, 0]].any())
+        self._misreads = bool((self.confusion != np.eye(2)).any())
         self._misreadings: dict[bytes, tuple[Bits, Floats]] = {}
         super().__init__(ansatz, backend, options)
 

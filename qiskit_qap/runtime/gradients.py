@@ -149,18 +149,17 @@ class NoisyAdjoint(Gradient):
             factors[qubits, qubits] = reads[:, :, 1]
         else:
             factors = reads[qubits, :, outcomes.astype(np.intp)]
+        jacobians = (angles.jacobian(row, start) for row in values)
         if self._runs_forward(upstream.shape[1], start):
-            along = driver.trajectories.derivatives_along
+            along, rows = (
+                driver.trajectories.derivatives_along,
+                zip(angles(values), jacobians, upstream, strict=True),
+            )
             return np.array(
-                [
-                    along(at, angles.jacobian(row, start), factors, weights, self._count, self._rng)
-                    for at, row, weights in zip(angles(values), values, upstream, strict=True)
-                ]
+                [along(at, each, factors, sums, self._count, self._rng) for at, each, sums in rows]
             )
         by_angle = driver.trajectories.gradients(angles(values), factors, upstream, self._count, self._rng)
-        return np.array(
-            [each @ angles.jacobian(row, start) for each, row in zip(by_angle, values, strict=True)]
-        )
+        return np.array([*map(np.matmul, by_angle, jacobians)])
 
 
 class Differences(Gradient):

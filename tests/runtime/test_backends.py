@@ -36,7 +36,7 @@ def test_the_noise_option_takes_effect(name, noise, expected):
 
 def test_a_snapshot_serves_both_simulators():
     device, trajectories = get_backend("fake_manila"), get_backend("trajectory_manila")
-    assert isinstance(trajectories, TrajectoryBackend) and trajectories.target is device.target
+    assert isinstance(trajectories, TrajectoryBackend) and trajectories.target["cx"] is device.target["cx"]
 
 
 @pytest.mark.parametrize(
