@@ -209,7 +209,7 @@ def _add_measurements(read: Array, steps: Steps, count: int) -> int:
         # A quarter turn makes this measurement diagonal, and commutes with those that are so already.
         x = read[clbit].x
         if x:
-            axis = _times(_get(read, clbit), _Pauli(zero, x & -x, zero), 1)
+            axis = _times(_get(read, clbit), _Pauli(zero, x & -x, zero), 1)  # type: ignore[arg-type]
             count = _add(steps, count, axis, none, _QUARTER, 0.0)
             for other in range(len(read)):
                 _turn(read, other, axis, none)
