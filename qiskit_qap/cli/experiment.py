@@ -30,7 +30,7 @@ def run(
         bool, typer.Option("--full", help="Run the published setting instead of a quick look.", metavar="")
     ] = False,
     out: Annotated[
-        Path, typer.Option(metavar="FOLDER", help="Where to write the figures, plots and models.")
+        Path, typer.Option(metavar="FOLDER", help="Where to write the figures, the plots and the record.")
     ] = Path("results"),
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="The first seed.")] = 0,
     seeds: Annotated[
@@ -50,7 +50,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Rerun an experiment of the QAP-QNN paper. If interrupted, the same command resumes."""
-    from qiskit_qap.experiments.runner import figures_path, run_experiment
+    from qiskit_qap.experiments.report import figures_path, run_experiment
 
     figures = figures_path(name, full, out)
     picture = figures.with_suffix(".png") if plot else None
@@ -63,7 +63,7 @@ def run(
         seeds=seeds,
         house=house,
         willow=willow,
-        callback=lambda line: stderr.print(line, soft_wrap=True),
+        progress=True,
     )
     if as_json:
         print_json({**report.summary(), "figures": str(figures), "plot": picture and str(picture)})

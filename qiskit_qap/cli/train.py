@@ -36,8 +36,11 @@ if TYPE_CHECKING:
 _RATINGS = {
     "gap": "Gap, one exact pass",
     "control_gap": "Gap, Hungarian on h (no circuit)",
+    "mean_field_gap": "Gap, mean field (no circuit)",
+    "metropolis_gap": "Gap, one Metropolis sweep (no circuit)",
     "accuracy": "Accuracy, one exact pass",
     "control_accuracy": "Accuracy, positions only (no circuit)",
+    "mean_field_accuracy": "Accuracy, mean field (no circuit)",
 }
 
 
@@ -213,28 +216,28 @@ def _make_model(name: str, blocks: int | None, m: int | None, rng: Any) -> Circu
 
 
 def _rate(model: CircuitModel, test: ProblemSet, seed: int) -> dict[str, Any]:
-    """One pass on the built-in simulator for the largest size, beside the control."""
-    from qiskit_qap.solvers import NoisyHungarian
+    """One pass on the built-in simulator for the largest size, beside controls that give one answer too."""
+    from qiskit_qap.solvers import MeanField, Metropolis, NoisyHungarian
     from qiskit_qap.solvers.quality import assess
 
     size = model.size or max(each.size for each in test.problems)
     problems = [each for each in test.problems if each.size == size]
     if not problems:
         return {"test_problems": 0}
-    quality = assess(problems, model.decode_marginals(problems), test.truth)
-    control = assess(problems, NoisyHungarian(0.0).propose(problems, shots=1, seed=seed))
-    figures = {
-        "test_problems": len(problems),
-        "test_size": size,
-        "gap": quality.gap,
-        "control_gap": control.gap,
-    }
+    controls = {"control_": NoisyHungarian, "mean_field_": MeanField, "metropolis_": Metropolis}
+    answers = {name: kind(0.0).propose(problems, shots=1, seed=seed) for name, kind in controls.items()}
+    figures: dict[str, Any] = {"test_problems": len(problems), "test_size": size}
+    for name, proposals in {"": model.decode_marginals(problems), **answers}.items():
+        quality = assess(problems, proposals, test.truth)
+        figures[f"{name}gap"] = quality.gap
+        if test.truth is not None:
+            figures[f"{name}accuracy"] = quality.accuracy
     if test.truth is not None:
-        from qiskit_qap.experiments import Dataset, compare
+        from qiskit_qap.experiments import Dataset, Trial
         from qiskit_qap.experiments.methods import DiagonalOnly
 
-        (positions,) = compare(Dataset([], problems, test_truth=test.truth), [DiagonalOnly()]).values()
-        figures |= {"accuracy": quality.accuracy, "control_accuracy": positions.accuracy}
+        positions = DiagonalOnly().answer(Trial(Dataset([], problems), seed))
+        figures["control_accuracy"] = assess(problems, positions, test.truth).accuracy
     # A forbidden answer has an infinite gap, which JSON cannot hold.
     return {name: None if value == math.inf else value for name, value in figures.items()}
 

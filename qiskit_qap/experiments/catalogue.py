@@ -6,10 +6,10 @@ Optimization: a Quantum QAP Solver", ICML 2023.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, Literal, TypeVar
 
 from qiskit_qap.experiments.data import DistortedPoints, RandomTours
 from qiskit_qap.experiments.keypoints import HousePairs, WillowPairs, read_house
@@ -17,18 +17,13 @@ from qiskit_qap.experiments.methods import (
     DiagonalOnly,
     FlippedReadout,
     OnePass,
-    Optimum,
-    Pretrained,
-    RandomAnswers,
     Sampled,
-    Solved,
-    Tilted,
-    TrainedNGM,
+    Trained,
+    trained_ngm,
 )
-from qiskit_qap.experiments.table import DataColumn, Experiment, MethodRow
 from qiskit_qap.experiments.training import OnTourLength, Supervised
 from qiskit_qap.models import ConstrainedQAOA, MatchingQNN, PenalisedQAOA
-from qiskit_qap.solvers import NoisyHungarian
+from qiskit_qap.solvers import MeanField, Metropolis, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.matchers import import_pygmtools
 
 T = TypeVar("T")
@@ -38,10 +33,60 @@ _SHOTS = 1024
 # those of the published results.
 MATCHING_INPUT_SCALE = 0.4
 
+
+@dataclass(frozen=True)
+class DataColumn:
+    """One data set of a table.
+
+    Attributes:
+        label: Its heading.
+        source: Its ``make(seed)`` gives the data.
+        axis: For a curve, what varies from column to column. Each axis gets its own panel.
+        level: This column's position on that axis.
+    """
+
+    label: str
+    source: Any
+    axis: str | None = None
+    level: float | None = None
+
+
+@dataclass(frozen=True)
+class MethodRow:
+    """One method of a table.
+
+    Attributes:
+        label: Its heading.
+        method: As a study takes it, or a list with one for each column, and ``None`` for an empty cell.
+        tests: A costly method answers only the first so many test problems.
+        paper: The published value for each column, if any.
+        tilted: Whether the method sees each tour as a ``TiltedTSP``.
+    """
+
+    label: str
+    method: Any
+    tests: int | None = None
+    paper: Sequence[float] = ()
+    tilted: bool = False
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Rows against columns. ``metric`` names the figure that its table and its plot show."""
+
+    title: str
+    metric: Literal["gap", "accuracy"]
+    columns: Sequence[DataColumn]
+    rows: Sequence[MethodRow]
+
+
+# Without noise in their first step, these controls give one answer, as one pass of a circuit does.
 _HUNGARIAN = MethodRow("Control: Hungarian on h", Sampled(NoisyHungarian(0.0), 1))
-_UNIFORM = MethodRow("Control: a random answer", Sampled(RandomAnswers(), 16, "each"))
+_MEAN_FIELD = MethodRow("Control: mean field, one answer", Sampled(MeanField(0.0), 1))
+_METROPOLIS = MethodRow("Control: one Metropolis sweep", Sampled(Metropolis(0.0), 1))
+_UNIFORM = MethodRow("Control: a random answer", Sampled(UniformShots(), 16, "each"))
 _DIAGONAL = MethodRow("Control: positions only", DiagonalOnly())
-_OPTIMUM = MethodRow("Exact optimum of K", Optimum())
+_OPTIMUM = MethodRow("Exact optimum of K", {"method": "exact", "shots": 1})
 
 
 @dataclass(frozen=True)
@@ -49,8 +94,8 @@ class Setting:
     """How much work to do, and where the real keypoints are."""
 
     full: bool = False
-    house: Path | None = None
-    willow: Path | None = None
+    house: Any = None
+    willow: Any = None
 
     def pick(self, quick: T, full: T) -> T:
         """The value for this setting."""
@@ -66,9 +111,9 @@ class Setting:
             f"TSP-{cities}", RandomTours(cities=cities, **self.pick({"training": 800, "test": 200}, {}))
         )
 
-    def on_four_cities(self, **model: Any) -> OnePass:
+    def on_four_cities(self, **model: Any) -> Trained:
         """The paper's model and loss."""
-        return OnePass(Supervised(steps=self.pick(150, 400), restarts=self.pick(1, 4), **model))
+        return Trained(Supervised(steps=self.pick(150, 400), restarts=self.pick(1, 4), **model))
 
     def on_four_nodes(self) -> Supervised:
         """The paper's model and loss, on true matchings."""
@@ -87,18 +132,19 @@ def _figure_7(setting: Setting) -> Experiment:
         for level in levels[axis]
     ]
     rows = [
-        MethodRow("QAP-QNN", OnePass(setting.on_four_nodes())),
+        MethodRow("QAP-QNN", Trained(setting.on_four_nodes())),
         *_matcher_rows("rrwm", "ipfp", "sm"),
-        MethodRow("NGM", TrainedNGM(setting.pick(40, 200))),
+        MethodRow("NGM", partial(trained_ngm, steps=setting.pick(40, 200))),
         _OPTIMUM,
         _DIAGONAL,
+        _MEAN_FIELD,
     ]
     return Experiment("Figure 7: matching four nodes", "accuracy", columns, rows)
 
 
 def _matcher_rows(*names: str) -> list[MethodRow]:
     import_pygmtools()  # If it is missing, say so before any training.
-    return [MethodRow(name.upper(), Solved(name)) for name in names]
+    return [MethodRow(name.upper(), name) for name in names]
 
 
 def _table_1(setting: Setting) -> Experiment:
@@ -111,30 +157,30 @@ def _table_1(setting: Setting) -> Experiment:
     )
     wide = replace(narrow, m=2, steps=setting.pick(10, 60), batch_size=4, restarts=1)
     rows = [
-        MethodRow("QAP-QNN, m = 1", OnePass(narrow), paper=(0.0, 0.03153, 0.03481, 0.0027)),
+        MethodRow("QAP-QNN, m = 1", Trained(narrow), paper=(0.0, 0.03153, 0.03481, 0.0027)),
         MethodRow(
-            "QAP-QNN, m = 2", OnePass(wide), setting.pick(20, 200), paper=(0.0, 0.02879, 0.00521, 0.00045)
+            "QAP-QNN, m = 2", Trained(wide), setting.pick(20, 200), paper=(0.0, 0.02879, 0.00521, 0.00045)
         ),
         *_qaoa_rows(
             setting.pick(20, 100), (0.04211, 0.1321, 0.04307, 0.06325), (0.03419, 0.04236, 0.05941, 0.02729)
         ),
         _DIAGONAL,
+        _MEAN_FIELD,
+        _METROPOLIS,
         _UNIFORM,
     ]
     return Experiment("Table 1: matching three nodes", "gap", columns, rows)
 
 
 def _table_2(setting: Setting) -> Experiment:
-    published = {
-        "TSP-4": setting.on_four_cities(),
-        "TSP-5": OnePass(Supervised(steps=setting.pick(15, 800), restarts=setting.pick(1, 4))),
-    }
-    on_length = {
-        "TSP-4": OnePass(OnTourLength(candidates=setting.pick(1, 4), steps=300)),
-        "TSP-5": OnePass(
-            OnTourLength(candidates=setting.pick(3, 24), steps=200, refining_steps=setting.pick(0, 300))
-        ),
-    }
+    published = [
+        setting.on_four_cities(),
+        Trained(Supervised(steps=setting.pick(15, 800), restarts=setting.pick(1, 4))),
+    ]
+    on_length = [
+        Trained(OnTourLength(candidates=setting.pick(1, 4), steps=300)),
+        Trained(OnTourLength(candidates=setting.pick(3, 24), steps=200, refining_steps=setting.pick(0, 300))),
+    ]
     on_tilted_length = OnTourLength(
         candidates=setting.pick(2, 6),
         steps=150,
@@ -146,18 +192,22 @@ def _table_2(setting: Setting) -> Experiment:
     rows = [
         MethodRow("QAP-QNN", published, paper=(0.0076, 0.063)),
         MethodRow("QAP-QNN, trained on tour length", on_length),
-        MethodRow("QAP-QNN, tilted K", {"TSP-5": Tilted(published["TSP-5"])}),
-        MethodRow("QAP-QNN, tilted K, trained on tour length", {"TSP-5": Tilted(OnePass(on_tilted_length))}),
-        MethodRow("MatchingQNN, one pass", Pretrained()),
+        MethodRow("QAP-QNN, tilted K", [None, published[1]], tilted=True),
+        MethodRow(
+            "QAP-QNN, tilted K, trained on tour length", [None, Trained(on_tilted_length)], tilted=True
+        ),
+        MethodRow("MatchingQNN, one pass", OnePass(MatchingQNN.pretrained())),
         *_qaoa_rows(setting.pick(4, 30), (0.0647, 0.114), (0.0253, 0.0858)),
-        MethodRow("Exact", Optimum(), paper=(0.0, 0.0)),
+        MethodRow("Exact", _OPTIMUM.method, paper=(0.0, 0.0)),
         *(
-            MethodRow(f"{rule.capitalize()} insertion", Solved(f"{rule}-insertion"), paper=paper)
+            MethodRow(f"{rule.capitalize()} insertion", f"{rule}-insertion", paper=paper)
             for rule, paper in insertions.items()
         ),
-        MethodRow("SciPy's FAQ", Solved("faq"), setting.pick(10, 30)),
-        MethodRow("SciPy's 2-opt", Solved("2-opt"), setting.pick(10, 30)),
+        MethodRow("SciPy's FAQ", "faq", setting.pick(10, 30)),
+        MethodRow("SciPy's 2-opt", "2-opt", setting.pick(10, 30)),
         _HUNGARIAN,
+        _MEAN_FIELD,
+        _METROPOLIS,
         _UNIFORM,
     ]
     return Experiment("Table 2: tours", "gap", [setting.tours(4), setting.tours(5)], rows)
@@ -179,6 +229,7 @@ def _table_3(setting: Setting) -> Experiment:
         MethodRow("No constraint layer", setting.on_four_cities(constraint=False), paper=(0.0246,)),
         MethodRow("Encoding only once", setting.on_four_cities(repeat_encoding=False), paper=(0.1256,)),
         MethodRow("The whole model", setting.on_four_cities(), paper=(0.0076,)),
+        _MEAN_FIELD,
         _UNIFORM,
     ]
     return Experiment("Table 3: the model without one of its parts", "gap", [setting.tours(4)], rows)
@@ -189,7 +240,9 @@ def _table_4(setting: Setting) -> Experiment:
     rows = [
         MethodRow(f"{t} blocks", setting.on_four_cities(blocks=t), paper=(gap,)) for t, gap in paper.items()
     ]
-    return Experiment("Table 4: the number of blocks", "gap", [setting.tours(4)], [*rows, _UNIFORM])
+    return Experiment(
+        "Table 4: the number of blocks", "gap", [setting.tours(4)], [*rows, _MEAN_FIELD, _UNIFORM]
+    )
 
 
 def _table_5(setting: Setting) -> Experiment:
@@ -197,13 +250,14 @@ def _table_5(setting: Setting) -> Experiment:
     source, recipe = setting.points(noise=0.15), setting.on_four_nodes()
     columns = [DataColumn(f"p = {error:g}", source, "bit-phase flip probability", error) for error in paper]
 
-    def flipped(shots: int, *, on_aer: bool, in_training: bool = False) -> dict[str, FlippedReadout]:
-        return {
-            column.label: FlippedReadout(
-                replace(recipe, readout_error=p if in_training else None), p, shots, on_aer
+    def flipped(shots: int, *, on_aer: bool, in_training: bool = False) -> list[Trained]:
+        return [
+            Trained(
+                replace(recipe, readout_error=p if in_training else None),
+                partial(FlippedReadout, p, shots, on_aer),
             )
-            for column, p in zip(columns, paper, strict=True)
-        }
+            for p in paper
+        ]
 
     rows = [
         MethodRow(
@@ -213,8 +267,9 @@ def _table_5(setting: Setting) -> Experiment:
         MethodRow("Built-in simulator, 1,024 shots", flipped(_SHOTS, on_aer=False)),
         MethodRow("The same, trained under the noise", flipped(_SHOTS, on_aer=False, in_training=True)),
         MethodRow("Built-in simulator, 16 shots", flipped(16, on_aer=False)),
-        MethodRow("Exact marginals", {columns[0].label: OnePass(recipe)}),
+        MethodRow("Exact marginals", [Trained(recipe)] + [None] * 5),
         _DIAGONAL,
+        _MEAN_FIELD,
     ]
     return Experiment("Table 5: readout errors", "accuracy", columns, rows)
 
@@ -225,25 +280,33 @@ def _bandwidth(setting: Setting) -> Experiment:
         for width in setting.pick((0.01, 0.5), (0.01, 0.1, 0.5))
     ]
     rows = [
-        MethodRow("QAP-QNN", OnePass(setting.on_four_nodes())),
+        MethodRow("QAP-QNN", Trained(setting.on_four_nodes())),
         *_matcher_rows("rrwm"),
         _OPTIMUM,
         _DIAGONAL,
+        _MEAN_FIELD,
     ]
     return Experiment("The affinity's bandwidth, at noise 0.15", "accuracy", columns, rows)
 
 
 def _matching_qnn(setting: Setting) -> Experiment:
     columns = [setting.tours(cities) for cities in range(5, setting.pick(8, 9))]
-    tests = setting.pick(50, 200)
+    drawn = {
+        "noisy Hungarians": NoisyHungarian(),
+        "mean fields": MeanField(),
+        "Metropolis sweeps": Metropolis(),
+        "random tours": UniformShots(),
+    }
     rows = [
-        MethodRow("MatchingQNN, one pass", Pretrained(), tests),
-        replace(_HUNGARIAN, tests=tests),
-        MethodRow("MatchingQNN, best of 64 shots", Sampled(MatchingQNN.pretrained(), 64), tests),
-        MethodRow("Control: best of 64 noisy Hungarians", Sampled(NoisyHungarian(0.2), 64), tests),
-        MethodRow("Control: best of 64 random tours", Sampled(RandomAnswers(), 64), tests),
-        MethodRow("Farthest insertion", Solved("farthest-insertion"), tests),
+        MethodRow("MatchingQNN, one pass", OnePass(MatchingQNN.pretrained())),
+        _HUNGARIAN,
+        _MEAN_FIELD,
+        _METROPOLIS,
+        MethodRow("MatchingQNN, best of 64 shots", Sampled(MatchingQNN.pretrained(), 64)),
+        *(MethodRow(f"Control: best of 64 {name}", Sampled(each, 64)) for name, each in drawn.items()),
+        MethodRow("Farthest insertion", "farthest-insertion"),
     ]
+    rows = [replace(row, tests=setting.pick(50, 200)) for row in rows]
     return Experiment("The pretrained MatchingQNN on tours", "gap", columns, rows)
 
 
@@ -263,19 +326,25 @@ def _keypoints(setting: Setting) -> Experiment:
     if setting.willow:
         small += [DataColumn("Willow", WillowPairs(setting.willow))]
 
-    def by_size(in_one_circuit: Any, searched: Any = None) -> dict[str, Any]:
-        return {c.label: in_one_circuit for c in small} | {c.label: searched for c in large if searched}
+    def in_one_circuit(method: Any) -> list[Any]:
+        return [method] * len(small) + [None] * len(large)
 
-    budget = setting.pick(4_000, 10_000)
+    drawn = {
+        "MatchingQNN, shots": "model",
+        "Control: mean-field shots": "mean-field",
+        "Control: Metropolis shots": "metropolis",
+        "Control: uniform shots": "uniform",
+    }
     rows = [
-        MethodRow("MatchingQNN, one pass", by_size(Pretrained())),
-        MethodRow(
-            "MatchingQNN, shots", by_size(Sampled(MatchingQNN.pretrained(), 16), Solved("model", budget))
+        MethodRow("MatchingQNN, one pass", in_one_circuit(OnePass(MatchingQNN.pretrained()))),
+        _HUNGARIAN,
+        _MEAN_FIELD,
+        *(
+            MethodRow(label, {"method": name, "subproblems": setting.pick(4_000, 10_000)})
+            for label, name in drawn.items()
         ),
         *_matcher_rows("rrwm", "ipfp", "sm"),
-        replace(_OPTIMUM, method=by_size(Optimum())),
-        _HUNGARIAN,
-        MethodRow("Control: uniform shots", by_size(Sampled(RandomAnswers(), 16), Solved("uniform", budget))),
+        replace(_OPTIMUM, method=in_one_circuit(_OPTIMUM.method)),
     ]
     return Experiment("Real keypoints", "accuracy", small + large, rows)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy.spatial import Delaunay, QhullError
@@ -63,15 +62,6 @@ class Dataset:
             for part in (self.training, self.test)
         )
         return Dataset(training, test, self.training_truth, self.test_truth)
-
-
-class DataSource(Protocol):
-    """A recipe for data. Its ``repr`` names everything on which the data depend, apart from the seed."""
-
-    def __hash__(self) -> int: ...
-
-    def make(self, seed: Seed = None) -> Dataset:
-        """The data for one seed."""
 
 
 @dataclass(frozen=True, kw_only=True)

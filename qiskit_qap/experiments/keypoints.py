@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
-from qiskit_qap.experiments.rehearsal import short_hash
 from qiskit_qap.problems import QAP, read_points, stack
 from qiskit_qap.quant.labelled_files import read_willow
 from qiskit_qap.support import Floats, Seed, check_count
@@ -64,7 +63,6 @@ class HousePairs:
     points: int
     separation: int = 50
     pairs: int = 200
-    content: str = field(init=False)
 
     def __post_init__(self) -> None:
         frames, keypoints, _ = self.frames.shape
@@ -72,7 +70,6 @@ class HousePairs:
             raise ValueError(f"The frames have {keypoints} keypoints, too few for problems of {self.points}.")
         if check_count("separation", self.separation) >= frames:
             raise ValueError(f"There are {frames} frames, too few for a separation of {self.separation}.")
-        object.__setattr__(self, "content", short_hash(self.frames.tobytes()))
 
     def make(self, seed: Seed = None) -> Dataset:
         """Draw the data.
@@ -109,10 +106,6 @@ class WillowPairs:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         examples = read_willow(path)
         self._problems, self._truth = stack(examples.instances), examples.answers
-
-    def __repr__(self) -> str:
-        content = self._problems.K.tobytes() + self._truth.tobytes()
-        return f"WillowPairs(content={short_hash(content)!r})"
 
     def make(self, seed: Seed = None) -> Dataset:
         """Give the data.

@@ -1,54 +1,20 @@
-"""The rows of the tables: models, baselines and controls, all called alike."""
+"""The methods of the paper's tables that ``solve`` does not offer."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from qiskit_qap.experiments.training import ModelRecipe, trained
-from qiskit_qap.experiments.trial import Method, Trial
-from qiskit_qap.models import MatchingQNN
-from qiskit_qap.problems import Proposals, Proposer, brute_force, stack
+from qiskit_qap.experiments.data import Dataset
+from qiskit_qap.experiments.trial import Trial
+from qiskit_qap.models import CircuitModel
+from qiskit_qap.problems import Proposals, Proposer, stack
 from qiskit_qap.runtime import bit_phase_flip, decode_marginals
-from qiskit_qap.solvers import UniformShots, solve
-from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
 from qiskit_qap.solvers.ngm import NeuralMatcher
-from qiskit_qap.solvers.quality import best_shots
-from qiskit_qap.support import Indices, RunError
-
-
-@dataclass(frozen=True)
-class RandomAnswers(UniformShots):
-    """Uniform shots, with a ``repr`` that is the same in every run."""
-
-
-@dataclass(frozen=True)
-class Solved:
-    """``solve(problem, method=name, **options)`` for each problem."""
-
-    name: str
-    subproblems: int | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-
-    def answer(self, trial: Trial) -> Indices:
-        problems, rng = trial.data.test, trial.rng("solving")
-        if self.name in ALGORITHMS:
-            # A classical matcher is many times faster on a whole batch than through `solve`.
-            return ClassicalMatcher(self.name).propose(problems).assignments
-        options = {"method": self.name, "subproblems": self.subproblems, **self.options}
-        results = (solve(each, **options, seed=rng) for each in problems)
-        return np.array([[result.problem.complete(result.assignment)] for result in results])
-
-
-@dataclass(frozen=True)
-class Optimum:
-    """The best of all permutations."""
-
-    def answer(self, trial: Trial) -> Indices:
-        return brute_force(trial.data.test)[0][:, None]
+from qiskit_qap.support import Indices
 
 
 @dataclass(frozen=True)
@@ -59,20 +25,13 @@ class Sampled:
     shots: int
     take: Literal["best", "commonest", "each"] = "best"
 
-    def answer(self, trial: Trial) -> Indices:
-        problems = trial.data.test
-        proposals: Proposals = trial.once(
+    def answer(self, trial: Trial) -> Proposals | Indices:
+        proposals = trial.once(
             f"{self.shots} shots of {self.proposer!r}",
-            lambda: self.proposer.propose(problems, shots=self.shots, seed=trial.rng("shots")),
+            lambda: self.proposer.propose(trial.data.test, shots=self.shots, seed=trial.rng("shots")),
         )
-        if not proposals.kept.any(axis=1).all():
-            raise RunError(
-                f"All shots of {self.proposer.name} were discarded for a problem. Take more shots."
-            )
         if self.take == "best":
-            batch = stack(problems)
-            best = best_shots(batch.signs[:, None] * batch.objectives(proposals.assignments), proposals.kept)
-            return proposals.assignments[np.arange(len(batch)), best, None]
+            return proposals
         kept = [shots[keep] for shots, keep in zip(proposals.assignments, proposals.kept, strict=True)]
         if self.take == "each":
             # Where shots were discarded, the kept ones repeat.
@@ -82,33 +41,13 @@ class Sampled:
 
 
 @dataclass(frozen=True)
-class Pretrained:
-    """One pass of the shipped MatchingQNN: the decoding of its exact marginals."""
-
-    def answer(self, trial: Trial) -> Indices:
-        return MatchingQNN.pretrained().decode_marginals(trial.data.test).assignments
-
-
-@dataclass(frozen=True)
 class OnePass:
-    """The paper's decoding of a trained model's exact marginals."""
+    """The paper's decoding of a model's exact marginals. It answers even where they favour no assignment."""
 
-    recipe: ModelRecipe
-
-    def answer(self, trial: Trial) -> Indices:
-        return trained(self.recipe, trial).decode_marginals(trial.data.test).assignments
-
-
-@dataclass(frozen=True)
-class Tilted:
-    """Another method, which sees each tour as a :class:`TiltedTSP`."""
-
-    method: Method
+    model: CircuitModel
 
     def answer(self, trial: Trial) -> Indices:
-        return self.method.answer(
-            Trial(trial.data.tilted(), trial.seed, f"tilted {trial.origin}", trial.models)
-        )
+        return self.model.decode_marginals(trial.data.test).assignments
 
 
 @dataclass(frozen=True)
@@ -118,41 +57,40 @@ class FlippedReadout:
     Aer runs the circuit under ``bit_phase_flip(error)``, or else the built-in simulator's shots are flipped.
     """
 
-    recipe: ModelRecipe
     error: float
     shots: int
     on_aer: bool
+    model: CircuitModel
 
     def answer(self, trial: Trial) -> Indices:
-        model, problems, rng = trained(self.recipe, trial), stack(trial.data.test), trial.rng("shots")
+        model, problems, rng = self.model, stack(trial.data.test), trial.rng("shots")
         if self.on_aer:
             from qiskit_aer import AerSimulator
 
             backend = AerSimulator(noise_model=bit_phase_flip(self.error), precision="single")
             return model.on(backend).decode_marginals(problems, shots=self.shots, seed=rng).assignments
-
-        def measure() -> np.ndarray:
-            executor, features = model.on(None).executor(problems.size), model.encode(problems)
-            return executor.sample(features, model.weights, shots=self.shots, seed=trial.rng("ideal shots"))
-
-        bits = trial.once(f"{self.shots} shots of {self.recipe!r}", measure)
+        executor, features = model.executor(problems.size), model.encode(problems)
+        bits = executor.sample(features, model.weights, shots=self.shots, seed=trial.rng("ideal shots"))
         flipped = bits ^ (rng.random(bits.shape, dtype=np.float32) < self.error)
         return decode_marginals(flipped.mean(axis=1))[:, None]
 
 
 @dataclass(frozen=True)
-class TrainedNGM:
+class Trained:
+    """A study's function that trains a model by one of the recipes, and makes a method of it with ``use``."""
+
+    recipe: Any
+    use: Callable[[CircuitModel], Any] = OnePass
+
+    def __call__(self, seed: int, data: Dataset) -> Any:
+        return self.use(self.recipe.train(data, Trial(data, seed).rng("training")))
+
+
+def trained_ngm(seed: int, data: Any, steps: int) -> NeuralMatcher:
     """NGM, trained on the same problems and true matchings as the circuit."""
-
-    steps: int
-
-    def answer(self, trial: Trial) -> Indices:
-        data, rng = trial.data, trial.rng("training")
-        problems = stack(data.training)
-        labels = brute_force(problems)[0] if data.training_truth is None else data.training_truth
-        matcher = NeuralMatcher(seed=rng)
-        matcher.fit([(problems, labels)], steps=self.steps, seed=rng)
-        return matcher.propose(data.test).assignments
+    matcher = NeuralMatcher(seed=(rng := Trial(data, seed).rng("training")))
+    matcher.fit([(stack(data.training), data.training_truth)], steps=steps, seed=rng)
+    return matcher
 
 
 @dataclass(frozen=True)

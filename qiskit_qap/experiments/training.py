@@ -6,15 +6,13 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
 from qiskit_qap.circuits.readout import one_hot
 from qiskit_qap.experiments.data import Dataset, RandomTours, TiltedTSP
-from qiskit_qap.experiments.rehearsal import short_hash
-from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.learning import QapConnector, QapNetwork, fit, label_free_loss
 from qiskit_qap.learning.losses import optimal_labels
@@ -31,20 +29,6 @@ _MONITORED_BATCHES = 4
 # The soft decoding weights each permutation by this power of the product of its marginals.
 _DECISIVENESS = 20
 _SHOTS = 1024
-
-
-class ModelRecipe(Protocol):
-    """Makes a trained model. Its ``repr`` names all its settings."""
-
-    def train(self, data: Dataset, rng: np.random.Generator) -> CircuitModel:
-        """A model that has seen no test problem."""
-
-
-def trained(recipe: ModelRecipe, trial: Trial) -> CircuitModel:
-    """The recipe's model for this trial, from the trial's folder if it was trained before."""
-    name = f"{recipe!r} on {trial.origin}, seed {trial.seed}"
-    train = partial(recipe.train, trial.data, trial.rng("training"))
-    return trial.models.get(short_hash(name.encode()), train) if trial.models is not None else train()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,6 +175,9 @@ def _descend(
         return label_free_loss(torch.softmax(_DECISIVENESS * evidence, 1), -gaps[rows], sharpness=sharpness)
 
     loop = TrainingLoop(network, steps, partial(torch.optim.Adam, lr=rate), cosine_decay(steps))
-    loop.run(loss, lambda restart, first: rng.integers(len(problems), size=(steps, batch_size)))
+    order = rng.integers(len(problems), size=(steps, batch_size))
+    loop.state.claim(None, {"run": [start.weights, features, gaps, order, rate, sharpness]})
+    loop.resume_in_study()
+    loop.run(loss, lambda restart, first: order[first:])
     model.weights = network.weight
     return model

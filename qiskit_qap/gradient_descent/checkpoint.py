@@ -19,6 +19,7 @@ from qiskit_qap.support.behaviour import differences, digest, fingerprint
 FilePath = str | os.PathLike[str]
 
 _FORMAT = ("training-checkpoint", 3)
+_SERIES = ("losses", "gradient_norms")
 
 
 def refusal(path: FilePath | None, parts: list[str]) -> ValueError:
@@ -39,6 +40,7 @@ class Checkpoint:
         weights: The module's ``state_dict``.
         moments: The optimiser's state for each parameter.
         notes: What else the caller keeps, as plain values.
+        gradient_norms: Of each step so far. They are NaN for the steps of a file that did not keep them.
         outdated: Whether it is from a file before version 3, whose settings are names and hashes.
     """
 
@@ -47,12 +49,13 @@ class Checkpoint:
     weights: dict[str, torch.Tensor] = field(default_factory=dict)
     moments: dict[int, dict[str, Any]] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
+    gradient_norms: list[float] = field(default_factory=list)
     outdated: bool = False
 
     def save(self, path: FilePath) -> None:
         """Replace the file at ``path``."""
-        losses = torch.tensor(self.losses, dtype=torch.float64)
-        run = _pack({**vars(self), "losses": losses, "moments": list(self.moments.items())})
+        series = {name: torch.tensor(vars(self)[name], dtype=torch.float64) for name in _SERIES}
+        run = _pack({**vars(self), **series, "moments": list(self.moments.items())})
         write_record(path, *_FORMAT, {"sha256": digest(run), "run": run})
 
     @classmethod
@@ -71,9 +74,8 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is damaged: {error}") from error
         run = _unpack(record["run"])
-        run.update(
-            losses=run["losses"].tolist(), moments=dict(run["moments"]), outdated=record["version"] < 3
-        )
+        run |= {name: run[name].tolist() for name in _SERIES if name in run}
+        run.update(moments=dict(run["moments"]), outdated=record["version"] < 3)
         return cls(**run)
 
     def claim(self, path: FilePath | None, *behaviours: dict[str, Any]) -> None:

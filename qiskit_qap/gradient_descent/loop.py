@@ -18,7 +18,9 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
 
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint, FilePath
 from qiskit_qap.support import RunError, check_writable
+from qiskit_qap.support.behaviour import digest
 from qiskit_qap.support.progress import progress_bar
+from qiskit_qap.support.tasks import CHECKPOINT_FOLDER
 
 MakeOptimizer = Callable[[Iterable[torch.nn.Parameter]], Optimizer]
 MakeScheduler = Callable[[Optimizer], LRScheduler]
@@ -31,6 +33,23 @@ class Diverged(RunError):
 
     def __init__(self, step: int) -> None:
         super().__init__(f"The training diverged at step {step}. Lower the learning rate, or check the loss.")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a training.
+
+    Attributes:
+        restart: Counted from 0.
+        step: Counted from 1 in each restart.
+        loss: That of the step's batch, before the step.
+        gradient_norm: The Euclidean norm of that loss's gradient over the weights.
+    """
+
+    restart: int
+    step: int
+    loss: float
+    gradient_norm: float
 
 
 def cosine_decay(steps: int, *, warm_up: float = 0.0) -> MakeScheduler:
@@ -69,6 +88,7 @@ class TrainingLoop:
         path: Where the state is saved every few seconds, if anywhere.
         costly: Whether steps are slow or paid for, so that each one is saved.
         largest_gradient: The norm to which a longer gradient is cut.
+        on_step: Called after each step.
     """
 
     module: torch.nn.Module
@@ -80,6 +100,21 @@ class TrainingLoop:
     path: FilePath | None = None
     costly: bool = False
     largest_gradient: float | None = None
+    on_step: Callable[[Step], None] | None = None
+
+    def step(self, number: int) -> Step:
+        """The step with this number, counted from 0 through all restarts."""
+        restart, step = divmod(number, self.steps)
+        return Step(restart, step + 1, self.state.losses[number], self.state.gradient_norms[number])
+
+    def resume_in_study(self) -> None:
+        """In a study with a record, take the checkpoint of the run that behaves as the state's settings say.
+
+        So a study trains no model twice, and a changed training gets a file of its own.
+        """
+        if self.path is None and (folder := CHECKPOINT_FOLDER.get()):
+            self.path = folder / f"{digest([self.state.settings, self.state.notes])[:16]}.checkpoint"
+            self.state = Checkpoint.load(self.path) or self.state
 
     def run(
         self,
@@ -102,6 +137,7 @@ class TrainingLoop:
             Diverged: If a loss is not finite.
         """
         losses, total = self.state.losses, self.restarts * self.steps
+        self.state.gradient_norms += [math.nan] * (len(losses) - len(self.state.gradient_norms))
         self._due = time.monotonic() + SECONDS_BETWEEN_SAVES
         if self.path is not None:
             check_writable(self.path)
@@ -120,6 +156,8 @@ class TrainingLoop:
                     if self.costly or step == self.steps or time.monotonic() >= self._due:
                         self.save()
                     show(len(losses) / total, f"Step {len(losses):,} of {total:,}: loss {losses[-1]:.4f}")
+                    if self.on_step:
+                        self.on_step(self.step(len(losses) - 1))
                     observe(restart, step)
 
     def save(self) -> None:
@@ -151,6 +189,10 @@ class TrainingLoop:
             if not math.isfinite(value.item()):
                 raise Diverged(len(self.state.losses) + 1)
             value.backward()
+            # L-BFGS evaluates several times in a step, and reports the first loss.
+            if len(norms := self.state.gradient_norms) == len(self.state.losses):
+                gradients = (each.grad for each in self.module.parameters() if each.grad is not None)
+                norms.append(math.hypot(*map(torch.linalg.vector_norm, gradients)))
             if self.largest_gradient:
                 torch.nn.utils.clip_grad_norm_(self.module.parameters(), self.largest_gradient)
             return value.detach()

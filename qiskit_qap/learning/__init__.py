@@ -1,5 +1,6 @@
 """Training circuit models with torch."""
 
+from qiskit_qap.gradient_descent.loop import Step
 from qiskit_qap.learning.connector import QapConnector
 from qiskit_qap.learning.estimator_gradient import QapEstimatorGradient
 from qiskit_qap.learning.fitting import fit
@@ -23,6 +24,7 @@ __all__ = [
     "QapEstimatorGradient",
     "QapLayer",
     "QapNetwork",
+    "Step",
     "Validation",
     "cvar_loss",
     "expected_loss",

@@ -14,7 +14,7 @@ import torch
 
 from qiskit_qap.circuits.readout import Output
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
-from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, TrainingLoop, cosine_decay
+from qiskit_qap.gradient_descent.loop import MakeOptimizer, MakeScheduler, Step, TrainingLoop, cosine_decay
 from qiskit_qap.gradient_descent.processes import Processes
 from qiskit_qap.learning import released_checkpoints
 from qiskit_qap.learning.examples import Labels, hold_out, list_problems, make_examples
@@ -25,6 +25,7 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.support import Seed, announce_wait, check_count
+from qiskit_qap.support.tasks import CHECKPOINT_FOLDER
 
 if TYPE_CHECKING:
     from qiskit.providers import BackendV2
@@ -64,6 +65,7 @@ def fit(
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
     callback: Callable[[Validation], None] | None = None,
+    on_step: Callable[[Step], None] | None = None,
     **options: Any,
 ) -> FitResult:
     """Train ``model`` in place, and keep the weights that validate best.
@@ -100,10 +102,11 @@ def fit(
             the circuit, the loss, the optimiser, the schedule or the noise behave otherwise than they did.
         progress: State the number of circuits first, then show a bar, on standard error.
         callback: Called with each validation.
+        on_step: Called with each step's loss and gradient norm.
         options: For the :class:`qiskit_qap.runtime.Executor`, such as ``shots`` and ``gradient``.
 
     Returns:
-        The weights, the validations and the cost.
+        The weights, the validations, the steps and the cost.
 
     Raises:
         ValueError: If an argument is wrong, or the checkpoint is another run's.
@@ -159,7 +162,7 @@ def fit(
     module = torch.nn.ParameterDict({"weights": torch.tensor(model.weights)})
     decay = cosine_decay(steps) if isinstance(scheduler, str) else scheduler
     path, costly = checkpoint if leads else None, not traits_of(backend).fast
-    loop = TrainingLoop(module, steps, make_optimizer, decay, restarts, state, path, costly)
+    loop = TrainingLoop(module, steps, make_optimizer, decay, restarts, state, path, costly, on_step=on_step)
     run = Trainer(
         loop,
         model,
@@ -174,9 +177,11 @@ def fit(
         keeps_last,
         callback,
     )
-    if checkpoint is not None:
+    if checkpoint is not None or CHECKPOINT_FOLDER.get():
         choices = {"loss": loss, "optimizer": optimizer, "scheduler": scheduler, "learning_rate": rate}
         claim_checkpoint(run, checkpoint, weights, choices)
+        loop.resume_in_study()
+        state = loop.state
     circuits, shots, seconds = run.cost()
     if progress and leads:
         precision = f"{shots:,} shots" if shots else "exact probabilities"
@@ -190,7 +195,8 @@ def fit(
             model.weights = state.notes["finalists"][run.best.restart]
             if len(run.sizes) == 1 and not model.is_universal:
                 model.size = run.sizes[0]
-    return FitResult(model.weights.copy(), run.best, run.history, circuits, shots)
+    taken = [*map(loop.step, range(len(state.losses)))]
+    return FitResult(model.weights.copy(), run.best, run.history, circuits, shots, taken)
 
 
 def _choose_loss(loss: str | Loss, output: Output | None, labels: Labels | None) -> tuple[Loss, Output]:

@@ -21,7 +21,9 @@ from qiskit_qap.support.behaviour import seeded_globals
 _SHARPNESSES = (0.3, 2.0, 8.0)
 
 
-def claim_checkpoint(run: Trainer, path: FilePath, weights: list[float], choices: dict[str, Any]) -> None:
+def claim_checkpoint(
+    run: Trainer, path: FilePath | None, weights: list[float], choices: dict[str, Any]
+) -> None:
     """Raise if the loop's state is another run's, and else record in it how this run behaves.
 
     Args:
@@ -42,7 +44,7 @@ def claim_checkpoint(run: Trainer, path: FilePath, weights: list[float], choices
         "validation": 0 if run.keeps_last else None,
         "starting weights": loop.state.notes["starts"][0] if interrupted else weights,
     }
-    if loop.state.outdated:
+    if path and loop.state.outdated:
         released_checkpoints.check(run, path, settings | choices)
     with seeded_torch(0), seeded_globals():
         settings |= optimiser_behaviour(loop.optimizer) | backend_behaviour(run.backend, run.options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import attrgetter
 from statistics import fmean
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from qiskit_qap.circuits.decoding import decode_marginals
 from qiskit_qap.circuits.readout import Output
-from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop
+from qiskit_qap.gradient_descent.loop import Diverged, Step, TrainingLoop
 from qiskit_qap.gradient_descent.processes import Processes
 from qiskit_qap.learning.connector import network_outputs
 from qiskit_qap.learning.examples import EncodedProblems, batches
@@ -77,6 +77,7 @@ class FitResult:
         history: All validations. The first is of the weights that the model came with.
         circuits: The circuits of the whole run.
         shots: Their shots, or 0 for exact probabilities.
+        steps: The loss and the gradient's norm of every step. ``pandas.DataFrame(steps)`` is their table.
     """
 
     weights: NDArray[np.float64]
@@ -84,6 +85,7 @@ class FitResult:
     history: list[Validation]
     circuits: int
     shots: int
+    steps: list[Step] = field(default_factory=list, repr=False)
 
 
 @dataclass
@@ -113,7 +115,7 @@ class Trainer:
     callback: Callable[[Validation], None] | None
 
     def __post_init__(self) -> None:
-        self._processes, self._notes, self._rng = Processes(), self.loop.state.notes, np.random.default_rng()
+        self._processes, self._rng = Processes(), np.random.default_rng()
         self.sizes = sorted({each.size for each in self.training + self.validation})
         options: dict[str, Any] = self.options | {
             "gradient": self._notes.get("gradient"),
@@ -125,6 +127,10 @@ class Trainer:
         (self._weights,) = self.loop.module.parameters()
         if self._processes.count > 1:
             self._weights.register_hook(lambda gradient: self._processes.add_up(gradient.clone()))
+
+    @property
+    def _notes(self) -> dict[str, Any]:
+        return self.loop.state.notes
 
     @property
     def history(self) -> list[Validation]:

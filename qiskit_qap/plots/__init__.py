@@ -14,7 +14,7 @@ if missing := [name for name in ("matplotlib", "pylatexenc") if find_spec(name) 
 
 from qiskit_qap.plots.chips import plot_chip_layout
 from qiskit_qap.plots.circuits import plot_circuit, plot_gate_counts
-from qiskit_qap.plots.curves import plot_noise_sweep, plot_training
+from qiskit_qap.plots.curves import plot_noise_sweep, plot_summary, plot_training
 from qiskit_qap.plots.figures import save_figure
 from qiskit_qap.plots.grids import plot_marginals, plot_qubo
 from qiskit_qap.plots.solutions import plot_matching, plot_solution, plot_tour
@@ -28,6 +28,7 @@ __all__ = [
     "plot_noise_sweep",
     "plot_qubo",
     "plot_solution",
+    "plot_summary",
     "plot_tour",
     "plot_training",
     "save_figure",

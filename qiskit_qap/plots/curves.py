@@ -1,4 +1,4 @@
-"""Training curves and noise sweeps, beside their controls."""
+"""Training curves, noise sweeps and the summaries of studies."""
 
 from __future__ import annotations
 
@@ -9,17 +9,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
 from qiskit_qap.plots.figures import BLUE, COLOURS, GREY, PALE, RED, SKY, figure_for
 from qiskit_qap.problems.checks import as_array
+from qiskit_qap.support import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from qiskit_qap.learning import FitResult
 
 _MOST_POINTS = 200
 _ROUND_STEPS = (1, 2, 5, 10)
+_SHARES = ("gap", "solved", "accuracy", "chance")
 
 
 def plot_training(
@@ -94,6 +98,58 @@ def plot_noise_sweep(
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=_ROUND_STEPS))
     _finish(ax, controls, xlabel, ylabel)
     return figure
+
+
+def plot_summary(
+    summary: pd.DataFrame, column: str = "gap", *, x: str | None = None, ax: Axes | None = None
+) -> Figure:
+    """One figure of a study, with a bar of one standard error on each side.
+
+    Args:
+        summary: What :func:`~qiskit_qap.experiments.summarise` returns.
+        column: Its column to draw, such as ``"solved"``, ``"chance_1"`` or ``"gap_diff"``.
+        x: The key of the grid to draw along, with a curve for each method and each value of the other keys.
+            By default it is the last key. Without a grid, each method has a dot.
+        ax: Where to draw, instead of a new figure.
+
+    Returns:
+        The figure.
+
+    Raises:
+        ValueError: If the summary has no such column or key.
+    """
+    keys = [name for name in summary.index.names if name != "method"]
+    if column not in summary or x not in (None, *keys):
+        raise ValueError(f"The summary has the columns {', '.join(summary)}, and the keys {keys}.")
+    table = (
+        summary.reindex(columns=[column, f"{column}_se"]).astype(float).set_axis(["mean", "error"], axis=1)
+    )
+    figure, ax = figure_for(ax, 6.6, 3.4 if keys else 1 + 0.3 * len(table))
+    if keys:
+        x = x or keys[-1]
+        numeric = table.index.get_level_values(x).dtype.kind in "if"
+        curves = table.reset_index().groupby(
+            ["method", *(key for key in keys if key != x)], sort=False, dropna=False
+        )
+        for (names, curve), colour, marker in zip(curves, cycle(COLOURS), cycle("os^DvP*"), strict=False):
+            curve = curve.sort_values(x) if numeric else curve.assign(**{x: curve[x].map(_as_text)})
+            label = ", ".join(map(_as_text, names))
+            ax.errorbar(
+                curve[x], curve["mean"], curve["error"], color=colour, marker=marker, capsize=3, label=label
+            )
+        _finish(ax, None, _as_text(x), column)
+    else:
+        ax.errorbar(table["mean"], range(len(table)), xerr=table["error"], fmt="o", color=BLUE, capsize=3)
+        ax.set_yticks(range(len(table)), map(_as_text, table.index))
+        ax.set(xlabel=column, ylim=(len(table) - 0.5, -0.5))
+    ax.grid(color=PALE)
+    if column.startswith(_SHARES):
+        (ax.yaxis if keys else ax.xaxis).set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def _as_text(value: object) -> str:
+    return printable(str(value)).replace("$", r"\$")
 
 
 def _as_series(name: str, values: ArrayLike) -> np.ndarray:

@@ -14,8 +14,11 @@ import hashlib
 import json
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from inspect import isroutine
+from pathlib import PurePath
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -37,6 +40,30 @@ def fingerprint(value: Any) -> Any:
         array = np.asarray(value)
         return _sketch(array) if array.ndim else fingerprint(array.item())
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def state_of(value: Any, described: Mapping[type, Callable[[Any], Any]], depth: int = 16) -> Any:
+    """The numbers and the text that an object holds, for a :func:`fingerprint`. Its code is left out.
+
+    They are those that a pickle would keep, so an object's caches do not count. Text is hashed, since it may
+    be a secret. ``described`` has a function for each class whose objects are described in another way.
+    """
+    for kind, describe in described.items():
+        if isinstance(value, kind):
+            return describe(value)
+    if isinstance(value, str | bytes | range | PurePath):
+        return digest(str(value))
+    if isinstance(value, int | float | np.number | None):
+        return value
+    if not depth or isroutine(value) or isinstance(value, type | ModuleType):
+        return None
+    if hasattr(value, "dtype") and hasattr(value, "tolist") and value.dtype != object:
+        return np.array(value.tolist())  # An array or a tensor.
+    parts = value.items() if isinstance(value, Mapping) else value
+    parts = (
+        parts if isinstance(value, Mapping | list | tuple) else [type(value).__name__, value.__getstate__()]
+    )
+    return [state_of(part, described, depth - 1) for part in parts]
 
 
 def differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

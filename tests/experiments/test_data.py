@@ -13,7 +13,6 @@ from qiskit_qap.experiments import (
     read_house,
 )
 from qiskit_qap.experiments.data import delaunay_edges
-from qiskit_qap.experiments.methods import Optimum
 from qiskit_qap.problems import all_objectives, brute_force
 
 # Delaunay takes the short diagonal, between the last two points.
@@ -92,7 +91,7 @@ def test_a_faulty_house_is_named(house, name, text, message):
 
 def test_willow_gives_the_published_accuracy_of_exhaustive_search(data):
     willow = WillowPairs(data / "vision/willow/quant_willow_test4.npz").make()
-    assert compare(willow, [Optimum()])["Optimum()"].accuracy == pytest.approx(0.97, abs=0.01)
+    assert compare(willow, ["exact"])["exact"].accuracy == pytest.approx(0.97, abs=0.01)
 
 
 def test_tilting_changes_k_but_no_length():

@@ -1,14 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from qiskit_qap import QAP, MatchingQNN, solve
-from qiskit_qap.experiments import Dataset, DistortedPoints, RandomTours, Trial, compare
-from qiskit_qap.experiments.comparison import PROPOSERS
-from qiskit_qap.experiments.methods import DiagonalOnly, FlippedReadout, OnePass, Sampled, Solved
-from qiskit_qap.experiments.training import OnTourLength, Supervised, trained
-from qiskit_qap.experiments.trial import ModelFolder, score
+from qiskit_qap.experiments import Dataset, DistortedPoints, RandomTours, compare, study
+from qiskit_qap.experiments.entrants import PROPOSERS
+from qiskit_qap.experiments.methods import DiagonalOnly, FlippedReadout, Sampled, Trained
+from qiskit_qap.experiments.training import OnTourLength, Supervised
 from qiskit_qap.problems import Proposals, random_problems
-from qiskit_qap.solvers import METHODS, NoisyHungarian, UniformShots
+from qiskit_qap.solvers import METHODS, NoisyHungarian, UniformShots, assess
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA
 from qiskit_qap.support import RunError
 
@@ -17,7 +18,7 @@ PAIR = Dataset([], [QAP(np.diag([1.0, 5.0, 4.0, 2.0]))], test_truth=np.array([[1
 
 
 class FixedShots:
-    name = "fixed"
+    name, sizes = "fixed", range(2, 3)
 
     def __init__(self, kept):
         self.kept = np.array([kept], dtype=bool)
@@ -72,7 +73,7 @@ def test_a_name_gets_the_shots_of_its_proposer(name, proposer, cities):
     assert compare(data, [name], shots=64, subproblems=20)[name].objective <= named.objective
 
 
-@pytest.mark.parametrize("name", sorted(METHODS.keys() - PROPOSERS.keys()))
+@pytest.mark.parametrize("name", sorted(METHODS.keys() - PROPOSERS.keys() - {"model"}))
 def test_every_other_method_gets_the_shots_or_takes_none(name, monkeypatch):
     problem, seen = random_problems("tsp", 3, 1, seed=0), []
 
@@ -80,7 +81,7 @@ def test_every_other_method_gets_the_shots_or_takes_none(name, monkeypatch):
         seen.append(options.get("shots"))
         return solve(problem, method="exact")
 
-    monkeypatch.setattr("qiskit_qap.experiments.methods.solve", spy)
+    monkeypatch.setattr("qiskit_qap.experiments.entrants.solve", spy)
     compare(problem, [name], shots=3)
     if seen != [3]:
         with pytest.raises(ValueError, match="does not take the option shots"):
@@ -104,7 +105,7 @@ def test_compare_takes_a_plain_list_of_any_sizes():
     problems = random_problems("tsp", 3, 3, seed=0) + random_problems("tsp", 99, 1, seed=0)
     lengths = [solve(problem, method="nearest-insertion").objective for problem in problems]
     (result,) = compare(iter(problems), ["nearest-insertion"]).values()
-    assert (result.objective, result.gap) == (pytest.approx(np.mean(lengths)), None)
+    assert (result.objective, result.gap) == (pytest.approx(np.mean(lengths)), 0)
     assert compare(problems[:3], ["exact"])["exact"].gap == pytest.approx(0)
     with pytest.raises(ValueError, match="non-empty"):
         compare([], ["exact"])
@@ -124,7 +125,8 @@ def test_a_batch_gets_the_answers_of_solve(name):
     pytest.importorskip("pygmtools")
     data = DistortedPoints(noise=0.1, training=1, test=1).make(seed=0)
     singly = [solve(problem, method=name).assignment for problem in data.test]
-    np.testing.assert_array_equal(Solved(name).answer(Trial(data, 0))[:, 0], singly)
+    objectives = [problem.objective(each) for problem, each in zip(data.test, singly, strict=True)]
+    np.testing.assert_allclose(study(data, [name], progress=False).objective, objectives)
 
 
 @pytest.mark.parametrize(
@@ -132,26 +134,30 @@ def test_a_batch_gets_the_answers_of_solve(name):
 )
 def test_training_beats_a_random_tour_by_far(recipe):
     data = RandomTours(training=400, test=100).make(seed=0)
-    assert score(OnePass(recipe), Trial(data, 0)).gap < 0.04  # A random tour has 10%.
+    assert compare(data, {"model": Trained(recipe)})["model"].gap < 0.04  # A random tour has 10%.
 
 
 def test_training_under_inverted_readout_learns_to_undo_it():
     data = DistortedPoints(nodes=2, noise=0.02, training=20, test=4).make(seed=0)
-    method = FlippedReadout(Supervised(steps=40, blocks=2, readout_error=1.0), 1.0, 256, on_aer=False)
-    assert score(method, Trial(data, 0)).accuracy > 0.9
+    method = Trained(
+        Supervised(steps=40, blocks=2, readout_error=1.0), partial(FlippedReadout, 1.0, 256, False)
+    )
+    assert compare(data, {"model": method})["model"].accuracy > 0.9
 
 
-def test_a_stored_model_is_not_trained_again(tmp_path):
-    recipe, data = Supervised(steps=2), RandomTours(training=20, test=1).make(seed=0)
-    first = trained(recipe, Trial(data, 0, "tours", ModelFolder(tmp_path)))
-    again = trained(recipe, Trial(Dataset([], []), 0, "tours", ModelFolder(tmp_path)))
-    other_seed = trained(recipe, Trial(data, 1, "tours", ModelFolder(tmp_path)))
-    assert first.weights.tolist() == again.weights.tolist() != other_seed.weights.tolist()
+def test_a_figure_means_the_same_in_assess_and_in_compare():
+    shots = FixedShots([1, 1, 1, 1])
+    quality = assess(PAIR.test, shots.propose(PAIR.test, shots=4, seed=0), PAIR.test_truth)
+    assert (quality.optimal, quality.solved) == (0.25, 1)
+    assert compare(PAIR, [shots], shots=4)["fixed"] == quality
 
 
 @pytest.mark.parametrize("on_aer", [True, False])
 def test_readout_errors_reach_the_answers(on_aer):
     data = DistortedPoints(nodes=2, noise=0.02, training=20, test=4).make(seed=0)
-    methods = [FlippedReadout(Supervised(steps=40, blocks=2), error, 256, on_aer) for error in (0.0, 1.0)]
+    methods = [
+        Trained(Supervised(steps=40, blocks=2), partial(FlippedReadout, error, 256, on_aer))
+        for error in (0.0, 1.0)
+    ]
     clean, inverted = (each.accuracy for each in compare(data, methods).values())
     assert clean > 0.9 > 0.1 > inverted

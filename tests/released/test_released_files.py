@@ -5,6 +5,7 @@ A release's ``expected.json`` holds what that commit computed from them.
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import TSP, MatchingQNN, bit_phase_flip, fit, generate_qap_pass_manager, load_model
-from qiskit_qap.experiments import run_experiment
+from qiskit_qap.experiments import EXPERIMENTS, run_experiment
 from qiskit_qap.problems import read_solution
 from qiskit_qap.solvers.ngm import NeuralMatcher
 from tests.models import ansatz
@@ -145,18 +146,14 @@ def test_a_job_record_serves_the_same_layout_and_pass_managers(copy, expected):
 
 
 @released("*/experiment.json")
-def test_an_experiment_keeps_its_measurements(copy, expected):
+def test_an_experiment_keeps_its_measurements(copy, expected, monkeypatch):
     path = copy.rename(copy.with_name("table3-quick.json"))
-    before = json.loads(path.read_text())["measurements"]
-
-    def stop_after_one(line):
-        if json.loads(path.read_text())["measurements"] != before:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        run_experiment("table3", out=path.parent, callback=stop_after_one)
-    after = json.loads(path.read_text())["measurements"]
-    assert len(before) == 4 and all(any(old.items() <= new.items() for new in after) for old in before)
+    before, table = json.loads(path.read_text()), EXPERIMENTS["table3"]
+    monkeypatch.setitem(EXPERIMENTS, "table3", lambda each: replace(table(each), rows=table(each).rows[-1:]))
+    report = run_experiment("table3", out=path.parent)
+    after = json.loads(path.read_text())
+    assert len(before["measurements"]) == 4 and after["measurements"] == before["measurements"]
+    assert (after["earlier_summaries"], after["summary"]) == ([before["summary"]], report.summary())
 
 
 @released("*/routes")

@@ -27,6 +27,7 @@ from qiskit_qap.runtime.ibm.limits import Part, Usage
 from qiskit_qap.runtime.ibm.record import open_entry
 from qiskit_qap.runtime.ibm.settings import sampler_options, shot_settings
 from qiskit_qap.support import Bits, RunError
+from qiskit_qap.support.tasks import refuse_on_a_worker
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ class IBMDriver(Driver):
         """A real device's jobs are charged as they are sent, and then as the service reports them."""
 
     def _prepare(self) -> None:
+        refuse_on_a_worker()
         self._sampler_options = sampler_options(self.options)
         # The settings are read before compiling, since a pass manager's passes keep notes of their last run.
         self._settings = shot_settings(self.options, self.backend.target)
