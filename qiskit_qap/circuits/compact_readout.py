@@ -17,6 +17,11 @@ from qiskit_qap.circuits.readout import Output, Readout, one_hot
 from qiskit_qap.problems import permutations
 from qiskit_qap.support import Bits, Floats, Indices, Seed
 
+# The chance that a bit is wrong before it is read, as gate errors leave it on today's devices.
+_OTHER_ERRORS = 0.02
+# Votes that differ by less are equal.
+_TIE = 1e-6
+
 
 def block_side(n: int) -> int:
     """The items in the block. A single item keeps its qubit, since a circuit needs one."""
@@ -66,17 +71,30 @@ class CompactReadout(Readout):
     def decode(self, bits: Bits, features: Floats, seed: Seed, *, repair: bool) -> tuple[Indices, Bits]:
         """The permutation at the least Hamming distance over vertices and flags, with ties broken at random.
 
-        That repairs every single wrong bit, so ``repair`` changes nothing. All shots are kept.
+        That repairs every single wrong bit, with or without ``repair``. All shots are kept.
         """
-        n, m, shots = self.size, block_side(self.size), bits.shape[:2]
-        # A vertex that was not read counts as half a 1, which is equally far from both values.
-        votes = np.full((*shots, n, n), 0.5)
-        votes[..., :m, :m] = bits[..., : m * m].reshape(*shots, m, m)
+        return self._likeliest(bits - 0.5, features, seed)
+
+    def decode_corrected(
+        self, bits: Bits, features: Floats, seed: Seed, errors: Floats, tiles: Indices
+    ) -> tuple[Indices, Bits]:
+        """The likeliest permutation, where a bit counts for less the more often its qubit is misread."""
+        chances = np.log(errors + _OTHER_ERRORS)
+        evidence = chances[:, :, 1] - chances[:, :, 0]
+        return self._likeliest(
+            evidence[tiles[..., None], np.arange(bits.shape[2]), bits.view(np.uint8)], features, seed
+        )
+
+    def _likeliest(self, evidence: Floats, features: Floats, seed: Seed) -> tuple[Indices, Bits]:
+        """Decode ``evidence[row, shot, bit]``, which is positive as far as a bit speaks for a 1."""
+        n, m, shots = self.size, block_side(self.size), evidence.shape[:2]
+        # The noise breaks ties.
+        votes = np.random.default_rng(seed).random((*shots, n, n)) * _TIE
+        votes[..., :m, :m] += evidence[..., : m * m].reshape(*shots, m, m)
         # An item's flag is 0 if it has the last place, and a place's flag is 0 if it has the last item.
-        if n > 2 and bits.shape[2] > m * m:
-            votes[..., m, :m], votes[..., :m, m] = np.split(~bits[..., m * m :], 2, axis=2)
-        # The noise only breaks ties, since over a whole permutation it sums to less than half a vote.
-        votes += np.random.default_rng(seed).random(votes.shape) / (2 * n)
+        if n > 2 and evidence.shape[2] > m * m:
+            votes[..., m, :m] -= evidence[..., m * m : m * m + m]
+            votes[..., :m, m] -= evidence[..., m * m + m :]
         places, items = (order[:, None] for order in self._orders(features))
         assignments = np.empty((*shots, n), dtype=np.intp)
         np.put_along_axis(assignments, items, np.take_along_axis(places, best_assignments(votes), axis=2), 2)

@@ -70,6 +70,21 @@ class Readout:
         vertices, agree = self.check_flags(bits, repair=repair)
         return decode_nearest(vertices, seed=seed), np.ones_like(agree)
 
+    def decode_corrected(
+        self, bits: Bits, features: Floats, seed: Seed, errors: Floats, tiles: Indices
+    ) -> tuple[Indices, Bits]:
+        """As :meth:`decode` with ``repair``, given the ``tiles[row, shot]`` and their readout errors.
+
+        Those are ``[tile, bit, true value, value read]``.
+
+        :meta private:
+        """
+        return self.decode(bits, features, seed, repair=True)
+
+    def flags_agree(self, bits: Bits) -> Bits | None:
+        """``[row, shot]``, false where the flags show an error, or ``None`` if none were measured."""
+        return self.check_flags(bits)[1] if bits.shape[2] > self.width else None
+
     def check_flags(self, bits: Bits, *, repair: bool = False) -> tuple[Bits, Bits]:
         """The vertices of ``bits[row, shot, bit]``, and whether the compiler's flags after them agree.
 

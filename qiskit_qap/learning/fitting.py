@@ -158,6 +158,7 @@ def fit(
         starts = [weights, *(model.random_weights(rng).tolist() for _ in range(restarts - 1))]
         state.notes = processes.agree(
             {"starts": starts, "history": [], "finalists": [], "gradient": options.get("gradient")}
+            | {"tiles": "auto"}
         )
     module = torch.nn.ParameterDict({"weights": torch.tensor(model.weights)})
     decay = cosine_decay(steps) if isinstance(scheduler, str) else scheduler

@@ -117,7 +117,10 @@ class Trainer:
     def __post_init__(self) -> None:
         self._processes, self._rng = Processes(), np.random.default_rng()
         self.sizes = sorted({each.size for each in self.training + self.validation})
-        options: dict[str, Any] = self.options | {
+        options: dict[str, Any] = {
+            # A run that began on one tile stays there, so that its jobs and its noise stay the same.
+            "tiles": self._notes.get("tiles", 1),
+            **self.options,
             "gradient": self._notes.get("gradient"),
             "output": self.output,
         }

@@ -326,7 +326,7 @@ class CircuitModel:
         ansatz, features = self.ansatz(problem.size), self.encode([problem])
         shots = ansatz.readout.read(bits, ansatz.circuit.num_qubits)[None]
         decoded = ansatz.readout.decode(shots, features, seed, repair=False)
-        return Proposals(*decoded, circuits=1, shots=shots.shape[1], bits=shots)
+        return Proposals(*decoded, 1, shots.shape[1], shots, flags_agree=ansatz.readout.flags_agree(shots))
 
     def largest_size(self, traits: Traits) -> int:
         """Advise ``solve`` on the size of its sub-problems.

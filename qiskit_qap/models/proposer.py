@@ -11,6 +11,7 @@ from qiskit_qap.circuits.decoding import decode_marginals
 from qiskit_qap.problems import Problems, Proposals, Traits, stack
 from qiskit_qap.runtime import Executor, traits_of
 from qiskit_qap.runtime.backends import HeldBackend
+from qiskit_qap.runtime.tiling import Shots
 from qiskit_qap.support import Floats, Seed
 
 if TYPE_CHECKING:
@@ -109,15 +110,9 @@ class CircuitProposer:
             RunError: If a device's job fails, or its budget is spent.
         """
         n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
-        executor, count = self.executor(n), len(features)
-        bits = executor.sample(features, weights, shots=shots, seed=rng)
-        decoded = executor.ansatz.readout.decode(bits, features, rng, repair=executor.options.correct_readout)
-        return Proposals(
-            *decoded,
-            count * self.model.circuits_per_problem,
-            count * shots,
-            bits,
-            executor.usage(count, shots),
+        executor = self.executor(n)
+        return self._proposals(
+            executor, features, executor.sample_tiles(features, weights, shots=shots, seed=rng), rng
         )
 
     def decode_marginals(
@@ -167,6 +162,19 @@ class CircuitProposer:
             return None
         # The last job is submitted only if the budget covers its safety margin too.
         return 1 + (executor.options.qpu_seconds - math.ceil(MARGIN * seconds)) / seconds
+
+    def _proposals(self, executor: Executor, features: Floats, taken: Shots, seed: Seed) -> Proposals:
+        readout, bits, (count, shots) = executor.ansatz.readout, taken.bits, taken.tiles.shape
+        if executor.options.correct_readout:
+            decoded = readout.decode_corrected(
+                bits, features, seed, executor.readout_errors(taken), taken.tiles
+            )
+        else:
+            decoded = readout.decode(bits, features, seed, repair=False)
+        seconds = executor.usage(count, shots)
+        where = () if seconds is None else (taken.tiles, taken.qubits)
+        circuits = count * self.model.circuits_per_problem
+        return Proposals(*decoded, circuits, count * shots, bits, seconds, readout.flags_agree(bits), *where)
 
     def _prepare(self, problems: Problems, seed: Seed) -> tuple[int, Floats, Floats]:
         batch = stack(problems)

@@ -28,6 +28,9 @@ class Proposals:
         shots: The shots taken from those circuits.
         bits: ``[problem, shot, bit]``, as measured.
         qpu_seconds: The estimated QPU time, on a real or simulated device.
+        flags_agree: ``[problem, shot]``, if :term:`flags <flag>` were measured. False marks a detected error.
+        tiles: ``[problem, shot]``, the :term:`tile` that took each shot, on a real or simulated device.
+        tile_qubits: For each of those tiles, the device's qubit behind each of ``bits``.
     """
 
     assignments: NDArray[np.intp]
@@ -36,6 +39,9 @@ class Proposals:
     shots: int = 0
     bits: NDArray[np.bool_] | None = None
     qpu_seconds: float | None = None
+    flags_agree: NDArray[np.bool_] | None = None
+    tiles: NDArray[np.intp] | None = None
+    tile_qubits: tuple[tuple[int, ...], ...] | None = None
 
     @classmethod
     def all_kept(cls, assignments: NDArray[np.intp]) -> Proposals:

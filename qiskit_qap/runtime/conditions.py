@@ -42,6 +42,12 @@ def backend_behaviour(backend: BackendV2 | None, keywords: dict[str, Any]) -> di
     """The backend, its simulated noise and the options. A real device stays the same through calibrations."""
     options = Options.from_keywords(keywords)
     described = {name: getattr(options, name) for name in _DECISIVE_OPTIONS}
+    # A missing entry counts as None, which is what a checkpoint from before these options must match.
+    described |= {
+        name: keywords.get(name)
+        for name in ("tiles", "tile_gap")
+        if keywords.get(name) != getattr(Options, name)
+    }
     described["backend"] = backend and [backend.name, "rzz" in backend.target]
     described["pass_manager or sampler_options"] = described["noise"] = None
     if backend and (options.pass_manager is not None or options.sampler_options):

@@ -5,8 +5,11 @@ A confusion array is ``[vertex, true bit, bit read]``, and holds probabilities.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from qiskit_qap.runtime.tiling import Shots
 from qiskit_qap.support import Bits, Floats
 
 
@@ -15,6 +18,23 @@ def inverse_confusion(confusion: Floats) -> Floats:
     if (np.abs(np.linalg.det(confusion)) < 1e-6).any():
         raise ValueError("A qubit's readout says nothing about its state, so it cannot be corrected.")
     return np.linalg.inv(confusion).astype(np.float64)
+
+
+def average_tiles(
+    shots: Shots, width: int, outcomes: Bits | None, inverses: Sequence[Floats | None]
+) -> Floats:
+    """``[tile, row, output]``: what each tile, with its own ``inverses``, adds to :func:`average_shots`."""
+    bits = shots.bits[..., :width]
+    if len(inverses) == 1:
+        return average_shots(bits, outcomes, inverses[0])[None]
+    terms = np.zeros((len(inverses), len(bits), width if outcomes is None else len(outcomes)))
+    for tile, inverse in enumerate(inverses):
+        counts = (own := shots.tiles == tile).sum(axis=1)
+        # Rows differ in their counts only if their jobs were sent under different calibrations.
+        for count in np.unique(counts[counts > 0]):
+            taken = bits[own & (counts == count)[:, None]].reshape(-1, count, width)
+            terms[tile, counts == count] = count / bits.shape[1] * average_shots(taken, outcomes, inverse)
+    return terms
 
 
 def average_shots(bits: Bits, outcomes: Bits | None, inverse: Floats | None = None) -> Floats:

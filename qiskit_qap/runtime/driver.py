@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from qiskit_qap.runtime.compilation import CompiledCircuit, compile_for, separat
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.limits import Usage, estimate_usage
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.support import Bits, Floats
+from qiskit_qap.runtime.tiling import Shots, Tiling
+from qiskit_qap.support import Bits, Floats, Indices
 
 if TYPE_CHECKING:
     from qiskit.circuit import QuantumCircuit
@@ -30,13 +33,19 @@ if TYPE_CHECKING:
 _DEVICE_QUBITS = 20
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
 SHOT_BY_SHOT_QUBITS = 15
+# A job is billed in whole seconds, after about 1.7 s of overhead. Shots whose delays take no longer than this
+# fit into the rest of that second, so more tiles would save nothing.
+_FREE_SECONDS, _USUAL_REP_DELAY = 0.27, 250e-6
 #: The advice on a long wait for our own simulator.
 SMALLER_WORK = "use a smaller size, fewer blocks or fewer problems"
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Circuits to run: rows of the ansatz's ``values``, or one row under many ``offsets`` to its angles."""
+    """Circuits to run: rows of the ansatz's ``values``, or one row under many ``offsets`` to its angles.
+
+    Those are ``[circuit, tile, angle]``, since each tile has angles of its own.
+    """
 
     values: Floats
     offsets: Floats | None = None
@@ -44,7 +53,7 @@ class Runs:
     def __len__(self) -> int:
         return len(self.values if self.offsets is None else self.offsets)
 
-    def __getitem__(self, rows: slice) -> Runs:
+    def __getitem__(self, rows: slice | Indices) -> Runs:
         if self.offsets is None:
             return Runs(self.values[rows])
         return Runs(self.values, self.offsets[rows])
@@ -54,14 +63,22 @@ class Runs:
         rows = max(rows, 1)
         return [self[start : start + rows] for start in range(0, len(self), rows)]
 
-    def angles(self, compiled: CompiledCircuit) -> Floats:
+    def on(self, tile: int, tiling: Tiling) -> Runs:
+        """What one tile runs."""
+        own = self[tiling.rows_on(tile)]
+        return own if own.offsets is None else Runs(own.values, own.offsets[:, tile, None])
+
+    def angles(self, compiled: CompiledCircuit, tile: int = 0) -> Floats:
         """``[circuit, angle]``."""
         angles = compiled.angles(self.values)
-        return angles if self.offsets is None else angles + self.offsets
+        return angles if self.offsets is None else angles + self.offsets[:, tile, : angles.shape[1]]
 
 
 class Driver:
     """One ansatz on one backend. This one serves any provider, and subclasses serve those that we know.
+
+    A driver holds one copy of the circuit. On a device it is the first of its :meth:`tiles`, and the others
+    are drivers too, each of which is given its ``circuit``.
 
     Attributes:
         compiled: The measured circuit in the backend's gates, with its angles.
@@ -70,6 +87,7 @@ class Driver:
         rounding: The error of :meth:`observe`, or ``None`` if the backend can only sample.
         approximation: Why :attr:`trajectories` does not follow the backend exactly, or ``None`` if it does.
         faster_way: What to do instead of a long wait.
+        fills_chip: Whether a wider circuit is known to cost no more, so that tiles are the default.
     """
 
     compiled: CompiledCircuit
@@ -78,9 +96,15 @@ class Driver:
     rounding: float | None = None
     approximation: str | None = "a device's errors are known only by their rates"
     faster_way = "take fewer shots or problems"
+    fills_chip = False
 
-    def __init__(self, ansatz: Ansatz, backend: Any, options: Options) -> None:
-        self.ansatz, self.backend, self.options = ansatz, backend, options
+    def __init__(
+        self, ansatz: Ansatz, backend: Any, options: Options, circuit: QuantumCircuit | None = None
+    ) -> None:
+        self.ansatz, self.backend, self.options, self._placed = ansatz, backend, options, circuit
+        # The tiles after this one, as far as they were needed. The list ends in None once no more fit.
+        self._later_tiles: list[Driver | None] = []
+        self._tiled_circuits: dict[int, QuantumCircuit] = {}
         self._prepare()
 
     @classmethod
@@ -104,6 +128,11 @@ class Driver:
         return self.compiled.circuit
 
     @property
+    def measured(self) -> tuple[int, ...]:
+        """The backend's qubit behind each classical bit."""
+        return self.compiled.measured
+
+    @property
     def is_device(self) -> bool:
         """Whether the backend is or imitates a device, so that its shots take QPU time."""
         return getattr(self.backend, "dt", None) is not None
@@ -118,6 +147,64 @@ class Driver:
         """The driver for shots that only enter marginals or gradients, and so need not be independent."""
         return self
 
+    def tiles(self, most: int | None = None) -> list[Driver]:
+        """So many tiles, or as many as the options and the chip allow. Each is routed when first needed."""
+        later = self._later_tiles
+        while None not in later and (most is None or 1 + len(later) < most):
+            later.append(self._next_tile())
+        return [self, *filter(None, later)][:most]
+
+    def tiles_for(self, shots: float) -> int:
+        """How many tiles a request of so many shots in all takes."""
+        if self.options.tiles != "auto":
+            return len(self.tiles())
+        delay = getattr(self.backend, "default_rep_delay", None) or _USUAL_REP_DELAY
+        return len(self.tiles(ceil(shots * delay / _FREE_SECONDS)))
+
+    def tiling(
+        self,
+        rows: int,
+        shots: int,
+        *,
+        tiles: int | None = None,
+        even: bool = False,
+        repetitions: int | None = None,
+    ) -> Tiling:
+        """How to run a request on at most so many ``tiles``. If ``even``, all rows meet the same noise."""
+        qubits = tuple(tile.measured for tile in self.tiles(tiles or self.tiles_for(rows * shots)))
+        return Tiling.plan(rows, shots, qubits, even=even, repetitions=repetitions)
+
+    def tiled_circuit(self, tiles: int) -> QuantumCircuit:
+        """The first so many tiles as one circuit."""
+        from qiskit_qap.runtime.tiles import side_by_side
+
+        if tiles not in self._tiled_circuits:
+            self._tiled_circuits[tiles] = side_by_side([tile.circuit for tile in self.tiles(tiles)])
+        return self._tiled_circuits[tiles]
+
+    def pub(self, runs: Runs, tiling: Tiling) -> tuple[QuantumCircuit, Floats]:
+        """The circuit of all tiles, and its angles as ``[circuit, angle]``."""
+        tiles = self.tiles(len(tiling.qubits))
+        angles = [runs.on(at, tiling).angles(tile.compiled) for at, tile in enumerate(tiles)]
+        return self.tiled_circuit(len(tiles)), np.hstack(angles)
+
+    def sample_tiles(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Shots:
+        """Independent shots of a request."""
+        if len(tiling.qubits) == tiling.slots == 1:
+            return tiling.unpack(self.sample(runs, tiling.repetitions, rng))
+        return tiling.unpack(self._sample_side_by_side(runs, tiling, rng))
+
+    def readout_errors(self, qubits: Sequence[int]) -> Floats:
+        """``[qubit, true bit, bit read]`` for any of the backend's qubits."""
+        from qiskit_qap.simulator.trajectories.rates import DeviceNoise
+
+        noise = self.simulated_noise(self.backend) or DeviceNoise(self.backend.target)
+        if isinstance(noise, DeviceNoise):
+            return np.array([noise.measurement(qubit)[1] for qubit in qubits])
+        from qiskit_qap.simulator.noise_models import measurement_errors
+
+        return np.array([measurement_errors(noise, qubit).confusion for qubit in qubits])
+
     def sampler(self, rng: np.random.Generator) -> BaseSamplerV2:
         """The sampler for one job."""
         from qiskit.primitives import BackendSamplerV2
@@ -126,7 +213,7 @@ class Driver:
         return BackendSamplerV2(backend=self.backend, options=seed)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        """Independent shots, as ``[circuit, shot, bit]``: the readout's qubits, then any flags."""
+        """Independent shots of this tile alone, as ``[circuit, shot, bit]``."""
         pub = (self.compiled.circuit, runs.angles(self.compiled))
         return read_bits(self.sampler(rng).run([pub], shots=shots).result()[0])
 
@@ -138,24 +225,24 @@ class Driver:
         """Roughly how long :meth:`sample` takes, or :meth:`observe` without ``shots``. 0 if unknown."""
         return 0.0
 
-    def usage(self, circuits: int, shots: int) -> Usage:
+    def usage(self, rows: int, shots: int, tiling: Tiling | None = None) -> Usage:
         """What one request would take on the device that the backend is or imitates."""
+        tiling = tiling or self.tiling(rows, shots)
+        circuit, circuits, shots = self.tiled_circuit(len(tiling.qubits)), tiling.circuits, tiling.repetitions
         rep_delay = None
         if self.options.twirling or self.options.sampler_options is not None:
             from qiskit_qap.runtime.ibm.settings import sampler_options, shots_taken
 
             chosen = sampler_options(self.options)
             shots, rep_delay = shots_taken(shots, chosen), chosen.execution.rep_delay
-        return estimate_usage(self.circuit, self.backend, circuits=circuits, shots=shots, rep_delay=rep_delay)
+        return estimate_usage(circuit, self.backend, circuits=circuits, shots=shots, rep_delay=rep_delay)
 
-    def charge(self, runs: Runs, shots: int, rng: np.random.Generator) -> None:
+    def charge(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> None:
         """Take a request's estimated QPU time from the backend's budget, or raise ``RunError``."""
         if self.is_device:
             # A child generator tells the seed apart and leaves the shots as they would be without a budget.
-            request = hash(
-                (runs.angles(self.compiled).tobytes(), len(runs), shots, draw_seed(rng.spawn(1)[0]))
-            )
-            usage = self.usage(len(runs), shots)
+            request = hash((runs.angles(self.compiled).tobytes(), tiling, draw_seed(rng.spawn(1)[0])))
+            usage = self.usage(tiling.rows, tiling.shots, tiling)
             QpuBudget.of(self.backend).charge_estimate(request, usage, self.options.qpu_seconds)
 
     def is_stale(self) -> bool:
@@ -179,6 +266,21 @@ class Driver:
         """One row of angles that are nothing special, to judge what a simulation will cost."""
         return self._angles_at(np.random.default_rng(0).uniform(0.3, 0.9, len(self.ansatz.parameters)))[None]
 
+    def _sample_side_by_side(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Bits:
+        return read_bits(
+            self.sampler(rng).run([self.pub(runs, tiling)], shots=tiling.repetitions).result()[0]
+        )
+
+    def _next_tile(self) -> Driver | None:
+        wanted = self.fills_chip or self.options.tiles != "auto"
+        if not (wanted and self.is_device and self.backend.coupling_map):
+            return None
+        from qiskit_qap.runtime.tiles import next_tile
+
+        placed = [tile.circuit for tile in (self, *filter(None, self._later_tiles))]
+        circuit = next_tile(self.ansatz, self.backend.target, self.options, placed)
+        return circuit and type(self)(self.ansatz, self.backend, self.options, circuit)
+
     def _angles_at(self, values: Floats) -> Floats:
         try:
             return self.compiled.angles(values[None])[0]
@@ -192,10 +294,19 @@ class Driver:
         return DeviceNoise(self.backend.target)
 
     def _prepare(self) -> None:
-        circuit = compile_for(self.ansatz, self.backend.target, self.options)
-        self.compiled, noise = separate_angles(circuit, self.ansatz), self._pauli_noise()
-        read = self.compiled.measured[: self.ansatz.readout.width]
-        self.confusion = np.array([noise.measurement(qubit)[1] for qubit in read])
+        circuit = self._placed or compile_for(self.ansatz, self.backend.target, self.options)
+        self.compiled = separate_angles(circuit, self.ansatz)
+        self.confusion = self.readout_errors(self.measured[: self.ansatz.readout.width])
+
+
+class SimulatorDriver(Driver):
+    """A simulator with gate noise. Tiles do not interact there, so each is simulated alone."""
+
+    fills_chip = True
+
+    def _sample_side_by_side(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Bits:
+        tiles = enumerate(self.tiles(len(tiling.qubits)))
+        return np.dstack([tile.sample(runs.on(at, tiling), tiling.repetitions, rng) for at, tile in tiles])
 
 
 def read_bits(result: SamplerPubResult) -> Bits:

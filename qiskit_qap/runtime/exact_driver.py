@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,15 @@ class ExactDriver(Driver):
         return self.ansatz.circuit
 
     @property
+    def measured(self) -> tuple[int, ...]:
+        return tuple(range(self._width))
+
+    @property
     def own_gradient(self) -> ExactDriver:
         return self
+
+    def readout_errors(self, qubits: Sequence[int]) -> Floats:
+        return self.confusion[list(qubits)]
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         bits = self._simulator.sample(runs.values, shots=shots, seed=rng)[..., : self._width]

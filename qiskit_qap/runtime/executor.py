@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.readout import Output
 from qiskit_qap.runtime.backends import driver_type
-from qiskit_qap.runtime.confusion import average_shots, inverse_confusion
+from qiskit_qap.runtime.confusion import average_tiles, inverse_confusion
 from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
 from qiskit_qap.runtime.gradients import Gradient, choose_gradient
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
+from qiskit_qap.runtime.tiling import Shots, Tiling
 from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count
 
 if TYPE_CHECKING:
@@ -52,8 +53,33 @@ class Executor:
 
     @property
     def circuit(self) -> QuantumCircuit:
-        """The circuit that a backend runs. Once compiled, each varying angle is a parameter of its own."""
+        """One copy of the circuit that a backend runs. Each varying angle is a parameter of its own."""
         return self._driver.circuit
+
+    @property
+    def tiles(self) -> list[QuantumCircuit]:
+        """The copies that a large request runs side by side, from :attr:`circuit` on. See :term:`tile`."""
+        return [tile.circuit for tile in self._driver.tiles()]
+
+    def tiled_circuit(self, features: Floats, weights: ArrayLike) -> QuantumCircuit:
+        """Bind the full-width circuit that a device gets, for instance to run it on a simulator.
+
+        Args:
+            features: ``[row, input]``, with a row for each of :attr:`tiles`, or for the first few.
+            weights: ``[weight]`` or ``[row, weight]``.
+
+        Returns:
+            The circuit. Its classical bits are one tile's after another's.
+
+        Raises:
+            ValueError: If there are more rows than tiles, or the backend is no device.
+        """
+        runs = Runs(self._values(features, weights))
+        tiling = self._driver.tiling(len(runs), 1, tiles=len(runs))
+        if tiling.circuits > 1 or not self._driver.is_device:
+            raise ValueError(f"This needs a device with a tile for each of the {len(runs)} rows.")
+        circuit, angles = self._driver.pub(runs, tiling)
+        return circuit.assign_parameters(angles[0])
 
     def outputs(
         self,
@@ -83,7 +109,8 @@ class Executor:
         runs = Runs(self._values(features, weights))
         driver, shots = self._driver_for(output), self._shots if shots is None else shots
         self._announce_runs(driver, len(runs), shots)
-        observed = self._observe(driver, shots, seed, runs, self._outcomes_of(output))
+        tiles = self._tiles_for_outputs(len(runs), shots)
+        observed = self._observe(driver, tiles, shots, seed, runs, self._outcomes_of(output)).sum(axis=0)
         return self.ansatz.readout.outputs(observed, features, output)
 
     def gradient(
@@ -116,7 +143,8 @@ class Executor:
         sums = np.asarray(upstream, dtype=np.float64).reshape(len(values), -1, np.shape(upstream)[-1])
         sums = self.ansatz.readout.pull_back(sums, features, output)
         self._announce_gradient(*sums.shape[:2], output, start)
-        gradients = self._method(output, start).gradient(values, sums, self._outcomes_of(output), start)
+        method = self._method(len(values), output, start)
+        gradients = method.gradient(values, sums, self._outcomes_of(output), start)
         return gradients.reshape(*np.shape(upstream)[:-1], values.shape[1] - start)
 
     def sample(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Bits:
@@ -136,9 +164,24 @@ class Executor:
             ValueError: If the features or the weights have another shape, or are not finite.
             RunError: If a device's job fails, or its budget is spent.
         """
+        return self.sample_tiles(features, weights, shots=shots, seed=seed).bits
+
+    def sample_tiles(self, features: Floats, weights: ArrayLike, *, shots: int, seed: Seed = None) -> Shots:
+        """As :meth:`sample`, with the tile of each shot.
+
+        :meta private:
+        """
         runs = Runs(self._values(features, weights))
         self._announce_runs(self._driver, len(runs), check_count("shots", shots))
-        return self._driver.sample(runs, shots, self._begin_request(runs, shots, seed))
+        tiling = self._driver.tiling(len(runs), shots)
+        return self._driver.sample_tiles(runs, tiling, self._begin_request(runs, tiling, seed))
+
+    def readout_errors(self, shots: Shots) -> Floats:
+        """``[tile, bit, true value, value read]`` for the qubits that gave these shots.
+
+        :meta private:
+        """
+        return np.array([self._driver.readout_errors(qubits) for qubits in shots.qubits])
 
     def cost(self, *, gradient: bool, inputs: bool = False, output: Output = "marginals") -> tuple[int, int]:
         """Count what one row takes.
@@ -153,7 +196,7 @@ class Executor:
         """
         self._refresh()
         start = self._first_wanted(inputs)
-        circuits = 1 + (self._method(output, start).circuits(start) if gradient else 0)
+        circuits = 1 + (self._method(1, output, start).circuits(start) if gradient else 0)
         return circuits, circuits * (self._shots or 0)
 
     def seconds(
@@ -204,9 +247,12 @@ class Executor:
 
     def _compile(self) -> None:
         self._driver = driver = driver_type(self.backend)(self.ansatz, self.backend, self.options)
-        self._inverse = inverse_confusion(driver.confusion) if self.options.correct_readout else None
+        if self.options.correct_readout:
+            inverse_confusion(driver.confusion)  # Refuse a qubit that cannot be corrected before any job.
+        if self.options.tiles != "auto":
+            driver.tiles()  # Likewise for more tiles than the chip holds.
         self._shots = self.options.shots or (None if driver.rounding else DEFAULT_SHOTS)
-        self._methods: dict[tuple[Output, int], Gradient] = {}
+        self._methods: dict[tuple[Output, int, int], Gradient] = {}
 
     def _refresh(self) -> None:
         if self._driver.is_stale():
@@ -228,18 +274,27 @@ class Executor:
             self._outcomes[output] = self.ansatz.readout.outcomes(output)
         return self._outcomes[output]
 
-    def _method(self, output: Output, start: int) -> Gradient:
-        if (output, start) not in self._methods:
+    def _tiles_for_outputs(self, rows: int, shots: int | None) -> int:
+        """The tiles over which each row's shots are spread. Its gradient follows the same tiles."""
+        if shots is None:
+            return 1
+        circuits = 1 if self.options.gradient in (None, "adjoint") else 1 + 2 * len(self.ansatz.weights)
+        return self._driver.tiles_for(rows * circuits * check_count("shots", shots))
+
+    def _method(self, rows: int, output: Output, start: int) -> Gradient:
+        tiles = self._tiles_for_outputs(rows, self._shots)
+        if (key := (output, start, tiles)) not in self._methods:
             noise = 0.5 / sqrt(self._shots) if self._shots else self._driver.rounding or 0.0
             driver = self._driver.for_averages
-            observe = partial(self._observe, driver, self._shots, None)
-            self._methods[output, start] = choose_gradient(
-                driver, observe, noise, self.rng, self._outcomes_of(output), start
-            )
-        return self._methods[output, start]
+            observe = partial(self._observe, driver, tiles, self._shots, None)
+            counts = driver.tiling(1, self._shots or 1, tiles=tiles, even=True).shots_by_tile
+            shares = dict(zip(driver.tiles(len(counts)), np.divide(counts, sum(counts)), strict=True))
+            outcomes = self._outcomes_of(output)
+            self._methods[key] = choose_gradient(shares, observe, noise, self.rng, outcomes, start)
+        return self._methods[key]
 
     def _gradient_seconds(self, rows: int, sums: int, output: Output, start: int) -> float:
-        method = self._method(output, start)
+        method = self._method(rows, output, start)
         on_backend = self._driver.for_averages.seconds(rows * method.circuits(start), self._shots)
         return on_backend + method.gradient_seconds(rows, sums, start)
 
@@ -247,7 +302,7 @@ class Executor:
         announce_wait("Running these circuits", driver.seconds(circuits, shots), self.faster_way)
 
     def _announce_gradient(self, rows: int, sums: int, output: Output, start: int) -> None:
-        if not self._method(output, start).circuits(start):
+        if not self._method(rows, output, start).circuits(start):
             faster = "use QapConnector, which needs no Jacobian" if sums > 1 else SMALLER_WORK
         elif self.options.gradient:
             faster = f"use gradient='adjoint', or {self.faster_way}"
@@ -255,19 +310,26 @@ class Executor:
             faster = f"use gradient='spsa', or {self.faster_way}"
         announce_wait("This gradient", self._gradient_seconds(rows, sums, output, start), faster)
 
-    def _begin_request(self, runs: Runs, shots: int, seed: Seed) -> np.random.Generator:
+    def _begin_request(self, runs: Runs, tiling: Tiling, seed: Seed) -> np.random.Generator:
         """Charge the request to the budget, and return its source of random numbers."""
         rng = self.rng if seed is None else np.random.default_rng(seed)
         if self._has_budget:
-            self._driver.charge(runs, shots, rng)
+            self._driver.charge(runs, tiling, rng)
         return rng
 
     def _observe(
-        self, driver: Driver, shots: int | None, seed: Seed, runs: Runs, outcomes: Bits | None
+        self, driver: Driver, tiles: int, shots: int | None, seed: Seed, runs: Runs, outcomes: Bits | None
     ) -> Floats:
-        # Where a simulated device gives exact probabilities, the real one would take the default shots.
-        rng = self._begin_request(runs, DEFAULT_SHOTS if shots is None else check_count("shots", shots), seed)
+        """``[tile, row, observation]``: terms whose sum over the tiles is the mean over the shots."""
+        correct, width = self.options.correct_readout, self.ansatz.readout.width
         if shots is None:
-            return driver.observe(runs, outcomes, misread=self._inverse is None)
-        bits = driver.sample(runs, shots, rng)
-        return average_shots(bits[..., : self.ansatz.readout.width], outcomes, self._inverse)
+            if self._has_budget:
+                # Where a simulated device gives exact probabilities, the real one takes the default shots.
+                self._begin_request(runs, driver.tiling(len(runs), DEFAULT_SHOTS, even=True), seed)
+            return driver.observe(runs, outcomes, misread=not correct)[None]
+        tiling = driver.tiling(len(runs), shots, tiles=tiles, even=True)
+        taken = driver.sample_tiles(runs, tiling, self._begin_request(runs, tiling, seed))
+        inverses = [
+            inverse_confusion(driver.readout_errors(q[:width])) if correct else None for q in taken.qubits
+        ]
+        return average_tiles(taken, width, outcomes, inverses)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from math import pi, sqrt
+from math import ceil, pi, sqrt
 from typing import Protocol
 
 import numpy as np
@@ -17,6 +17,7 @@ from qiskit_qap.support import Bits, Floats
 from transpile_passes.synthesis.rotations import AER_MCRX
 
 #: Runs circuits on the backend, for their qubits' marginals or for the probabilities of some outcomes.
+#: It returns ``[tile, circuit, observation]``, which sums over the tiles to the whole.
 Observe = Callable[[Runs, Bits | None], Floats]
 
 # A step turns the gates by this many radians times the cube root of the noise, which balances bias and noise.
@@ -56,14 +57,18 @@ class Gradient(Protocol):
 
 
 def choose_gradient(
-    driver: Driver,
+    tiles: dict[Driver, float],
     observe: Observe,
     noise: float,
     rng: np.random.Generator,
     outcomes: Bits | None,
     start: int,
 ) -> Gradient:
-    """The method that the options name, or the best one. ``noise`` is an observation's standard error."""
+    """The method that the options name, or the best one.
+
+    ``tiles`` gives each one's share of a row's shots, and ``noise`` is an observation's standard error.
+    """
+    driver = next(iter(tiles))
     wanted, differences = driver.options.gradient, Differences(driver, observe, noise, rng)
     if wanted in ("central", "spsa"):
         return differences
@@ -72,13 +77,15 @@ def choose_gradient(
     adjoint = None
     if wanted != "shift":
         try:
-            adjoint = _adjoint(driver, noise, rng, outcomes)
+            adjoint = Mixture(
+                [(share, _adjoint(tile, share, noise, rng, outcomes)) for tile, share in tiles.items()]
+            )
         except (ValueError, MemoryError) as error:
             if wanted:
                 raise type(error)(f"gradient='adjoint' cannot serve this circuit. {error}") from error
     if adjoint is not None and (wanted or not driver.gate_noise):
         return adjoint
-    shift = ParameterShift(driver.compiled, observe)
+    shift = ParameterShift([tile.compiled for tile in tiles], observe)
     cheaper = shift.covers(start) and shift.circuits(start) <= differences.circuits(start)
     other = shift if wanted or cheaper else differences
     # Differences of exact probabilities have no bias, and an approximate adjoint has.
@@ -88,10 +95,12 @@ def choose_gradient(
     return adjoint if adjoint.gradient_seconds(1, 1, start) < max(seconds, _LONGEST_ROW_SECONDS) else other
 
 
-def _adjoint(driver: Driver, noise: float, rng: np.random.Generator, outcomes: Bits | None) -> Gradient:
+def _adjoint(
+    driver: Driver, share: float, noise: float, rng: np.random.Generator, outcomes: Bits | None
+) -> Gradient:
     """Our simulator under the driver's noise. It raises if there is none that fits."""
     if driver.gate_noise:
-        return NoisyAdjoint(driver, _shots_for(noise), rng)
+        return NoisyAdjoint(driver, _shots_for(noise), share, rng)
     twin = ExactDriver(driver.ansatz, None, driver.options, driver.confusion)
     twin.check_gradient(outcomes)
     return twin
@@ -101,18 +110,39 @@ def _shots_for(noise: float) -> int:
     return _SHOTS_FOR_EXACT if noise < _EXACT else round(0.25 / noise**2)
 
 
+class Mixture(Gradient):
+    """The adjoint gradient of each tile under its own noise, weighted by its share of the shots."""
+
+    def __init__(self, tiles: list[tuple[float, Gradient]]) -> None:
+        self._tiles = tiles
+
+    def circuits(self, start: int) -> int:
+        return 0
+
+    def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
+        return sum(tile.gradient_seconds(rows, sums, start) for _, tile in self._tiles)
+
+    def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
+        return np.sum(
+            [share * tile.gradient(values, upstream, outcomes, start) for share, tile in self._tiles], axis=0
+        )
+
+
 class ApproximateGradientWarning(UserWarning):
     """The backward pass runs under a Pauli approximation of the backend's noise."""
 
 
 class NoisyAdjoint(Gradient):
-    """The mean of exact adjoint sweeps over trajectories of Pauli errors. More ``shots`` take more."""
+    """The mean of exact adjoint sweeps over trajectories of Pauli errors. More ``shots`` take more.
 
-    def __init__(self, driver: Driver, shots: int, rng: np.random.Generator) -> None:
+    A tile takes its ``share`` of the sweeps.
+    """
+
+    def __init__(self, driver: Driver, shots: int, share: float, rng: np.random.Generator) -> None:
         self._driver, self._rng = driver, rng
         self._sweep_seconds = driver.trajectories.sweep_seconds(driver.typical_angles)
-        share = min(max(_SWEEP_SECONDS_PER_SHOT / self._sweep_seconds, _FEWEST_SWEEPS), _MOST_SWEEPS)
-        self._count = max(round(share * shots), 4)
+        per_shot = min(max(_SWEEP_SECONDS_PER_SHOT / self._sweep_seconds, _FEWEST_SWEEPS), _MOST_SWEEPS)
+        self._count = ceil(share * max(round(per_shot * shots), 4))
 
     def circuits(self, start: int) -> int:
         return 0
@@ -191,7 +221,7 @@ class Differences(Gradient):
             weights = signs / (2 * steps)
         moves = np.pad(signs * steps, ((0, 0), (0, 0), (start, 0)))
         probes = np.stack([values[:, None] + moves, values[:, None] - moves])
-        observed = self._observe(Runs(probes.reshape(-1, values.shape[1])), outcomes)
+        observed = self._observe(Runs(probes.reshape(-1, values.shape[1])), outcomes).sum(axis=0)
         ahead, behind = observed.reshape(*probes.shape[:3], -1)
         return upstream @ (ahead - behind).mT @ weights
 
@@ -212,39 +242,44 @@ class ParameterShift(Gradient):
     """The shift rule of each gate, joined by the chain rule. It has no bias, with or without noise.
 
     A shared weight cannot be shifted as a whole, so the cost grows with the gates and not with the weights.
+    Each of the ``tiles`` has its own gates, and in each circuit it shifts one of them.
     """
 
-    def __init__(self, compiled: CompiledCircuit, observe: Observe) -> None:
-        self._compiled, self._observe = compiled, observe
+    def __init__(self, tiles: list[CompiledCircuit], observe: Observe) -> None:
+        self._tiles, self._observe = tiles, observe
 
     def covers(self, start: int) -> bool:
         """Whether every gate that depends on a parameter from ``start`` on has a shift rule."""
-        return all(self._compiled.gates[angle] in _SHIFT_RULES for angle in self._varying(start))
+        return all(tile.gates[at] in _SHIFT_RULES for tile in self._tiles for at in _varying(tile, start))
 
     def circuits(self, start: int) -> int:
-        return 2 * len(self._terms(start))
+        return 2 * max(len(self._terms(tile, start)) for tile in self._tiles)
 
     def gradient(self, values: Floats, upstream: Floats, outcomes: Bits | None, start: int) -> Floats:
-        if not self.circuits(start):
+        if not (count := self.circuits(start) // 2):
             return np.zeros((*upstream.shape[:2], values.shape[1] - start))
-        angles, shifts, coefficients = map(np.array, zip(*self._terms(start), strict=True))
-        offsets = np.zeros((len(angles), len(self._compiled.angles)))
-        offsets[np.arange(len(angles)), angles] = shifts
-        jacobians = []
-        for row in values:
+        offsets = np.zeros((count, len(self._tiles), max(len(tile.angles) for tile in self._tiles)))
+        coefficients = np.zeros(offsets.shape)
+        for at, tile in enumerate(self._tiles):
+            for term, (angle, *rule) in enumerate(self._terms(tile, start)):
+                offsets[term, at, angle], coefficients[term, at, angle] = rule
+        jacobians = np.zeros((len(values), upstream.shape[2], values.shape[1] - start))
+        for row, jacobian in zip(values, jacobians, strict=True):
             ahead, behind = np.split(
-                self._observe(Runs(row[None], np.vstack([offsets, -offsets])), outcomes), 2
+                self._observe(Runs(row[None], np.vstack([offsets, -offsets])), outcomes), 2, axis=1
             )
-            by_parameter = self._compiled.angles.jacobian(row, start)[angles]
-            jacobians.append((ahead - behind).T @ (coefficients[:, None] * by_parameter))
-        return upstream @ np.array(jacobians)
+            for at, (tile, change) in enumerate(zip(self._tiles, ahead - behind, strict=True)):
+                jacobian += (
+                    change.T @ coefficients[:, at, : len(tile.angles)] @ tile.angles.jacobian(row, start)
+                )
+        return upstream @ jacobians
 
-    def _varying(self, start: int) -> list[int]:
-        return np.flatnonzero(self._compiled.angles.depends[:, start:].any(axis=1)).tolist()
-
-    def _terms(self, start: int) -> list[tuple[int, float, float]]:
-        gates = self._compiled.gates
+    def _terms(self, tile: CompiledCircuit, start: int) -> list[tuple[int, float, float]]:
         if not self.covers(start):
-            names = ", ".join(sorted(set(gates) - _SHIFT_RULES.keys()))
+            names = ", ".join(sorted(set(tile.gates) - _SHIFT_RULES.keys()))
             raise ValueError(f"There is no shift rule for {names}. Use gradient='central'.")
-        return [(angle, *term) for angle in self._varying(start) for term in _SHIFT_RULES[gates[angle]]]
+        return [(angle, *term) for angle in _varying(tile, start) for term in _SHIFT_RULES[tile.gates[angle]]]
+
+
+def _varying(tile: CompiledCircuit, start: int) -> list[int]:
+    return np.flatnonzero(tile.angles.depends[:, start:].any(axis=1)).tolist()

@@ -32,8 +32,9 @@ class Options:
         step: The step of ``"central"`` and ``"spsa"``, in units of the parameters. By default it is scaled
             to the shot noise and to how far each parameter turns the circuit's gates.
         directions: The random directions that ``"spsa"`` averages.
-        correct_readout: Undo the backend's known readout errors in the outputs, and in shots repair a single
-            wrong bit that the flag qubits pin down.
+        correct_readout: Undo the backend's known readout errors in the outputs. In shots, repair a single
+            wrong bit that the flag qubits pin down. CompactQNN always does, and then also trusts each bit
+            only as far as its qubit's readout deserves.
         flags: Whether the compiler may add flag qubits. By default it may, except on Aer without gate noise.
         optimization_level: The compiler's effort, from 0 to 3. By default the compiler's own.
         precision: The built-in simulator's precision.
@@ -44,6 +45,10 @@ class Options:
         timeout: The seconds to wait for a real device's job. By default there is no limit.
         initial_layout: The device's qubit for each of the circuit's. A smaller circuit takes the first few.
         pass_manager: Compiles the measured circuit for a backend, in place of our compiler.
+        tiles: How many :term:`tiles <tile>`, copies of the circuit, run side by side on a device. ``"auto"``
+            takes as many as shorten the job and are well calibrated, or one if you give an ``initial_layout``
+            or a ``pass_manager``.
+        tile_gap: The idle qubits between two tiles, at least.
         dynamical_decoupling: Pulses on a real device's waiting qubits: ``"XX"`` by default, ``"XpXm"``,
             ``"XY4"``, or ``False`` for none. ``TrajectoryBackend`` adds them only if asked.
         twirling: Whether a real device twirls its gates and measurements. By default it does not.
@@ -68,6 +73,8 @@ class Options:
     timeout: float | None = None
     initial_layout: Sequence[int] | None = None
     pass_manager: Any = None
+    tiles: int | Literal["auto"] = "auto"
+    tile_gap: int = 1
     dynamical_decoupling: bool | Literal["XX", "XpXm", "XY4"] | None = None
     twirling: bool | None = None
     sampler_options: Any = None
@@ -76,6 +83,11 @@ class Options:
         check_count("directions", self.directions)
         if self.shots is not None:
             check_count("shots", self.shots)
+        if isinstance(self.tiles, str) and self.tiles != "auto":
+            raise ValueError(f"tiles must be 'auto' or a number, not {self.tiles!r}.")
+        if self.tiles != "auto":
+            object.__setattr__(self, "tiles", check_count("tiles", self.tiles))
+        object.__setattr__(self, "tile_gap", check_count("tile_gap", self.tile_gap, minimum=0))
         if self.gradient not in (None, *GRADIENTS):
             raise ValueError(f"gradient must be one of {', '.join(GRADIENTS)}, not {self.gradient!r}.")
         if self.optimization_level not in (None, 0, 1, 2, 3):
@@ -100,6 +112,8 @@ class Options:
         for name in ("flags", "optimization_level", "initial_layout"):
             if getattr(self, name) is not None:
                 raise ValueError(f"A pass_manager replaces the compiler, so give {name} to it instead.")
+        if self.tiles not in ("auto", 1):
+            raise ValueError("A pass_manager places one circuit, so it cannot be given more tiles.")
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> Options:

@@ -12,7 +12,7 @@ import numpy as np
 from qiskit_qap.circuits.ansatz import Ansatz, measured
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
-from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs
+from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, SimulatorDriver
 from qiskit_qap.runtime.exact_driver import ExactDriver
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.trajectories.backend import TrajectoryBackend
@@ -23,7 +23,7 @@ from qiskit_qap.support import Bits
 _PULSES = {None: 0, False: 0, True: 2, "XX": 2, "XpXm": 2, "XY4": 4}
 
 
-class TrajectoryDriver(Driver):
+class TrajectoryDriver(SimulatorDriver):
     """Trajectories under a device's errors or a noise model's."""
 
     approximation = None
@@ -47,6 +47,10 @@ class TrajectoryDriver(Driver):
         twin = copy(self)
         twin._shares_trajectories, twin._seconds = not self.backend.independent_shots, {}
         return twin
+
+    def tiles(self, most: int | None = None) -> list[Driver]:
+        first, *later = super().tiles(most)
+        return [first, *(tile.for_averages if self._shares_trajectories else tile for tile in later)]
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         return self.trajectories.sample(
@@ -74,7 +78,7 @@ class TrajectoryDriver(Driver):
         self._noise = self.backend.noise
         self._seconds: dict[int, float] = {}
         if isinstance(self._noise, DeviceNoise):
-            circuit = compile_for(self.ansatz, self.backend.target, self.options)
+            circuit = self._placed or compile_for(self.ansatz, self.backend.target, self.options)
         else:
             from qiskit_aer import AerSimulator
 

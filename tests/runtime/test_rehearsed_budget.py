@@ -45,7 +45,7 @@ def test_calls_draw_on_one_budget_as_on_a_real_device(name, tmp_path):
 def test_outputs_and_gradients_from_circuits_count(name):
     ansatz = circuits.paper_ansatz(2)
     values = circuits.random_values(ansatz, rows=1)
-    executor = circuits.OnRows(ansatz, get_backend(name), qpu_seconds=4, gradient="central")
+    executor = circuits.OnRows(ansatz, get_backend(name), qpu_seconds=4, gradient="central", tiles=1)
     with pytest.raises(RunError, match="budget of 4 s"):
         executor.jacobian(values)
     executor.outputs(values)

@@ -204,3 +204,28 @@ def test_what_it_cannot_run_is_named():
             backend.run(circuit)
     with pytest.raises(ValueError, match="calibration"):
         TrajectoryBackend(AerSimulator())
+
+
+def test_unconnected_parts_may_fill_a_chip():
+    device = GenericBackendV2(90, ["ry", "cx"], coupling_map=CouplingMap.from_line(90), seed=0)
+    circuit, angles = QuantumCircuit(90), np.linspace(0, np.pi, 45)
+    for pair, angle in enumerate(angles):
+        circuit.ry(angle, 2 * pair)
+        circuit.cx(2 * pair, 2 * pair + 1)
+    circuit.measure_all()
+    result = BackendSamplerV2(backend=TrajectoryBackend(device, scale=0), options={"seed_simulator": 0})
+    bits = result.run([circuit], shots=2000).result()[0].data.meas.to_bool_array(order="little")
+    assert (bits[:, ::2] == bits[:, 1::2]).all()
+    assert circuits.within_shot_error(bits[:, ::2].mean(axis=0), np.sin(angles / 2) ** 2, 2000)
+
+
+def test_a_barrier_makes_one_part_wait_for_another():
+    device = GenericBackendV2(2, ["x", "cx"], seed=0, noise_info=False)
+    device.target.qubit_properties = [QubitProperties(t1=T1, t2=T2)] * 2
+    circuit = QuantumCircuit(2, 1)
+    circuit.x(0)
+    circuit.barrier()
+    circuit.delay(WAIT, 1, unit="s")
+    circuit.measure(0, 0)
+    expected = (1 + np.exp(-WAIT / T1)) / 2
+    assert circuits.within_shot_error(shares(TrajectoryBackend(device), circuit, 8000)[1], expected, 8000)

@@ -18,7 +18,7 @@ from qiskit_qap.runtime.aer.fusion import fuse
 from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for_aer
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
 from qiskit_qap.runtime.confusion import average_distributions
-from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Driver, Runs, draw_seed, read_bits
+from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Runs, SimulatorDriver, draw_seed, read_bits
 from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise
@@ -41,7 +41,7 @@ _FUSED_QUBITS = 12
 _SECONDS_TO_BIND, _SECONDS_PER_STEP, _SECONDS_PER_AMPLITUDE, _SECONDS_PER_SHOT = 2e-6, 1e-6, 1.1e-9, 2e-6
 
 
-class AerDriver(Driver):
+class AerDriver(SimulatorDriver):
     """An ``AerSimulator``, or a fake IBM device on Aer."""
 
     faster_way = "use TrajectoryBackend with the same device or noise model"
@@ -96,13 +96,16 @@ class AerDriver(Driver):
         ansatz, backend = self.ansatz, self.backend
         self._settings = self._read_settings()
         if isinstance(backend, AerSimulator):
-            self._simulator, circuit = backend, compile_for_aer(ansatz, backend, self.options)
+            self._simulator = backend
+            circuit = self._placed or compile_for_aer(ansatz, backend, self.options)
         else:
-            self._simulator, circuit = AerSimulator(), compile_for(ansatz, backend.target, self.options)
+            self._simulator = AerSimulator()
+            circuit = self._placed or compile_for(ansatz, backend.target, self.options)
         self.compiled = separate_angles(circuit, ansatz)
         self._qubits = active_qubits(circuit)
         if (model := backend.options.noise_model) is not None:
-            check_noise_acts(model, circuit)
+            if not self._placed:
+                check_noise_acts(model, circuit)
         elif isinstance(backend, AerSimulator):
             model = NoiseModel()
         else:

@@ -26,6 +26,7 @@ from qiskit_qap.runtime.ibm.jobs import Jobs
 from qiskit_qap.runtime.ibm.limits import Part, Usage
 from qiskit_qap.runtime.ibm.record import open_entry
 from qiskit_qap.runtime.ibm.settings import sampler_options, shot_settings
+from qiskit_qap.runtime.tiling import Tiling
 from qiskit_qap.support import Bits, RunError
 from qiskit_qap.support.tasks import refuse_on_a_worker
 
@@ -68,7 +69,7 @@ class IBMDriver(Driver):
             entry.save()
         return bits[:, :shots]
 
-    def charge(self, runs: Runs, shots: int, rng: np.random.Generator) -> None:
+    def charge(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> None:
         """A real device's jobs are charged as they are sent, and then as the service reports them."""
 
     def _prepare(self) -> None:

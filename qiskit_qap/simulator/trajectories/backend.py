@@ -18,7 +18,7 @@ from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.simulator.prepared import PreparedCircuit
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise, PauliNoise, restricted_target
 from qiskit_qap.simulator.trajectories.simulation import Trajectories
-from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES
+from qiskit_qap.simulator.trajectories.timeline import MAX_WIRES, read_circuit
 from qiskit_qap.support import Bits, announce_wait, check_count
 from transpile_passes.meaning import STANDARD_NAMES
 
@@ -33,7 +33,8 @@ class TrajectoryBackend(BackendV2):
 
     A noise model is followed exactly. A device is approximated: each gate is followed by depolarising noise
     of its reported error, waiting qubits decay, and each bit is misread at its reported rate. Crosstalk,
-    leakage and coherent errors are left out.
+    leakage and coherent errors are left out. Parts of a circuit that no gate joins are simulated apart, so a
+    circuit of :term:`tiles <tile>` may fill the chip.
 
     Args:
         device: A fake or real device, of which only the calibration is read, or Aer's ``NoiseModel``.
@@ -190,11 +191,14 @@ class TrajectoryBackend(BackendV2):
         if ideal_gates and not STANDARD_NAMES.issuperset(circuit.count_ops()):
             bits = _sample_exactly(circuit, noise, shots, rng)
         else:
-            trajectories = Trajectories(circuit, noise)
+            parts = read_circuit(circuit, noise, apart=True)
+            simulations = [Trajectories(circuit, noise, part=part) for part in parts]
             if waiting:
-                seconds = waiting * trajectories.sampling_seconds(_NO_ANGLES, shots)
+                seconds = waiting * sum(each.sampling_seconds(_NO_ANGLES, shots) for each in simulations)
                 announce_wait("Running these circuits", seconds, "take fewer shots or circuits")
-            bits = trajectories.sample(_NO_ANGLES, shots, rng)[0]
+            bits = np.zeros((shots, circuit.num_clbits), dtype=np.bool_)
+            for part, trajectories in zip(parts, simulations, strict=True):
+                bits[:, part.clbits] = trajectories.sample(_NO_ANGLES, shots, rng)[0]
         places = range(circuit.num_clbits)
         worths = np.array([1 << place for place in places], dtype=np.uint64 if len(places) <= 64 else object)
         memory = list(map(hex, (bits @ worths).tolist()))

@@ -158,13 +158,23 @@ def _twirl(error: QuantumError) -> tuple[Floats, bool]:
 
 
 def restricted_target(
-    target: Target, names: Collection[str], qubits: Collection[int] | None = None
+    target: Target, names: Collection[str], qubits: Sequence[int] = (), *, renumber: bool = False
 ) -> Target:
-    """The instructions of ``target`` that have these names, and act on these qubits if any are given."""
-    part = Target(**{name: getattr(target, name) for name in _TARGET_FIELDS})
+    """The instructions of ``target`` that have these names, and act on these qubits if any are given.
+
+    With ``renumber``, the result has no other qubits, and counts these from 0.
+    """
+    fields = {name: getattr(target, name) for name in _TARGET_FIELDS}
+    numbers = {qubit: position if renumber else qubit for position, qubit in enumerate(qubits)}
+    if renumber:
+        lifetimes = target.qubit_properties and [target.qubit_properties[qubit] for qubit in qubits]
+        fields.update(num_qubits=len(qubits), qubit_properties=lifetimes, concurrent_measurements=None)
+    part = Target(**fields)
     for name, sites in target.items():
         if name in names:
-            kept = sites if qubits is None else {at: sites[at] for at in sites if set(at).issubset(qubits)}
+            kept = sites
+            if qubits and None not in sites:
+                kept = {tuple(map(numbers.get, at)): sites[at] for at in sites if numbers.keys() >= set(at)}
             # A target does not tell a gate's angle bounds. Those of RZZ on IBM's devices are documented.
             bounds = [(0, pi / 2)] if name == "rzz" and target.gate_has_angle_bounds(name) else None
             part.add_instruction(target.operation_from_name(name), kept, name=name, angle_bounds=bounds)

@@ -25,7 +25,7 @@ from qiskit_qap.simulator.trajectories.frame import pull_back
 from qiskit_qap.simulator.trajectories.ordering import order_steps
 from qiskit_qap.simulator.trajectories.rates import PauliNoise
 from qiskit_qap.simulator.trajectories.sparse import SparseStates
-from qiskit_qap.simulator.trajectories.timeline import read_circuit
+from qiskit_qap.simulator.trajectories.timeline import Part, read_circuit
 from qiskit_qap.support import Bits, Floats, Indices
 
 # The most flips or gradients that are held at once.
@@ -81,6 +81,7 @@ class Trajectories:
         resting: The parameters' values when the logical circuit's angles are 0. By default 0. They matter
             for the speed alone.
         threads: By default all cores, or ``NUMBA_NUM_THREADS``. The results do not depend on it.
+        part: Simulate only this part of the circuit, and its classical bits.
 
     Attributes:
         confusion: The readout errors, as ``[classical bit, true bit, bit read]``.
@@ -93,15 +94,16 @@ class Trajectories:
         resting: Sequence[float] | None = None,
         *,
         threads: int | None = None,
+        part: Part | None = None,
     ) -> None:
-        timeline, params = read_circuit(circuit, noise)
+        timeline, params, clbits = part or read_circuit(circuit, noise)[0]
         self._parameters = circuit.num_parameters
         self._threads = thread_count(threads)
         self._steps, self._sites = pull_back(timeline, *_resolve(params, circuit, resting))
         self._hazards = kernels.hazards_of(self._sites, timeline.channels)
         self._error_chance = float(-np.expm1(-self._hazards.of_sites[-1:].sum()))
         # The first steps are so many rotations, and the others are the measurements.
-        self._rotations = len(self._steps.x) - circuit.num_clbits
+        self._rotations = len(self._steps.x) - len(clbits)
         self._negated = (self._steps.factor[self._rotations :] < 0).astype(np.uint8)
         vary = self._steps.column[: self._rotations] >= 0
         self._engines = _engines_for(self._steps.x.tobytes(), self._steps.z.tobytes(), vary.tobytes())

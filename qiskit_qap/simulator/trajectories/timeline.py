@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import pairwise
 from math import pi
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qiskit.circuit import Gate, QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
+from scipy.cluster.hierarchy import DisjointSet
 
 from qiskit_qap.simulator.trajectories.rates import PauliNoise, Qubits
 from qiskit_qap.support import Bits, Floats, Indices
@@ -82,8 +84,22 @@ class Timeline(NamedTuple):
     confusion: Floats
 
 
-def read_circuit(circuit: QuantumCircuit, noise: PauliNoise) -> tuple[Timeline, list[Any]]:
-    """The timeline, which circuits that differ only in their angles share, and the gates' params."""
+class Part(NamedTuple):
+    """Some qubits of a circuit that no gate joins to the others, or else all of them.
+
+    Attributes:
+        timeline: Circuits that differ only in their angles share it.
+        params: Those of all the circuit's gates.
+        clbits: The circuit's classical bit for each of the timeline's.
+    """
+
+    timeline: Timeline
+    params: list[Any]
+    clbits: list[int]
+
+
+def read_circuit(circuit: QuantumCircuit, noise: PauliNoise, *, apart: bool = False) -> list[Part]:
+    """The circuit as one part, or with ``apart`` as its unconnected parts, which keep its one schedule."""
     index = {bit: position for bits in (circuit.qubits, circuit.clbits) for position, bit in enumerate(bits)}
     locate = index.__getitem__
     # Each instruction's name, its qubits, and a detail: a gate's label, a measurement's bit, a delay's time.
@@ -101,7 +117,8 @@ def read_circuit(circuit: QuantumCircuit, noise: PauliNoise) -> tuple[Timeline, 
             detail = delay_seconds(instruction.operation, noise.seconds("delay", ()))
         shape.append((name, (locate(qubits[0]),) if len(qubits) == 1 else tuple(map(locate, qubits)), detail))
     figures = noise.figures(entry[:2] for entry in dict.fromkeys(shape))
-    return _timeline(tuple(shape), circuit.num_clbits, noise, figures), params
+    parts = _timelines(tuple(shape), circuit.num_clbits, noise, figures, apart)
+    return [Part(timeline, params, clbits) for timeline, clbits in parts]
 
 
 def _goes_by_name(operation: Any) -> bool:
@@ -111,19 +128,23 @@ def _goes_by_name(operation: Any) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _timeline(
-    shape: Sequence[tuple[str, Qubits, Any]], clbits: int, noise: PauliNoise, figures: Hashable
-) -> Timeline:
-    """The noise's ``figures`` are there only as a part of the cache's key."""
+def _timelines(
+    shape: Sequence[tuple[str, Qubits, Any]], clbits: int, noise: PauliNoise, figures: Hashable, apart: bool
+) -> list[tuple[Timeline, list[int]]]:
+    """Each part's timeline and classical bits. The noise's ``figures`` are only a part of the cache's key."""
     last_use = {
         q: at for at, (name, qubits, _) in enumerate(shape) for q in qubits if name not in _NOT_GATES[:2]
     }
-    builder, slot = _Builder(noise), 0
+    part_of = _unconnected_parts(shape) if apart else {}
+    builders, slot = [_Builder(noise) for _ in range(1 + max(part_of.values(), default=0))], 0
+    owners = np.zeros(clbits, dtype=np.intp)
     measured, confusion = np.full(clbits, -1), np.tile(np.eye(2), (clbits, 1, 1))
     # The qubits that may have left the state 0, and so decay while they wait.
     awake: set[int] = set()
     for at, ((name, qubits, detail), waits) in enumerate(zip(shape, _waits(shape, noise), strict=True)):
+        builder = builders[part := part_of.get(qubits[0], 0) if qubits else 0]
         if name == "measure":
+            owners[detail] = part
             noise.channel(name, None, qubits)
             flips, misreads = noise.measurement(qubits[0])
             if last_use[qubits[0]] == at:
@@ -142,8 +163,20 @@ def _timeline(
             awake.update(qubits)
         for qubit, seconds in waits.items():
             if qubit in awake and at < last_use[qubit]:
-                builder.add_errors(noise.decay(qubit, seconds), (qubit,))
-    return builder.finish(measured, confusion)
+                builders[part_of.get(qubit, 0)].add_errors(noise.decay(qubit, seconds), (qubit,))
+    owned = [np.flatnonzero(owners == part).tolist() for part in range(len(builders))]
+    return [
+        (each.finish(measured[own], confusion[own]), own) for each, own in zip(builders, owned, strict=True)
+    ]
+
+
+def _unconnected_parts(shape: Sequence[tuple[str, Qubits, Any]]) -> dict[int, int]:
+    """The part of each qubit that something other than a barrier acts on."""
+    sites = {qubits for name, qubits, _ in shape if name != "barrier"}
+    joined = DisjointSet(sorted(set().union(*sites)))
+    for first, second in (pair for qubits in sites for pair in pairwise(qubits)):
+        joined.merge(first, second)
+    return {qubit: part for part, qubits in enumerate(sorted(joined.subsets(), key=min)) for qubit in qubits}
 
 
 def _waits(shape: Sequence[tuple[str, Qubits, Any]], noise: PauliNoise) -> list[dict[int, float]]:
@@ -220,7 +253,7 @@ class _Builder:
     def finish(self, measured: Indices, confusion: Floats) -> Timeline:
         if self._count > MAX_WIRES:
             raise ValueError(
-                f"Trajectories run on up to {MAX_WIRES} qubits, not {self._count}. "
+                f"Trajectories run on up to {MAX_WIRES} qubits that gates join, not {self._count}. "
                 "Each reset and each measurement in mid-circuit counts as one more."
             )
         channels = np.zeros((len(self._channels), max(map(len, self._channels), default=4)))

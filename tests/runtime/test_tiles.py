@@ -1,0 +1,220 @@
+from itertools import combinations
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+from qiskit.providers.fake_provider import GenericBackendV2
+from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
+from qiskit_aer import AerSimulator
+from qiskit_aer.library import SaveProbabilities
+from qiskit_ibm_runtime.utils import validate_isa_circuits
+
+from qiskit_qap import CompactQNN, MatchingQNN
+from qiskit_qap.circuits.ansatz import Ansatz
+from qiskit_qap.circuits.instructions import active_qubits
+from qiskit_qap.problems import random_problems
+from qiskit_qap.runtime import Executor, TrajectoryBackend, get_backend
+from qiskit_qap.runtime.tiling import Shots, Tiling
+from tests.runtime import circuits
+
+
+def line(qubits=14, misread=(), cx_error=0.004):
+    """A row of qubits whose gates get worse from left to right."""
+    device = GenericBackendV2(
+        qubits, ["rz", "sx", "x", "cx"], coupling_map=CouplingMap.from_line(qubits), seed=0
+    )
+    for (qubit,), measure in device.target["measure"].items():
+        measure.error = dict(misread).get(qubit, 0.001 * qubit)
+    for pair, gate in device.target["cx"].items():
+        gate.error = cx_error * (1 + min(pair) / 2)
+    return device
+
+
+def chain():
+    x, w = ParameterVector("x", 4), ParameterVector("w", 2)
+    circuit = QuantumCircuit(4)
+    for qubit in range(4):
+        circuit.ry(x[qubit] + w[0], qubit)
+    circuit.cx(range(3), range(1, 4))
+    circuit.rx(w[1] * x[0], range(4))
+    return Ansatz(circuit, tuple(x), tuple(w), circuits.EveryOutcome(2))
+
+
+def marginals_by_tile(executor, backend, row, *, misread=True):
+    """``[tile, vertex]``, from Aer's density matrix of each tile of the bound, full-width circuit."""
+    count = len(executor.tiles)
+    wide = executor.tiled_circuit(np.tile(row[:4], (count, 1)), row[4:])
+    aer, found = AerSimulator(noise_model=backend.noise_model(), method="density_matrix"), []
+    for qubits in wide.metadata["tiles"]:
+        alone, read = QuantumCircuit(*wide.qregs), {}
+        for gate in (gate for gate in wide.data if wide.find_bit(gate.qubits[0]).index in qubits):
+            if gate.name == "measure":
+                read[wide.find_bit(gate.clbits[0]).index] = wide.find_bit(gate.qubits[0]).index
+            else:
+                alone.append(gate)
+        alone.append(SaveProbabilities(4), measured := [read[bit] for bit in sorted(read)])
+        ones = aer.run(alone).result().data()["probabilities"] @ circuits.all_outcomes(2)
+        errors = misread * np.array([backend.target["measure"][qubit,].error for qubit in measured])
+        found.append(errors + (1 - 2 * errors) * ones)
+    return np.array(found)
+
+
+@pytest.fixture(scope="module")
+def uneven():
+    """Three tiles whose noise differs widely."""
+    errors = dict.fromkeys(range(5, 9), 0.1) | dict.fromkeys(range(9, 14), 0.3)
+    return TrajectoryBackend(line(misread=errors, cx_error=0.02), idle=False)
+
+
+ON_THREE = {"tiles": 3, "initial_layout": range(4), "seed": 0}
+ROW = np.array([0.9, 0.1, -0.4, 0.3, 0.2, 0.7])
+
+
+@pytest.mark.parametrize("even", [False, True])
+def test_every_row_gets_its_own_shots_and_each_only_once(even):
+    rng = np.random.default_rng(0)
+    for rows, shots, tiles in rng.integers(1, (30, 70, 8), (300, 3)).tolist():
+        tiling = Tiling.plan(rows, shots, tuple((t,) for t in range(tiles)), even=even, repetitions=None)
+        count = len(tiling.qubits)
+        # Each tile reports the row that it ran, its own number, and a serial number.
+        sent = np.empty((tiling.circuits, tiling.repetitions, count, 3), int)
+        sent[..., 0] = np.array([*map(tiling.rows_on, range(count))]).T[:, None]
+        sent[..., 1], sent[..., 2] = np.arange(count), np.arange(sent[..., 0].size).reshape(sent.shape[:3])
+        taken = tiling.unpack(sent.reshape(*sent.shape[:2], -1))
+        assert (taken.bits[..., 0] == np.arange(rows)[:, None]).all()
+        assert (taken.bits[..., 1] == taken.tiles).all()
+        assert len(np.unique(taken.bits[..., 2])) == rows * shots
+        ways = rows * -(-shots // tiles), -(-rows // tiles) * shots
+        assert tiling.circuits * tiling.repetitions <= (ways[0] if even else 1.02 * min(ways))
+        if even:
+            assert all(np.bincount(row).tolist() == tiling.shots_by_tile for row in taken.tiles)
+
+
+def test_shots_from_two_calibrations_keep_their_own_qubits():
+    bits, tiles = np.zeros((1, 2, 1), bool), np.array([[0, 1]])
+    joined = Shots.join([Shots(bits, tiles, ((3,), (5,))), Shots(bits, tiles, ((5,), (7,)))], axis=0)
+    assert np.array(joined.qubits)[joined.tiles, 0].tolist() == [[3, 5], [5, 7]]
+
+
+@pytest.mark.parametrize("gap", [1, 2])
+def test_tiles_keep_their_gap_and_are_in_the_devices_instruction_set(gap):
+    device, model = get_backend("fake_kolkata"), MatchingQNN(blocks=1)
+    executor = model.on(device, tile_gap=gap, flags=False, optimization_level=1).executor(2)
+    patches = [*map(active_qubits, executor.tiles)]
+    assert len(patches) > 1
+    for one, other in combinations(patches, 2):
+        assert device.coupling_map.distance_matrix[np.ix_(one, other)].min() > gap
+    wide = executor.tiled_circuit(
+        model.encode(random_problems("lawler", 2, len(patches), seed=0)), model.weights
+    )
+    validate_isa_circuits([wide], device.target)
+    assert active_qubits(wide) == sorted(np.concatenate(patches)) and wide.num_clbits == 4 * len(patches)
+
+
+def test_each_tile_gives_the_distribution_that_it_gives_alone(uneven):
+    executor, shots = Executor(chain(), uneven, **ON_THREE), 20_000
+    expected = marginals_by_tile(executor, uneven, ROW)
+    assert np.ptp(expected, axis=0).max() > 0.1
+    taken = executor.sample_tiles(ROW[None, :4], ROW[4:], shots=3 * shots)
+    wide = executor.tiled_circuit(np.tile(ROW[:4], (3, 1)), ROW[4:])
+    memory = uneven.run(wide, shots=shots, seed_simulator=0).result().get_memory()
+    together = (np.array([*map(list, memory)])[:, ::-1] == "1").mean(axis=0).reshape(3, 4)
+    assert circuits.within_shot_error(together, expected, shots)
+    for tile in range(3):
+        assert circuits.within_shot_error(taken.bits[taken.tiles == tile].mean(axis=0), expected[tile], shots)
+
+
+@pytest.mark.parametrize("correct", [False, True])
+@pytest.mark.parametrize("gradient", ["adjoint", "shift", "central"])
+def test_outputs_and_gradients_are_those_of_the_mean_over_the_tiles(uneven, gradient, correct):
+    step = 0.15 if gradient == "central" else None
+    options = {"shots": 150_000, "gradient": gradient, "step": step, "correct_readout": correct}
+    executor = circuits.OnRows(chain(), uneven, **ON_THREE, **options)
+
+    def exact(row):
+        return marginals_by_tile(executor, uneven, row, misread=not correct).mean(axis=0)
+
+    np.testing.assert_allclose(executor.outputs(ROW[None])[0], exact(ROW), atol=0.01)
+    expected = [(exact(ROW + move) - exact(ROW - move)) / 2e-4 for move in 1e-4 * np.eye(6)[4:]]
+    np.testing.assert_allclose(executor.jacobian(ROW[None])[0].T, expected, atol=0.03 if step else 0.012)
+
+
+@pytest.mark.parametrize("kind", ["trajectories", "aer", "any provider"])
+def test_tiles_take_different_problems_and_return_them_in_order(kind):
+    device = line(9, misread=dict.fromkeys(range(9), 0.0), cx_error=0.0)
+    backend = {"trajectories": TrajectoryBackend, "aer": AerSimulator.from_backend}.get(kind, lambda d: d)(
+        device
+    )
+    ones = circuits.all_outcomes(2)[[1, 2, 4, 8, 7]]
+    taken = Executor(chain(), backend, tiles=2, initial_layout=range(4), seed=0).sample_tiles(
+        np.pi * np.vstack([ones, ones]), [0, 0], shots=15
+    )
+    assert (np.arange(10) % 2 == taken.tiles.T).all()
+    assert (taken.bits.mean(axis=1).round() == np.tile(ones.cumsum(axis=1) % 2, (2, 1))).all()
+
+
+def test_a_request_takes_only_the_tiles_that_shorten_it():
+    backend, problems = get_backend("trajectory_kolkata"), random_problems("lawler", 2, 30, seed=0)
+    backend.default_rep_delay = 250e-6
+    auto, one = (MatchingQNN(blocks=1).on(backend, flags=False, tiles=tiles) for tiles in ("auto", 1))
+    assert len(auto.propose(problems[0], shots=1024).tile_qubits) == 1
+    assert len(auto.propose(problems[:2], shots=1024).tile_qubits) == 2
+    many = auto.propose(problems, shots=1024)
+    assert many.tiles.shape == many.kept.shape and many.tiles.max() + 1 == len(auto.executor(2).tiles) > 2
+    assert many.qpu_seconds < 0.6 * one.propose(problems, shots=1024).qpu_seconds
+
+
+def test_a_poor_patch_is_left_out_unless_it_is_asked_for():
+    backend = TrajectoryBackend(line(9, misread=dict.fromkeys(range(5, 9), 0.4)))
+    assert [*map(active_qubits, Executor(chain(), backend).tiles)] == [[0, 1, 2, 3]]
+    assert len(Executor(chain(), backend, tiles=2).tiles) == 2
+    with pytest.raises(ValueError, match="tiles is 3, but the device holds only 2"):
+        Executor(chain(), backend, tiles=3)
+
+
+def test_a_layout_or_a_pass_manager_of_the_user_is_the_only_tile():
+    backend = TrajectoryBackend(line())
+    manager = generate_preset_pass_manager(1, backend, initial_layout=[2, 3, 4, 5])
+    for own in ({"initial_layout": [2, 3, 4, 5]}, {"pass_manager": manager}):
+        assert [*map(active_qubits, Executor(chain(), backend, **own).tiles)] == [[2, 3, 4, 5]]
+    first, second = Executor(chain(), backend, initial_layout=[2, 3, 4, 5], tiles=2).tiles
+    assert active_qubits(first) == [2, 3, 4, 5] and min(active_qubits(second)) > 6
+    with pytest.raises(ValueError, match="cannot be given more tiles"):
+        Executor(chain(), backend, pass_manager=manager, tiles=2)
+
+
+@pytest.mark.parametrize("option", [{"tiles": 0}, {"tiles": "all"}, {"tiles": 2.5}, {"tile_gap": -1}])
+def test_a_bad_option_is_refused(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        Executor(chain(), **option)
+
+
+def test_a_proposal_says_whether_its_flags_agree():
+    model, problems = CompactQNN.pretrained(), random_problems("lawler", 3, 4, seed=0)
+    device = get_backend("fake_guadalupe")
+    noisy, ideal = (
+        model.on(TrajectoryBackend(device, scale=scale)).propose(problems, shots=100, seed=0)
+        for scale in (1, 0)
+    )
+    grid = noisy.bits[..., :4].reshape(4, 100, 2, 2)
+    parities = np.dstack([grid.sum(axis=2), grid.sum(axis=3)]) % 2
+    assert (noisy.flags_agree == (parities == noisy.bits[..., 4:]).all(axis=2)).all()
+    assert ideal.flags_agree.all() and not noisy.flags_agree.all() and noisy.kept.all()
+    assert model.propose(problems, shots=1).flags_agree is None
+
+
+def test_correct_readout_makes_compact_qnn_distrust_each_tiles_bad_qubits():
+    model, problems = CompactQNN(blocks=1), random_problems("lawler", 3, 8, seed=0)
+    # Every shot is the warm start, so any other answer is an error.
+    model.weights = np.zeros_like(model.weights)
+    model.weights[[3, 12]] = np.pi
+    device = line(17, misread={q: 0.45 * (q % 8 < 4) for q in range(17)}, cx_error=1e-5)
+    right = model.propose(problems, shots=1).assignments
+    wrong = []
+    for correct in (False, True):
+        proposer = model.on(
+            TrajectoryBackend(device, idle=False), tiles=2, initial_layout=range(4), correct_readout=correct
+        )
+        wrong.append((proposer.propose(problems, shots=500, seed=0).assignments != right).any(axis=2).mean())
+    assert wrong[1] < 0.8 * wrong[0]
