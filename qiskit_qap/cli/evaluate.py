@@ -10,10 +10,12 @@ from qiskit_qap.cli.console import JsonOption, print_json, stdout
 from qiskit_qap.cli.outputs import ForceOption
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import (
+    BandwidthOption,
     ColumnsOption,
     DecimalOption,
     DistancesOption,
     EncodingOption,
+    MatchOption,
     NegativeOption,
     ProblemArgument,
     SenseOption,
@@ -31,6 +33,8 @@ def run(
     file: ProblemArgument,
     solution_file: SolutionArgument,
     distances: DistancesOption = None,
+    match: MatchOption = None,
+    bandwidth: BandwidthOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
     columns: ColumnsOption = None,
@@ -47,10 +51,12 @@ def run(
     from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
     from qiskit_qap.problems.files.text import format_number
 
-    check_plot(plot, file, solution_file, distances, force=force)
+    check_plot(plot, file, solution_file, distances, match, force=force)
     problem = read_problem(
         file,
         distances=distances,
+        match=match,
+        bandwidth=bandwidth,
         sense=sense,
         decimal=decimal,
         columns=columns,

@@ -27,6 +27,22 @@ DistancesOption = Annotated[
         help="A second file, with the places' distances or points. The first then holds the flows.",
     ),
 ]
+MatchOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        rich_help_panel=_PANEL,
+        help="A second file of points. Those of the first are matched to them, however the two are turned.",
+    ),
+]
+BandwidthOption = Annotated[
+    float | None,
+    typer.Option(
+        metavar="LENGTH",
+        rich_help_panel=_PANEL,
+        help="By how much two matched distances may differ. The default is a fifth of the mean distance.",
+    ),
+]
 SenseOption = Annotated[
     Literal["max", "min"] | None,
     typer.Option(

@@ -25,10 +25,12 @@ from qiskit_qap.cli.console import JsonOption, SeedOption
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import (
+    BandwidthOption,
     ColumnsOption,
     DecimalOption,
     DistancesOption,
     EncodingOption,
+    MatchOption,
     NegativeOption,
     ProblemArgument,
     SenseOption,
@@ -113,6 +115,8 @@ QuietOption = Annotated[bool, _option(_OUTPUT, "Show no progress.", "--quiet", "
 def run(
     file: ProblemArgument,
     distances: DistancesOption = None,
+    match: MatchOption = None,
+    bandwidth: BandwidthOption = None,
     sense: SenseOption = None,
     decimal: DecimalOption = None,
     columns: ColumnsOption = None,
@@ -163,6 +167,8 @@ def run(
     problem = read_problem(
         file,
         distances=distances,
+        match=match,
+        bandwidth=bandwidth,
         sense=sense,
         decimal=decimal,
         columns=columns,
@@ -173,8 +179,8 @@ def run(
         check_solution_format(problem, form)
     if output:
         check_solution_format(problem, output.suffix.lower().lstrip("."))
-        check_output(output, "solution", (file, distances, model, fixed, start), force=force)
-    check_plot(plot, file, distances, model, fixed, start, out=output, force=force)
+        check_output(output, "solution", (file, distances, match, model, fixed, start), force=force)
+    check_plot(plot, file, distances, match, model, fixed, start, out=output, force=force)
     controls = decoupling, twirling, sampler_option, layout, fractional
     device, options = resolve_backend(
         backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import ConnectionPatch
@@ -15,7 +16,7 @@ from numpy.typing import ArrayLike
 from qiskit_qap.plots.figures import BLUE, GREY, ORANGE, RED, SKY, figure_for, name_points, new_figure
 from qiskit_qap.plots.grids import plot_assignment
 from qiskit_qap.plots.positions import fit_positions
-from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP
+from qiskit_qap.problems import QAP, TSP, FlowDistanceQAP, PointsQAP
 from qiskit_qap.problems.checks import as_array, as_distinct_indices, as_matrix
 from qiskit_qap.problems.files.solution_writing import labels
 from qiskit_qap.support import Floats, Indices
@@ -24,13 +25,16 @@ _FITTED_AXES = ("x, fitted to the distances", "y, fitted to the distances")
 # A matrix is drawn as a floor plan up to this relative error. City-block distances pass, and flows do not.
 _LARGEST_MISFIT = 0.2
 _MOST_FLOWS = 60
+# More lines between two sets of points would hide the points.
+_MOST_LINES = 40
 
 
 def plot_solution(problem: QAP, assignment: ArrayLike, *, ax: Axes | None = None) -> Figure:
     """The picture that suits the problem, with the objective as its title.
 
     A TSP gets :func:`plot_tour`. A flow-distance problem whose places fit in a plane gets a floor plan, where
-    a line's width is the flow between two items. Any other gets a grid of items and places.
+    a line's width is the flow between two items. Two point sets get :func:`plot_matching`, unless ``ax``
+    is given. Any other problem gets a grid of items and places.
 
     Args:
         problem: Any problem.
@@ -57,6 +61,10 @@ def plot_solution(problem: QAP, assignment: ArrayLike, *, ax: Axes | None = None
         and (plan := _floor_plan(problem.softened(), places))
     ):
         return _plot_floor(problem, places, *plan, title, ax)
+    if isinstance(problem, PointsQAP) and ax is None:
+        figure = plot_matching(problem.first, problem.second, problem.trim(places))
+        figure.suptitle(title)
+        return figure
     return plot_assignment(problem, problem.trim(places), title, ax)
 
 
@@ -98,6 +106,9 @@ def plot_matching(
 ) -> Figure:
     """Two sets of points side by side, with a line from each point of the first to its partner.
 
+    Of more than 40 pairs, only some get a line, the wrong ones first. Partners then share a colour, and
+    points without a partner are white.
+
     Args:
         first: ``[point, axis]``. Only x and y are drawn.
         second: Likewise.
@@ -115,20 +126,35 @@ def plot_matching(
     partners = _partners("assignment", assignment, *sets)
     right = partners == (partners if truth is None else _partners("truth", truth, *sets))
     figure, axes = new_figure(7.6, 3.9, columns=2)
+    matched = np.random.default_rng(0).permutation(np.flatnonzero(partners >= 0))
+    is_crowded = len(matched) > _MOST_LINES
+    colours = [np.tile(to_rgb("white" if is_crowded else ORANGE), (len(each), 1)) for each in sets]
+    if is_crowded:
+        # Red follows x and green follows y in the first set, so a right matching looks smooth in the second.
+        ranks = sets[0][matched].argsort(axis=0).argsort(axis=0) / len(matched)
+        colours[0][matched] = colours[1][partners[matched]] = np.column_stack([ranks, 1 - ranks.mean(axis=1)])
+        matched = matched[right[matched].argsort(kind="stable")][: _MOST_LINES // 3]
     for side, (ax, points) in enumerate(zip(axes, sets, strict=True)):
         if images is None:
             ax.set_aspect("equal", adjustable="datalim")
             ax.margins(0.1)
         else:
             ax.imshow(images[side], cmap="gray")
-        ax.scatter(points[:, 0], points[:, 1], s=30, c=ORANGE, edgecolors="black", linewidths=0.6)
+        ax.scatter(
+            points[:, 0],
+            points[:, 1],
+            s=min(30, 12_000 / len(points)),
+            c=colours[side],
+            edgecolors="black",
+            linewidths=0.3,
+        )
         unit = "" if images is None else " (pixels)"
         ax.set(xlabel=f"x{unit}", ylabel=f"y{unit}", title=("First", "Second")[side])
     # The second set's axis moves to the right, where no line between partners crosses it.
     axes[1].yaxis.tick_right()
     axes[1].yaxis.set_label_position("right")
     styles: Sequence[dict] = ({"color": RED, "linestyle": "--"}, {"color": SKY, "linestyle": "-"})
-    for point in np.flatnonzero(partners >= 0):
+    for point in np.sort(matched):
         ends, style = (sets[0][point], sets[1][partners[point]]), styles[int(right[point])]
         line = ConnectionPatch(*ends, *(ax.transData for ax in axes), lw=1.4, **style)
         line.set_in_layout(False)

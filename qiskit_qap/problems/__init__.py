@@ -13,6 +13,7 @@ from qiskit_qap.problems.opt_mapper import (
     from_optimization_problem,
     to_optimization_problem,
 )
+from qiskit_qap.problems.point_sets import PointsQAP
 from qiskit_qap.problems.proposals import (
     DecodesMarginals,
     HasTraits,
@@ -23,6 +24,7 @@ from qiskit_qap.problems.proposals import (
     Traits,
 )
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
+from qiskit_qap.problems.sparse import SparseQAP
 from qiskit_qap.problems.tsp import TSP
 
 __all__ = [
@@ -34,12 +36,14 @@ __all__ = [
     "FlowDistanceQAP",
     "HasTraits",
     "MovesToBackend",
+    "PointsQAP",
     "ProblemBatch",
     "Problems",
     "Proposals",
     "Proposer",
     "RunsOnBackend",
     "Solution",
+    "SparseQAP",
     "Traits",
     "all_objectives",
     "brute_force",

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from qiskit_qap.problems.checks import as_array
 from qiskit_qap.problems.penalties import layouts_may_need_treating, may_need_treating
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
+from qiskit_qap.problems.sparse import SparseQAP
 from qiskit_qap.support import Bits, Floats, Indices
 
 
@@ -106,6 +107,8 @@ def stack(problems: Problems) -> ProblemBatch:
     sizes = sorted({problem.size for problem in listed})
     if len(sizes) > 1:
         raise ValueError(f"The problems of a batch must have one size, but these have the sizes {sizes}.")
+    # A circuit sees the same of a K, whether that is held as lists or whole.
+    listed = [QAP(each.K, each.sense) if isinstance(each, SparseQAP) else each for each in listed]
     K = true_K = np.stack([problem.K for problem in listed])
     signs = np.array([problem.sign for problem in listed], dtype=np.float64)
     for position in np.flatnonzero(_may_soften(listed, true_K, signs)):

@@ -47,34 +47,48 @@ def as_matrix(
     """
     if hasattr(values, "detach"):  # A torch tensor, which may carry a gradient.
         values = values.detach().cpu()
-    try:
-        given = as_array("it", values.toarray() if hasattr(values, "toarray") else values, masked=forbidden)
-        if given.dtype.kind == "c":
-            raise TypeError("they are complex")
-        matrix = np.array(
-            given, dtype=np.float64, order="C", copy=None if isinstance(values, Unshared) else True
-        )
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a matrix of real numbers: {error}") from error
+    matrix = _as_floats(name, values.toarray() if hasattr(values, "toarray") else values, forbidden)
     if matrix.ndim != 2 or matrix.size == 0 or (square and matrix.shape[0] != matrix.shape[1]):
         kind = "square matrix" if square else "matrix"
         raise ValueError(f"{name} must be a non-empty {kind}, but its shape is {matrix.shape}.")
     if ignore_diagonal:
         np.fill_diagonal(matrix, 0)
-    if not -_LARGEST_ENTRY <= matrix.min() <= matrix.max() <= _LARGEST_ENTRY:
-        faults = ~((matrix >= -_LARGEST_ENTRY) & (matrix <= _LARGEST_ENTRY))
-        if forbidden is not None:
-            # The largest float, which is how some programs spell infinity, is as good as one.
-            marks = faults & ((matrix == np.inf) | (matrix > 0 if forbidden > 0 else matrix < 0))
-            matrix[marks], faults[marks] = forbidden, False
-        for row, column in np.argwhere(faults)[:1]:
-            value = "NaN" if np.isnan(matrix[row, column]) else matrix[row, column]
-            hint = "" if forbidden is None else ", or be inf where they are forbidden"
-            raise ValueError(
-                f"{name}[{row}, {column}] is {value}. Entries must lie within ±{_LARGEST_ENTRY}{hint}."
-            )
+    _check_range(name, matrix, forbidden)
     matrix.flags.writeable = False
     return matrix
+
+
+def as_entries(name: str, values: ArrayLike, *, forbidden: float) -> Floats:
+    """A copy of a sparse matrix's stored entries, checked as by :func:`as_matrix`."""
+    _check_range(name, entries := _as_floats(name, values, forbidden), forbidden)
+    return entries
+
+
+def _as_floats(name: str, values: ArrayLike, forbidden: float | None) -> Floats:
+    try:
+        given = as_array("it", values, masked=forbidden)
+        if given.dtype.kind == "c":
+            raise TypeError("they are complex")
+        return np.array(
+            given, dtype=np.float64, order="C", copy=None if isinstance(values, Unshared) else True
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a matrix of real numbers: {error}") from error
+
+
+def _check_range(name: str, values: Floats, forbidden: float | None) -> None:
+    """Refuse NaN and huge entries, after turning those that mark a forbidden one into ``forbidden``."""
+    if -_LARGEST_ENTRY <= values.min(initial=0) <= values.max(initial=0) <= _LARGEST_ENTRY:
+        return
+    faults = ~((values >= -_LARGEST_ENTRY) & (values <= _LARGEST_ENTRY))
+    if forbidden is not None:
+        # The largest float, which is how some programs spell infinity, is as good as one.
+        marks = faults & ((values == np.inf) | (values > 0 if forbidden > 0 else values < 0))
+        values[marks], faults[marks] = forbidden, False
+    for position in np.argwhere(faults)[:1].tolist():
+        value = "NaN" if np.isnan(values[*position]) else values[*position]
+        hint = "" if forbidden is None else ", or be inf where they are forbidden"
+        raise ValueError(f"{name}{position} is {value}. Entries must lie within ±{_LARGEST_ENTRY}{hint}.")
 
 
 def as_names(kind: str, names: Iterable[object] | None, count: int) -> Names | None:

@@ -19,15 +19,26 @@ if TYPE_CHECKING:
 _MOST_PAULI_BYTES = 10**9
 
 
+def edge_lengths(first: Floats, second: Floats, bandwidth: float | None) -> tuple[Floats, Floats, float]:
+    """The distances within each of two point sets, and the bandwidth with which they are compared."""
+    lengths, other_lengths = (euclidean(points[:, None], points[None]) for points in (first, second))
+    if bandwidth is None:
+        bandwidth = lengths.sum() / (5 * len(first) * (len(first) - 1)) if lengths.any() else 1.0
+    if not 0 < bandwidth < math.inf:
+        raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
+    return lengths, other_lengths, float(bandwidth)
+
+
+def affinity(lengths: Floats, other_lengths: Floats, bandwidth: float) -> Floats:
+    """What two edges score together: 1 if they are equally long, and 1/e if they differ by the bandwidth."""
+    return np.exp(-(((other_lengths - lengths) / bandwidth) ** 2))
+
+
 def edge_affinities(first: Floats, second: Floats, bandwidth: float | None) -> Floats:
     """The K that compares every edge of one point set with every edge of another."""
     items, places = len(first), len(second)
-    lengths, other_lengths = (euclidean(points[:, None], points[None]) for points in (first, second))
-    if bandwidth is None:
-        bandwidth = lengths.sum() / (5 * items * (items - 1)) if lengths.any() else 1.0
-    if not 0 < bandwidth < math.inf:
-        raise ValueError(f"bandwidth must be a positive number, not {bandwidth!r}.")
-    K = np.exp(-(((other_lengths[:, None, :, None] - lengths[None, :, None, :]) / bandwidth) ** 2))
+    lengths, other_lengths, bandwidth = edge_lengths(first, second, bandwidth)
+    K = affinity(lengths[None, :, None, :], other_lengths[:, None, :, None], bandwidth)
     K[conflicts(places, items)] = 0
     return K.reshape(items * places, items * places)
 

@@ -119,6 +119,17 @@ def treat_lawler(K: Floats, treatment: Treatment) -> Floats | None:
     return couplings
 
 
+def treat_sparse(own: Floats, couplings: Floats, items: int, treatment: Treatment) -> list[Floats] | None:
+    """The stand-ins for a sparse K's entries off and on its diagonal, or None if they need none."""
+
+    def term(costs: Floats, weight: int, least: float) -> _Term:
+        entries = np.append(costs, 0)
+        return _term(costs, entries, lambda top: _stands_out(entries, top), weight, least=least)
+
+    pairs = term(couplings, min(items**2, len(couplings)), -own.min(initial=0))
+    return _treat([pairs, term(own, items, pairs.top - pairs.low)], treatment)
+
+
 def may_need_treating(K: Floats, signs: Floats) -> Bits:
     """False for each ``K[problem]`` whose entries have no gap, so that :func:`treat_lawler` would give None.
 

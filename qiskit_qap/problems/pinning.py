@@ -7,9 +7,13 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import scipy
 
 from qiskit_qap.problems.checks import Names
+from qiskit_qap.problems.conversions import affinity
+from qiskit_qap.problems.point_sets import PointsQAP
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP, weigh
+from qiskit_qap.problems.sparse import SparseQAP
 from qiskit_qap.problems.tsp import TSP
 from qiskit_qap.support import Floats, Indices, RunError
 
@@ -64,33 +68,27 @@ class Remainder:
         problem = _as_layout(self.whole) if isinstance(self.whole, TSP) else self.whole
         self.items = np.setdiff1d(self.items, list(pins))
         self.places = np.setdiff1d(self.places, list(pins.values()))
-        items, places = (
-            np.array([pin for pin in self.pins.items() if pin[1] != NOWHERE], int).reshape(-1, 2).T
-        )
+        pinned = np.full(problem.items, NOWHERE)
+        pinned[list(self.pins)] = list(self.pins.values())
+        items = np.flatnonzero(pinned != NOWHERE)
+        places = pinned[items]
         if NOWHERE in pins.values() and not problem.partial and len(self.items) < len(self.places):
             raise ValueError("fixed leaves more items without a place than this problem allows.")
 
-        among_pins = _entries(problem, items[:, None], places[:, None], items, places)
-        np.fill_diagonal(among_pins, problem._own_values()[items, places])
+        among_pins = _among(problem, items, pinned)
         for clash in np.argwhere(np.isinf(among_pins))[:1]:
             names = " together with ".join(self._name(items[k], places[k]) for k in np.unique(clash))
             error = ValueError if self._given.keys() >= set(items[clash]) else RunError
             raise error(f"There is no allowed answer with these pins: {names} is forbidden.")
         self.offset = float(among_pins.sum())
-
-        free = np.ix_(self.items, self.places)
-        own_values = problem._own_values()[free]
-        for pin in zip(items, places, strict=True):
-            own_values += _entries(problem, *free, *pin) + _entries(problem, *pin, *free)
-        self.problem = _part(problem, self.items, self.places, own_values) if own_values.size else None
+        is_left = len(self.items) and len(self.places)
+        self.problem = _part(problem, self.items, self.places, pinned) if is_left else None
 
     def _implied_pins(self, problem: QAP) -> dict[int, int]:
         """The pairs that lie in every assignment without a forbidden pair."""
-        if isinstance(problem, TSP) or (allowed := np.isfinite(problem._own_values())).all():
+        if isinstance(problem, TSP) or (allowed := ~problem._forbidden_pairs()).all():
             return {}
-        from scipy.sparse import csgraph, csr_array
-
-        graph = csr_array(allowed)
+        csgraph, graph = scipy.sparse.csgraph, scipy.sparse.csr_array(allowed)
         places = csgraph.maximum_bipartite_matching(graph, perm_type="column")
         if places.min() < 0:
             # Those that an alternating path reaches from a left-over item compete for too few places.
@@ -168,11 +166,48 @@ def _entries(problem: QAP, item: Any, place: Any, other_item: Any, other_place: 
     """Entries of K between different items, for indices that broadcast."""
     if isinstance(problem, FlowDistanceQAP):
         return weigh(problem.flow[item, other_item], problem.distance[place, other_place])
+    if isinstance(problem, PointsQAP):
+        first, second = problem.lengths
+        return affinity(first[item, other_item], second[place, other_place], problem.bandwidth)
     return problem.K[place * problem.size + item, other_place * problem.size + other_item]
 
 
-def _part(problem: QAP, items: Indices, places: Indices, own_values: Floats) -> QAP:
-    """The problem of these items and places, with ``own_values[item, place]`` as the diagonal of its K."""
+def _among(problem: QAP, items: Indices, pinned: Indices) -> Floats:
+    """The part of K among the ``items``, each at its ``pinned`` place."""
+    if isinstance(problem, SparseQAP):
+        pairs, among = problem._chosen(pinned), np.diag(np.full(len(items), problem.unlisted))
+        listed = np.searchsorted(items, problem.pair_items[pairs])
+        among[np.ix_(listed, listed)] = problem.couplings[pairs][:, pairs] + np.diag(problem.linear[pairs])
+        return among
+    places = pinned[items]
+    among = _entries(problem, items[:, None], places[:, None], items, places)
+    np.fill_diagonal(among, problem._own_values()[items, places])
+    return among
+
+
+def _sparse_part(problem: SparseQAP, items: Indices, places: Indices, pinned: Indices) -> SparseQAP:
+    pins, couplings = problem._chosen(pinned), problem.couplings
+    linear = problem.linear + couplings[pins].sum(axis=0) + couplings[:, pins].sum(axis=1)
+    free = np.isin(problem.pair_items, items) & np.isin(problem.pair_places, places)
+    vertices = places.searchsorted(problem.pair_places) * len(items) + items.searchsorted(problem.pair_items)
+    entries = (couplings + scipy.sparse.diags_array(linear))[free][:, free]
+    return SparseQAP.from_lists(
+        (len(items), len(places)), problem.sense, vertices[free], entries, problem.unlisted, problem.partial
+    )
+
+
+def _part(problem: QAP, items: Indices, places: Indices, pinned: Indices) -> QAP:
+    """The problem of these items and places. Their couplings to the ``pinned`` ones join K's diagonal."""
+    if isinstance(problem, SparseQAP):
+        return _sparse_part(problem, items, places, pinned)
+    free = np.ix_(items, places)
+    own_values = problem._own_values()[free]
+    for item in np.flatnonzero(pinned != NOWHERE):
+        pin = item, pinned[item]
+        own_values += _entries(problem, *free, *pin) + _entries(problem, *pin, *free)
+    if isinstance(problem, PointsQAP):
+        part = PointsQAP(problem.first[items], problem.second[places], problem.bandwidth)
+        return part._with(linear=own_values)
     if isinstance(problem, FlowDistanceQAP):
         flow, distance = problem.flow[np.ix_(items, items)], problem.distance[np.ix_(places, places)]
         np.fill_diagonal(flow, 0)
@@ -181,4 +216,4 @@ def _part(problem: QAP, items: Indices, places: Indices, own_values: Floats) -> 
     vertices = (places[:, None] * problem.size + items).ravel()
     K = problem.K[np.ix_(vertices, vertices)]
     np.fill_diagonal(K, own_values.T.ravel())
-    return QAP(K, problem.sense, items=len(items), partial=problem.partial)
+    return QAP(K, problem.sense)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable
 from math import isqrt
-from typing import TYPE_CHECKING, Any, Literal, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,16 +15,17 @@ from qiskit_qap.problems.checks import Names, as_array, as_distinct_indices, as_
 from qiskit_qap.problems.conversions import (
     as_bqm,
     as_ising,
-    edge_affinities,
     graph_matrix,
     penalised_qubo,
 )
 from qiskit_qap.problems.penalties import Treatment, treat_lawler, treat_layout
-from qiskit_qap.support import Floats, Indices, check_count
+from qiskit_qap.support import Bits, Floats, Indices, check_count
 
 if TYPE_CHECKING:
     from dimod import BinaryQuadraticModel
     from qiskit.quantum_info import SparsePauliOp
+
+    from qiskit_qap.problems.point_sets import PointsQAP
 
 Sense = Literal["max", "min"]
 
@@ -39,8 +41,9 @@ class QAP:
     In an assignment, an item without a place has -1.
 
     Args:
-        K: The Lawler matrix. Its diagonal scores single pairs. It need not be symmetric. ``inf`` or a
-            mask forbids a pair, or two pairs together.
+        K: The Lawler matrix, dense or ``scipy.sparse``. Its diagonal scores single pairs. It need not be
+            symmetric. ``inf`` or a mask forbids a pair, or two pairs together. A sparse, rectangular or
+            partial one gives a :class:`SparseQAP`.
         sense: ``"max"`` or ``"min"``.
         items: The number of items, if it is not that of the places.
         partial: Whether any item may stay without a place, which scores 0.
@@ -68,6 +71,16 @@ class QAP:
     item_names: Names | None
     place_names: Names | None
 
+    def __new__(cls, K: Any = None, *arguments: Any, **options: Any) -> Self:
+        """Choose the form that holds K. Padding a dense K could take far more memory than its entries do."""
+        items = options.get("items")
+        is_padded = options.get("partial") or (isinstance(items, Integral) and np.shape(K)[:1] != (items**2,))
+        if cls is QAP and (is_padded or hasattr(K, "tocoo")):
+            from qiskit_qap.problems.sparse import SparseQAP
+
+            return object.__new__(cast(Any, SparseQAP))
+        return object.__new__(cls)
+
     def __init__(
         self,
         K: ArrayLike,
@@ -78,8 +91,8 @@ class QAP:
         item_names: Iterable[object] | None = None,
         place_names: Iterable[object] | None = None,
     ) -> None:
-        matrix = as_matrix("K", K, forbidden=_worst(sense))
-        side = len(matrix)
+        matrix = self._check(K, forbidding_value(sense))
+        side = matrix.shape[0]
         if items is None and isqrt(side) ** 2 != side:
             raise ValueError(
                 f"K must have the shape (n*n, n*n), not {matrix.shape}. If it is rectangular, pass items=."
@@ -88,7 +101,7 @@ class QAP:
         if side % items:
             raise ValueError(f"K has {side} rows, which is not a multiple of its {items} items.")
         self._describe(items, side // items, sense, item_names, place_names, partial)
-        self._K = matrix if side == self.size**2 else self._pad(matrix)
+        self._hold(matrix)
 
     @staticmethod
     def from_flow_distance(
@@ -131,7 +144,7 @@ class QAP:
         )
 
     @staticmethod
-    def from_points(first: ArrayLike, second: ArrayLike, *, bandwidth: float | None = None) -> QAP:
+    def from_points(first: ArrayLike, second: ArrayLike, *, bandwidth: float | None = None) -> PointsQAP:
         """Match each point of ``first`` to one of ``second``, so that their distances agree best.
 
         Two edges of lengths d and e score ``exp(-((d - e) / bandwidth)^2)``, so turning, mirroring or
@@ -147,16 +160,16 @@ class QAP:
 
         Raises:
             ValueError: If a coordinate is not finite, or the bandwidth is not positive.
-            MemoryError: If a set has more than 80 points.
+            MemoryError: If a set has more than 5,000 points.
 
         Example:
             >>> problem = QAP.from_points([(0, 0), (1, 0), (0, 2)], [(5, 7), (5, 5), (9, 9), (6, 5)])
             >>> problem.objective([1, 3, 0])
             6.0
         """
-        first, second = as_matrix("first", first, square=False), as_matrix("second", second, square=False)
-        check_lawler_size(max(len(first), len(second)))
-        return QAP(edge_affinities(first, second, bandwidth), "max", items=len(first))
+        from qiskit_qap.problems.point_sets import PointsQAP
+
+        return PointsQAP(first, second, bandwidth)
 
     @staticmethod
     def from_graphs(first: Any, second: Any, *, weight: str | None = "weight") -> FlowDistanceQAP:
@@ -229,7 +242,7 @@ class QAP:
         Returns:
             A sentence that names it. None proves nothing.
         """
-        for item in np.flatnonzero(np.isinf(self._own_values()).all(axis=1))[:1].tolist():
+        for item in np.flatnonzero(self._forbidden_pairs().all(axis=1))[:1].tolist():
             name = self.item_names[item] if self.item_names else item
             return f"Every place is forbidden for the item {name!r}."
         return None
@@ -317,6 +330,16 @@ class QAP:
         counts = (f", {name}={n}" for name in ("items", "places") if (n := getattr(self, name)) != self.size)
         return f"{type(self).__name__}(size={self.size}{''.join(counts)}, sense={self.sense!r})"
 
+    def _check(self, K: Any, forbidden: float) -> Any:
+        return as_matrix("K", K, forbidden=forbidden)
+
+    def _hold(self, K: Any) -> None:
+        self._K: Floats = K
+
+    def _forbidden_pairs(self) -> Bits:
+        """``[item, place]`` of the padded problem. It may be empty if none is in the way of an answer."""
+        return np.isinf(self._own_values())
+
     def _own_values(self) -> Floats:
         """``[item, place]``, the part of the objective that no other item changes."""
         return self._K.diagonal().reshape(self.size, self.size).T
@@ -357,13 +380,6 @@ class QAP:
         self.item_names = as_names("item", item_names, items)
         self.place_names = as_names("place", place_names, places)
 
-    def _pad(self, K: Floats) -> Floats:
-        check_lawler_size(self.size)
-        spare = [(0, self.size - self.places), (0, self.size - self.items)] * 2
-        padded = np.pad(K.reshape((self.places, self.items) * 2), spare)
-        padded.flags.writeable = False
-        return padded.reshape(self.size**2, self.size**2)
-
 
 class FlowDistanceQAP(QAP):
     """What :meth:`QAP.from_flow_distance` returns. It holds three matrices, and builds K only on demand.
@@ -392,7 +408,7 @@ class FlowDistanceQAP(QAP):
         item_names: Iterable[object] | None = None,
         place_names: Iterable[object] | None = None,
     ) -> None:
-        worst = _worst(sense)
+        worst = forbidding_value(sense)
         flow = _layout_matrix("flow", flow, worst, mask_forbids=False)
         distance = _layout_matrix("distance", distance, worst, mask_forbids=sense == "min")
         self._describe(len(flow), len(distance), sense, item_names, place_names)
@@ -472,7 +488,8 @@ def weigh(first: Floats, second: Floats) -> Floats:
     return product
 
 
-def _worst(sense: Sense) -> float:
+def forbidding_value(sense: Sense) -> float:
+    """The infinity that is worst in this sense."""
     if sense not in ("max", "min"):
         raise ValueError(f"sense must be 'max' or 'min', not {sense!r}.")
     return np.inf if sense == "min" else -np.inf

@@ -216,7 +216,7 @@ def test_the_controls_propose_what_they_say():
         ),
         ({"method": "exact", "decode": "marginals"}, "needs a circuit model"),
         ({"method": "uniform", "backend": AerSimulator()}, "does not take the option backend"),
-        ({"method": "faq"}, "neither K nor a linear term"),
+        ({"method": "faq"}, "but not K"),
     ],
 )
 def test_bad_options_are_named(options, message):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 
 from qiskit_qap.problems.files.text import Line, check_amount, parse_numbers, quote
-from qiskit_qap.problems.qap import QAP, Sense, check_lawler_size
+from qiskit_qap.problems.qap import QAP, Sense, forbidding_value
+from qiskit_qap.problems.sparse import SparseQAP
 from qiskit_qap.support import Floats, Indices
 
 _FORMS = {"p": "p items places pairs couplings", "a": "a id item place cost", "e": "e id id cost"}
@@ -34,7 +36,6 @@ def parse_dd(lines: Sequence[Line], *, sense: Sense = "min") -> QAP:
     items, places, pair_count, coupling_count = counts[:, 0].tolist()
     if not items or not places:
         raise ValueError("A matching needs at least one item and one place.")
-    check_lawler_size(items + places)
     check_amount(len(parts["a"]), pair_count, "lines that start with a")
     check_amount(len(parts["e"]), coupling_count, "lines that start with e")
 
@@ -45,12 +46,11 @@ def parse_dd(lines: Sequence[Line], *, sense: Sense = "min") -> QAP:
     for what, values in (("id", ids), ("pair", place * items + item)):
         for position in np.setdiff1d(np.arange(pair_count), np.unique(values, return_index=True)[1])[:1]:
             raise ValueError(f"Line {parts['a'][position][0]} repeats the {what} of an earlier line.")
+    # The costs of the pairs themselves are the diagonal.
+    ends = np.hstack([[ids, ids], _indices(parts["e"], couplings[:, :2], [pair_count] * 2)])
+    entries = scipy.sparse.coo_array((np.append(pairs[:, 3], couplings[:, 2]), ends), shape=(pair_count,) * 2)
     vertices = (place * items + item)[ids.argsort()]
-    K = np.diag(np.full(items * places, np.inf if sense == "min" else -np.inf))
-    K[vertices[ids], vertices[ids]] = pairs[:, 3]
-    first, second = _indices(parts["e"], couplings[:, :2], [pair_count] * 2)
-    np.add.at(K, (vertices[first], vertices[second]), couplings[:, 2])
-    return QAP(K, sense, items=items, partial=True)
+    return SparseQAP.from_lists((items, places), sense, vertices, entries, forbidding_value(sense), True)
 
 
 def _indices(lines: Sequence[Line], values: Floats, limits: Sequence[int]) -> Indices:

@@ -15,6 +15,7 @@ from qiskit_qap.problems.files.arrays import read_npy, read_npz
 from qiskit_qap.problems.files.columns import PAIRS, are_numbered, has_heading, parse_columns
 from qiskit_qap.problems.files.dd import parse_dd
 from qiskit_qap.problems.files.matrices import NamedMatrix
+from qiskit_qap.problems.files.points import read_points
 from qiskit_qap.problems.files.qaplib import is_qaplib, parse_qaplib
 from qiskit_qap.problems.files.sheet import Sheet
 from qiskit_qap.problems.files.source import Columns, DecimalMark, Source
@@ -37,6 +38,8 @@ def read_problem(
     path: str | os.PathLike[str],
     *,
     distances: str | os.PathLike[str] | None = None,
+    match: str | os.PathLike[str] | None = None,
+    bandwidth: float | None = None,
     sense: Sense | None = None,
     decimal: DecimalMark | None = None,
     columns: Columns | None = None,
@@ -51,6 +54,9 @@ def read_problem(
         path: The file, which may be compressed with gzip. A table of points or of distances on its own is a
             tour. ``book.xlsx#Name`` is one sheet of a workbook.
         distances: A second table or .npy file, of distances or points. ``path`` then holds the flows.
+        match: A second file of points. Those in ``path`` are then matched to them, as by
+            :meth:`QAP.from_points`. Both may have any format of :func:`read_points`.
+        bandwidth: For that matching.
         sense: ``"max"`` or ``"min"``, in place of the file's own. It marks a lone, unnamed matrix as K.
         decimal: A table's decimal mark, ``"."`` or ``","``. Needed only where the numbers leave it open.
         columns: A table's columns under other headings, as ``{"latitude": "Breite", "longitude": "Länge"}``
@@ -59,7 +65,7 @@ def read_problem(
         negative: What a negative distance means: a ``"forbidden"`` road, or a ``"number"``.
 
     Returns:
-        A :class:`TSP`, a :class:`FlowDistanceQAP`, or a :class:`QAP` in Lawler's form.
+        A :class:`QAP`, in the form that suits the file.
 
     Raises:
         ValueError: The file is damaged, ambiguous, too large, or uses a feature that is not supported.
@@ -71,6 +77,17 @@ def read_problem(
     """
     if negative not in (None, "forbidden", "number"):
         raise ValueError(f"negative must be 'forbidden' or 'number', not {negative!r}.")
+    if match is not None:
+        if distances or sense == "min" or negative:
+            raise ValueError(
+                "--match (match= in Python) takes neither --distances, --negative nor --sense min."
+            )
+        sets = (
+            read_points(each, decimal=decimal, columns=columns, encoding=encoding) for each in (path, match)
+        )
+        return QAP.from_points(*sets, bandwidth=bandwidth)
+    if bandwidth is not None:
+        raise ValueError("--bandwidth is for two files of points. Give the second with --match.")
     source = Source(Path(path), encoding, decimal, columns)
     if distances is not None:
         return _read_layout(source, replace(source, path=Path(distances)), sense or "min", negative)

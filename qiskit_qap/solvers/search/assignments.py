@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, FlowDistanceQAP, ProblemBatch, Proposals
-from qiskit_qap.problems.conversions import conflicts
+from qiskit_qap.problems import QAP, FlowDistanceQAP, PointsQAP, ProblemBatch, Proposals, SparseQAP
 from qiskit_qap.solvers.search import assignment_kernels as kernels
+from qiskit_qap.solvers.search.costs import as_assignment, as_costs, field_at
+from qiskit_qap.solvers.search.effort import candidate_count
 from qiskit_qap.solvers.search.greedy import LARGEST_RANDOM_START, greedy_assignment
 from qiskit_qap.support import Floats, Indices
 
-# Bounds the memory of all chains together, each of which has a field of n^2 entries.
+# Bounds the memory of all chains together, each of which has a field.
 _MOST_FIELD_ENTRIES = 10_000_000
 # In each round, a chain gets one sub-problem for every so many items. With more, a move would too often
 # displace the items of the same round's other sub-problems.
@@ -26,20 +27,27 @@ class AssignmentSearch:
 
     def __init__(self, problem: QAP, size: int, rng: np.random.Generator) -> None:
         self._problem, self._size, self._rng = problem, size, rng
-        self._costs = as_costs(problem)
-        self.greedy = problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
+        self._matched, self._listed = (
+            min(problem.items, problem.places),
+            isinstance(problem, PointsQAP | SparseQAP),
+        )
+        self.greedy = self._listed or (
+            problem.size > LARGEST_RANDOM_START and isinstance(problem, FlowDistanceQAP)
+        )
 
     def chains_for(self, round_size: int, subproblems: int) -> float:
-        n = self._problem.size
-        return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / n, _MOST_FIELD_ENTRIES / n**2)
+        fitting = _MOST_FIELD_ENTRIES / candidate_count(self._problem)
+        return min(round_size * _ITEMS_FOR_A_SUBPROBLEM / self._matched, fitting)
 
     def temperatures(self, subproblems: float) -> tuple[float, float]:
-        # A larger problem has more cheap exchanges, so its chains keep moving at a lower temperature.
-        scale = min(max(25 / self._problem.size, 0.35), 1)
+        # A larger problem has more cheap exchanges, so its chains keep moving at a lower temperature. A large
+        # matching stays colder still, since heat would only undo its start.
+        scale = min(max(25 / self._matched, 0 if self._listed else 0.35), 1)
         return 6.0 * scale, 0.9 * scale
 
-    def start(self, chains: int, given: Indices | None) -> None:
-        if self.greedy or given is not None:
+    def start(self, chains: int, given: Indices | None = None) -> None:
+        self._costs = as_costs(self._problem, given)
+        if given is not None or (self.greedy and not self._listed):
             places = greedy_assignment(self._costs) if given is None else given.copy()
             first = start_chains(self._costs, places[None])
             copies: list[np.ndarray] = [np.repeat(array, chains, axis=0) for array in first]
@@ -48,9 +56,11 @@ class AssignmentSearch:
             starts = np.array([self._rng.permutation(self._problem.size) for _ in range(chains)])
             self.chains = start_chains(self._costs, starts)
         self._tolerance, self._ceiling = rounding_error(self.chains), np.inf
-        if (softened := self._problem.softened()) is not self._problem:
+        if self._costs.form == kernels.POINTS:
+            self._ceiling = self._costs.linear[-2] / 2
+        elif (softened := self._problem.softened()) is not self._problem:
             # Only a step that meets a penalty can cost more than twice the range of the softened field.
-            self._ceiling = 2 * float(np.ptp(_field(as_costs(softened), self.chains.places[0])))
+            self._ceiling = 2 * float(np.ptp(field_at(as_costs(softened), self.chains.places[0])))
         self._step, self._step_measured_at = 0.0, np.inf
 
     def pose(self, allowances: Floats) -> ProblemBatch:
@@ -58,7 +68,8 @@ class AssignmentSearch:
         count, self._allowances = len(allowances), self._step * allowances
         self.items = np.empty((count, self._size), dtype=np.intp)
         bounds = (self._allowances, self._tolerance, self._ceiling)
-        kernels.choose_items(self._costs, self.chains, *bounds, self._rng, self.items)
+        holders = holders_of(self.chains.places) if self._costs.has_candidates else self.chains.places
+        kernels.choose_items(self._costs, self.chains, holders, *bounds, self._rng, self.items)
         self.slots = self.chains.places[np.arange(count)[:, None] % len(self.chains.places), self.items]
         K, self.stay_penalty = np.zeros((count, self._size**2, self._size**2)), _STAY_PENALTY * self._step
         kernels.extract(
@@ -73,7 +84,7 @@ class AssignmentSearch:
         )
 
     def assignment(self, state: Indices) -> Indices:
-        return state
+        return as_assignment(self._problem, self._costs, state)
 
     def _measure_step(self) -> None:
         """Measure the typical uphill step, the unit of all temperatures, at each new record.
@@ -83,36 +94,17 @@ class AssignmentSearch:
         leader = self.chains.best_cost.argmin()
         if self.chains.best_cost[leader] < self._step_measured_at - self._tolerance:
             self._step_measured_at = self.chains.best_cost[leader]
-            state = (self.chains.places[leader], self.chains.field[leader])
+            places = self.chains.places[leader]
+            state = (places, holders_of(places), self.chains.field[leader])
             self._step = (
                 kernels.typical_step(self._costs, *state, self._tolerance, self._ceiling) or self._step
             )
 
 
-def as_costs(problem: QAP) -> kernels.Costs:
-    """A problem without infinite entries, in the form that the kernels take."""
-    n, sign = problem.size, -problem.sign
-    if isinstance(problem, FlowDistanceQAP):
-        own = np.outer(problem.flow.diagonal(), problem.distance.diagonal())
-        flow, distance = sign * problem.flow, problem.distance.copy()
-        np.fill_diagonal(flow, 0)
-        np.fill_diagonal(distance, 0)
-        return kernels.Costs(
-            sign * (problem.linear + own), flow, distance, distance.T.copy(), np.empty((0,) * 4)
-        )
-    K = problem.K.reshape((n,) * 4)
-    table = np.add(K.transpose(1, 0, 3, 2), K.transpose(3, 2, 1, 0), order="C")
-    table *= sign
-    table[conflicts(n, n)] = 0
-    linear = np.ascontiguousarray(sign * problem.K.diagonal().reshape(n, n).T)
-    unused = np.empty((0, 0))
-    return kernels.Costs(linear, unused, unused, unused, table)
-
-
 def start_chains(costs: kernels.Costs, starts: Indices) -> kernels.Chains:
     """A chain at each row of ``starts``."""
-    field = np.array([_field(costs, places) for places in starts])
-    chains = kernels.Chains(starts, field, starts.copy(), np.full(len(starts), np.inf))
+    field = np.array([field_at(costs, places) for places in starts])
+    chains = kernels.Chains(starts, field, np.empty(len(starts)), starts.copy(), np.full(len(starts), np.inf))
     for chain in range(len(starts)):
         kernels.note_cost(costs, chains, chain)
     return chains
@@ -123,8 +115,8 @@ def rounding_error(chains: kernels.Chains) -> float:
     return _ROUNDING * float(np.abs(chains.field[0]).max())
 
 
-def _field(costs: kernels.Costs, places: Indices) -> Floats:
-    """``[item, place]``: what an item would cost at a place, with all others at their ``places``."""
-    if costs.table.size:
-        return costs.linear + costs.table[np.arange(len(places)), places].sum(axis=0)
-    return costs.linear + costs.flow @ costs.distance_back[places] + costs.flow.T @ costs.distance[places]
+def holders_of(places: Indices) -> Indices:
+    """The item at each place, for one permutation or for rows of them."""
+    holders = np.empty_like(places)
+    np.put_along_axis(holders, places, np.arange(places.shape[-1]), axis=-1)
+    return holders

@@ -14,6 +14,7 @@ from qiskit_qap.problems import TSP, ProblemBatch, Proposals
 from qiskit_qap.solvers.planning import plan_search
 from qiskit_qap.solvers.result import Progress
 from qiskit_qap.solvers.search.assignments import AssignmentSearch
+from qiskit_qap.solvers.search.starts import good_start
 from qiskit_qap.solvers.search.tours import TourSearch
 from qiskit_qap.solvers.shots import MOST_SHOTS_AT_ONCE, ShotSource
 from qiskit_qap.support import Floats, Indices
@@ -84,7 +85,7 @@ class Annealing:
         """The best assignment found."""
         search, budget, work = self._search, self.budget, self._source.work
         work.subproblem_size = self._source.size
-        search.start(chains := self._chain_count(self._round_size(0)), self._call.start)
+        search.start(chains := self._chain_count(self._round_size(0)), good_start(self._bounded, self._call))
         self._note_record()
         work.starts, work.start_objective = (
             1 if search.greedy or self._call.start is not None else chains,

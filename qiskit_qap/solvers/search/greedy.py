@@ -58,6 +58,7 @@ def _greedy_paths(distances: Floats, near: Indices, symmetric: bool) -> list[lis
 def greedy_assignment(costs: Costs) -> Indices:
     """Take the item that is most tied to those placed so far, and give it its cheapest free place."""
     n = len(costs.flow)
+    linear = costs.linear.reshape(-1, n)
     both_ways = costs.flow + costs.flow.T
     strength = np.abs(costs.flow) + np.abs(costs.flow.T)
     remoteness = (costs.distance.mean(axis=0) + costs.distance.mean(axis=1)) / 2
@@ -69,7 +70,9 @@ def greedy_assignment(costs: Costs) -> Indices:
         placed = np.flatnonzero((places >= 0) & (strength[item] > 0))
         partners = placed[np.argsort(-strength[item, placed], kind="stable")[:_PARTNERS]]
         # Each item that is not among the partners counts as if it were at an average place.
-        cost = costs.linear[item] + remoteness * (both_ways[item].sum() - both_ways[item, partners].sum())
+        cost = linear[min(item, costs.items)] + remoteness * (
+            both_ways[item].sum() - both_ways[item, partners].sum()
+        )
         cost += costs.flow[item, partners] @ costs.distance_back[places[partners]]
         cost += costs.flow[partners, item] @ costs.distance[places[partners]]
         places[item] = np.where(taken, np.inf, cost).argmin()

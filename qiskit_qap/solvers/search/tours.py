@@ -44,7 +44,7 @@ class TourSearch:
         hot = min(0.28 * (subproblems / self._problem.cities) ** 0.5, 4.0)
         return hot, min(hot / 6, 0.25)
 
-    def start(self, chains: int, given: Indices | None) -> None:
+    def start(self, chains: int, given: Indices | None = None) -> None:
         distances, near, _, symmetric = self._roads
         if given is not None:
             cities = np.tile(self._problem.tour(given), (chains, 1))

@@ -1,0 +1,91 @@
+"""A start for matching two point sets, from their distances alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy
+
+from qiskit_qap.problems import PointsQAP
+from qiskit_qap.support import Floats, Indices
+
+# The most points from which misfits are measured, and the most that a trial matches.
+_SAMPLE = 100
+# The distances in a point's profile.
+_QUANTILES = 200
+# A constellation is so many points, whose partners are sought among so many partial ones for each place.
+_CONSTELLATION, _BEAM_FOR_A_PLACE = 7, 4
+# The constellations that are tried: this divided by the number of places squared, within these bounds.
+_TRIAL_WORK, _TRIALS = 8e6, (4, 60)
+_REFINEMENTS = 8
+
+
+def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable[[], bool]) -> Indices:
+    """Guess a few pairs in several ways, refine each guess, and extend the best to all points.
+
+    One guess pairs the points whose sorted distances to all others are alike, which bears much noise. The
+    others seek a small constellation of the smaller set in the larger, which bears points without a partner.
+    """
+    order = slice(None, None, 1 if problem.items <= problem.places else -1)
+    first, second = problem.lengths[order]
+
+    def refine(rows: Indices, points: Indices, partners: Indices) -> tuple[float, Indices, Indices]:
+        """Match the ``rows`` by their distances to the pairs so far, for as long as that gains."""
+        best = (-np.inf, points, partners)
+        for _ in range(_REFINEMENTS):
+            partners = _assign(misfits(first[rows], second, *best[1:]))
+            if (score := problem.score(*(rows, partners)[order])) <= best[0]:
+                break
+            best = (score, rows, partners)
+        return best
+
+    everyone, sample = np.arange(len(first)), rng.permutation(len(first))[:_SAMPLE]
+    # Pairs that were fixed have left their trace in the linear term, which then makes the best guess.
+    likeness = (
+        problem.linear.transpose((0, 1)[order]) if problem.linear.any() else -_profile_misfits(first, second)
+    )
+    best = refine(sample, *refine(everyone, everyone, _assign(-likeness))[1:])
+    for _ in range(int(np.clip(_TRIAL_WORK / len(second) ** 2, *_TRIALS))):
+        if in_time():
+            points = rng.permutation(len(first))[:_CONSTELLATION]
+            trial = refine(sample, points, _find_constellation(first[np.ix_(points, points)], second))
+            best = max(best, trial, key=lambda each: each[0])
+    items, places = refine(everyone, *best[1:])[1:][order]
+    assignment = np.full(problem.items, -1)
+    assignment[items] = places
+    return assignment
+
+
+def misfits(first: Floats, second: Floats, points: Indices, partners: Indices) -> Floats:
+    """``[row of first, row of second]``: how much their distances to the points and partners differ."""
+    return _squared_distances(first[:, points], second[:, partners])
+
+
+def _profile_misfits(first: Floats, second: Floats) -> Floats:
+    profiles = (
+        np.sort(each)[:, np.linspace(0, len(each) - 1, _QUANTILES).round().astype(int)]
+        for each in (first, second)
+    )
+    return _squared_distances(*profiles)
+
+
+def _squared_distances(first: Floats, second: Floats) -> Floats:
+    return (first**2).sum(axis=1)[:, None] - 2 * first @ second.T + (second**2).sum(axis=1)
+
+
+def _find_constellation(lengths: Floats, second: Floats) -> Indices:
+    """The points of ``second`` that have most nearly these distances, by a beam search."""
+    n = len(second)
+    beams, errors = np.arange(n)[:, None], np.zeros(n)
+    for count in range(1, len(lengths)):
+        totals = errors[:, None] + sum((second[beams[:, k]] - lengths[count, k]) ** 2 for k in range(count))
+        np.put_along_axis(totals, beams, np.inf, axis=1)
+        width = min(_BEAM_FOR_A_PLACE * n, totals.size - 1)
+        kept = totals.ravel().argpartition(width)[:width]
+        beams, errors = np.column_stack([beams[kept // n], kept % n]), totals.flat[kept]
+    return beams[errors.argmin()]
+
+
+def _assign(costs: Floats) -> Indices:
+    return scipy.optimize.linear_sum_assignment(costs)[1]
