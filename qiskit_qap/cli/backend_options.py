@@ -98,6 +98,19 @@ LayoutOption = Annotated[
         help="The device's qubit for each qubit of the circuit. By default the compiler picks them.",
     ),
 ]
+TilesOption = Annotated[
+    str | None,
+    _option(
+        "--tiles",
+        metavar="N",
+        help="Copies of the circuit that run side by side on a device. By default, auto: as many as shorten "
+        "the job and are well calibrated.",
+    ),
+]
+TileGapOption = Annotated[
+    int | None,
+    _option("--tile-gap", min=0, metavar="N", help="Idle qubits between two tiles, at least (default 1)."),
+]
 FractionalOption = Annotated[
     bool,
     _option(
@@ -120,6 +133,8 @@ def resolve_backend(
     sampler_option: list[str] | None = None,
     layout: str | None = None,
     fractional_gates: bool = False,
+    tiles: str | None = None,
+    tile_gap: int | None = None,
 ) -> tuple[BackendV2 | None, dict[str, Any]]:
     """The backend that the options name, and the keywords for ``model.on`` or ``QapNetwork``.
 
@@ -134,10 +149,14 @@ def resolve_backend(
         "twirling": twirling or None,
         "sampler_options": _parse_sampler_options(sampler_option) if sampler_option else None,
         "initial_layout": None if layout is None else _parse_layout(layout),
+        "tiles": int(tiles) if tiles and tiles.isdecimal() else tiles,
+        "tile_gap": tile_gap,
     }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
     if name is None and (fractional_gates or layout):
         raise ValueError("--initial-layout and --fractional-gates need a device. Name one with --backend.")
+    if name is None and options.keys() & {"tiles", "tile_gap"}:
+        raise ValueError("--tiles and --tile-gap need a device. Name one with --backend.")
     if name is None and noise is None:
         return None, options
     from qiskit_qap.runtime import get_backend, traits_of

@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.table import Table
 
-from qiskit_qap.cli.backend_options import FractionalOption, LayoutOption, resolve_backend
+from qiskit_qap.cli.backend_options import (
+    FractionalOption,
+    LayoutOption,
+    TileGapOption,
+    TilesOption,
+    resolve_backend,
+)
 from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr, stdout
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
@@ -86,20 +92,24 @@ def run(
     optimization_level: LevelOption = 2,
     layout: LayoutOption = None,
     fractional_gates: FractionalOption = False,
+    tiles: TilesOption = None,
+    tile_gap: TileGapOption = None,
     stock: StockOption = True,
     out: OutOption = None,
-    plot: Annotated[Path | None, plot_option("the layout on the chip")] = None,
+    plot: Annotated[Path | None, plot_option("the tiles on the chip")] = None,
     force: ForceOption = False,
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
     """Compile the circuit that solve would run on a device, and compare its cost with stock Qiskit's."""
     from qiskit_qap.circuits.ansatz import measured
+    from qiskit_qap.circuits.instructions import active_qubits
     from qiskit_qap.models.files import default_model, load_circuit_model
     from qiskit_qap.problems import read_problem
     from qiskit_qap.runtime import traits_of
     from qiskit_qap.runtime.compilation import compile_for
     from qiskit_qap.runtime.options import Options
+    from qiskit_qap.runtime.tiles import next_tile, side_by_side
     from qiskit_qap.solvers.sampling import piece_size
     from transpile_passes.metrics import circuit_metrics
     from transpile_passes.passes import FoldRzzAngles
@@ -119,7 +129,10 @@ def run(
         encoding=encoding,
         negative=negative,
     )
-    device, options = resolve_backend(backend, layout=layout, fractional_gates=fractional_gates)
+    device, keywords = resolve_backend(
+        backend, layout=layout, fractional_gates=fractional_gates, tiles=tiles, tile_gap=tile_gap
+    )
+    options = Options(**keywords, optimization_level=optimization_level)
     if device is None or not traits_of(device).gate_noise:
         raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     network = default_model(traits_of(device)) if model is None else load_circuit_model(model)
@@ -128,12 +141,17 @@ def run(
 
     with stderr.status("Compiling") as status:
         # As solve does, compile first: numbers would let gates vanish that its circuit keeps.
-        routed = compile_for(ansatz, device.target, Options(**options), level=optimization_level, seed=seed)
-        routed.global_phase = 0
-        routed.assign_parameters(values, inplace=True, strict=False)
-        compiled = FoldRzzAngles()(routed) if fractional_gates else routed
+        routed = [compile_for(ansatz, device.target, options, seed=seed)]
+        while tile := next_tile(ansatz, device.target, options, routed, seed=seed):
+            routed.append(tile)
+        for tile in routed:
+            tile.global_phase = 0
+            tile.assign_parameters(values, inplace=True, strict=False)
+        copies = [*map(FoldRzzAngles(), routed)] if fractional_gates else routed
+        compiled = copies[0]
         if out is not None:
-            write_atomically(out, _serialise(compiled, out.suffix.lower()))
+            written = compiled if options.tiles == "auto" else side_by_side(copies)
+            write_atomically(out, _serialise(written, out.suffix.lower()))
         status.update("Compiling with stock Qiskit")
         circuit = measured(ansatz.circuit, ansatz.readout).assign_parameters(values, strict=False)
         baseline = transpile_as_stock(circuit, backend=device, seed=seed) if stock else None
@@ -145,6 +163,7 @@ def run(
         "whole_problem": size == problem.size,
         "parameters": compiled.num_parameters,
         **asdict(circuit_metrics(compiled, device)),
+        "tiles": [{**asdict(circuit_metrics(tile, device)), "patch": active_qubits(tile)} for tile in copies],
         "stock": None if baseline is None else asdict(circuit_metrics(baseline, device)),
         "file": None if out is None else str(out),
     }
@@ -152,7 +171,7 @@ def run(
         print_json(report)
     else:
         _print_report(report)
-    write_plot(plot, lambda plots: plots.plot_chip_layout(routed, device))
+    write_plot(plot, lambda plots: plots.plot_chip_layout(side_by_side(routed), device))
 
 
 def _known_values(model: CircuitModel, problem: QAP, size: int) -> dict[Parameter, Any]:
@@ -198,5 +217,16 @@ def _print_report(report: dict[str, Any]) -> None:
         if report[key] is not None:
             table.add_row(label, *(show(figures[key]) for figures in columns.values()))
     stdout.print(table)
+    if len(tiles := report["tiles"]) > 1:
+        stdout.print(f"Up to {len(tiles)} tiles run side by side.")
+        table = Table("Tile", "Two-qubit gates", "Estimated fidelity", "Qubits", box=None, pad_edge=False)
+        for number, tile in enumerate(tiles):
+            fidelity = "" if tile["fidelity"] is None else f"{tile['fidelity']:.2g}"
+            table.add_row(
+                str(number), f"{tile['two_qubit_gates']:,}", fidelity, " ".join(map(str, tile["patch"]))
+            )
+        stdout.print(table)
+    else:
+        stdout.print("It runs as one tile.")
     if report["file"]:
         stdout.print(f"Wrote {report['file']}", soft_wrap=True)

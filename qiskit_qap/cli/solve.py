@@ -17,6 +17,8 @@ from qiskit_qap.cli.backend_options import (
     NoiseOption,
     QpuSecondsOption,
     SamplerOption,
+    TileGapOption,
+    TilesOption,
     TimeoutOption,
     TwirlingOption,
     resolve_backend,
@@ -143,6 +145,8 @@ def run(
     sampler_option: SamplerOption = None,
     layout: LayoutOption = None,
     fractional: FractionalOption = False,
+    tiles: TilesOption = None,
+    tile_gap: TileGapOption = None,
     form: FormatOption = "table",
     output: OutputOption = None,
     plot: Annotated[Path | None, plot_option("the answer", _OUTPUT)] = None,
@@ -181,7 +185,7 @@ def run(
         check_solution_format(problem, output.suffix.lower().lstrip("."))
         check_output(output, "solution", (file, distances, match, model, fixed, start), force=force)
     check_plot(plot, file, distances, match, model, fixed, start, out=output, force=force)
-    controls = decoupling, twirling, sampler_option, layout, fractional
+    controls = decoupling, twirling, sampler_option, layout, fractional, tiles, tile_gap
     device, options = resolve_backend(
         backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
     )

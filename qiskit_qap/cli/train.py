@@ -20,6 +20,8 @@ from qiskit_qap.cli.backend_options import (
     NoiseOption,
     QpuSecondsOption,
     SamplerOption,
+    TileGapOption,
+    TilesOption,
     TimeoutOption,
     TwirlingOption,
     resolve_backend,
@@ -117,6 +119,8 @@ def run(
     sampler_option: SamplerOption = None,
     layout: LayoutOption = None,
     fractional: FractionalOption = False,
+    tiles: TilesOption = None,
+    tile_gap: TileGapOption = None,
     plot: Annotated[Path | None, plot_option("the training curves")] = None,
     force: ForceOption = False,
     seed: SeedOption = 0,
@@ -138,7 +142,7 @@ def run(
     check_plot(plot, Path(model), out=out, force=force)
     model_rng, data_rng, fit_rng = np.random.default_rng(seed).spawn(3)
     trained = _make_model(model, blocks, m, model_rng)
-    controls = decoupling, twirling, sampler_option, layout, fractional
+    controls = decoupling, twirling, sampler_option, layout, fractional, tiles, tile_gap
     device, options = resolve_backend(
         backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from qiskit.transpiler import Target
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order, shortest_path
 
-from qiskit_qap.plots.figures import GREY, ORANGE, PALE, SKY, figure_for
+from qiskit_qap.plots.figures import COLOURS, GREY, ORANGE, PALE, SKY, figure_for
 from qiskit_qap.plots.positions import fit_positions
 from qiskit_qap.support import Floats, Indices
 
@@ -24,7 +25,8 @@ def plot_chip_layout(
 ) -> Figure:
     """The device's qubits, coloured by what starts on them. A coupler's width is its share of the gates.
 
-    Unlike Qiskit's ``plot_circuit_layout``, it needs no Graphviz.
+    A circuit of several :term:`tiles <tile>` gets a colour for each. Unlike Qiskit's
+    ``plot_circuit_layout``, it needs no Graphviz.
 
     Args:
         compiled: A circuit that was compiled for ``device``.
@@ -38,7 +40,8 @@ def plot_chip_layout(
         ValueError: If the device has no coupling map, or the circuit was not compiled for it.
     """
     couplers = _couplers(device)
-    if compiled.layout is None or compiled.num_qubits != device.num_qubits:
+    tiles = compiled.metadata.get("tiles")
+    if not (tiles or compiled.layout) or compiled.num_qubits != device.num_qubits:
         raise ValueError(f"The circuit was not compiled for this device of {device.num_qubits} qubits.")
     points = _positions(couplers, device.num_qubits)
     gates = Counter(
@@ -47,9 +50,16 @@ def plot_chip_layout(
         if not instruction.is_directive() and instruction.name != "delay"
     )
     pairs = {qubits: count for qubits, count in gates.items() if len(qubits) == 2}
-    inputs = compiled.layout.initial_index_layout(filter_ancillas=True)
-    added = sorted(set().union(*gates) - set(inputs))
-    idle = sorted(set(range(len(points))) - {*inputs, *added})
+    if tiles:
+        groups = [
+            (tile, f"tile {at}", colour) for (at, tile), colour in zip(enumerate(tiles), cycle(COLOURS[::-1]))
+        ]
+    else:
+        inputs = compiled.layout.initial_index_layout(filter_ancillas=True)
+        added = sorted(set().union(*gates) - set(inputs))
+        groups = [(inputs, f"{len(inputs)} input qubits", SKY), (added, f"{len(added)} added qubits", ORANGE)]
+    used = [qubit for qubits, _, _ in groups for qubit in qubits]
+    idle = sorted(set(range(len(points))).difference(used))
 
     figure, ax = figure_for(ax, 6.4, 6)
     ax.add_collection(LineCollection(list(points[couplers]), colors=PALE, zorder=0))
@@ -58,18 +68,17 @@ def plot_chip_layout(
         widths = [1 + 6 * count / most for count in pairs.values()]
         busy = LineCollection(list(points[list(pairs)]), linewidths=widths, colors=GREY, zorder=1)
         ax.add_collection(busy).set_label(f"up to {most:,} gates on a coupler")
-    for qubits, kind, colour in ((inputs, "input", SKY), (added, "added", ORANGE), (idle, "idle", PALE)):
-        size = 30 if qubits is idle else 190
-        ax.scatter(
-            points[qubits, 0], points[qubits, 1], s=size, c=colour, label=f"{len(qubits)} {kind} qubits"
-        )
-    for qubit in (*inputs, *added):
+    for qubits, label, colour in (*groups, (idle, f"{len(idle)} idle qubits", PALE)):
+        ax.scatter(*points[qubits].T, s=30 if qubits is idle else 190, c=colour, label=label)
+    for qubit in used:
         x, y = points[qubit]
         ax.text(x, y, str(qubit), ha="center", va="center_baseline", fontsize=6.5)
     ax.set(aspect="equal", title=getattr(device, "name", ""))
     ax.margins(0.06)
     ax.set_axis_off()
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False, markerscale=0.7)
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4 if tiles else 2, frameon=False, markerscale=0.7
+    )
     return figure
 
 

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from qiskit.circuit import ClassicalRegister, ParameterVector, QuantumCircuit, QuantumRegister
+from qiskit.circuit import ClassicalRegister, Parameter, QuantumCircuit, QuantumRegister
 from qiskit.transpiler import Target
 
 from qiskit_qap.circuits.ansatz import Ansatz
@@ -22,8 +23,9 @@ from transpile_passes.meaning import STANDARD_NAMES
 from transpile_passes.metrics import circuit_metrics
 from transpile_passes.routing.device import Device
 
-# A tile pays if its estimated fidelity is at least this share of the first tile's.
-_LEAST_SHARE_OF_FIDELITY = 0.3
+# Shares of the first tile's estimated fidelity. A poor tile is routed once more, since routes differ most on
+# uneven patches. One that is useless loses more in its answers than it saves in time.
+_POOR, _USELESS = 0.5, 0.3
 
 
 def next_tile(
@@ -37,17 +39,22 @@ def next_tile(
     automatic = options.tiles == "auto"
     if len(placed) == options.tiles or (automatic and (options.initial_layout or options.pass_manager)):
         return None
-    tile = _route_beside(ansatz, target, options, placed, seed)
-    if not automatic and tile is None:
+    route = partial(_route_beside, ansatz, target, options, placed)
+    if (tile := route(seed)) is None:
+        if automatic:
+            return None
         raise ValueError(
             f"tiles is {options.tiles}, but the device holds only {len(placed)} of the circuit for "
             f"n = {ansatz.readout.size}, with tile_gap={options.tile_gap}."
         )
-    if automatic and tile is not None:
-        first, own = (circuit_metrics(each, target).fidelity or 0.0 for each in (placed[0], tile))
-        if own < _LEAST_SHARE_OF_FIDELITY * first:
-            return None
-    return tile
+
+    def fidelity(circuit: QuantumCircuit) -> float:
+        return circuit_metrics(circuit, target).fidelity or 0.0
+
+    first = fidelity(placed[0])
+    if fidelity(tile) < _POOR * first:
+        tile = max(tile, route(seed + 1) or tile, key=fidelity)
+    return None if automatic and fidelity(tile) < _USELESS * first else tile
 
 
 def side_by_side(tiles: Sequence[QuantumCircuit]) -> QuantumCircuit:
@@ -59,7 +66,9 @@ def side_by_side(tiles: Sequence[QuantumCircuit]) -> QuantumCircuit:
         return tiles[0]
     bits = ClassicalRegister(sum(tile.num_clbits for tile in tiles), "meas")
     wide = QuantumCircuit(*tiles[0].qregs, bits, metadata={"tiles": [*map(active_qubits, tiles)]})
-    clbits, angles = iter(bits), iter(ParameterVector("x", sum(tile.num_parameters for tile in tiles)))
+    # Qiskit orders parameters by name, and OpenQASM has no vectors, so the numbers are padded to one width.
+    count = sum(tile.num_parameters for tile in tiles)
+    clbits, angles = iter(bits), (Parameter(f"t{index:0{len(str(count))}}") for index in range(count))
     for tile in tiles:
         own = tile.assign_parameters([next(angles) for _ in range(tile.num_parameters)])
         wide.compose(own, clbits=[next(clbits) for _ in tile.clbits], inplace=True, copy=False)

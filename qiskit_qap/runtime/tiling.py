@@ -14,8 +14,11 @@ from qiskit_qap.support import Bits, Indices
 #: For each tile, the device's qubit behind each of its classical bits.
 TileQubits = tuple[tuple[int, ...], ...]
 
-# Splitting a row takes more sets of angles, so it must save this share of the repetitions.
-_WORTH_SPLITTING = 0.02
+# Two tilings cost about the same if their repetitions differ by no more than this factor.
+_AS_CHEAP = 1.02
+# Spreading a row over more tiles evens out their quality, and takes more sets of angles. Loading one is
+# assumed to be cheap beside so many repetitions.
+_AMPLE_REPETITIONS = 16
 
 
 class Shots(NamedTuple):
@@ -66,8 +69,9 @@ class Tiling:
         if repetitions is None:
             counts = [len(qubits)] if even else range(1, len(qubits) + 1)
             plans = [cls(rows, shots, ceil(shots / slots), qubits) for slots in counts]
-            enough = (1 + _WORTH_SPLITTING) * min(plan.circuits * plan.repetitions for plan in plans)
-            repetitions = next(p.repetitions for p in plans if p.circuits * p.repetitions <= enough)
+            enough = _AS_CHEAP * min(plan.circuits * plan.repetitions for plan in plans)
+            cheap = [plan.repetitions for plan in plans if plan.circuits * plan.repetitions <= enough]
+            repetitions = min((each for each in cheap if each >= _AMPLE_REPETITIONS), default=cheap[0])
         slots = ceil(shots / repetitions)
         return cls(rows, shots, repetitions, qubits[: slots if even else rows * slots])
 

@@ -73,7 +73,9 @@ def test_large_problem_gets_the_circuit_for_its_subproblems(cli, small, tmp_path
 @pytest.mark.parametrize(("backend", "size"), [("fake_boston", 4), ("trajectory_boston", 5)])
 def test_the_price_is_that_of_the_circuit_that_solve_runs(cli, backend, size):
     report = json.loads(
-        cli("compile", EXAMPLES / "clinic.dat", "--backend", backend, "--no-stock", "--json").out
+        cli(
+            "compile", EXAMPLES / "clinic.dat", "--backend", backend, "--tiles", 1, "--no-stock", "--json"
+        ).out
     )
     device = get_backend(backend)
     run = circuit_metrics(CompactQNN.pretrained().on(device).executor(size).circuit, device)
@@ -119,3 +121,18 @@ def test_mistakes_name_their_cause(cli, small, options, cause):
     result = cli("compile", small, *options)
     assert (result.code, result.out) == (2, "")
     assert cause in result.err
+
+
+def test_tiles_are_reported_and_written_if_asked_for(cli, small, tmp_path):
+    options = "--backend", "fake_kolkata", "--subproblem-size", 3, "--optimization-level", 0, "--no-stock"
+    result = cli("compile", small, *options, "--tiles", 2, "--json", "-o", tmp_path / "two.qasm")
+    report, circuit = json.loads(result.out), qasm3.load(tmp_path / "two.qasm")
+    first, second = report["tiles"]
+    assert active_qubits(circuit) == sorted(first["patch"] + second["patch"])
+    assert circuit.count_ops()["cx"] == first["two_qubit_gates"] + second["two_qubit_gates"]
+    assert (circuit.num_clbits, circuit.num_parameters) == (16, 2 * report["parameters"])
+    assert "Up to 2 tiles" in cli("compile", small, *options).out
+    assert "one tile" in cli("compile", small, *options, "--tile-gap", 12).out
+    for tiles, message in ((9, "holds only 2"), ("many", "tiles must be")):
+        refused = cli("compile", small, *options, "--tiles", tiles)
+        assert refused.code == 2 and message in refused.err

@@ -46,7 +46,7 @@ def test_training_draws_its_losses(cli, tmp_path, drawn, command):
 def test_compile_draws_the_chip(cli, tmp_path, drawn):
     options = ("--backend", "fake_kolkata", "--optimization-level", 0, "--no-stock", "--json")
     run = cli("compile", "examples/errands.csv", *options, "--plot", tmp_path / "chip.svg")
-    assert len(drawn[0].texts) == json.loads(run.out)["qubits"]
+    assert len(drawn[0].texts) == sum(tile["qubits"] for tile in json.loads(run.out)["tiles"])
 
 
 def test_predict_draws_the_matching_or_the_qubo(cli, tmp_path, drawn):

@@ -72,3 +72,14 @@ def test_chip_refuses_what_it_cannot_draw():
         plot_chip_layout(QuantumCircuit(3), line)
     with pytest.raises(ValueError, match="no coupling map"):
         plot_chip_layout(across(line), device(None))
+
+
+def test_chip_gives_each_tile_its_colour(legible):
+    backend, model = get_backend("trajectory_kolkata"), MatchingQNN(blocks=1)
+    executor = model.on(backend, flags=False, tiles=3).executor(2)
+    wide = executor.tiled_circuit(np.ones((3, len(executor.ansatz.inputs))), model.weights)
+    figure = plot_chip_layout(wide, backend)
+    assert "tile 2" in legible(figure)
+    *tiles, idle = figure.axes[0].collections[2:]
+    assert [len(each.get_offsets()) for each in (*tiles, idle)] == [4, 4, 4, 15]
+    assert len({tuple(tile.get_facecolor()[0]) for tile in tiles}) == 3
