@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from qiskit_qap.cli import compare, evaluate, experiment, quant, solve, train
 from qiskit_qap.cli import compile as compile_command
-from qiskit_qap.cli import evaluate, experiment, quant, solve, train
 from qiskit_qap.cli.console import print_error, stderr
 from qiskit_qap.cli.problem_options import show_table_reports
 from qiskit_qap.support import RunError
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.command("solve")(solve.run)
 app.command("evaluate")(evaluate.run)
+app.command("compare")(compare.run)
 app.command("train")(train.run)
 app.command("compile")(compile_command.run)
 app.command("experiment")(experiment.run)

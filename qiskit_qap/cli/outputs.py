@@ -12,7 +12,7 @@ import typer
 
 from qiskit_qap.support import check_writable, exclusively
 
-OutputKind = Literal["circuit model", "QuAnt model", "solution", "circuit", "plot"]
+OutputKind = Literal["circuit model", "QuAnt model", "solution", "circuit", "plot", "table of rows"]
 
 ForceOption = Annotated[
     bool,
@@ -27,6 +27,7 @@ _SIGNATURES: dict[OutputKind, bytes] = {
         \s*\{.*"format":\s*"qiskit-qap/solution" | (stop,city|item,place)\r?\n
         | \d+[ ]\S+\r?\n[\d ]+\s*\Z | ([^\n]*\n){0,8}TYPE\s*:\s*TOUR\b )""",
     "circuit": rb"\A(QISKIT|OPENQASM 3)",
+    "table of rows": rb"\Amethod,seed,problem,size,objective,",
     "plot": rb"\A(\x89PNG|%PDF|<\?xml).*Matplotlib v",
 }
 _BYTES_AT_EACH_END = 2**17

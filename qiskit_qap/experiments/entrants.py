@@ -12,12 +12,20 @@ from typing import Any
 import numpy as np
 from qiskit.providers import BackendV2
 
+from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.experiments.problem_sets import Part
 from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.models import CircuitModel, ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.models.files import default_model
 from qiskit_qap.models.proposer import CircuitProposer
-from qiskit_qap.problems import HasTraits, MovesToBackend, Proposals, Proposer, random_problems
+from qiskit_qap.problems import (
+    DecodesMarginals,
+    HasTraits,
+    MovesToBackend,
+    Proposals,
+    Proposer,
+    random_problems,
+)
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.runtime.conditions import backend_behaviour, circuit_behaviour
@@ -55,9 +63,21 @@ _SEARCH_OPTIONS = _BATCH_OPTIONS | {"subproblem_size", "time_limit"}
 GRID_OPTIONS = _SEARCH_OPTIONS | {"backend"} | {field.name for field in fields(Options)}
 
 _SUBPROBLEM_SIZE = 5
-# A task takes one large problem, or so many small ones, as far as their shots fit into memory.
+# A task takes so many small problems, as far as their shots fit into memory.
 _LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**17
-_REHEARSED_PROBLEMS, _REHEARSED_SHOTS = 3, 64
+# It takes one problem that may be slow, unless there are more than so many.
+_MOST_SLOW_TASKS = 200
+_REHEARSED_PROBLEMS, _REHEARSED_SHOTS = 8, 64
+
+
+@dataclass(frozen=True)
+class Failed:
+    """Stands in for what a failed task should have made. As a method, it fails in the same way."""
+
+    error: str
+
+    def answer(self, trial: Trial) -> None:
+        raise RunError(self.error)
 
 
 def as_keywords(method: Any) -> dict[str, Any]:
@@ -121,105 +141,97 @@ class Entrant:
         """Whether it draws shots, and searches where a problem is too large for that."""
         return isinstance(self.method, Proposer) and not isinstance(self.method, Matcher)
 
-    def for_size(
-        self, n: int, shared_sizes: set[int], shots: int, subproblems: int
-    ) -> tuple[Entrant, int | None]:
-        """With the study's defaults for problems of size n, and how many of those one task takes.
+    def for_size(self, n: int, shared_sizes: set[int], shots: int, subproblems: int) -> Entrant:
+        """With the study's defaults for problems of size n.
 
         All methods that draw shots take the ``shared_sizes``. For another size they all get one search.
         """
-        if hasattr(self.method, "answer"):
-            return self, None
-        options = dict(self.options)
+        options, smaller = dict(self.options), [size for size in sorted(shared_sizes) if 1 < size < n]
         if (self.samples or self.method == "qubo") and options.get("decode") != "marginals":
             options.setdefault("shots", shots)
-        smaller = [size for size in sorted(shared_sizes) if 1 < size < n]
         if self.samples and n not in shared_sizes and smaller:
             options.setdefault("subproblem_size", min(smaller, key=lambda size: abs(size - _SUBPROBLEM_SIZE)))
         if "time_limit" not in options and options.get("subproblem_size", n) < n:
             options.setdefault("subproblems", subproblems)
-        quick = n <= _LARGEST_SMALL_SIZE and options.keys() <= _BATCH_OPTIONS
-        most = min(_SHOTS_IN_A_TASK // check_count("shots", options.get("shots", 1)), _PROBLEMS_IN_A_TASK)
-        return replace(self, options=options), max(most * quick, 1)
+        return replace(self, options=options)
 
-    def measure(self, part: Part, seed: int) -> dict[str, Any]:
-        """The columns of the part's rows."""
-        problems, method, shots = part.data.test, self.method, self.options.get("shots", 1)
-        # A problem's random numbers do not depend on where or when its task runs.
-        rng, count = np.random.default_rng([seed, part.positions[0], *b"shots"]), len(problems)
-        batched = isinstance(method, Proposer) and self.options.keys() <= _BATCH_OPTIONS
-        if not (hasattr(method, "answer") or (batched and problems[0].size in method.sizes)):
-            return self._solve_each(part, rng)
+    def part_length(self, n: int, count: int) -> int | None:
+        """How many of ``count`` problems of size n one task takes, or ``None`` for all."""
+        if hasattr(self.method, "answer"):
+            return None
+        if n > _LARGEST_SMALL_SIZE or self.options.keys() - _BATCH_OPTIONS:
+            return 1 + count // _MOST_SLOW_TASKS
+        return min(
+            1 + _SHOTS_IN_A_TASK // check_count("shots", self.options.get("shots", 1)), _PROBLEMS_IN_A_TASK
+        )
+
+    def measure(self, part: Part, seed: int, errors: str) -> dict[str, Any]:
+        """The columns of the part's rows. Each has a value for each problem, or one for all."""
+        problems, method, shots = part.data.test, self.method, self.options.get("shots")
+        # The random numbers do not depend on where or when the task runs.
+        rng = np.random.default_rng([seed, part.positions[0], *b"shots"])
+        if hasattr(method, "answer"):
+            answer = partial(method.answer, Trial(part.data, seed, part.memories.setdefault(seed, {})))
+        elif isinstance(method, str) or self.options.keys() - _BATCH_OPTIONS or part.size not in method.sizes:
+            return self._solve_each(part, rng, errors)
+        elif self.options.get("decode", "shots") == "shots":
+            answer = partial(method.propose, problems, shots=shots or 1, seed=rng)
+        elif self.options["decode"] == "marginals" and isinstance(method, DecodesMarginals):
+            answer = partial(method.decode_marginals, problems, shots=shots, seed=rng)
+        else:
+            raise ValueError(f"{method.name} does not take decode={self.options['decode']!r}.")
         if isinstance(method, CircuitProposer | CircuitModel):
-            method.executor(problems[0].size)  # Compiling is not timed.
+            method.executor(part.size)  # Compiling is not timed.
         with stopwatch() as clock:
-            if not batched:
-                answers = method.answer(Trial(part.data, seed, part.memories.setdefault(seed, {})))
-            elif self.options.get("decode") == "marginals":
-                answers = method.decode_marginals(problems, shots=self.options.get("shots"), seed=rng)
-            else:
-                answers = method.propose(problems, shots=shots, seed=rng)
-            seconds = np.array([clock(), getattr(answers, "qpu_seconds", None)], dtype=np.float64) / count
-        figures = score(problems, answers, part.data.test_truth, part.optima)
-        return figures | {"seconds": seconds[0], "qpu_seconds": seconds[1], "error": None}
+            answers, seconds = answer(), clock()
+        usage = getattr(answers, "qpu_seconds", None)
+        times = {"seconds": seconds / len(problems), "qpu_seconds": usage and usage / len(problems)}
+        return score(problems, answers, part.data.test_truth, part.optima) | times
 
-    def _solve_each(self, part: Part, rng: np.random.Generator) -> dict[str, Any]:
-        problems = part.data.test
+    def _solve_each(self, part: Part, rng: np.random.Generator, errors: str) -> dict[str, Any]:
         options = {"method" if isinstance(self.method, str) else "model": self.method, **self.options}
-        answers, rows = np.zeros((len(problems), 1, problems[0].size), dtype=np.intp), []
-        for answer, problem in zip(answers, problems, strict=True):
+        answers, rows = np.zeros((len(part.labels), 1, part.size), dtype=np.intp), []
+        for answer, problem in zip(answers, part.data.test, strict=True):
             try:
                 with stopwatch() as clock:
                     result, seconds = solve(problem, **options, seed=rng), clock()
-                # `solve` returns its best answer after Ctrl-C or a failed job, but that is not the method's.
+                # After Ctrl-C or a failed job, `solve` returns its best so far, which is no fair answer.
                 if result.stopped not in ("finished", "time limit"):
                     raise KeyboardInterrupt if result.stopped == "interrupted" else RunError(result.stopped)
-            except (ValueError, RunError) as error:
-                if len(problems) == 1:
-                    raise
-                rows.append((0, 0, None, None, describe(error)))
-            else:
                 answer[:] = problem.complete(result.assignment)
                 rows.append((result.proposed, result.kept, seconds, result.qpu_seconds, None))
-        work = dict(
-            zip(
-                ("shots", "kept_shots", "seconds", "qpu_seconds", "error"),
-                zip(*rows, strict=True),
-                strict=True,
-            )
+            except Exception as error:
+                if errors == "raise":
+                    raise
+                rows.append((0, 0, None, None, describe(error)))
+        names = "shots", "kept_shots", "seconds", "qpu_seconds", "error"
+        work = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+        answered = np.array([error is None for error in work["error"]])
+        figures = score(
+            part.data.test, Proposals(answers, answered[:, None]), part.data.test_truth, part.optima
         )
-        answered = np.array([[error is None] for error in work["error"]])
-        figures = score(problems, Proposals(answers, answered), part.data.test_truth, part.optima)
         return (
-            figures
-            | work
-            | {"optimal_shots": None, "solved": np.where(answered[:, 0], figures["solved"], np.nan)}
+            figures | work | {"optimal_shots": None, "solved": np.where(answered, figures["solved"], np.nan)}
         )
 
-    def rehearse(self, part: Part) -> dict[str, Any]:
+    def rehearse(self, data: Dataset) -> dict[str, Any]:
         """The fingerprint of its settings, and of its answers to a few problems. It takes no QPU time."""
-        method, few = self.method, part.data.with_first_tests(_REHEARSED_PROBLEMS)
-        # A budget or a folder of jobs may change, as it may for a checkpoint.
-        described = {
+        method, few = self.method, data.with_first_tests(_REHEARSED_PROBLEMS)
+        # As for a checkpoint, a backend's budget and its folder of jobs may change.
+        described: Any = {
             BackendV2: lambda backend: backend_behaviour(backend, {}),
             HeldBackend: lambda held: backend_behaviour(held.get(), held.options),
         }
-        behaviour = {"settings": state_of([method, self.options], described)}
-        problems, n = few.test, self.options.get("subproblem_size", _SUBPROBLEM_SIZE)
-        if isinstance(method, str) or (self.samples and problems[0].size not in method.sizes):
-            problems = random_problems("tsp", n, _REHEARSED_PROBLEMS, seed=0)
-        # A circuit may be too large for the built-in simulator. A method's error shows when it is measured.
-        with seeded_globals(), suppress(MemoryError, ValueError, RunError):
-            if isinstance(method, CircuitProposer):
-                behaviour["circuit"] = circuit_behaviour(
-                    method.model.ansatz(problems[0].size), method.backend
-                )
-                method = method.model
-            if isinstance(method, CircuitModel):
-                behaviour["circuit on the simulator"] = [
-                    method.encode(problems),
-                    circuit_behaviour(method.ansatz(problems[0].size), None),
-                ]
+        behaviour, problems = {"settings": state_of([method, self.options], described)}, few.test
+        if isinstance(method, str) or "subproblem_size" in self.options:
+            n = min(self.options.get("subproblem_size", _SUBPROBLEM_SIZE), problems[0].size)
+            problems = random_problems("tsp", max(n, 2), _REHEARSED_PROBLEMS, seed=0)
+        # A circuit may be too large for the built-in simulator.
+        with seeded_globals(), suppress(MemoryError):
+            if isinstance(method, CircuitProposer | CircuitModel):
+                backend, method = method.backend, getattr(method, "model", method)
+                ansatz = method.ansatz(problems[0].size)
+                behaviour["circuit"] = [method.encode(problems), circuit_behaviour(ansatz, backend)]
             if isinstance(method, str):
                 behaviour["answers"] = solve(problems[0], method=method, seed=0).objective
             elif hasattr(method, "answer"):

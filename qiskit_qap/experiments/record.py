@@ -8,6 +8,8 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import qiskit_qap
 import transpile_passes
 from qiskit_qap.support import check_writable, read_record, write_atomically
@@ -33,28 +35,31 @@ class Record:
 
     Attributes:
         checkpoints: The folder for the study's trainings.
+        outdated: For how many tasks :meth:`find` has met only rows of another behaviour.
     """
 
     def __init__(self, folder: Any) -> None:
-        self._folder = Path(folder).resolve() / INSTALLATION
-        self.checkpoints = self._folder / "training"
-        check_writable(self._folder / "rows")
+        self._folder, self.outdated = Path(folder).resolve(), 0
+        self.checkpoints = self._folder / f"training-{INSTALLATION}"
+        check_writable(self._folder / "any.json")
 
     def find(self, task: dict[str, Any], behaviour: dict[str, Any]) -> dict[str, Any] | None:
         """The columns that a method with this behaviour gave for the task, if there are any."""
-        for path in (self._folder / digest(task)[:16]).glob("*.json"):
+        paths = sorted((self._folder / digest(task)[:16]).glob("[!.]*.json"))
+        for path in paths:
             stored = read_record(path, _KIND, _VERSION)
             if stored.get("sha256") != digest(stored.get("columns")):
                 raise ValueError(f"{path} is damaged. Delete it, and its rows are measured again.")
-            if not differences({"": stored.get("behaviour")}, {"": behaviour}):
+            if not differences(stored, {"installation": INSTALLATION, "behaviour": behaviour}):
                 return stored["columns"]
+        self.outdated += bool(paths)
         return None
 
-    def add(self, task: dict[str, Any], behaviour: dict[str, Any], columns: dict[str, Any]) -> None:
+    def add(self, task: dict[str, Any], behaviour: dict[str, Any], result: dict[str, Any]) -> None:
         """Keep a task's columns, whole or not at all."""
+        columns = {name: np.asarray(values).tolist() for name, values in result.items()}
+        method = {"installation": INSTALLATION, "behaviour": behaviour}
         header = {"format": f"qiskit-qap/{_KIND}", "version": _VERSION, "sha256": digest(columns)}
         # Unlike our other files, this one holds NaN and Infinity, and is too long to indent.
-        content = json.dumps(header | task | {"columns": columns, "behaviour": behaviour})
-        write_atomically(
-            self._folder / digest(task)[:16] / f"{digest(behaviour)[:16]}.json", content.encode()
-        )
+        content = json.dumps(header | task | {"columns": columns} | method)
+        write_atomically(self._folder / digest(task)[:16] / f"{digest(method)[:16]}.json", content.encode())

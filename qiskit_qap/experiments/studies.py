@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import io
 import os
 import sys
@@ -11,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 from typing import Any, Literal
 
 import cloudpickle
@@ -19,10 +17,10 @@ import numpy as np
 import pandas as pd
 from qiskit.providers import BackendV2
 
-from qiskit_qap.experiments.entrants import GRID_OPTIONS, Entrant, as_keywords
-from qiskit_qap.experiments.problem_sets import Part, ProblemSet
+from qiskit_qap.experiments.entrants import Entrant, Failed, as_keywords
+from qiskit_qap.experiments.grid import GridCell, label_methods, spread_out
+from qiskit_qap.experiments.problem_sets import Part
 from qiskit_qap.experiments.record import Record
-from qiskit_qap.problems import Proposer
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.support import RunError, check_count
@@ -98,240 +96,166 @@ def study(
     """
     shots, subproblems = check_count("shots", shots), check_count("subproblems", subproblems)
     seeds = seeds if isinstance(seeds, Iterable) else range(check_count("seeds", seeds))
-    seeds = list(dict.fromkeys(check_count("A seed", seed, minimum=0) for seed in seeds))
-    methods, axes = label_methods(methods), {key: _axis(key, each) for key, each in (grid or {}).items()}
-    makers = {label: each for label, each in methods.items() if _is_function(each)}
-    made = {(label,): as_keywords(each) for label, each in methods.items() if label not in makers}
-    named = {label: _parameters(each, ["seed", *axes], "data") for label, each in makers.items()}
-    varying = _parameters(problems, ["seed", *axes]) if callable(problems) else []
-    if not (methods and seeds) or errors not in ("keep", "raise"):
-        raise ValueError("A study needs a method and a seed, and errors must be 'keep' or 'raise'.")
-    if unused := axes.keys() - GRID_OPTIONS.union(varying, *named.values()):
-        raise ValueError(f"The grid's key {unused.pop()!r} is no option of solve, and no function names it.")
+    methods, seeds = label_methods(methods), [check_count("A seed", seed, minimum=0) for seed in seeds]
+    if not methods or errors not in ("keep", "raise"):
+        raise ValueError("A study needs at least one method, and errors must be 'keep' or 'raise'.")
+    cells = spread_out(problems, optima, methods, grid or {}, seeds)
+    made = {cell.source: as_keywords(methods[cell.label]) for cell in cells if cell.arguments is None}
     if executor is not None:
         _check_sendable(
-            {"The grid": axes} | {f"The method {label!r}": each for label, each in methods.items()}
+            {"The grid": [cell.values | {"data": None} for cell in cells]}
+            | {f"The method {label!r}": each for label, each in methods.items()}
         )
         executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     store = None if record is None else Record(record)
 
-    def run(doing: str, tasks: dict[Any, Callable[[], Any]]) -> Iterator[tuple[Any, Any]]:
-        with (
-            closing(run_tasks(tasks, executor, store and store.checkpoints)) as ended,
-            progress_bar(progress is True and bool(tasks)) as show,
-        ):
+    def run(doing: str, calls: dict[Any, Callable[[], Any]]) -> Iterator[tuple[Any, Any]]:
+        ended = run_tasks(calls, executor, store and store.checkpoints)
+        with closing(ended), progress_bar(progress is True and bool(calls)) as show:
             for count, (key, result) in enumerate(ended, 1):
-                if errors == "raise" and isinstance(result, Exception):
+                if isinstance(result, Exception) and errors == "raise":
                     raise result
-                yield key, result
-                text = f"{doing} {count:,} of {len(tasks):,}: {key[0]}"
-                progress(text) if callable(progress) else show(count / len(tasks), text)
+                yield key, Failed(describe(result)) if isinstance(result, Exception) else result
+                text = f"{doing} {count:,} of {len(calls):,}"
+                progress(text) if callable(progress) else show(count / len(calls), text)
 
-    # Each function is called once for each choice of the arguments that it names.
-    sets: dict[Any, ProblemSet] = {}
-    cells, making = [], {}
-    for label, point, seed in product(methods, product(*axes.values()), seeds):
-        labels = dict(zip(axes, point, strict=True), seed=seed)
-        values = {key: axes[key][labels[key]] for key in axes} | {"seed": seed}
-        labels["data"] = tuple(labels[key] for key in varying)
-        if labels["data"] not in sets:
-            given = problems(**{key: values[key] for key in varying}) if callable(problems) else problems
-            sets[labels["data"]] = ProblemSet(given, optima)
-        values["data"] = sets[labels["data"]].data
-        source = (label, *(labels[key] for key in named.get(label, ())))
-        if label in makers:
-            making[source] = partial(_make, makers[label], {key: values[key] for key in named[label]})
-        cells.append(_Cell(label, point, seed, sets[labels["data"]], source, labels, values))
-    made |= run("Made", making)
-
-    cells = [cell for cell in cells if made[cell.source] is not None]
-    tasks, results = _plan(cells, made, shots, subproblems)
-    behaviours, reused = {}, set()
-    if store:
-        first = {
-            key[:2]: partial(entrant.rehearse, part) for key, (entrant, part, _) in reversed(tasks.items())
-        }
-        behaviours = dict(run("Checked", first))
-        for key, (_, part, seed) in tasks.items():
-            if not isinstance(behaviours[key[:2]], Exception) and (
-                found := store.find(_stored(key, part, seed), behaviours[key[:2]])
-            ):
-                results[key] = found
-                reused.add(key)
-        if reused and progress:
-            print(f"Reusing {len(reused):,} of {len(tasks):,} results from {record}.", file=sys.stderr)
-    left = {
-        key: partial(entrant.measure, part, seed)
-        for key, (entrant, part, seed) in tasks.items()
-        if key not in results
+    making = {
+        cell.source: partial(_make, methods[cell.label], cell.arguments)
+        for cell in cells
+        if cell.source not in made
     }
-    for key, result in run("Measured", left):
-        _, part, seed = tasks[key]
-        results[key] = _columns(result, part)
-        if failure := next(filter(None, results[key]["error"]), None):
-            if errors == "raise":
-                raise (
-                    ValueError(failure.partition(": ")[2])
-                    if failure.startswith("ValueError")
-                    else RunError(failure)
-                )
-        elif store and not isinstance(behaviours[key[:2]], Exception):
-            store.add(_stored(key, part, seed), behaviours[key[:2]], results[key])
+    made |= run("Made method", making)
+    plan = _plan([cell for cell in cells if made[cell.source]], made, shots, subproblems)
+    tasks = dict.fromkeys(task for _, task in plan)
+    reused, keep = _resume(store, tasks, run, quiet=not progress) if store else ({}, None)
+    results = dict(reused)
+    left = {
+        task: partial(task.entrant.measure, task.part, task.seed, errors)
+        for task in tasks
+        if task not in reused
+    }
+    for task, result in run("Measured part", left):
+        results[task] = {"error": result.error} if isinstance(result, Failed) else result
+        if keep and not np.any(pd.notna(results[task].get("error"))):
+            keep(task, result)
 
-    rows = _table(cells, results, list(axes), drawn_anew="seed" in varying)
-    rows.attrs["reused"] = sum(
-        len(part.positions) for cell in cells for key, part in cell.parts if key in reused
-    )
-    for label, failed in rows.dropna(subset="error").groupby("method", sort=False):
-        warnings.warn(
-            f"{label} failed in {len(failed):,} rows. The first error: {failed.error.iloc[0]}", stacklevel=2
-        )
+    rows = _table(plan, results)
+    rows.attrs["reused"] = sum(len(task.part.labels) for _, task in plan if task in reused)
+    for label, failed in rows.dropna(subset="error").groupby("method", sort=False).error:
+        warnings.warn(f"{label} failed in {len(failed):,} rows, first with: {failed.iloc[0]}", stacklevel=2)
     return rows
 
 
-@dataclass
-class _Cell:
-    """One method at one point with one seed.
+@dataclass(frozen=True)
+class _Task:
+    """One method on one part of the problems. Cells that would do the same have equal tasks.
 
     Attributes:
-        source: The label, and those of the arguments of the method's function.
-        labels: Those of the point, the seed and the data, by key.
-        values: What they stand for.
-        parts: Its problems, each part with the key of its task. Cells that would do the same share a task.
+        name: The method's label, and those of the arguments and options that it gets from the grid.
+        search_size: That of the sub-problems, if there are any.
     """
 
-    label: str
-    point: tuple[Any, ...]
+    name: tuple[Any, ...]
+    search_size: int | None
     seed: int
-    problems: ProblemSet
-    source: tuple[Any, ...]
-    labels: dict[str, Any]
-    values: dict[str, Any]
-    parts: list[tuple[Any, Part]] = field(default_factory=list)
+    part: Part
+    entrant: Entrant = field(compare=False)
 
 
-def label_methods(methods: Any) -> dict[str, Any]:
-    """The methods by their labels. Those of a list have their own names."""
-    if isinstance(methods, Mapping):
-        return dict(methods)
-    labelled: dict[str, Any] = {}
-    for each in [methods] if isinstance(methods, str) else methods:
-        label = each if isinstance(each, str) else str(getattr(each, "name", getattr(each, "__name__", each)))
-        labelled[label + f" ({len(labelled) + 1})" * (label in labelled)] = each
-    return labelled
-
-
-def _is_function(method: Any) -> bool:
-    return callable(method) and not (isinstance(method, type | Proposer) or hasattr(method, "answer"))
-
-
-def _make(function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any] | None:
+def _make(function: Callable[..., Any], arguments: Any) -> dict[str, Any] | None:
     return None if (method := function(**arguments)) is None else as_keywords(method)
 
 
-def _parameters(function: Callable[..., Any], offered: list[str], *if_named: str) -> list[str]:
-    """Those of the offered arguments that the function takes."""
-    signature = inspect.signature(function)
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
-    taken = [
-        key for key in (*offered, *if_named) if key in signature.parameters or (takes_all and key in offered)
-    ]
-    try:
-        signature.bind(**dict.fromkeys(taken))
-    except TypeError as error:
-        raise ValueError(
-            f"A function of this study can name only {', '.join([*offered, *if_named])}: {error}."
-        ) from None
-    return taken
-
-
-def _axis(key: str, values: Any) -> dict[Any, Any]:
-    """The values of one key of the grid, by their labels."""
-    if key in ("seed", "data") or isinstance(values, str) or not isinstance(values, Iterable):
-        raise ValueError(
-            f"A grid needs a list of values for each key, and takes no seed or data, unlike {key!r}."
-        )
-    if isinstance(values, Mapping):
-        return dict(values)
-    listed = [each.item() if isinstance(each, np.generic) else each for each in values]
-    plain = str | int | float | tuple | None
-    axis = {each if isinstance(each, plain) else str(getattr(each, "name", each)): each for each in listed}
-    if not 0 < len(axis) == len(listed):
-        raise ValueError(f"The grid needs different values for {key!r}. Label them, as {{label: value}}.")
-    return axis
-
-
 def _plan(
-    cells: list[_Cell], made: dict[Any, Any], shots: int, subproblems: int
-) -> tuple[dict[Any, tuple[Entrant, Part, int]], dict[Any, Any]]:
-    """Fill in the cells' parts. Return the tasks by their keys, and the columns of those that cannot run."""
-    entrants: dict[Any, Any] = {}
-    shared: dict[Any, set[int]] = {}
-    tasks, failed, chosen = {}, {}, []
+    cells: list[GridCell], made: dict[Any, Any], shots: int, subproblems: int
+) -> list[tuple[GridCell, _Task]]:
+    """Each cell's tasks, on equal terms for the methods of one point and seed."""
+    entrants: dict[Any, Entrant] = {}
+    shared_sizes: dict[Any, set[int]] = {}
+    named, plan = [], []
     for cell in cells:
         keywords = made[cell.source]
-        takes = () if isinstance(keywords, Exception) else Entrant.takes(keywords)
-        taken = {key: value for key, value in cell.values.items() if key in takes}
-        chosen.append(name := (*cell.source, *((key, cell.labels[key]) for key in sorted(taken))))
+        keywords = as_keywords(keywords) if isinstance(keywords, Failed) else keywords
+        taken = sorted(Entrant.takes(keywords) & cell.point.keys())
+        name, place = (*cell.source, *((key, cell.point[key]) for key in taken)), (*cell.point.values(),)
         if name not in entrants:
-            entrants[name] = keywords if isinstance(keywords, Exception) else Entrant.of(keywords | taken)
-        if getattr(entrants[name], "samples", False):
+            entrants[name] = Entrant.of(keywords | {key: cell.values[key] for key in taken})
+        if entrants[name].samples:
             sizes = set(entrants[name].method.sizes)
-            shared.setdefault((cell.point, cell.seed), sizes).intersection_update(sizes)
-    for cell, name in zip(cells, chosen, strict=True):
-        for n in np.unique(cell.problems.sizes).tolist():
-            entrant, most = entrants[name], None
-            if isinstance(entrant, Entrant):
-                entrant, most = entrant.for_size(
-                    n, shared.get((cell.point, cell.seed), set()), shots, subproblems
-                )
-            variant = (name, cell.labels["data"], n, getattr(entrant, "options", {}).get("subproblem_size"))
-            for part in cell.problems.parts(n, most):
-                cell.parts.append((key := (cell.label, variant, cell.seed, id(part)), part))
-                if isinstance(entrant, Entrant):
-                    tasks[key] = entrant, part, cell.seed
-                else:
-                    failed[key] = _columns(entrant, part)
-    return tasks, failed
+            shared_sizes.setdefault(place, sizes).intersection_update(sizes)
+        named.append((cell, name, place))
+    for cell, name, place in named:
+        for n, positions in cell.problems.by_size.items():
+            entrant = entrants[name].for_size(n, shared_sizes.get(place, set()), shots, subproblems)
+            search_size, seed = entrant.options.get("subproblem_size"), cell.point["seed"]
+            parts = cell.problems.parts(n, entrant.part_length(n, len(positions)))
+            plan += [(cell, _Task(name, search_size, seed, part, entrant)) for part in parts]
+    return plan
 
 
-def _stored(key: Any, part: Part, seed: int) -> dict[str, Any]:
-    """What names a task in a record."""
-    return {"method": repr(key[1][0]), "seed": seed, "problems": part.digest}
+def _resume(store: Record, tasks: Iterable[_Task], run: Any, *, quiet: bool) -> tuple[dict[_Task, Any], Any]:
+    """The results that the record holds for the methods as they now behave, and a function that adds one."""
 
+    def rehearsal(task: _Task) -> tuple[Any, ...]:
+        return task.name, task.search_size, task.part.first
 
-def _columns(result: Any, part: Part) -> dict[str, list[Any]]:
-    """A task's result or error as lists, with an entry for each problem."""
-    if isinstance(result, BaseException):
-        result = {"shots": 0, "kept_shots": 0, "error": describe(result)}
-    result["optimum"] = part.optima[:, 0]
-    return {
-        name: np.broadcast_to(result.get(name), len(part.positions)).tolist() for name in (*FIGURES, "error")
+    rehearsing = {
+        rehearsal(task): partial(task.entrant.rehearse, task.part.first.data)
+        for task in tasks
+        if not isinstance(task.entrant.method, Failed)
     }
+    behaviours = {}
+    for key, behaviour in run("Checked method", rehearsing):
+        if isinstance(behaviour, Failed):
+            warnings.warn(
+                f"{key[0][0]} is not recorded, as its rehearsal failed: {behaviour.error}", stacklevel=3
+            )
+        else:
+            behaviours[key] = behaviour
+    entries = {
+        task: (
+            {"method": repr(task.name), "seed": task.seed, "problems": task.part.digest},
+            behaviours[rehearsal(task)],
+        )
+        for task in tasks
+        if rehearsal(task) in behaviours
+    }
+    found = {task: result for task, entry in entries.items() if (result := store.find(*entry))}
+    if (found or store.outdated) and not quiet:
+        print(
+            f"Reusing {len(found):,} of {len(entries):,} parts from the record. "
+            f"For {store.outdated:,} others, the method or the installation has changed.",
+            file=sys.stderr,
+        )
+    return found, lambda task, result: task in entries and store.add(*entries[task], result)
 
 
-def _table(cells: list[_Cell], results: dict[Any, Any], keys: list[str], *, drawn_anew: bool) -> pd.DataFrame:
-    keys = [f"grid_{key}" if key in COLUMNS else key for key in keys]
-    heads = pd.DataFrame(
-        [(cell.label, *cell.point, cell.seed) for cell in cells], columns=["method", *keys, "seed"]
-    )
-    columns: dict[str, list[Any]] = {name: [] for name in COLUMNS[2:]}
-    places = []
-    for number, cell in enumerate(cells):
-        for key, part in cell.parts:
-            positions, labels = part.positions.tolist(), cell.problems.labels
-            places += [(number, k) for k in positions]
-            # Problems that each seed draws anew must not be taken for the same ones.
-            columns["problem"] += [f"{cell.seed}/{labels[k]}" if drawn_anew else labels[k] for k in positions]
-            columns["size"] += cell.problems.sizes[positions].tolist()
-            for name, values in results[key].items():
-                columns[name] += values
-    rows = pd.DataFrame(columns).astype(
-        dict.fromkeys(FIGURES, float) | {"shots": int, "kept_shots": int, "error": object}
-    )
-    order = sorted(range(len(places)), key=places.__getitem__)
-    parts = heads.iloc[[places[k][0] for k in order]], rows.iloc[order]
-    return pd.concat([each.reset_index(drop=True) for each in parts], axis=1)
+def _table(plan: list[tuple[GridCell, _Task]], results: dict[_Task, Any]) -> pd.DataFrame:
+    """The rows, in the order of the methods, the grid, the seeds and the problems."""
+    if not plan:
+        return pd.DataFrame(columns=COLUMNS)
+    heads = pd.DataFrame([cell.point for cell, _ in plan])
+    heads = heads.rename(columns=lambda key: f"grid_{key}" if key in COLUMNS and key != "seed" else key)
+    heads.insert(0, "method", [cell.label for cell, _ in plan])
+    columns: dict[str, list[Any]] = {name: [] for name in ("position", *COLUMNS[2:])}
+    for _, task in plan:
+        part = task.part
+        known = {
+            "position": part.positions,
+            "problem": part.labels,
+            "size": part.size,
+            "optimum": part.optima[:, 0],
+        }
+        for name, values in (
+            dict.fromkeys(columns) | {"shots": 0, "kept_shots": 0} | results[task] | known
+        ).items():
+            values = values.tolist() if isinstance(values, np.ndarray) else values
+            columns[name] += values if isinstance(values, list) else [values] * len(part.labels)
+    heads["cell"] = pd.factorize(np.array([id(cell) for cell, _ in plan]))[0]
+    heads = heads.loc[heads.index.repeat([len(task.part.labels) for _, task in plan])].reset_index(drop=True)
+    kinds = dict.fromkeys(FIGURES, float) | {"shots": int, "kept_shots": int, "error": object}
+    rows = heads.join(pd.DataFrame(columns).astype(kinds))
+    return rows.sort_values(["cell", "position"], ignore_index=True).drop(columns=["cell", "position"])
 
 
 def _check_sendable(things: dict[str, Any]) -> None:

@@ -17,6 +17,7 @@ import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import isroutine
+from logging import Logger
 from pathlib import PurePath
 from types import ModuleType
 from typing import Any
@@ -42,28 +43,32 @@ def fingerprint(value: Any) -> Any:
     return repr(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def state_of(value: Any, described: Mapping[type, Callable[[Any], Any]], depth: int = 16) -> Any:
+def state_of(value: Any, described: Mapping[type, Callable[[Any], Any]]) -> Any:
     """The numbers and the text that an object holds, for a :func:`fingerprint`. Its code is left out.
 
     They are those that a pickle would keep, so an object's caches do not count. Text is hashed, since it may
     be a secret. ``described`` has a function for each class whose objects are described in another way.
     """
-    for kind, describe in described.items():
-        if isinstance(value, kind):
-            return describe(value)
-    if isinstance(value, str | bytes | range | PurePath):
-        return digest(str(value))
-    if isinstance(value, int | float | np.number | None):
-        return value
-    if not depth or isroutine(value) or isinstance(value, type | ModuleType):
-        return None
-    if hasattr(value, "dtype") and hasattr(value, "tolist") and value.dtype != object:
-        return np.array(value.tolist())  # An array or a tensor.
-    parts = value.items() if isinstance(value, Mapping) else value
-    parts = (
-        parts if isinstance(value, Mapping | list | tuple) else [type(value).__name__, value.__getstate__()]
-    )
-    return [state_of(part, described, depth - 1) for part in parts]
+    seen: dict[int, Any] = {}
+
+    def walk(part: Any) -> Any:
+        for kind, describe in described.items():
+            if isinstance(part, kind):
+                return describe(part)
+        if isinstance(part, str | bytes | range | complex | PurePath):
+            return digest(str(part))
+        if isinstance(part, int | float | None):
+            return part
+        if isinstance(part, Mapping | list | tuple):
+            return [*map(walk, part.items() if isinstance(part, Mapping) else part)]
+        if id(part) in seen or isroutine(part) or isinstance(part, type | ModuleType | Logger):
+            return None
+        if hasattr(part, "tolist") and (array := np.array(part.tolist())).dtype != object:
+            return array  # From an array or a tensor.
+        seen[id(part)] = part
+        return walk([type(part).__name__, part.__getstate__()])
+
+    return walk(value)
 
 
 def differences(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
@@ -37,7 +37,7 @@ def describe(error: BaseException) -> str:
 
 def run_tasks(
     tasks: Mapping[Any, Callable[[], Any]], executor: Executor | None, checkpoints: Path | None
-) -> Iterator[tuple[Any, Any]]:
+) -> Generator[tuple[Any, Any]]:
     """Each task's key with its result or its exception, in the order in which they end."""
     if executor is None:
         for key, task in tasks.items():

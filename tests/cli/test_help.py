@@ -6,6 +6,7 @@ COMMANDS = [
     "",
     "solve",
     "evaluate",
+    "compare",
     "train",
     "compile",
     "experiment",

@@ -116,3 +116,30 @@ def test_closed_roads_give_finite_losses_and_allowed_targets(loss):
 def test_a_loss_that_is_not_finite_ends_the_run():
     with pytest.raises(RunError, match="diverged"):
         fit(MatchingQNN(1), PROBLEMS, loss=lambda outputs, _: (-outputs).log().sum(), **QUIET)
+
+
+def test_every_step_is_recorded_and_survives_a_resume(tmp_path):
+    problems, seen = random_problems("tsp", 3, 8, seed=0), []
+
+    def train(**options):
+        model = MatchingQNN(blocks=2)
+        descent = {"optimizer": torch.optim.SGD, "learning_rate": 0.1, "validation": 0, "progress": False}
+        return fit(model, problems, seed=0, **descent, **options)
+
+    one = train(steps=1)
+    # A step of plain gradient descent is the rate times the gradient.
+    assert one.steps[0].gradient_norm == pytest.approx(
+        np.linalg.norm(one.weights - MatchingQNN(blocks=2).weights) / 0.1
+    )
+    assert one.steps[0].loss == pytest.approx(one.history[0].loss)
+
+    def stop_after_a_restart(step):
+        seen.append(step)
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+
+    options = {"steps": 3, "restarts": 2, "checkpoint": tmp_path / "run", "on_step": stop_after_a_restart}
+    with pytest.raises(KeyboardInterrupt):
+        train(**options)
+    assert train(**options).steps == seen == train(steps=3, restarts=2).steps
+    assert [(step.restart, step.step) for step in seen] == [(r, s) for r in (0, 1) for s in (1, 2, 3)]
