@@ -36,6 +36,7 @@ from qiskit_qap.solvers import (
     MeanField,
     Metropolis,
     NoisyHungarian,
+    Progress,
     UniformShots,
     solve,
 )
@@ -62,6 +63,7 @@ _SEARCH_OPTIONS = _BATCH_OPTIONS | {"subproblem_size", "time_limit"}
 #: The keys of a grid that reach a method without a function of the user's.
 GRID_OPTIONS = _SEARCH_OPTIONS | {"backend"} | {field.name for field in fields(Options)}
 
+_REACHED = "The optimum is reached."
 _SUBPROBLEM_SIZE = 5
 # A task takes so many small problems, as far as their shots fit into memory.
 _LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**17
@@ -99,6 +101,12 @@ def as_keywords(method: Any) -> dict[str, Any]:
     if isinstance(model, CircuitModel | CircuitProposer):
         keywords["model"] = deepcopy(model)
     return keywords
+
+
+def _stop_at(sign: int, optimum: float, tie: float, progress: Progress) -> None:
+    """A callback of ``solve``, which ends a search with its best answer if this raises."""
+    if sign * (optimum - progress.objective) <= tie:
+        raise RunError(_REACHED)
 
 
 @dataclass(frozen=True)
@@ -141,7 +149,9 @@ class Entrant:
         """Whether it draws shots, and searches where a problem is too large for that."""
         return isinstance(self.method, Proposer) and not isinstance(self.method, Matcher)
 
-    def for_size(self, n: int, shared_sizes: set[int], shots: int, subproblems: int) -> Entrant:
+    def for_size(
+        self, n: int, shared_sizes: set[int], shots: int, subproblems: int, until_optimum: bool
+    ) -> Entrant:
         """With the study's defaults for problems of size n.
 
         All methods that draw shots take the ``shared_sizes``. For another size they all get one search.
@@ -153,6 +163,8 @@ class Entrant:
             options.setdefault("subproblem_size", min(smaller, key=lambda size: abs(size - _SUBPROBLEM_SIZE)))
         if "time_limit" not in options and options.get("subproblem_size", n) < n:
             options.setdefault("subproblems", subproblems)
+        if until_optimum and (isinstance(self.method, str) or options.keys() - _BATCH_OPTIONS):
+            options["until_optimum"] = True
         return replace(self, options=options)
 
     def part_length(self, n: int, count: int) -> int | None:
@@ -191,12 +203,15 @@ class Entrant:
     def _solve_each(self, part: Part, rng: np.random.Generator, errors: str) -> dict[str, Any]:
         options = {"method" if isinstance(self.method, str) else "model": self.method, **self.options}
         answers, rows = np.zeros((len(part.labels), 1, part.size), dtype=np.intp), []
-        for answer, problem in zip(answers, part.data.test, strict=True):
+        until_optimum = options.pop("until_optimum", False)
+        for answer, problem, optimum in zip(answers, part.data.test, part.optima, strict=True):
+            if until_optimum:
+                options["callback"] = partial(_stop_at, problem.sign, *optimum)
             try:
                 with stopwatch() as clock:
                     result, seconds = solve(problem, **options, seed=rng), clock()
                 # After Ctrl-C or a failed job, `solve` returns its best so far, which is no fair answer.
-                if result.stopped not in ("finished", "time limit"):
+                if result.stopped not in ("finished", "time limit", _REACHED):
                     raise KeyboardInterrupt if result.stopped == "interrupted" else RunError(result.stopped)
                 answer[:] = problem.complete(result.assignment)
                 rows.append((result.proposed, result.kept, seconds, result.qpu_seconds, None))

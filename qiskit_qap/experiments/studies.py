@@ -52,6 +52,7 @@ def study(
     shots: int = 16,
     subproblems: int = 4_000,
     optima: Mapping[Any, float | None] | Iterable[float | None] | None = None,
+    until_optimum: bool = False,
     record: str | os.PathLike[str] | None = None,
     executor: Any = None,
     errors: Literal["keep", "raise"] = "keep",
@@ -76,6 +77,8 @@ def study(
             sub-problems of one size, with ``shots`` for each.
         optima: The known optima, in the order of the problems or by their labels. Any other comes from a
             ``.sln``, ``.opt.tour`` or ``.tour`` file beside the problem's, or from brute force.
+        until_optimum: Whether a search ends as soon as it reaches a known optimum, so that its ``seconds``
+            tell how long that took. It replaces a method's own ``callback``.
         record: A folder that keeps the rows as they come, and the checkpoints of ``fit``. The same call
             resumes from it, but measures a changed method again.
         executor: A ``concurrent.futures.Executor`` or a Dask client, which trains and measures.
@@ -125,7 +128,7 @@ def study(
         if cell.source not in made
     }
     made |= run("Made method", making)
-    plan = _plan([cell for cell in cells if made[cell.source]], made, shots, subproblems)
+    plan = _plan([cell for cell in cells if made[cell.source]], made, shots, subproblems, until_optimum)
     tasks = dict.fromkeys(task for _, task in plan)
     reused, keep = _resume(store, tasks, run, quiet=not progress) if store else ({}, None)
     results = dict(reused)
@@ -166,10 +169,8 @@ def _make(function: Callable[..., Any], arguments: Any) -> dict[str, Any] | None
     return None if (method := function(**arguments)) is None else as_keywords(method)
 
 
-def _plan(
-    cells: list[GridCell], made: dict[Any, Any], shots: int, subproblems: int
-) -> list[tuple[GridCell, _Task]]:
-    """Each cell's tasks, on equal terms for the methods of one point and seed."""
+def _plan(cells: list[GridCell], made: dict[Any, Any], *defaults: Any) -> list[tuple[GridCell, _Task]]:
+    """Each cell's tasks, on equal terms for the methods of one point and seed. See ``for_size``."""
     entrants: dict[Any, Entrant] = {}
     shared_sizes: dict[Any, set[int]] = {}
     named, plan = [], []
@@ -186,7 +187,7 @@ def _plan(
         named.append((cell, name, place))
     for cell, name, place in named:
         for n, positions in cell.problems.by_size.items():
-            entrant = entrants[name].for_size(n, shared_sizes.get(place, set()), shots, subproblems)
+            entrant = entrants[name].for_size(n, shared_sizes.get(place, set()), *defaults)
             search_size, seed = entrant.options.get("subproblem_size"), cell.point["seed"]
             parts = cell.problems.parts(n, entrant.part_length(n, len(positions)))
             plan += [(cell, _Task(name, search_size, seed, part, entrant)) for part in parts]

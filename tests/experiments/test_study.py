@@ -123,6 +123,12 @@ def test_optima_come_from_an_argument_or_from_a_file(tmp_path):
     assert (beaten.problem, beaten.gap, beaten.solved) == ("clinic", -0.5, 1)
 
 
+def test_a_search_can_end_at_the_optimum():
+    options = {"optima": [9410], "subproblems": 10**7, "until_optimum": True}
+    rows = run(["examples/clinic.dat"], ["mean-field", {"method": "tabu", "time_limit": 3600}], **options)
+    assert rows.solved.all() and rows.shots[0] < 16 * 10**7
+
+
 def test_a_failing_method_loses_no_other_row(tmp_path):
     problems = [*random_problems("tsp", 4, 2, seed=0), SMALL[0]]
     methods = {"broken": lambda: 1 / 0, "tours": "nearest-insertion", "good": "uniform"}
