@@ -1,72 +1,83 @@
-"""Solve a facility layout, train on noisy Aer, and compile for an IBM device."""
+"""Train a circuit on noisy Aer, compile it for an IBM device and draw both. Then solve a facility layout."""
 
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import torch
 from qiskit_aer import AerSimulator
 from qiskit_ibm_runtime.fake_provider import FakeBoston
 from qiskit_machine_learning.connectors import TorchConnector
 
-from qiskit_qap import (
-    CompactQNN,
-    MatchingQNN,
-    QapNetwork,
-    bit_phase_flip,
-    generate_qap_pass_manager,
-    read_problem,
-    solve,
-)
+from qiskit_qap import MatchingQNN, QapNetwork, bit_phase_flip, generate_qap_pass_manager, read_problem, solve
 from qiskit_qap.learning import optimal_labels, supervised_loss
+from qiskit_qap.plots import plot_chip_layout, plot_training, save_figure
 from qiskit_qap.problems import random_problems
 from transpile_passes.metrics import circuit_metrics
 from transpile_passes.stock import transpile_as_stock
 
 EXAMPLES = Path(__file__).parent
+PICTURE = Path("demo.png")
+STEPS, BATCH = 30, 16
+
+
+def train_on_noisy_aer(model, ax):
+    print("1. Training on four-city tours, through TorchConnector on Aer with 2% readout errors")
+    # The first city stays first, so four cities make a problem of size 3.
+    tours = random_problems("tsp", 3, (STEPS + 4) * BATCH, seed=0)
+    features, labels = torch.tensor(model.encode(tours)), optimal_labels(tours)
+    network = QapNetwork(model, 3, AerSimulator(noise_model=bit_phase_flip(0.02)), shots=1024, seed=0)
+    layer = TorchConnector(network, model.weights)
+    optimiser = torch.optim.Adam(layer.parameters(), lr=0.1)
+
+    def loss_on(rows):
+        return supervised_loss(layer(features[rows]), labels[rows])
+
+    held_out, losses = slice(STEPS * BATCH, None), []
+    before = loss_on(held_out).item()
+    for first in range(0, STEPS * BATCH, BATCH):
+        optimiser.zero_grad()
+        loss = loss_on(slice(first, first + BATCH))
+        loss.backward()
+        optimiser.step()
+        losses.append(loss.item())
+    model.weights = layer.weight
+    print(
+        f"   Loss on held-out tours: {before:.2f} before, and {loss_on(held_out).item():.2f} after training"
+    )
+    guessing = supervised_loss(torch.ones(4 * BATCH, 9), labels[held_out]).item()
+    plot_training({"each batch of 16 tours": losses}, controls={"guessing": guessing}, ax=ax)
+    ax.set_title("Training on noisy Aer")
+
+
+def compile_for_a_device(model, ax):
+    device = FakeBoston()
+    print(f"2. Compiling the trained circuit for {device.name}, a model of a 156-qubit IBM device")
+    circuit = model.bind(random_problems("tsp", 3, 1, seed=1)[0]).measure_all(inplace=False)
+    ours = generate_qap_pass_manager(device).run(circuit)
+    stock = transpile_as_stock(circuit, backend=device, seed=0)
+    for name, compiled in (("qiskit-qap", ours), ("Qiskit at optimisation level 3", stock)):
+        cost = circuit_metrics(compiled, device)
+        print(f"   {cost.two_qubit_gates:,} two-qubit gates, estimated fidelity {cost.fidelity:.2g}: {name}")
+    plot_chip_layout(ours, device, ax=ax)
+    ax.set_title(f"The trained circuit on {device.name}")
 
 
 def solve_a_layout():
     problem = read_problem(EXAMPLES / "clinic.dat")
-    print(f"1. Placing the {problem.size} rooms of examples/clinic.dat, in 1,000 sub-problems")
-    result = solve(problem, subproblems=1000, seed=0)
-    control = solve(problem, method="uniform", subproblems=1000, seed=0)
-    print(f"   Assignment {result.assignment.tolist()}")
-    print(f"   Cost {result.objective:,.0f}, from {result.circuits:,} circuits and {result.shots:,} shots")
-    print(f"   Cost {control.objective:,.0f} for the same search with uniform shots and no circuit")
-    print(f"   Cost {solve(problem, method='tabu', seed=0).objective:,.0f} for a classical tabu search")
-
-
-def train_on_noisy_aer():
-    print("2. Training 2 blocks on 4-city tours, through TorchConnector on Aer with 2% bit-phase flips")
-    model, problems = MatchingQNN(blocks=2), random_problems("tsp", 3, 160, seed=0)
-    x, labels = torch.tensor(model.encode(problems)), optimal_labels(problems)
-    network = QapNetwork(model, 3, backend=AerSimulator(noise_model=bit_phase_flip(0.02)), shots=1024, seed=0)
-    connector = TorchConnector(network, model.weights)
-    optimiser = torch.optim.Adam(connector.parameters(), lr=0.1)
-
-    def held_out_loss():
-        return supervised_loss(connector(x[96:]), labels[96:]).item()
-
-    before = held_out_loss()
-    for first in range(0, 96, 8):
-        optimiser.zero_grad()
-        supervised_loss(connector(x[first : first + 8]), labels[first : first + 8]).backward()
-        optimiser.step()
-    print(f"   Held-out loss {before:.2f} before, and {held_out_loss():.2f} after 12 steps")
-
-
-def compile_for_a_device():
-    model, device = CompactQNN.pretrained(), FakeBoston()
-    print(f"3. Compiling {model!r} on examples/four_desks.dat for {device.name}")
-    circuit = model.bind(read_problem(EXAMPLES / "four_desks.dat"))
-    circuit.measure_all()
-    stock = transpile_as_stock(circuit, backend=device, seed=0)
-    ours = generate_qap_pass_manager(device).run(circuit)
-    for name, compiled in (("qiskit-qap", ours), ("stock Qiskit", stock)):
-        cost = circuit_metrics(compiled, device)
-        print(f"   {cost.two_qubit_gates:,} two-qubit gates, estimated fidelity {cost.fidelity:.2g}: {name}")
+    print(f"3. Placing the {problem.size} rooms of examples/clinic.dat, five rooms at a time")
+    for method, name in (
+        ("model", "the pretrained circuit"),
+        ("mean-field", "a classical sampler in its place"),
+    ):
+        print(f"   Cost {solve(problem, method=method, subproblems=1000, seed=0).objective:,.0f}: {name}")
+    print(f"   Cost {solve(problem, method='tabu', seed=0).objective:,.0f}: a classical tabu search")
 
 
 if __name__ == "__main__":
+    model = MatchingQNN(blocks=2)
+    figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.6), layout="constrained")
+    train_on_noisy_aer(model, left)
+    compile_for_a_device(model, right)
+    save_figure(figure, PICTURE)
+    print(f"   Saved a picture of both as {PICTURE}")
     solve_a_layout()
-    train_on_noisy_aer()
-    compile_for_a_device()
