@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 import timeit
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 
@@ -68,3 +69,15 @@ def show_row(*cells, heading=False):
     """Print a row of a Markdown table, or begin a new table."""
     row = f"| {' | '.join(map(str, cells))} |"
     print(f"\n{row}\n{'| --- ' * len(cells)}|" if heading else row, flush=True)
+
+
+def show_figures(rows):
+    """From pairs of a name and its figures for one seed, print each figure's mean, deviation and values."""
+    table = defaultdict(lambda: defaultdict(list))
+    for name, figures in rows:
+        for figure, value in figures.items():
+            table[name][figure].append(value)
+    for name, figures in table.items():
+        print(f"\n{name}")
+        for figure, values in figures.items():
+            print(f"  {figure}: {np.mean(values):.4g} ± {np.std(values):.2g}  {np.round(values, 4).tolist()}")

@@ -4,7 +4,7 @@
     python benchmarks/quant_accuracy.py poster VISION_FOLDER WORK_FOLDER     # 27 trainings for each seed
 
 VISION_FOLDER holds shapes2d/ShapesJSON.zip, modelnet/*.off and willow/quant_willow_test4.npz. Each finished
-run leaves its scores and its model in WORK_FOLDER, so a stopped benchmark goes on where it was.
+run leaves its model in WORK_FOLDER, so a stopped benchmark goes on where it was.
 """
 
 from __future__ import annotations
@@ -13,17 +13,16 @@ import argparse
 import dataclasses
 import functools
 import itertools
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from measuring import show_figures
 
-from qiskit_qap.quant import QuAnt, Rotation3D, train
+from qiskit_qap.quant import QuAnt, Rotation3D, load, train
 from qiskit_qap.quant.datasets import TaskData, matching_data, registration_data, rotation_data
 from qiskit_qap.quant.model import VARIANTS
-from qiskit_qap.support import read_record, write_record
 
 ARCHITECTURES = [(3, 32), (3, 78), (5, 32), (5, 78)]
 WILLOW, SHAPES, MESHES = "willow/quant_willow_test4.npz", "shapes2d/ShapesJSON.zip", "modelnet"
@@ -31,12 +30,12 @@ WILLOW, SHAPES, MESHES = "willow/quant_willow_test4.npz", "shapes2d/ShapesJSON.z
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """One training set, the architectures trained on it, and a second test set for the same models."""
+    """One training set, the architectures trained on it, and other test sets for the same models."""
 
     name: str
     data: Callable[..., TaskData]
     architectures: list[tuple[int, int]] = dataclasses.field(default_factory=lambda: [(5, 78)])
-    second_test: tuple[str, Callable[..., TaskData]] | None = None
+    other_tests: dict[str, Callable[..., TaskData]] = dataclasses.field(default_factory=dict)
 
 
 def default_experiments(vision: Path) -> Iterator[Experiment]:
@@ -57,40 +56,32 @@ def poster_experiments(vision: Path) -> Iterator[Experiment]:
 
     shapes = functools.partial(registration_data, vision / SHAPES, published=True)
     yield Experiment("willow", functools.partial(matching_data, vision / WILLOW, published=True))
-    yield Experiment("2d", functools.partial(shapes, shuffle=False), ARCHITECTURES, ("shuffled", shapes))
+    yield Experiment("2d", functools.partial(shapes, shuffle=False), ARCHITECTURES, {"shuffled": shapes})
     yield Experiment("3d", narrow_angles, ARCHITECTURES)
 
 
-def measure(experiment: Experiment, preset: str, seed: int, folder: Path) -> dict[tuple[str, str], float]:
-    """The score for each row and column of the table, from the folder or else from a new run."""
-
-    @functools.cache
-    def datasets() -> dict[str, TaskData]:
-        makers = dict([("", experiment.data), *filter(None, [experiment.second_test])])
-        return {test: make(seed=seed) for test, make in makers.items()}
-
-    def run(stem: Path, **options: Any) -> dict[str, float]:
-        model = QuAnt(datasets()[""].task, preset=preset, seed=seed, **options)
-        train(model, datasets()[""].training, seed=seed)
-        model.save(stem.with_suffix(".safetensors"))
-        return {test: model.evaluate(data.test) for test, data in datasets().items()}
-
-    prefix, scores = f"{preset}-{experiment.name}-seed{seed}", {}
-    baselines = remembered(folder / prefix, lambda _: {t: data.baselines() for t, data in datasets().items()})
+def measure(experiment: Experiment, preset: str, seed: int, folder: Path) -> Iterator[tuple[str, dict]]:
+    """The scores for each row of the table."""
+    datasets = {
+        test: make(seed=seed) for test, make in {"": experiment.data, **experiment.other_tests}.items()
+    }
     for (layers, width), variant in itertools.product(experiment.architectures, VARIANTS):
-        compute = functools.partial(run, layers=layers, width=width, variant=variant)
-        for test, score in remembered(folder / f"{prefix}-{layers}x{width}-{variant}", compute).items():
-            row = f"{experiment.name} {test} {layers}x{width}"
-            scores |= {(row, column): value for column, value in {variant: score, **baselines[test]}.items()}
-    return scores
+        file = folder / f"{preset}-{experiment.name}-seed{seed}-{layers}x{width}-{variant}.safetensors"
+        model = trained(file, datasets[""], seed, preset=preset, layers=layers, width=width, variant=variant)
+        for test, data in datasets.items():
+            yield f"{experiment.name} {test} {layers}x{width}", {variant: model.evaluate(data.test)}
+    for test, data in datasets.items():
+        classical = data.task.rate(data.task.classical(data.test.instances), data.test)
+        yield f"{experiment.name} {test}", {"constant": data.constant_score(), "classical": classical}
 
 
-def remembered(stem: Path, compute: Callable[[Path], dict]) -> dict:
-    file = stem.with_suffix(".json")
+def trained(file: Path, data: TaskData, seed: int, **options: Any) -> QuAnt:
+    """The model in the file, which is first trained if there is none."""
     if not file.exists():
-        write_record(file, "quant-scores", 1, {"scores": compute(stem)})
-        print(stem.name, "done", file=sys.stderr)
-    return read_record(file, "quant-scores", 1)["scores"]
+        model = QuAnt(data.task, **options, seed=seed)
+        train(model, data.training, seed=seed)
+        model.save(file)
+    return load(file)
 
 
 def main() -> None:
@@ -103,16 +94,8 @@ def main() -> None:
     suites = {"default": ("default", default_experiments), "poster": ("published", poster_experiments)}
     preset, experiments = suites[options.suite]
 
-    table: dict[tuple[str, str], list[float]] = {}
-    for seed, experiment in itertools.product(options.seeds, experiments(options.vision)):
-        for cell, score in measure(experiment, preset, seed, options.work).items():
-            table.setdefault(cell, []).append(score)
-    columns = [*VARIANTS, "constant", "classical"]
-    print(f"Mean and standard deviation over the seeds {options.seeds}: accuracy, or error in degrees.\n")
-    print("| | " + " | ".join(columns) + " |\n" + "| --- " * (len(columns) + 1) + "|")
-    for row in dict.fromkeys(row for row, _ in table):
-        cells = (f"{np.mean(table[row, c]):.4f} ± {np.std(table[row, c]):.4f}" for c in columns)
-        print(f"| {row} | " + " | ".join(cells) + " |")
+    runs = itertools.product(options.seeds, experiments(options.vision))
+    show_figures(row for seed, each in runs for row in measure(each, preset, seed, options.work))
 
 
 if __name__ == "__main__":

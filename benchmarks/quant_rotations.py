@@ -9,11 +9,12 @@ and are kept in WORK_FOLDER, so a stopped benchmark goes on where it was.
 from __future__ import annotations
 
 import argparse
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from measuring import show_figures
+from quant_accuracy import trained
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -21,13 +22,10 @@ from qiskit_qap.quant import (
     AnswerRefused,
     Bins,
     Examples,
-    QuAnt,
     Registration2D,
     Rotation3D,
-    load,
     read_shapes,
     split_shapes,
-    train,
 )
 from qiskit_qap.quant.datasets import registration_data, rotation_data
 from qiskit_qap.quant.model import VARIANTS
@@ -61,16 +59,6 @@ def rosette(points: np.ndarray, order: int) -> np.ndarray:
     """Copies of half an outline's points around a centre."""
     petal = points[:-1:2] @ [1, 1j]
     return coordinates(np.outer(np.exp(2j * np.pi * np.arange(order) / order), petal).ravel())
-
-
-def default_model(task: Registration2D | Rotation3D, variant: str, seed: int, work: Path) -> QuAnt:
-    """As ``quant train`` makes it."""
-    file = work / f"{task.name}-seed{seed}-{variant}.safetensors"
-    if not file.exists():
-        model = QuAnt(task, variant=variant, seed=seed)
-        train(model, (registration_data if task == PLANE else rotation_data)(seed=seed).training, seed=seed)
-        model.save(file)
-    return load(file)
 
 
 def classical_stages(task: Registration2D | Rotation3D, summaries: np.ndarray) -> np.ndarray:
@@ -109,7 +97,10 @@ def asymmetry(outline: np.ndarray, degrees: float) -> float:
 
 def measure(task: Registration2D | Rotation3D, test: Examples, seed: int, work: Path) -> Iterator[tuple]:
     summaries = task.prepare(task.without_strays(test.instances))
-    models = [default_model(task, variant, seed, work) for variant in VARIANTS]
+    data = (registration_data if task == PLANE else rotation_data)(seed=seed)
+    models = [
+        trained(work / f"{task.name}-seed{seed}-{v}.safetensors", data, seed, variant=v) for v in VARIANTS
+    ]
     answers = [model.answer(summaries, 1, model.solver, 0)[:, 0] for model in models]
     answers += [classical_stages(task, summaries), task.classical(test.instances)]
     for column, each in zip((*VARIANTS, "classical stages", "classical"), answers, strict=True):
@@ -135,15 +126,12 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    table: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for seed in options.seeds:
-        for name, task, test in test_sets(options.vision, seed):
-            for figure, value in measure(task, test, seed, options.work):
-                table[name][figure].append(value)
-    for name, figures in table.items():
-        print(f"\n{name}: {PAIRS:,} pairs for each seed, errors in degrees")
-        for figure, values in figures.items():
-            print(f"  {figure}: {np.mean(values):.4g} ± {np.std(values):.2g}  {np.round(values, 3).tolist()}")
+    print(f"{PAIRS:,} pairs for each seed, errors in degrees")
+    show_figures(
+        (name, dict(measure(task, test, seed, options.work)))
+        for seed in options.seeds
+        for name, task, test in test_sets(options.vision, seed)
+    )
 
 
 if __name__ == "__main__":

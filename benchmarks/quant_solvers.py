@@ -14,11 +14,13 @@ from __future__ import annotations
 import argparse
 import itertools
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import dimod
 import numpy as np
+from measuring import show_row
 
 from qiskit_qap.problems import all_objectives, random_problems, stack
 from qiskit_qap.quant import (
@@ -45,15 +47,6 @@ def random_qubos(count: int, mask: np.ndarray, seed: int) -> np.ndarray:
     return mask * (halves + halves.mT)
 
 
-def fastest(run: Callable[[], object], repeats: int) -> float:
-    seconds = []
-    for _ in range(repeats):
-        start = time.process_time()
-        run()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
-
-
 def speed() -> Rows:
     """CPU time for 32 dense QUBOs. dimod gets its models ready-made, and must give the same two lowest."""
     yield "Bits", "Exhaustive search (ms)", "dimod.ExactSolver (ms)", "Ratio", "Same states"
@@ -69,7 +62,9 @@ def speed() -> Rows:
             return exhaustive_search(qubos, count=2)[0]
 
         same = np.array_equal(with_ours(), with_dimod())
-        ours, theirs = fastest(with_ours, 20), fastest(with_dimod, 2)
+        ours, theirs = (
+            min(timeit.repeat(run, timer=time.process_time, number=1)) for run in (with_ours, with_dimod)
+        )
         yield bits, f"{ours * 1e3:.3f}", f"{theirs * 1e3:.1f}", f"{theirs / ours:,.0f}", same
 
 
@@ -154,7 +149,7 @@ def main() -> None:
     parser.add_argument("folders", type=Path, nargs="*")
     options = parser.parse_args()
     for index, row in enumerate(parts[options.part](*options.folders)):
-        print("| " + " | ".join(map(str, row)) + " |" + ("" if index else "\n" + "| --- " * len(row) + "|"))
+        show_row(*row, heading=not index)
 
 
 if __name__ == "__main__":

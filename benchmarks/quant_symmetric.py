@@ -7,18 +7,18 @@ Each seed trains as ``quant train --task graph-matching --symmetric`` does, and 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import torch
+from measuring import show_figures
 
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay
 from qiskit_qap.quant import QuAnt, as_solver, train
 from qiskit_qap.quant.annealing import mock_qpu
 from qiskit_qap.quant.datasets import TaskData, matching_data
-from qiskit_qap.quant.model import MLP
+from qiskit_qap.quant.networks import MLP
 
 READS = 100
 
@@ -61,7 +61,7 @@ def two_heads(data: TaskData, seed: int) -> np.ndarray:
     return (logits(task.inputs(data.test.instances)) > 0).numpy().astype(np.uint8)
 
 
-def measure(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, float]]:
+def measure(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, dict]]:
     """For each method its two raw states, its two valid answers, and the share of reads that are right."""
     data = matching_data(symmetric=True, seed=seed)
     task, problems, right = data.task, data.test.instances, codes(data, data.test.answers)
@@ -71,7 +71,7 @@ def measure(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, float]]:
         train(model, data.training, seed=seed)
         answers = codes(data, model.predict(problems, answers=2))
         states = answers if name == "Pure" else model.solver.solve(model.qubos(problems), count=2)
-        yield name, hits(states, right), hits(answers, right), np.nan
+        yield name, hits(states, right), hits(answers, right), {}
         for sampler in ("simulated", mock_qpu(seed=seed)) if name == "QuAnt" else ():
             solver = as_solver(sampler, reads=READS)
             sets = model.sample(problems, sampler=solver, seed=seed)
@@ -83,27 +83,25 @@ def measure(seed: int) -> Iterator[tuple[str, np.ndarray, np.ndarray, float]]:
                 for each, truth in zip(sets, right, strict=True)
             ]
             answers = codes(data, model.predict(problems, answers=2, sampler=solver, seed=seed))
-            yield f"QuAnt, {solver.name}", hits(lowest, right), hits(answers, right), np.sort(shares).mean(0)
+            yield (
+                f"QuAnt, {solver.name}",
+                hits(lowest, right),
+                hits(answers, right),
+                dict(zip(("reads, rarer", "reads, commoner"), np.sort(shares).T, strict=True)),
+            )
     heads = two_heads(data, seed)
     projected = codes(data, task.encoding.decode(heads.reshape(-1, 8)).reshape(-1, 2, 4))
-    yield "Two heads", hits(heads, right), hits(projected, right), np.nan
+    yield "Two heads", hits(heads, right), hits(projected, right), {}
     best = hits(codes(data, task.best_matchings(problems, 2)), right)
-    yield "Brute force", best, best, np.nan
+    yield "Brute force", best, best, {}
 
 
-def main() -> None:
-    table = defaultdict(list)
-    for seed in range(3):
-        for name, raw, valid, shares in measure(seed):
-            both = (each.any(axis=1).all(axis=1).mean() for each in (raw, valid))
-            table[name].append([*both, valid[:, 0].any(axis=1).mean(), *np.broadcast_to(shares, 2)])
-    print("| Method | Both, raw | Both, projected | The first is right | Reads: rarer answer | Commoner |")
-    for name, rows in table.items():
-        cells = (
-            f"{100 * np.mean(column):.2f} ± {100 * np.std(column):.2f}%" for column in np.transpose(rows)
-        )
-        print(f"| {name} | " + " | ".join("" if "nan" in cell else cell for cell in cells) + " |")
+def figures(seed: int) -> Iterator[tuple[str, dict]]:
+    for name, raw, valid, shares in measure(seed):
+        both = {"both, raw": raw.any(axis=1).all(axis=1), "both, projected": valid.any(axis=1).all(axis=1)}
+        found = {**both, "the first is right": valid[:, 0].any(axis=1), **shares}
+        yield name, {figure: 100 * np.mean(each) for figure, each in found.items()}
 
 
 if __name__ == "__main__":
-    main()
+    show_figures(row for seed in range(3) for row in figures(seed))

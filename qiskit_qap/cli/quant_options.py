@@ -11,14 +11,15 @@ from rich.table import Table
 from qiskit_qap.cli.console import stdout
 
 if TYPE_CHECKING:
-    from qiskit_qap.quant import Solver
+    from qiskit_qap.quant import QuAnt, Solver, Task
 
 _PANEL = "Solver"
 
 SamplerOption = Annotated[
-    Literal["exact", "simulated", "mock-qpu", "qpu"],
+    Literal["auto", "exact", "simulated", "mock-qpu", "qpu"],
     typer.Option(
-        help="Exhaustive search, simulated annealing, a mock QPU that anneals classically, or D-Wave's QPU.",
+        help="Exhaustive search, simulated annealing, a mock QPU that anneals classically, or D-Wave's QPU. "
+        "auto takes the first up to 24 bits, and the second beyond.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -37,20 +38,31 @@ MaxCallsOption = Annotated[
 ]
 
 MAX_QPU_CALLS = 1000
-CLASSICAL_METHODS = {"graph-matching": "Brute force", "registration-2d": "ICP", "rotation-3d": "SVD"}
+_CLASSICAL_METHODS = {"graph-matching": "Brute force", "registration-2d": "ICP", "rotation-3d": "SVD"}
 
 
-def make_solver(sampler: str, reads: int, topology: str | None, seed: int) -> Solver:
-    """The solver that the options name."""
+def make_solver(sampler: str, reads: int, topology: str | None, seed: int, model: QuAnt) -> Solver:
+    """The solver that the options name, for the model's QUBOs."""
     from qiskit_qap.quant import as_solver
 
     if sampler == "mock-qpu":
-        from qiskit_qap.quant.annealing import mock_qpu
+        from qiskit_qap.quant.annealing import wrap_sampler
 
-        return as_solver(mock_qpu(topology or "pegasus", seed=seed), reads=reads)
+        return wrap_sampler(sampler, reads, len(model.mask), topology or "pegasus", seed)
     if topology:
         raise ValueError("--topology is for --sampler mock-qpu only.")
-    return as_solver(sampler, reads=reads)
+    return as_solver(sampler, reads=reads, bits=len(model.mask))
+
+
+def classical_answers(task: Task, instances: Any) -> tuple[str, Any]:
+    """The name of the task's classical method, and its answers."""
+    import numpy as np
+
+    if task.name == "graph-matching" and task.classical(instances[:1]) is None:
+        from qiskit_qap.solvers import solve
+
+        return "Tabu search", np.array([solve(each, method="tabu", seed=0).assignment for each in instances])
+    return _CLASSICAL_METHODS[task.name], task.classical(instances)
 
 
 def check_qpu_budget(sampler: str, calls: int, limit: int) -> None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import math
+import sys
 import zipfile
 from collections.abc import Callable
 from operator import methodcaller
@@ -23,13 +25,13 @@ from qiskit_qap.cli.problem_options import (
     SenseOption,
 )
 from qiskit_qap.cli.quant_options import (
-    CLASSICAL_METHODS,
     MAX_QPU_CALLS,
     MaxCallsOption,
     ReadsOption,
     SamplerOption,
     TopologyOption,
     check_qpu_budget,
+    classical_answers,
     make_solver,
     print_report,
 )
@@ -37,14 +39,15 @@ from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
     from qiskit_qap.problems import QAP
-    from qiskit_qap.quant import Examples, QuAnt
+    from qiskit_qap.quant import Completion, Examples, QuAnt
 
 #: The fields of the JSON object, the rows of the table, and how to draw the answer.
 Report = tuple[dict[str, Any], list[tuple[str, str]], Callable[[Any], Any]]
 
 _PARTS_ON_A_QPU = 64
 _FILES_HELP = (
-    "Two point files: source, then target. A matcher also takes one problem file, or a Willow .npz file."
+    "Two point files: source, then target. A matcher also takes one problem file, or a Willow .npz file. "
+    "A model for completion takes one table of partial labellings."
 )
 
 
@@ -63,7 +66,7 @@ def run(
     columns: ColumnsOption = None,
     encoding: EncodingOption = "utf-8",
     negative: NegativeOption = None,
-    sampler: SamplerOption = "exact",
+    sampler: SamplerOption = "auto",
     reads: ReadsOption = 100,
     topology: TopologyOption = None,
     max_qpu_calls: MaxCallsOption = MAX_QPU_CALLS,
@@ -74,12 +77,20 @@ def run(
 ) -> None:
     """Answer your own files with a trained network, beside the classical method."""
     from qiskit_qap.problems import read_problem
-    from qiskit_qap.quant import GraphMatching, load, read_points, read_willow
+    from qiskit_qap.quant import Completion, GraphMatching, load, read_labellings, read_points, read_willow
     from qiskit_qap.quant.tasks.matching import keypoint_problem
 
     check_plot(plot, model_file, *files, distances, force=force)
-    model = load(model_file, sampler=make_solver(sampler, reads, topology, seed))
-    if model.task.name not in CLASSICAL_METHODS:
+    model = load(model_file)
+    model.solver = make_solver(sampler, reads, topology, seed, model)
+    if isinstance(model.task, Completion):
+        if len(files) > 1 or answers > 1 or distances or sense or negative or columns:
+            raise ValueError("A model for completion takes one table, and gives one answer for each row.")
+        partial = read_labellings(files[0], model.task, encoding=encoding)[1]
+        check_qpu_budget(sampler, model.qpu_calls([len(partial)]), max_qpu_calls)
+        write_plot(plot, lambda plots: plots.plot_qubo(model.qubos(partial[:1])[0]))
+        return _complete(model, model.task, partial, seed, as_json=as_json)
+    if model.task.name == "custom":
         raise ValueError(f"{model_file} holds a custom task. Use it from Python, with qiskit_qap.quant.load.")
     matcher = isinstance(model.task, GraphMatching)
     if len(files) not in ((1, 2) if matcher else (2,)):
@@ -132,12 +143,36 @@ def _is_labelled(file: Path) -> bool:
         return False
 
 
+def _complete(model: QuAnt, task: Completion, partial: Any, seed: int, *, as_json: bool) -> None:
+    """Print the rows as CSV or JSON. A refused row keeps its gaps, and is named at the end."""
+    from qiskit_qap.problems.files.solution_writing import as_cell
+    from qiskit_qap.quant import AnswerRefused
+
+    reasons = {}
+    try:
+        partial = model.predict(partial, seed=seed)
+    except AnswerRefused as refusal:
+        partial, reasons = refusal.answers.filled(partial), refusal.reasons
+    labels = [*map(str, task.labels or range(task.values)), ""]  # An unknown field, -1, takes the last.
+    rows = [[labels[value] for value in row] for row in partial]
+    if as_json:
+        print_json({"task": task.name, "rows": rows, "refused": list(reasons), **model.solver.usage})
+    else:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            map(as_cell, row) for row in (task.headings, *rows) if row
+        )
+    for index, reason in reasons.items():
+        stderr.print(f"Labelling {index + 1}: {reason}", soft_wrap=True)
+    if reasons:
+        raise RunError(f"{len(reasons):,} of {len(rows):,} labellings could not be completed.")
+
+
 def _align(model: QuAnt, pair: tuple[Any, Any], count: int, seed: int) -> Report:
     import numpy as np
     from scipy.spatial.transform import Rotation
 
     answer, *others = found = _distinct(model.predict([pair], answers=count, seed=seed)[0])
-    classical = np.asarray(model.task.classical([pair]))[0]
+    name, (classical,) = classical_answers(model.task, [pair])
     if answer.ndim:
         matrix = Rotation.from_euler("xyz", answer, degrees=True).as_matrix()
         fields, label = {"angles_degrees": answer, "matrix": matrix}, "Angles about x, y, z"
@@ -148,7 +183,7 @@ def _align(model: QuAnt, pair: tuple[Any, Any], count: int, seed: int) -> Report
     named = (
         (label, answer),
         *(("Or", other) for other in others),
-        (CLASSICAL_METHODS[model.task.name], classical),
+        (name, classical),
     )
     rows = [
         (name, ", ".join(f"{a:.2f}" for a in np.atleast_1d(angles)) + " degrees") for name, angles in named
@@ -167,7 +202,7 @@ def _match(model: QuAnt, problem: QAP, count: int, max_qpu_calls: int, seed: int
     from qiskit_qap.solvers import solve
 
     if count > 1:
-        if problem.size != model.sizes[-1]:
+        if problem.size != model.sizes[-1] and not model.scalable:
             raise ValueError(
                 f"--answers needs a problem of the model's size {model.sizes[-1]}, not {problem.size}."
             )
@@ -178,8 +213,14 @@ def _match(model: QuAnt, problem: QAP, count: int, max_qpu_calls: int, seed: int
         parts = min(_PARTS_ON_A_QPU, max_qpu_calls)
         stderr.print(f"The problem is solved in {parts} parts, which takes at most as many QPU calls.")
     result = solve(problem, model=model, subproblems=parts, seed=seed)
-    size, name = (None, "Brute force") if small else (model.sizes[-1], "With brute force on the parts")
-    classical = solve(problem, method="exact", subproblems=parts, subproblem_size=size, seed=seed).objective
+    if model.scalable:
+        name, (best,) = classical_answers(model.task, [problem])
+        classical = problem.objective(best)
+    else:
+        size, name = (None, "Brute force") if small else (model.sizes[-1], "With brute force on the parts")
+        classical = solve(
+            problem, method="exact", subproblems=parts, subproblem_size=size, seed=seed
+        ).objective
     answer = {"tour": result.tour} if isinstance(problem, TSP) else {"assignment": result.assignment}
     rows = [(key.title(), " ".join(map(str, places))) for key, places in answer.items()]
     rows += [("Objective", format_number(result.objective)), (name, format_number(classical))]
@@ -188,7 +229,6 @@ def _match(model: QuAnt, problem: QAP, count: int, max_qpu_calls: int, seed: int
 
 
 def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report:
-    from qiskit_qap.problems import brute_force
     from qiskit_qap.problems.files.text import format_number
 
     found = _distinct(model.predict([problem], answers=count, seed=seed)[0])
@@ -198,7 +238,8 @@ def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report
     answers = [answer for answer in answers if math.isfinite(answer["objective"])]
     if not answers:
         raise RunError("Each of the model's answers uses a forbidden entry.")
-    classical = brute_force(problem)[1][0]
+    name, (best,) = classical_answers(model.task, [problem])
+    classical = problem.objective(best)
     rows = [
         (
             "Assignment",
@@ -207,25 +248,21 @@ def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report
         for each in answers
     ]
     fields = {**answers[0], "answers": answers, "method": model.name, "classical": classical}
-    rows.append(("Brute force", format_number(classical)))
+    rows.append((name, format_number(classical)))
     return fields, rows, lambda plots: plots.plot_solution(problem, fields["assignment"])
 
 
 def _rate_matchings(model: QuAnt, examples: Examples, count: int, seed: int) -> Report:
-    import numpy as np
-
     found = model.predict(examples.instances, answers=count, seed=seed)
     assignments = found[:, 0]
-    accuracy, classical = (
-        model.task.score(np.asarray(answers), examples.answers)
-        for answers in (assignments, model.task.classical(examples.instances))
-    )
+    name, best = classical_answers(model.task, examples.instances)
+    accuracy, classical = (model.task.score(answers, examples.answers) for answers in (assignments, best))
     rows = [
         (
             "Accuracy",
             f"{accuracy:.1%} on all {len(examples):,} problems, whether or not they were trained on",
         ),
-        ("Brute force", f"{classical:.1%}"),
+        (name, f"{classical:.1%}"),
     ]
     fields = {"assignments": assignments, "accuracy": accuracy, "classical": classical}
     if count > 1:

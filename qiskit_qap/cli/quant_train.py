@@ -12,13 +12,13 @@ from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import ColumnsOption, DecimalOption, EncodingOption
 from qiskit_qap.cli.quant_options import (
-    CLASSICAL_METHODS,
     MAX_QPU_CALLS,
     MaxCallsOption,
     ReadsOption,
     SamplerOption,
     TopologyOption,
     check_qpu_budget,
+    classical_answers,
     make_solver,
     print_report,
 )
@@ -50,14 +50,16 @@ def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
 def run(
     context: typer.Context,
     task: Annotated[
-        Literal["graph-matching", "registration-2d", "rotation-3d"], typer.Option(help="What to learn.")
+        Literal["graph-matching", "registration-2d", "rotation-3d", "completion"],
+        typer.Option(help="What to learn."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The model file to write.")],
     data: Annotated[
         Path | None,
         _option(
             _DATA,
-            "A folder or zip file of shapes or keypoints, or a Willow .npz. Else random data.",
+            "A folder or zip file of shapes or keypoints, a Willow .npz, or for completion a table with an "
+            "example in each row. Else random data.",
             metavar="PATH",
         ),
     ] = None,
@@ -115,8 +117,10 @@ def run(
             metavar="",
         ),
     ] = False,
-    layers: Annotated[int, _option(_NETWORK, "The linear layers.", min=1)] = 5,
-    width: Annotated[int, _option(_NETWORK, "The width of each layer.", min=1, max=4096)] = 78,
+    layers: Annotated[
+        int | None, _option(_NETWORK, "The linear layers (default 5, or 2 for large QUBOs).", min=1)
+    ] = None,
+    width: Annotated[int | None, _option(_NETWORK, "The width of each layer.", min=1, max=4096)] = None,
     mask: Annotated[
         Literal["dense", "fields", "chimera", "pegasus", "zephyr"] | None,
         _option(
@@ -138,7 +142,7 @@ def run(
             metavar="SHARE",
         ),
     ] = 0,
-    sampler: SamplerOption = "exact",
+    sampler: SamplerOption = "auto",
     reads: ReadsOption = 16,
     topology: TopologyOption = None,
     max_qpu_calls: MaxCallsOption = MAX_QPU_CALLS,
@@ -153,7 +157,6 @@ def run(
     from qiskit_qap.quant import QuAnt, released_checkpoints, train
     from qiskit_qap.quant.training import qubos_ahead, split_validation
 
-    solver = make_solver(sampler, reads, topology, seed)
     saved = released_checkpoints.load(checkpoint)
     specific: dict[str, Any] = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
     specific |= {"symmetric": symmetric or None, "resample": resample or None, "one-stage": one_stage or None}
@@ -170,7 +173,15 @@ def run(
         **reading,
     )
     network: dict[str, Any] = {"variant": variant, "layers": layers, "width": width, "mask": mask}
-    model = QuAnt(dataset.task, preset=preset, **network, sampler=solver, seed=seed)
+    model = QuAnt(dataset.task, preset=preset, **network, seed=seed)
+    solver = make_solver(sampler, reads, topology, seed, model)
+
+    def afford(qubos: list[int]) -> None:
+        model.solver = solver
+        if calls := model.calls_for(solver, qubos + model.qubo_counts(len(dataset.test), answers)):
+            check_qpu_budget(sampler, calls, max_qpu_calls)
+            stderr.print(f"This run will make {calls:,} QPU calls in all, for training and the test.")
+
     schedule: dict[str, Any] = {
         "steps": steps,
         "epochs": epochs,
@@ -180,15 +191,16 @@ def run(
     examples, held_out = split_validation(dataset.training, validation)
     total, size = model.task.recipe.override(**schedule).schedule(len(examples))
     answers = 2 if symmetric and task == "graph-matching" else 1
-    qubos = qubos_ahead(model, total, size, held_out, saved) + model.qubo_counts(len(dataset.test), answers)
-    if calls := model.calls_for(solver, qubos):
-        check_qpu_budget(sampler, calls, max_qpu_calls)
-        stderr.print(f"This run will make {calls:,} QPU calls in all, for training and the test.")
+    if not model.scalable:
+        afford(qubos_ahead(model, total, size, held_out, saved))
 
     losses = train(
         model, examples, validation=held_out or 0, **schedule, checkpoint=checkpoint, progress=True, seed=seed
     )
     model.save(out)
+    if model.scalable:
+        # Such a model learns without the sampler, and its embedding depends on the couplings that it kept.
+        afford([])
     figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, answers, seed)}
     # The checkpoint outlasts the test, so that a sampler that fails there costs no training.
     checkpoint.unlink(missing_ok=True)
@@ -212,6 +224,10 @@ def _dataset(
     for option, value in specific.items():
         if value is not None and task not in _TASKS_OF_OPTION[option]:
             raise ValueError(f"--{option} is for --task {' or '.join(_TASKS_OF_OPTION[option])} only.")
+    if task == "completion":
+        if noise or shared["count"] or shared["columns"]:
+            raise ValueError("--noise, --instances and --columns are not for --task completion.")
+        return datasets.completion_data(data, encoding=shared["encoding"], seed=shared["seed"])
     symmetric = bool(specific["symmetric"])
     if task == "graph-matching":
         return datasets.matching_data(data, k=specific["k"], noise=noise, symmetric=symmetric, **shared)
@@ -229,13 +245,21 @@ def _dataset(
 
 
 def _rate(model: QuAnt, dataset: TaskData, losses: Floats, answers: int, seed: int) -> dict[str, Any]:
-    from qiskit_qap.quant import GraphMatching
+    from qiskit_qap.quant import AnswerRefused, Completion, GraphMatching
 
     task, test = model.task, dataset.test
     extras: dict[str, Any] = {}
-    found = model.predict(test.instances, answers=answers, check=False, seed=seed)
-    baselines = dataset.baselines()
-    if answers > 1 and isinstance(task, GraphMatching):
+    baselines, refused = {"constant": dataset.constant_score()}, 0
+    try:
+        found = model.predict(test.instances, answers=answers, check=isinstance(task, Completion), seed=seed)
+    except AnswerRefused as refusal:
+        found, refused = refusal.answers.filled(-1), len(refusal.reasons)
+    if isinstance(task, Completion):
+        extras["completed"] = 1 - refused / len(test)
+    else:
+        extras["classical_method"], classical = classical_answers(task, test.instances)
+        baselines["classical"] = task.rate(classical, test)
+    if answers > 1 and isinstance(task, GraphMatching) and not task.one_hot:
         extras["both_answers"] = task.rate(found, test, several=True)
         baselines["classical_both_answers"] = task.rate(
             task.best_matchings(test.instances, 2), test, several=True
@@ -266,8 +290,17 @@ def _rows(figures: dict[str, Any], metric: str) -> list[tuple[str, str]]:
             f"{figures['initial_loss']:.3f} -> {figures['final_loss']:.3f} in {figures['steps']:,} steps",
         ),
         (label, f"{form.format(figures[metric])} on {figures['test_examples']:,} held-out examples"),
+    ]
+    if "completed" in figures:
+        # Half of the fields seldom leave just one completion, so few answers equal the example.
+        rows[-1] = (
+            "Completed",
+            f"{figures['completed']:.1%} of {figures['test_examples']:,} held-out examples",
+        )
+        return rows
+    rows += [
         ("Constant guess", form.format(figures["baselines"]["constant"])),
-        (CLASSICAL_METHODS[figures["task"]], form.format(figures["baselines"]["classical"])),
+        (figures["classical_method"], form.format(figures["baselines"]["classical"])),
     ]
     if "both_answers" in figures:
         classical = figures["baselines"]["classical_both_answers"]

@@ -122,7 +122,7 @@ class TrainingLoop:
         batches: Callable[[int, int], Iterable[Any]] = lambda restart, first: count(first),
         observe: Callable[[int, int], None] = lambda restart, step: None,
         *,
-        progress: bool = False,
+        progress: bool | None = False,
     ) -> None:
         """Take the steps that are left.
 
@@ -131,7 +131,7 @@ class TrainingLoop:
             batches: Those of a restart, from a given step on. By default a batch is its step's number.
             observe: Gets the restart and its steps so far: where a restart begins or resumes, and after each
                 step. At step 0 it may set the module's weights.
-            progress: Whether to show a bar on standard error.
+            progress: Whether to show a bar on standard error. ``None`` keeps a short run out of a log.
 
         Raises:
             Diverged: If a loss is not finite.

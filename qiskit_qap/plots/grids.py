@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from qiskit_qap.plots.figures import BLUE, PALE, RED, as_label, figure_for
 from qiskit_qap.problems import QAP, TSP
 from qiskit_qap.problems.checks import Names, as_array, as_distinct_indices, as_matrix
-from qiskit_qap.support import Indices
+from qiskit_qap.support import Indices, check_count
 
 _MOST_TICKS = 20
 _MOST_CELLS_WITH_NUMBERS = 8
@@ -73,21 +73,30 @@ def plot_assignment(problem: QAP, places: Indices, title: str, ax: Axes | None) 
     return figure
 
 
-def plot_qubo(qubo: ArrayLike, *, state: ArrayLike | None = None, ax: Axes | None = None) -> Figure:
+def plot_qubo(
+    qubo: ArrayLike, *, state: ArrayLike | None = None, field: int = 1, ax: Axes | None = None
+) -> Figure:
     """The matrix A of a QUBO with the energy ``x^T A x``. Couplings that are exactly 0 are grey.
 
     Args:
         qubo: One matrix, such as ``model.qubos(instances)[0]``.
         state: Bits, such as the minimum's. The entries that add up to its energy get a dot.
+        field: With so many bits in a field, such as ``task.encoding.field``, each pair of fields is one cell,
+            which shows its strongest entry. That tells which fields a learned rule joins.
         ax: Where to draw, instead of a new figure.
 
     Returns:
         The figure.
 
     Raises:
-        ValueError: If the matrix is not square, or the state does not fit it.
+        ValueError: If the matrix is not square, or the state or the field does not fit it.
     """
     values = as_matrix("qubo", qubo)
+    if len(values) % check_count("field", field):
+        raise ValueError(f"field must divide the {len(values)} bits, which {field} does not.")
+    blocks = values.reshape(len(values) // field, field, -1, field)
+    highest, lowest = blocks.max(axis=(1, 3)), blocks.min(axis=(1, 3))
+    values = np.where(highest > -lowest, highest, lowest)
     if state is not None and np.shape(state) != (len(values),):
         raise ValueError(f"state must have {len(values)} bits, not the shape {np.shape(state)}.")
     figure, ax = figure_for(ax, 4.8, 3.9)
@@ -101,7 +110,7 @@ def plot_qubo(qubo: ArrayLike, *, state: ArrayLike | None = None, ax: Axes | Non
         ax.scatter(columns, rows, s=16, c="black", edgecolors="white", linewidths=0.6)
         ax.set_title(f"Dots: the terms of the energy {values[rows, columns].sum():.3g}", fontsize=10)
     for axis in (ax.xaxis, ax.yaxis):
-        _set_ticks(axis, "Bit", None, len(values), most=12)
+        _set_ticks(axis, "Bit" if field == 1 else "Field", None, len(values), most=12)
     return figure
 
 

@@ -9,6 +9,9 @@ from qiskit_qap.problems.conversions import conflicts
 from qiskit_qap.problems.projection import coupling_positions, project
 from qiskit_qap.support import Floats
 
+# Added to the diagonal, so that pygmtools does not divide by zero where all assignments tie.
+_SMALLEST_AFFINITY = 1e-9
+
 
 def normalise(problems: Problems) -> tuple[Floats, Floats]:
     """Rewrite each objective as ``const + s * (h @ x + x @ W @ x)``, signed so that higher is better.
@@ -60,6 +63,23 @@ def normalise_gradient(problems: Problems, of_h: Floats, of_W: Floats) -> Floats
     # The scaling cancels any change along (h, W).
     along = 4 / n**2 * (_dot(of_h, h) + _dot(of_W, W))
     return scale * (_spread(of_h - along[:, 0] * h, n) + projected - 2 / (n - 1) * along * W)
+
+
+def as_affinities(batch: ProblemBatch) -> Floats:
+    """Symmetric matrices between 0 and 1 that rank the permutations as the problems do, higher being better.
+
+    Graph matching assumes such a K. One that has this form already is only rescaled.
+    """
+    n = batch.size
+    K = batch.signs[:, None, None] * (batch.K + batch.K.swapaxes(1, 2))
+    affinities = np.zeros_like(K)
+    diagonal = np.eye(n * n, dtype=bool)
+    # Every permutation takes n diagonal entries and n(n-1) others, so shifting either kind keeps the ranking.
+    for part in (diagonal, ~conflicts(n, n).reshape(diagonal.shape)):
+        entries = K[:, part]
+        affinities[:, part] = entries - entries.min(axis=1, keepdims=True, initial=0)
+    largest = affinities.max(axis=(1, 2), keepdims=True)
+    return affinities / np.where(largest > 0, largest, 1) + _SMALLEST_AFFINITY * diagonal
 
 
 def _spread(of_h: Floats, n: int) -> Floats:

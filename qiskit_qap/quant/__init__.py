@@ -4,27 +4,38 @@ The Ocean side, which is imported only when a sampler is used, is :mod:`qiskit_q
 """
 
 from qiskit_qap.problems import read_points, read_shapes
-from qiskit_qap.quant.encodings import Bins, BitString, Encoding, Permutation
+from qiskit_qap.quant.encodings import Bins, BitString, Encoding, OneHot, Permutation
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.quant.labelled_files import read_willow, split_shapes
+from qiskit_qap.quant.labellings import read_labellings
 from qiskit_qap.quant.layer import QuboLayer
 from qiskit_qap.quant.masks import hardware_mask
 from qiskit_qap.quant.model import QuAnt, as_solver, load
 from qiskit_qap.quant.ranking import AnswerRefused
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.solver import ExhaustiveSearch, SamplerError, Solver
-from qiskit_qap.quant.tasks import CustomTask, Examples, GraphMatching, Registration2D, Rotation3D, Task
+from qiskit_qap.quant.tasks import (
+    Completion,
+    CustomTask,
+    Examples,
+    GraphMatching,
+    Registration2D,
+    Rotation3D,
+    Task,
+)
 from qiskit_qap.quant.training import train
 
 __all__ = [
     "AnswerRefused",
     "Bins",
     "BitString",
+    "Completion",
     "CustomTask",
     "Encoding",
     "Examples",
     "ExhaustiveSearch",
     "GraphMatching",
+    "OneHot",
     "Permutation",
     "QuAnt",
     "QuboLayer",
@@ -38,6 +49,7 @@ __all__ = [
     "exhaustive_search",
     "hardware_mask",
     "load",
+    "read_labellings",
     "read_points",
     "read_shapes",
     "read_willow",

@@ -11,12 +11,15 @@ import numpy as np
 
 from qiskit_qap.problems import read_shapes
 from qiskit_qap.quant.labelled_files import read_willow, split_shapes
+from qiskit_qap.quant.labellings import read_labellings
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.support import Floats, Seed
 
 DataPath = str | os.PathLike[str] | None
 
 TEST_EXAMPLES = 2000
+# Where each test example takes a good part of a second.
+_ANNEALED_TESTS = 50
 # One split for all seeds, so that no run's test shapes are another run's training shapes.
 _SPLIT_SEED = 100
 _TEST_SHARE = 0.25
@@ -41,15 +44,11 @@ class TaskData:
     test: Examples
     source: str
 
-    def baselines(self) -> dict[str, float]:
-        """The task's metric on the test set for a constant guess, and for the classical method if any."""
+    def constant_score(self) -> float:
+        """The task's metric on the test set for the one answer that suits the training set best."""
         answers = self.training.answers
         guess = self.task.constant_guess(answers[:, 0] if self.training.several else answers)
-        found = {
-            "constant": np.broadcast_to(guess, (len(self.test), *np.shape(guess))),
-            "classical": self.task.classical(self.test.instances),
-        }
-        return {name: self.task.rate(each, self.test) for name, each in found.items() if each is not None}
+        return self.task.rate(np.broadcast_to(guess, (len(self.test), *np.shape(guess))), self.test)
 
 
 def matching_data(
@@ -84,7 +83,10 @@ def matching_data(
     if data is not None and (file := _labelled_file(Path(data))):
         return _willow_data(file, k, count, rngs[0])
     task = GraphMatching(4 if k is None else k, symmetric=symmetric)
-    counts = min(60_000, 20_000_000 // task.k**4) if count is None else count, TEST_EXAMPLES
+    counts = (
+        min(60_000, 20_000_000 // task.k**4) if count is None else count,
+        _ANNEALED_TESTS if task.one_hot else TEST_EXAMPLES,
+    )
     if data is None:
         noise = task.usual_noise if noise is None else noise
         sets = [task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)]
@@ -144,6 +146,15 @@ def rotation_data(
         for n, part, vary, rng in zip(counts, shapes, (True, False), rngs, strict=True)
     )
     return TaskData(task, training, test, source)
+
+
+def completion_data(data: DataPath, *, encoding: str = "utf-8", seed: Seed = None) -> TaskData:
+    """The labellings in a table, each with a random half of its fields known."""
+    if data is None:
+        raise ValueError("Completion learns from a table of complete labellings. Name it with --data.")
+    task, rows = read_labellings(data, encoding=encoding)
+    share = min(_TEST_SHARE, _ANNEALED_TESTS / len(rows))
+    return TaskData(task, *task.examples(rows, seed=seed).split(share, seed=_SPLIT_SEED), str(data))
 
 
 def _pairs(task: Registration2D | Rotation3D, unstaged: int) -> int:

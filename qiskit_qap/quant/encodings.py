@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import linear_sum_assignment
 
-from qiskit_qap.quant.arrays import States, as_finite, from_digits, to_digits
+from qiskit_qap.problems.conversions import conflicts
+from qiskit_qap.quant.arrays import Mask, States, as_finite, from_digits, to_digits
 from qiskit_qap.support import Floats, check_count
 
 #: The most bits in a field. The default loss lists all values of a field, so each bit doubles its cost.
@@ -28,7 +29,10 @@ class Encoding(ABC):
 
     @property
     def field(self) -> int:
-        """How many bits in a row spell one part of the answer: a divisor of ``bits``, at most 12."""
+        """How many bits in a row spell one part of the answer: a divisor of ``bits``.
+
+        It is at most 12, unless the code is one-hot.
+        """
         return 1
 
     @abstractmethod
@@ -205,6 +209,72 @@ class Bins(Encoding):
     @property
     def _step(self) -> Floats:
         return np.subtract(self.high, self.low) / 2**self.width
+
+
+@dataclass(frozen=True)
+class OneHot(Encoding):
+    """A row of fields, each with one bit for every value that it can take.
+
+    Bit ``field * values + value`` says that the field has the value. Of a field's bits the first that is set
+    counts, and a field with none has the value 0.
+
+    Args:
+        fields: The length of an answer.
+        values: Each field holds a whole number from 0 to ``values - 1``.
+
+    Raises:
+        ValueError: If there is no field, or fewer than two values.
+
+    Example:
+        >>> OneHot(2, 3).encode([[2, 0]]).tolist()
+        [[0, 0, 1, 1, 0, 0]]
+    """
+
+    fields: int
+    values: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "fields", check_count("fields", self.fields))
+        object.__setattr__(self, "values", check_count("values", self.values, minimum=2))
+
+    @property
+    def bits(self) -> int:
+        return self.fields * self.values
+
+    @property
+    def field(self) -> int:
+        return self.values
+
+    @property
+    def rivals(self) -> Mask:
+        """``[bits, bits]``: the pairs of bits that no valid code sets together."""
+        return np.kron(np.eye(self.fields, dtype=bool), ~np.eye(self.values, dtype=bool))
+
+    def encode(self, answers: ArrayLike) -> States:
+        codes = as_answers(answers, (self.fields,))[:, :, None] == np.arange(self.values)
+        if not codes.any(axis=2).all():
+            raise ValueError(f"The answers must consist of whole numbers from 0 to {self.values - 1}.")
+        return codes.reshape(-1, self.bits).astype(np.uint8)
+
+    def decode(self, states: NDArray) -> NDArray[np.intp]:
+        return states.reshape(-1, self.fields, self.values).argmax(axis=2)
+
+
+class OneHotPermutation(OneHot):
+    """One-hot fields that all differ. Any bits are read as the permutation that has the most of them."""
+
+    @property
+    def rivals(self) -> Mask:
+        # Two bits are rivals if they share either their item or their place.
+        return conflicts(self.fields, self.fields).reshape(self.bits, -1) ^ np.eye(self.bits, dtype=bool)
+
+    def encode(self, answers: ArrayLike) -> States:
+        Permutation(self.fields).encode(answers)  # Raises for an answer that is no permutation.
+        return super().encode(answers)
+
+    def decode(self, states: NDArray) -> NDArray[np.intp]:
+        grids = states.reshape(-1, self.fields, self.values)
+        return np.array([linear_sum_assignment(grid, maximize=True)[1] for grid in grids])
 
 
 def as_answers(answers: ArrayLike, shape: tuple[int, ...]) -> Floats:

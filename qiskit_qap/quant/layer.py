@@ -51,7 +51,7 @@ class QuboLayer(nn.Module):
         bits: int,
         *,
         mask: str | ArrayLike = "dense",
-        sampler: SamplerLike = "exact",
+        sampler: SamplerLike = "auto",
         sharpness: float = 1.0,
         seed: Seed = None,
     ) -> None:
@@ -59,7 +59,7 @@ class QuboLayer(nn.Module):
         if not 0 < sharpness < math.inf:
             raise ValueError(f"sharpness must be a positive number, not {sharpness!r}.")
         self.bits, self.sharpness = check_count("bits", bits), sharpness
-        self.solver, self._rng = as_solver(sampler), np.random.default_rng(seed)
+        self.solver, self._rng = as_solver(sampler, bits=bits), np.random.default_rng(seed)
         self.register_buffer("mask", torch.from_numpy(as_mask(mask, self.bits)))
 
     def forward(self, qubos: Tensor) -> Tensor:

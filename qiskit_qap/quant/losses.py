@@ -68,8 +68,10 @@ def mlp_loss(outputs: Sequence[Tensor]) -> Tensor:
     return torch.stack([output.abs().mean() for output in outputs]).sum()
 
 
-def softmax_loss(qubos: Tensor, truth: States, field: int, sharpness: float) -> Tensor:
-    """For each field of the code, the cross-entropy of its true value among all its values.
+def softmax_loss(
+    qubos: Tensor, truth: States, field: int, sharpness: float, *, one_hot: bool = False
+) -> Tensor:
+    """The pseudo-likelihood: for each field, the cross-entropy of its true value among all its values.
 
     The scores are ``-sharpness * energy``, with the other fields at their true values. Where no coupling
     joins two fields, the sum over the fields equals the cross-entropy over all ``2**bits`` states.
@@ -79,12 +81,16 @@ def softmax_loss(qubos: Tensor, truth: States, field: int, sharpness: float) -> 
         truth: ``[batch, bits]``.
         field: How many bits in a row make one field.
         sharpness: The inverse temperature.
+        one_hot: Whether a field's values are its single bits. Then ``qubos`` is ``[batch, bits]``, and holds
+            just the energy that each bit adds to that of the other fields.
 
     Returns:
         The sum over the fields, as the batch's mean.
     """
     batch, bits = truth.shape
     x = torch.from_numpy(truth).to(qubos.dtype)
+    if one_hot:
+        return -((-sharpness * qubos).view(-1, field).log_softmax(dim=1) * x.view(-1, field)).sum() / batch
     signs = 1 - 2 * x
     # Flipping the bits that a vector f of zeros and ones marks changes the energy by f^T M f.
     gradients = 2 * signs * (qubos * x[:, None]).sum(dim=2)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,13 +15,17 @@ from torch import Tensor, nn
 
 from qiskit_qap.gradient_descent.loop import seeded_torch
 from qiskit_qap.problems import QAP, Proposals, Traits, stack
-from qiskit_qap.quant.arrays import ranks
+from qiskit_qap.problems.files.sheet import listed
+from qiskit_qap.quant.arrays import Mask, ranks
+from qiskit_qap.quant.encodings import BitString, OneHot
 from qiskit_qap.quant.masks import as_mask
 from qiskit_qap.quant.model_files import MODEL, FilePath, describe, read_tensors, rebuild_task, write_tensors
+from qiskit_qap.quant.networks import MLP, PairCouplings, ScalableNetwork, SharedCouplings
 from qiskit_qap.quant.ranking import checked_answers, lowest_answers
-from qiskit_qap.quant.solver import DEFAULT_READS, ExhaustiveSearch, Solver
-from qiskit_qap.quant.tasks import Examples, GraphMatching, Task
+from qiskit_qap.quant.solver import DEFAULT_READS, EXACT_BITS, ExhaustiveSearch, Solver
+from qiskit_qap.quant.tasks import Completion, Examples, GraphMatching, Task
 from qiskit_qap.quant.tasks.base import Inputs, Instances
+from qiskit_qap.quant.tasks.matching import MAX_NODES
 from qiskit_qap.support import Floats, Seed, check_count
 
 if TYPE_CHECKING:
@@ -32,34 +36,20 @@ SamplerLike: TypeAlias = "str | Solver | dimod.Sampler"
 PRESETS = ("default", "published")
 VARIANTS = ("qubo", "diag", "pure")
 
-_PREDICTION_BATCH = 1024
+#: Who writes the couplings, with the default layers and width of the MLPs.
+COUPLINGS = {"instance": (5, 78), "shared": (2, 78), "pairs": (2, 16)}
+#: A QUBO reaches its solver as a dense matrix, which at this size takes 134 MB.
+MAX_BITS = 4096
 
-
-class MLP(nn.Module):
-    """Linear layers with ReLU between them. From five layers on, the third reads the input again."""
-
-    def __init__(self, inputs: int, outputs: int, *, layers: int, width: int) -> None:
-        super().__init__()
-        self.skip = 2 if layers >= 5 else None
-        sizes = itertools.pairwise([inputs, *[width] * (layers - 1), outputs])
-        self.layers = nn.ModuleList(
-            nn.Linear(before + (inputs if index == self.skip else 0), after)
-            for index, (before, after) in enumerate(sizes)
-        )
-
-    def forward(self, inputs: Tensor) -> list[Tensor]:
-        """The output of every layer. The last has no activation."""
-        outputs = [inputs]
-        for index, layer in enumerate(self.layers):
-            output = layer(torch.cat([outputs[-1], inputs], dim=1) if index == self.skip else outputs[-1])
-            outputs.append(output.relu() if index < len(self.layers) - 1 else output)
-        return outputs[1:]
+# A prediction solves so many QUBOs at a time, or fewer if their matrices would have more entries.
+_PREDICTION_BATCH, _PREDICTION_ENTRIES = 1024, 2**22
 
 
 class QuAnt(nn.Module):
-    """An MLP that turns an instance into the QUBO ``A = sin(mask * (B + B^T))``, where B is its output.
+    """A network that turns an instance into a QUBO, the matrix A.
 
-    Training makes the state with the lowest ``x^T A x`` the code of the answer.
+    Training makes the state with the lowest ``x^T A x`` the code of the answer. For small tasks, an MLP
+    writes all of ``A = sin(mask * (B + B^T))``, where B is its output. Larger ones have couplings that scale.
 
     Row and column j of A belong to bit j of the task's :class:`Encoding`. The network's inputs are the task's
     :meth:`~Task.features`, and its weights are those of a torch module.
@@ -70,8 +60,12 @@ class QuAnt(nn.Module):
             :term:`the poster`.
         variant: ``"qubo"``, or a baseline: ``"diag"`` has no couplings, and ``"pure"`` outputs the bits
             themselves and needs no solver.
-        layers: The linear layers. The poster uses 3 and 5.
-        width: Their width. The poster uses 32 and 78.
+        couplings: ``"instance"`` if the MLP writes them all for each instance. ``"shared"`` if they are plain
+            weights and an instance sets only the diagonal, which is the default for :class:`OneHot` codes and
+            for a :class:`BitString` of more than 24 bits. ``"pairs"`` if a small MLP writes each from one
+            affinity, as it does for one-hot graph matching.
+        layers: The MLP's linear layers: by default 5, or 2 with couplings that scale.
+        width: Their width: by default 78, or 16 for pairs. The poster uses 32 and 78.
         backbone: A torch module to use instead of the MLP. It maps the standardised inputs
             ``[batch, task.input_size]`` to B, as ``bits * bits`` numbers each, or for Pure ``bits``.
         mask: A name that :func:`hardware_mask` knows, or a boolean matrix. The default is the recipe's.
@@ -98,35 +92,60 @@ class QuAnt(nn.Module):
         *,
         preset: str = "default",
         variant: str = "qubo",
-        layers: int = 5,
-        width: int = 78,
+        couplings: str | None = None,
+        layers: int | None = None,
+        width: int | None = None,
         backbone: nn.Module | None = None,
         mask: str | ArrayLike | None = None,
-        sampler: SamplerLike = "exact",
+        sampler: SamplerLike = "auto",
         seed: Seed = None,
     ) -> None:
         super().__init__()
         if not isinstance(task, Task):
             raise ValueError(f"task must be a Task, such as GraphMatching(4), not {task!r}.")
         self.preset, self.variant = _choice("preset", preset, PRESETS), _choice("variant", variant, VARIANTS)
-        self.layers, self.width = check_count("layers", layers), check_count("width", width)
         self.task = task.for_preset(preset == "published")
-        self.solver = as_solver(sampler)
+        self.couplings = _couplings(self.task, couplings, self.task.published or backbone is not None)
+        usual_layers, usual_width = COUPLINGS[self.couplings]
+        self.layers = layers = check_count("layers", usual_layers if layers is None else layers)
+        self.width = width = check_count("width", usual_width if width is None else width)
         bits, inputs = self.task.encoding.bits, self.task.input_size
+        if bits > MAX_BITS:
+            raise ValueError(f"A QUBO may have {MAX_BITS:,} bits at most, but this task needs {bits:,}.")
+        self.solver = as_solver(sampler, bits=bits)
         allowed = as_mask(self.task.recipe.mask if mask is None else mask, bits, self.task.encoding.field)
         self.register_buffer("mask", torch.from_numpy(allowed if variant == "qubo" else np.eye(bits) > 0))
-        self.register_buffer("centre", torch.zeros(inputs))
-        self.register_buffer("spread", torch.ones(inputs))
+        if self.couplings == "pairs" and not allowed.all():
+            raise ValueError("One-hot graph matching takes no mask, since its model serves every size.")
+        #: Whether training measures the inputs' centre and spread. Affinities and known fields need none.
+        self.standardises = self.couplings != "pairs" and not isinstance(task, Completion)
+        self.register_buffer("centre", torch.zeros(inputs if self.standardises else 1))
+        self.register_buffer("spread", torch.ones_like(self.centre))
         self.register_buffer("steps", torch.tensor(0))
         self.backbone, self._written = backbone, bits if variant == "pure" else bits**2
         #: The steps at which the last training was validated, with the task's metric at each.
         self.validations: list[tuple[int, float]] = []
+        self.scalable: ScalableNetwork | None = None
         if backbone is not None:
             if not isinstance(backbone, nn.Module):
                 raise ValueError(f"backbone must be a torch module, not {backbone!r}.")
             return
         with seeded_torch(int(np.random.default_rng(seed).integers(2**63))):
-            self.mlp = MLP(inputs, self._written, layers=layers, width=width)
+            if self.couplings == "instance":
+                self.mlp = MLP(inputs, self._written, layers=layers, width=width)
+            elif self.couplings == "pairs":
+                self.scalable = PairCouplings(task.encoding, variant == "qubo", layers=layers, width=width)
+            else:
+                # Without couplings, known fields can reach the others only as the inputs of a network.
+                inputs = 0 if isinstance(task, Completion) and variant == "qubo" else inputs
+                self.scalable = SharedCouplings(
+                    task.encoding, self.mask.numpy(), inputs, layers=layers, width=width
+                )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A model that an earlier release stored with torch.save writes its whole QUBO.
+        earlier = {"couplings": "instance", "scalable": None, "standardises": True}
+        super().__setstate__(state if "couplings" in state else state | earlier)
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Run the network, with gradients.
@@ -151,7 +170,11 @@ class QuAnt(nn.Module):
         Raises:
             ValueError: If the backbone's output has another shape.
         """
-        standard = ((inputs - self.centre) / self.spread).to(self.centre.dtype)
+        standard = self.standardised(inputs)
+        if self.scalable and self.variant == "pure":
+            return -self.scalable.costs(standard, standard.new_zeros(len(inputs), self._written)), []
+        if self.scalable:
+            return self.scalable(standard, self.task.encoding), []
         *hidden, last = self.mlp(standard) if self.backbone is None else [self.backbone(standard)]
         if last.shape[:1] != inputs.shape[:1] or last[0].numel() != self._written:
             raise ValueError(
@@ -164,6 +187,21 @@ class QuAnt(nn.Module):
             last = self.mask * (last + last.mT)
         output = last.sin()
         return output, [*hidden, output]
+
+    def standardised(self, inputs: Tensor) -> Tensor:
+        """The inputs as the network reads them.
+
+        :meta private:
+        """
+        return ((inputs - self.centre) / self.spread).to(self.centre.dtype)
+
+    @property
+    def coupled(self) -> Mask:
+        """``[bits, bits]``: the entries of its QUBOs that may differ from 0, which an annealer must embed."""
+        mask, encoding = self.mask.numpy(), self.task.encoding
+        if isinstance(self.scalable, SharedCouplings):
+            mask = self.scalable.matrix(self.scalable.kept).numpy() | np.eye(len(mask), dtype=bool)
+        return mask | encoding.rivals if self.scalable and isinstance(encoding, OneHot) else mask
 
     def qubos(self, instances: Instances) -> Floats:
         """Write each instance's matrix A. With stages, it is that of the first.
@@ -179,7 +217,8 @@ class QuAnt(nn.Module):
         """
         if self.variant == "pure":
             raise ValueError("The variant pure writes no QUBO. It outputs the bits themselves.")
-        return self._outputs(self.task.inputs(self.task.without_strays(instances)))
+        model = self._sized(instances)
+        return model._outputs(model.task.inputs(self.task.without_strays(instances)))
 
     def to_bqm(self, instance: Any) -> dimod.BinaryQuadraticModel:
         """Write one instance's QUBO for any Ocean tool.
@@ -215,8 +254,9 @@ class QuAnt(nn.Module):
             SamplerError: If the sampler fails.
         """
         solver, qubos = self.solver_for(sampler), self.qubos(instances)
-        self.announce(solver, [len(qubos)], "Sampling")
-        return solver.sample(qubos, mask=self.mask.numpy(), seed=seed)
+        model = self._sized(instances)
+        model.announce(solver, [len(qubos)], "Sampling")
+        return solver.sample(qubos, mask=model.coupled, seed=seed)
 
     def predict(
         self,
@@ -237,7 +277,8 @@ class QuAnt(nn.Module):
             answers: How many distinct answers to give for each instance, the lowest first. The first stands
                 in for any that were not found or that fail the check.
             sampler: What minimises the QUBOs, instead of the model's own. QPU calls are announced first.
-            check: Refuse an instance whose points the answer does not align, or that lies outside the range.
+            check: Refuse an instance whose points the answer does not align, that lies outside the range, or
+                for which no sample keeps the learned rules of a :class:`Completion`.
             seed: For a sampler that takes one.
 
         Returns:
@@ -247,6 +288,8 @@ class QuAnt(nn.Module):
             AnswerRefused: If the check fails for any instance. It holds the other answers.
             SamplerError: If the sampler fails.
         """
+        if (model := self._sized(instances)) is not self:
+            return model.predict(instances, answers=answers, sampler=sampler, check=check, seed=seed)
         solver, count = self.solver_for(sampler), 1 if answers is None else check_count("answers", answers)
         instances = self.task.without_strays(instances)
         prepared, columns = self.task.prepare(instances), 0 if answers is None else np.arange(count)
@@ -256,7 +299,7 @@ class QuAnt(nn.Module):
             return self.answer(prepared[rows], count, solver, seed)
 
         if check:
-            return checked_answers(self.task, instances, find, columns)
+            return checked_answers(self.task, instances, find, columns, self._answer_check)
         return ranks(find(list(range(len(prepared)))), columns)
 
     def evaluate(
@@ -290,7 +333,7 @@ class QuAnt(nn.Module):
         :meta private:
         """
         lowest = partial(self._lowest, solver, np.random.default_rng(seed))
-        batches = np.split(prepared, range(_PREDICTION_BATCH, len(prepared), _PREDICTION_BATCH))
+        batches = np.split(prepared, self._batch_starts(len(prepared))[1:])
         return np.concatenate([self.task.answer(batch, lowest, count) for batch in batches])
 
     def save(self, path: FilePath) -> None:
@@ -313,6 +356,8 @@ class QuAnt(nn.Module):
     def settings(self) -> dict[str, Any]:
         """All that defines the model, apart from its tensors."""
         settings = {name: getattr(self, name) for name in ("preset", "variant", "layers", "width")}
+        if self.scalable:
+            settings["couplings"] = self.couplings
         if self.backbone is not None:
             settings["backbone"] = describe(self.backbone)
         return {**settings, "task": describe(self.task)}
@@ -325,14 +370,14 @@ class QuAnt(nn.Module):
 
     @property
     def sizes(self) -> range:
-        """The problem sizes that a matcher takes. Smaller problems are padded to its k."""
-        return range(1, self._matching.k + 1)
+        """The problem sizes that a matcher takes. Unless it is one-hot, smaller ones are padded to its k."""
+        return range(1, (MAX_NODES if self._matching.one_hot else self._matching.k) + 1)
 
     @property
     def traits(self) -> Traits:
         """On a QPU, ``solve`` keeps to its small budget for devices."""
         paid = bool(self.qpu_calls([1]))
-        return Traits(fast=not paid, paid=paid)
+        return Traits(fast=not (paid or self.scalable), paid=paid)
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """Answer assignment problems by their QUBOs' minima, as a :term:`proposer`.
@@ -349,7 +394,8 @@ class QuAnt(nn.Module):
             ValueError: If the task is not graph matching, or the problems are too large.
         """
         batch = stack(problems)
-        places = self.predict(self._matching.pad(batch), check=False, seed=seed)[:, None, : batch.size]
+        task = GraphMatching(max(batch.size, 2)) if self._matching.one_hot else self._matching
+        places = self.predict(task.pad(batch), check=False, seed=seed)[:, None, : batch.size]
         # Ranking the places keeps the answer valid even if an item went to the padding.
         return Proposals(places.argsort().argsort(), np.ones((len(batch), 1), dtype=bool))
 
@@ -358,7 +404,7 @@ class QuAnt(nn.Module):
 
         :meta private:
         """
-        return self.solver if sampler is None else as_solver(sampler)
+        return self.solver if sampler is None else as_solver(sampler, bits=len(self.mask))
 
     def qpu_calls(
         self, batches: Iterable[int], *, answers: int = 1, sampler: SamplerLike | None = None
@@ -381,19 +427,17 @@ class QuAnt(nn.Module):
 
         :meta private:
         """
-        sizes = (
-            min(_PREDICTION_BATCH, instances - start) for start in range(0, instances, _PREDICTION_BATCH)
-        )
+        sizes = np.diff([*self._batch_starts(instances), instances]).tolist()
         return [count for size in sizes for count in self.task.qubo_counts(size, answers)]
 
-    def calls_for(self, solver: Solver, qubo_counts: Iterable[int]) -> int:
+    def calls_for(self, solver: Solver, qubo_counts: Sequence[int]) -> int:
         """How many QPU calls batches of so many of this model's QUBOs take.
 
         :meta private:
         """
-        return 0 if self.variant == "pure" else solver.qpu_calls(self.mask.numpy(), qubo_counts)
+        return solver.qpu_calls(self.coupled, qubo_counts) if qubo_counts and self.variant != "pure" else 0
 
-    def announce(self, solver: Solver, qubo_counts: Iterable[int], activity: str) -> None:
+    def announce(self, solver: Solver, qubo_counts: Sequence[int], activity: str) -> None:
         """State on standard error how many QPU calls lie ahead, if any.
 
         :meta private:
@@ -408,6 +452,40 @@ class QuAnt(nn.Module):
             raise ValueError(f"A model for the task {self.task.name} cannot solve assignment problems.")
         return self.task
 
+    def _batch_starts(self, instances: int) -> range:
+        return range(0, instances, min(_PREDICTION_BATCH, _PREDICTION_ENTRIES // self.mask.numel() + 1))
+
+    def _sized(self, instances: Instances) -> QuAnt:
+        """This model, or for matchings of another size one of that size with the same network."""
+        # Anything but a list of problems is left to the task, which names the fault.
+        listed_problems = self.couplings == "pairs" and isinstance(instances, Sized)
+        if not listed_problems or (size := stack(instances[:1]).size) == self._matching.k:
+            return self
+        model = QuAnt(replace(self._matching, k=size), variant=self.variant, sampler=self.solver)
+        model.scalable = self.scalable
+        return model
+
+    @property
+    def _answer_check(self) -> Callable[[Any, NDArray], None] | None:
+        """What raises for an answer that can be seen to be wrong, if anything can."""
+        task, network = self.task, self.scalable
+        if not (
+            isinstance(task, Completion) and isinstance(network, SharedCouplings) and self.variant == "qubo"
+        ):
+            return None if type(task).check_answer is Task.check_answer else task.check_answer
+
+        def check(instance: Any, answer: NDArray) -> None:
+            if broken := network.broken_fields(task.encoding.encode([answer])):
+                names = [task.headings[each] if task.headings else each for each in broken]
+                raise ValueError(
+                    "No sample keeps the learned rules. The best one breaks them at the "
+                    f"{listed('field', names)}. The known fields may allow no completion, the sampler may "
+                    "need more reads, or the model more examples."
+                )
+            task.check_answer(instance, answer)
+
+        return check
+
     def _outputs(self, inputs: Inputs) -> Floats:
         training = self.training
         try:
@@ -419,8 +497,10 @@ class QuAnt(nn.Module):
     def _lowest(self, solver: Solver, rng: np.random.Generator, inputs: Inputs, count: int) -> NDArray:
         encoding, outputs = self.task.encoding, self._outputs(inputs)
         if self.variant == "pure":
-            return np.asarray(encoding.decode((outputs > 0).astype(np.uint8)))[:, None].repeat(count, axis=1)
-        return lowest_answers(self.task, outputs, count, solver, self.mask.numpy(), rng)
+            # A one-hot field takes the value with the highest output.
+            states: NDArray = outputs if isinstance(encoding, OneHot) else (outputs > 0).astype(np.uint8)
+            return np.asarray(encoding.decode(states))[:, None].repeat(count, axis=1)
+        return lowest_answers(self.task, outputs, count, solver, self.coupled, rng)
 
 
 def load(
@@ -428,7 +508,7 @@ def load(
     *,
     task: Task | None = None,
     backbone: nn.Module | None = None,
-    sampler: SamplerLike = "exact",
+    sampler: SamplerLike = "auto",
 ) -> QuAnt:
     """Read a model that ``QuAnt.save`` wrote.
 
@@ -457,6 +537,7 @@ def load(
             else "has no backbone"
         )
         raise ValueError(f"{path} {wanted}.")
+    settings.setdefault("couplings", "instance")
     model = QuAnt(task, **settings, backbone=backbone, mask=tensors["mask"].numpy(), sampler=sampler, seed=0)
     if describe(model.task) != stored or model.centre.shape != tensors["centre"].shape:
         raise ValueError(mismatch)
@@ -467,14 +548,16 @@ def load(
     return model
 
 
-def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
+def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS, bits: int = 0) -> Solver:
     """Choose what minimises QUBOs.
 
     Args:
-        sampler: ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"``, a :class:`Solver` or any
+        sampler: ``"auto"``, ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"``, a :class:`Solver` or any
             ``dimod.Sampler``. One with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled
             into each call.
         reads: The samples that a sampler draws for each QUBO.
+        bits: The size of the QUBOs. ``"auto"`` is exhaustive search up to 24 bits, and simulated annealing
+            beyond.
 
     Returns:
         The solver.
@@ -485,11 +568,29 @@ def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS) -> Solver:
     """
     if isinstance(sampler, Solver):
         return sampler
-    if isinstance(sampler, str) and sampler == "exact":
+    if sampler == "auto":
+        sampler = "exact" if bits <= EXACT_BITS else "simulated"
+    if sampler == "exact":
         return ExhaustiveSearch()
     from qiskit_qap.quant.annealing import wrap_sampler  # Ocean takes a second to import.
 
-    return wrap_sampler(sampler, reads)
+    return wrap_sampler(sampler, reads, bits)
+
+
+def _couplings(task: Task, asked: str | None, whole_network: bool) -> str:
+    """The couplings that were asked for, or the task's usual ones. A ``whole_network`` writes all of A."""
+    code = task.encoding
+    if isinstance(task, Completion | GraphMatching) and isinstance(code, OneHot):
+        fitting = ["shared" if isinstance(task, Completion) else "pairs"]
+    elif isinstance(code, OneHot) or (isinstance(code, BitString) and code.bits > EXACT_BITS):
+        fitting = ["shared", "instance"]
+    else:
+        fitting = ["instance", "shared"]
+    if not whole_network:
+        return _choice("couplings", asked or fitting[0], fitting)
+    if "instance" not in fitting or asked not in (None, "instance"):
+        raise ValueError("Couplings that scale take neither a backbone nor the published preset.")
+    return "instance"
 
 
 def _choice(name: str, value: str, choices: Sequence[str]) -> str:

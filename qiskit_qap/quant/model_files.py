@@ -14,19 +14,29 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from qiskit_qap.quant.encodings import Bins, BitString, Permutation
-from qiskit_qap.quant.tasks import CustomTask, GraphMatching, Registration2D, Rotation3D, Task
+from qiskit_qap.quant.encodings import Bins, BitString, OneHot, Permutation
+from qiskit_qap.quant.tasks import Completion, CustomTask, GraphMatching, Registration2D, Rotation3D, Task
 from qiskit_qap.support import check_format, write_atomically
 
 FilePath = str | os.PathLike[str]
 
 MODEL, CHECKPOINT = "quant-model", "quant-checkpoint"
-_VERSIONS = {MODEL: 2, CHECKPOINT: 1}
-# A task's switches that files of version 1 lack. They are written only when on, because the checkpoints of
-# earlier releases hold a hash of the description without them.
-_SWITCHES = ("staged", "symmetric")
+_VERSIONS = {MODEL: 3, CHECKPOINT: 1}
+# A task's switches that files of earlier versions lack. They are written only when on, because the
+# checkpoints of earlier releases hold a hash of the description without them.
+_SWITCHES = ("staged", "symmetric", "one_hot")
 
-_STORABLE = (GraphMatching, Registration2D, Rotation3D, CustomTask, Bins, BitString, Permutation)
+_STORABLE = (
+    GraphMatching,
+    Registration2D,
+    Rotation3D,
+    Completion,
+    CustomTask,
+    Bins,
+    BitString,
+    OneHot,
+    Permutation,
+)
 
 
 def write_tensors(path: FilePath, settings: Mapping[str, Any], tensors: dict[str, Tensor]) -> None:

@@ -46,15 +46,20 @@ def lowest_answers(task: Task, qubos: Floats, count: int, solver: Solver, mask: 
 
 
 def checked_answers(
-    task: Task, instances: Instances, find: Callable[[list[int]], NDArray], columns: int | NDArray
+    task: Task,
+    instances: Instances,
+    find: Callable[[list[int]], NDArray],
+    columns: int | NDArray,
+    check: Callable[[Any, NDArray], None] | None,
 ) -> NDArray:
     """The answers that pass the task's checks.
 
     Args:
-        task: Its ``check_answerable`` runs before any QUBO is solved, and its ``check_answer`` after.
+        task: Its ``check_answerable`` runs before any QUBO is solved.
         instances: All that were asked for.
         find: From the indices of some of them to their ranked answers ``[row, answer, ...]``.
         columns: Which ranks to return.
+        check: Raises a ``ValueError`` for an instance and a wrong answer.
 
     Returns:
         Those ranks, after the answers that fail have made way.
@@ -68,13 +73,13 @@ def checked_answers(
     rows = [index for index, reason in reasons.items() if not reason]
     blank = np.asarray(task.encoding.decode(np.zeros((1, task.encoding.bits), dtype=np.uint8)))
     found = find(rows) if rows else blank[:0, None]
-    if rows and type(task).check_answer is not Task.check_answer:
+    if rows and check:
         # Repeats of the first answer only stand in for missing ones, and need no check of their own.
         dropped = (found == found[:, :1]).reshape(*found.shape[:2], -1).all(axis=2)
         dropped[:, 0] = False
         for answers, failed, index in zip(found, dropped, rows, strict=True):
             instance = instances[index]
-            objections = [_objection(task.check_answer, instance, answer) for answer in answers[~failed]]
+            objections = [_objection(check, instance, answer) for answer in answers[~failed]]
             failed[~failed] = list(map(bool, objections))
             reasons[index] = objections[0] if all(objections) else ""
         found = first_distinct(found, dropped)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     import dimod
 
 DEFAULT_READS = 100
+#: The largest QUBO that is searched exhaustively by default. It takes about a hundredth of a second.
+EXACT_BITS = 24
 #: How many low states are looked at for one answer.
 LOW_STATES = 16
 

@@ -22,10 +22,12 @@ from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_deca
 from qiskit_qap.gradient_descent.optimiser_behaviour import optimiser_behaviour, schedule_behaviour
 from qiskit_qap.quant import losses, released_checkpoints
 from qiskit_qap.quant.arrays import States
+from qiskit_qap.quant.encodings import Encoding, OneHot
 from qiskit_qap.quant.model import QuAnt, SamplerLike
 from qiskit_qap.quant.model_files import FilePath
+from qiskit_qap.quant.networks import SharedCouplings
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.solver import SamplerError, Solver
+from qiskit_qap.quant.solver import EXACT_BITS, SamplerError, Solver
 from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
 from qiskit_qap.quant.tasks.stages import TurnTask
@@ -34,6 +36,8 @@ from qiskit_qap.support.behaviour import seeded_globals
 
 _WARM_UP_SHARE = 0.03
 _VALIDATIONS = 10
+# After this share of the steps, weak shared couplings are dropped, and the others grow without a penalty.
+_PRUNING_SHARE = 0.6
 # How many states beyond the right ones the solver finds, where several are right.
 _RIVALS = 8
 # These numbers join the seed, so that the inputs' statistics and the epochs have streams of their own.
@@ -54,7 +58,7 @@ def train(
     learning_rate: float | None = None,
     checkpoint: FilePath | None = None,
     callback: Callable[[int, int, float], None] | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     seed: Seed = None,
 ) -> Floats:
     """Train ``model`` in place. Settings that are left out come from ``model.task.recipe``.
@@ -65,6 +69,7 @@ def train(
         validation: Further examples, or the share of ``examples`` to hold out. They are rated ten times, the
             model ends with the weights that did best, and ``model.validations`` lists the steps and scores.
         sampler: What minimises the QUBOs, instead of the model's own. QPU calls are announced first.
+            With more than 24 bits, or couplings that scale, no sampler takes part unless this names one.
         steps: The number of batches.
         epochs: The number of passes over the examples, instead of ``steps``.
         batch_size: The examples in a step.
@@ -73,7 +78,7 @@ def train(
             run goes on from there, and ends with the weights that it would have reached undisturbed. It
             takes the interrupted model itself, or one with the same starting weights.
         callback: Called after each step with the steps done, the total and the loss.
-        progress: Whether to show a bar on standard error.
+        progress: Whether to show it on standard error. By default, a run that takes a while shows it.
         seed: For the order of the examples, their augmentation and the sampler.
 
     Returns:
@@ -90,9 +95,10 @@ def train(
     examples, held_out = split_validation(examples, validation)
     if examples.several and task.published:
         raise ValueError("The published preset learns one answer. Sets of answers need the default preset.")
-    inputs = task.prepare(examples.instances)
+    inputs, labels = task.prepare(examples.instances), _labels(task, examples)
     total, size = recipe.schedule(len(inputs))
-    judge = _Judge(model, solver, held_out, total) if held_out else None
+    pruning = math.ceil(total * _PRUNING_SHARE) if model.couplings == "shared" else 0
+    judge = _Judge(model, solver, held_out, total, pruning) if held_out else None
     state = released_checkpoints.load(checkpoint) or Checkpoint()
     key, published = int(np.random.default_rng(seed).integers(2**63)), task.published
     key = state.settings.get("seed", key) if seed is None else key
@@ -103,24 +109,46 @@ def train(
     loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
     batches = partial(_batches, task, inputs, examples, size, key)
     if checkpoint is not None:
-        _claim_checkpoint(
-            checkpoint, loop, model, recipe, key, [inputs, _labels(task, examples)], judge, batches
-        )
+        _claim_checkpoint(checkpoint, loop, model, recipe, key, [inputs, labels], judge, batches)
     resumed = len(state.losses)
-    if not (resumed or published or model.steps):
+    if model.standardises and not (resumed or published or model.steps):
         _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
 
+    # The published loss and that on sets need the lowest states. For a small QUBO, they cost little anyway.
+    needs_states = published or examples.several or len(model.mask) <= EXACT_BITS
+    solves = sampler is not None or (needs_states and not model.scalable)
+    if model.scalable:
+        truth = torch.from_numpy(labels.reshape(len(inputs), -1, len(model.mask))[:, 0] > 0)
+
     def report(restart: int, step: int) -> None:
+        if isinstance(model.scalable, SharedCouplings):
+            # Fine tuning keeps to the couplings that there are, and so to their embedding.
+            if step == 0 and not solves:
+                model.scalable.regrow()
+            if step == pruning:
+                model.scalable.prune(truth)
+        # The one-hot penalties must follow the weights wherever QUBOs are solved.
+        if model.scalable and step in ({0, *_validation_steps(total)} if solves or judge else {total}):
+            model.scalable.calibrate(model.standardised(torch.from_numpy(inputs)), truth, size)
         if judge:
             judge.look(state, step, key)
         if callback and step > resumed:
             callback(step, total, state.losses[-1])
 
-    model.announce(solver, qubos_ahead(model, total, size, held_out, state), "Training")
+    model.announce(solver, qubos_ahead(model, total, size * solves, held_out, state), "Training")
     with _one_thread() if model.backbone is None else nullcontext(), _saved_on_failure(loop):
         model.train()
         loop.run(
-            lambda batch: _loss(model, recipe, solver, batch[0], batch[1], key, len(state.losses)),
+            lambda batch: _loss(
+                model,
+                recipe,
+                solver if solves else None,
+                batch[0],
+                batch[1],
+                len(inputs),
+                key,
+                len(state.losses),
+            ),
             lambda restart, first: batches(first),
             report,
             progress=progress,
@@ -142,9 +170,9 @@ def split_validation(examples: Examples, validation: Examples | float) -> tuple[
 def qubos_ahead(
     model: QuAnt, total: int, size: int, validation: Examples | None, state: Checkpoint | None
 ) -> list[int]:
-    """The sizes of the batches of QUBOs that are left of a run of ``total`` steps on batches of ``size``."""
+    """The batches of QUBOs that are left of a run of ``total`` steps, each of which solves ``size``."""
     state = state or Checkpoint()
-    counts = [size] * (total - len(state.losses))
+    counts = [size] * (total - len(state.losses)) if size else []
     if validation:
         looks = len(_validation_steps(total)) - len(state.notes.get("validations", []))
         counts += model.qubo_counts(len(validation), _answers_sought(model.task, validation)) * looks
@@ -167,8 +195,9 @@ def _is_staged(task: Task) -> TypeGuard[TurnTask]:
 class _Judge:
     """Rates the model on the validation examples, and keeps the best weights in the run's state."""
 
-    def __init__(self, model: QuAnt, solver: Solver, examples: Examples, total: int) -> None:
-        self._model, self._solver, self._examples = model, solver, examples
+    def __init__(self, model: QuAnt, solver: Solver, examples: Examples, total: int, first: int) -> None:
+        """Weights from before the step ``first`` are rated, but make way for the later ones."""
+        self._model, self._solver, self._examples, self._first = model, solver, examples, first
         self._steps, self._count = _validation_steps(total), _answers_sought(model.task, examples)
         self.arrays = [model.task.prepare(examples.instances), _labels(model.task, examples)]
 
@@ -186,7 +215,7 @@ class _Judge:
         several = self._count > 1
         score = model.task.rate(found if several else found[:, 0], self._examples, several=several)
         sign = 1 if model.task.metric == "accuracy" else -1
-        if all(sign * score >= sign * earlier for _, earlier in history):
+        if all(sign * score >= sign * earlier for at, earlier in history if at >= self._first):
             state.notes["best weights"] = {name: each.clone() for name, each in model.state_dict().items()}
         history.append([step, score])
 
@@ -234,7 +263,7 @@ def _claim_checkpoint(
 @torch.no_grad()
 def _network_behaviour(model: QuAnt) -> list[Any]:
     """The outputs for a fixed batch, and which weights learn."""
-    inputs = torch.from_numpy(np.random.RandomState(0).standard_normal((8, len(model.centre))))
+    inputs = torch.from_numpy(np.random.RandomState(0).standard_normal((8, model.task.input_size)))
     # A layer such as batch normalisation updates its buffers, so it gets copies of them.
     buffers = {name: each.clone() for name, each in model.named_buffers()}
     outputs = torch.func.functional_call(model.train(), buffers, inputs.to(model.centre.dtype))
@@ -280,24 +309,41 @@ def _batches(
 
 
 def _loss(
-    model: QuAnt, recipe: Recipe, solver: Solver, inputs: Tensor, truth: States, key: int, done: int
+    model: QuAnt,
+    recipe: Recipe,
+    solver: Solver | None,
+    inputs: Tensor,
+    truth: States,
+    examples: int,
+    key: int,
+    done: int,
 ) -> Tensor:
-    # A backbone may draw random numbers, as dropout does, and a resumed run must draw the same.
-    with nullcontext() if model.backbone is None else seeded_torch(key + done):
+    """The loss of a batch, from a training set of so many ``examples``, after ``done`` steps."""
+    # Hidden fields are drawn at random, as a backbone's dropout is, and a resumed run must draw the same.
+    with seeded_torch(key + done) if model.scalable or model.backbone is not None else nullcontext():
+        if model.scalable:
+            # The right answers of a set take turns.
+            truth = truth if truth.ndim == 2 else truth[:, done % truth.shape[1]].copy()
+            likelihood = model.scalable.loss(model.standardised(inputs), truth, examples)
+            if solver is None or model.variant == "pure":
+                model.steps += 1
+                return likelihood
         output, layer_outputs = model.with_layer_outputs(inputs)
     values = output.detach().numpy()
     if not math.isfinite(values.sum()):
         raise Diverged(done + 1)
     found = None
-    if model.variant != "pure":
+    if solver and model.variant != "pure":
         wanted = 2 if truth.ndim == 2 else truth.shape[1] + _RIVALS
-        found = solver.solve(values, count=wanted, mask=model.mask.numpy(), seed=key + done)
+        found = solver.solve(values, count=wanted, mask=model.coupled, seed=key + done)
     model.steps += 1
+    if model.scalable and found is not None:
+        return likelihood + recipe.margin_weight * losses.margin_loss(output, truth, found, 1.0)
     if model.task.published:
         return _published_loss(output, truth, found, recipe) + recipe.mlp_weight * losses.mlp_loss(
             layer_outputs
         )
-    return _default_loss(output, truth, found, recipe, model.task.encoding.field)
+    return _default_loss(output, truth, found, recipe, model.task.encoding)
 
 
 def _published_loss(output: Tensor, truth: States, found: States | None, recipe: Recipe) -> Tensor:
@@ -307,14 +353,18 @@ def _published_loss(output: Tensor, truth: States, found: States | None, recipe:
     return losses.accuracy_loss(output, truth, found[:, 0]) + recipe.uniqueness_weight * uniqueness
 
 
-def _default_loss(output: Tensor, truth: States, found: States | None, recipe: Recipe, field: int) -> Tensor:
+def _default_loss(
+    output: Tensor, truth: States, found: States | None, recipe: Recipe, code: Encoding
+) -> Tensor:
     if truth.ndim == 3 and found is not None:
         return losses.set_loss(output, truth, found, recipe.sharpness)
-    if found is None:
+    if output.ndim == 2:
         # Bits that are chosen one by one would mix the answers of a set, so Pure learns its smallest code.
         first = truth if truth.ndim == 2 else np.array([min(codes) for codes in truth.tolist()])
         return losses.pure_loss(output, first, recipe.sharpness)
-    margin = losses.margin_loss(output, truth, found, recipe.sharpness)
+    margin = 0 if found is None else losses.margin_loss(output, truth, found, recipe.sharpness)
+    # An MLP that writes the whole QUBO learns the one-hot rule itself, from flips of single bits.
+    field = 1 if isinstance(code, OneHot) else code.field
     return losses.softmax_loss(output, truth, field, recipe.sharpness) + recipe.margin_weight * margin
 
 

@@ -8,8 +8,8 @@ from types import ModuleType
 
 import numpy as np
 
-from qiskit_qap.problems import ProblemBatch, Problems, Proposals, stack
-from qiskit_qap.problems.conversions import conflicts
+from qiskit_qap.problems import Problems, Proposals, stack
+from qiskit_qap.problems.normalisation import as_affinities
 from qiskit_qap.problems.qap import MAX_LAWLER_SIZE
 from qiskit_qap.solvers.baselines import import_baseline
 from qiskit_qap.solvers.result import Result, SolveCall
@@ -17,9 +17,6 @@ from qiskit_qap.support import Floats, Seed
 
 #: Reweighted random walks, integer projected fixed points, and spectral matching.
 ALGORITHMS = ("rrwm", "ipfp", "sm")
-
-# Added to the diagonal, so that pygmtools does not divide by zero where all assignments tie.
-_SMALLEST_AFFINITY = 1e-9
 
 
 class Matcher(ABC):
@@ -74,23 +71,6 @@ class ClassicalMatcher(Matcher):
         # IPFP divides by a step's curvature before it looks whether that is 0.
         with np.errstate(divide="ignore", invalid="ignore"):
             return solver(affinities, n1max=n, n2max=n, backend="numpy")
-
-
-def as_affinities(batch: ProblemBatch) -> Floats:
-    """Symmetric matrices between 0 and 1 that rank the permutations as the problems do, higher being better.
-
-    Graph matching assumes such a K. One that has this form already is only rescaled.
-    """
-    n = batch.size
-    K = batch.signs[:, None, None] * (batch.K + batch.K.swapaxes(1, 2))
-    affinities = np.zeros_like(K)
-    diagonal = np.eye(n * n, dtype=bool)
-    # Every permutation takes n diagonal entries and n(n-1) others, so shifting either kind keeps the ranking.
-    for part in (diagonal, ~conflicts(n, n).reshape(diagonal.shape)):
-        entries = K[:, part]
-        affinities[:, part] = entries - entries.min(axis=1, keepdims=True, initial=0)
-    largest = affinities.max(axis=(1, 2), keepdims=True)
-    return affinities / np.where(largest > 0, largest, 1) + _SMALLEST_AFFINITY * diagonal
 
 
 def import_pygmtools() -> ModuleType:

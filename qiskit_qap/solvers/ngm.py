@@ -15,7 +15,8 @@ import torch
 from qiskit_qap.gradient_descent.loop import TrainingLoop, cosine_decay, seeded_torch
 from qiskit_qap.learning.losses import label_matrices, sinkhorn
 from qiskit_qap.problems import ProblemBatch
-from qiskit_qap.solvers.matchers import Matcher, as_affinities, import_pygmtools
+from qiskit_qap.problems.normalisation import as_affinities
+from qiskit_qap.solvers.matchers import Matcher, import_pygmtools
 from qiskit_qap.solvers.result import Result, SolveCall
 from qiskit_qap.support import Floats, Indices, Seed, check_count, read_record, write_record
 

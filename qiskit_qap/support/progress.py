@@ -10,9 +10,12 @@ _SECONDS_BETWEEN_LINES = 3
 
 
 @contextmanager
-def progress_bar(show: bool) -> Iterator[Callable[[float, str], None]]:
-    """A function that takes the share of the work that is done, and a description."""
-    if not show:
+def progress_bar(show: bool | None) -> Iterator[Callable[[float, str], None]]:
+    """A function that takes the share of the work that is done, and a description.
+
+    With ``show=None``, a log gets its first line only once the work has taken a few seconds.
+    """
+    if show is False:
         yield lambda fraction, text: None
         return
     from rich.console import Console
@@ -24,7 +27,8 @@ def progress_bar(show: bool) -> Iterator[Callable[[float, str], None]]:
             task = bar.add_task("Starting", total=None)
             yield lambda fraction, text: bar.update(task, total=1, completed=fraction, description=text)
         return
-    started = due = time.monotonic()
+    started = time.monotonic()
+    due = started if show else started + _SECONDS_BETWEEN_LINES
 
     def log(fraction: float, text: str) -> None:
         nonlocal due

@@ -109,6 +109,12 @@ def test_qubo_hides_absent_couplings_and_dots_the_state(legible):
     assert "Dots: the terms of the energy -2" in legible(figure)
 
 
+def test_a_pair_of_fields_shows_its_strongest_entry(legible):
+    figure = plot_qubo([[-1, 3, 0, 0], [3, -1, 0, 0], [1, 0, 0, 0], [-2, 0, 0, 0]], field=2)
+    assert figure.axes[0].images[0].get_array().tolist() == [[3, None], [-2, None]]
+    assert "Field" in legible(figure)
+
+
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
@@ -117,6 +123,7 @@ def test_qubo_hides_absent_couplings_and_dots_the_state(legible):
         (lambda: plot_matching(CORNERS, CORNERS, [0, 0, 1, 2]), "more than once"),
         (lambda: plot_tour(TSP.from_coordinates(CORNERS), [0, 1, 2]), "must list 4"),
         (lambda: plot_qubo(np.eye(3), state=[1, 0]), "3 bits"),
+        (lambda: plot_qubo(np.eye(3), field=2), "must divide"),
     ],
 )
 def test_bad_input_is_named(draw, message):

@@ -156,7 +156,8 @@ def test_the_public_willow_files(data):
         p.K.tobytes() for p in dataset.test.instances
     }
     assert read_points(data / "vision/willow/mat_samples/Cars_030a.mat").shape == (10, 2)
-    assert matching_data(data / "vision/cmu_house", count=10, seed=0).baselines()["classical"] > 0.7
+    house = matching_data(data / "vision/cmu_house", count=10, seed=0)
+    assert house.task.rate(house.task.classical(house.test.instances), house.test) > 0.7
 
 
 def test_the_public_shapes_and_meshes(data):

@@ -68,7 +68,7 @@ def test_a_custom_task_is_stored_unless_it_holds_code(tmp_path):
             "not a qiskit-qap quant-model",
         ),
         (lambda path: rewrite(path, format="qiskit-qap/quant-checkpoint"), "not a qiskit-qap quant-model"),
-        (lambda path: rewrite(path, version="3"), "version 3.*Upgrade"),
+        (lambda path: rewrite(path, version="4"), "version 4.*Upgrade"),
         (lambda path: rewrite(path, version="one"), "no format version"),
         (lambda path: rewrite(path, settings="{}"), "checksum"),
     ],

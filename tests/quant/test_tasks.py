@@ -130,7 +130,7 @@ def test_clouds_without_an_answer_are_refused(pair, cause):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: GraphMatching(9), "at most 8"),
+        (lambda: GraphMatching(33), "at most 32"),
         (lambda: GraphMatching(4).inputs([QAP(np.eye(9))]), "4 nodes, not 3"),
         (lambda: GraphMatching(3).inputs(QAP(np.eye(9))), "in brackets"),
         (lambda: GraphMatching(4).generate(1, noise=-1), "noise"),

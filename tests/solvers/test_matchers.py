@@ -7,7 +7,7 @@ import torch
 
 from qiskit_qap import QAP, solve
 from qiskit_qap.problems import ProblemBatch, all_objectives, brute_force, random_problems, stack
-from qiskit_qap.solvers.matchers import as_affinities
+from qiskit_qap.problems.normalisation import as_affinities
 from qiskit_qap.solvers.ngm import NeuralMatcher
 from qiskit_qap.solvers.quality import assess
 

@@ -14,8 +14,21 @@ from scipy.sparse.csgraph import connected_components
 
 from qiskit_qap.quant.annealing.hardware import check_call, nested, submissions
 from qiskit_qap.quant.arrays import Mask, States, as_finite, as_qubos
-from qiskit_qap.quant.solver import DEFAULT_READS, SamplerError, Solver, as_sample_set, lowest_distinct
+from qiskit_qap.quant.solver import (
+    DEFAULT_READS,
+    EXACT_BITS,
+    SamplerError,
+    Solver,
+    as_sample_set,
+    lowest_distinct,
+)
 from qiskit_qap.support import Floats, Seed, check_count
+
+# Ocean derives a schedule from the weakest coefficient, and then spends most sweeps frozen. Small QUBOs are
+# scaled to about 1, so a fixed short schedule does as well.
+SHORT_SCHEDULE = {"num_sweeps": 64, "beta_range": (0.3, 30.0)}
+# The first and last inverse temperature for a large QUBO, times the largest energy of two set bits.
+_FIRST_BETA, _LAST_BETA = 2, 100
 
 
 def to_bqm(qubo: ArrayLike) -> dimod.BinaryQuadraticModel:
@@ -110,10 +123,9 @@ class SamplerSolver(Solver):
 
     def _calls(self, qubos: Floats, mask: Mask | None, rng: np.random.Generator) -> Iterator[CallReads]:
         # Independent QUBOs anneal side by side just as they do alone, for far less overhead.
-        together = len(qubos) if type(self.sampler) is SimulatedAnnealingSampler else 1
-        for start in range(0, len(qubos), together):
-            group = qubos[start : start + together]
-            reads = self._sample(_side_by_side(group if together == 1 else _unit_scaled(group)), rng)
+        together = type(self.sampler) is SimulatedAnnealingSampler
+        for group in [qubos] if together else qubos[:, None]:
+            reads = self._sample(_side_by_side(_unit_scaled(group) if together else group), rng)
             self.calls += self._submissions(np.abs(group).sum(axis=0) > 0, 1)
             yield CallReads(group, reads.reshape(len(reads), len(group), -1).transpose(1, 0, 2), {})
 
@@ -136,6 +148,21 @@ class SamplerSolver(Solver):
             raise SamplerError(f"The sampler ({self.name}) returned no complete sample.")
         reads = record.sample[:, [position[variable] for variable in bqm.variables]]
         return (reads > 0).astype(np.uint8)
+
+
+class SimulatedAnnealing(SamplerSolver):
+    """Ocean's simulated annealing, on a schedule that follows the QUBOs' size and their couplings."""
+
+    def _calls(self, qubos: Floats, mask: Mask | None, rng: np.random.Generator) -> Iterator[CallReads]:
+        self.parameters = SHORT_SCHEDULE
+        if (bits := qubos.shape[1]) > EXACT_BITS:
+            # The couplings set the barriers. The diagonal may be far larger, since it holds their sums.
+            scaled = _unit_scaled(qubos)
+            barrier = np.abs(np.triu(scaled + scaled.mT, 1)).max(axis=(1, 2)).mean() or 1
+            # Two last sweeps only descend, which settles the bits whose coefficients are tiny.
+            betas = np.r_[np.geomspace(_FIRST_BETA / barrier, _LAST_BETA / barrier, bits), 1e9, 1e9]
+            self.parameters = {"beta_schedule_type": "custom", "beta_schedule": betas}
+        return super()._calls(qubos, mask, rng)
 
 
 def _unit_scaled(qubos: Floats) -> Floats:

@@ -10,16 +10,16 @@ from dwave.system import ParallelEmbeddingComposite
 
 from qiskit_qap.quant.annealing.annealer import Annealer
 from qiskit_qap.quant.annealing.hardware import has_chip
-from qiskit_qap.quant.annealing.samplers import SamplerSolver
+from qiskit_qap.quant.annealing.samplers import SHORT_SCHEDULE, SamplerSolver, SimulatedAnnealing
+from qiskit_qap.quant.solver import EXACT_BITS
 from qiskit_qap.support import RunError
 
 _FULL_CHIPS = {"chimera": [16, 16, 4], "pegasus": [16], "zephyr": [12, 4]}
-# Ocean derives a schedule from the weakest coefficient, and then spends most sweeps frozen. QuAnt's QUBOs are
-# scaled to about 1, so a fixed short schedule does as well.
-_SCHEDULE = {"num_sweeps": 64, "beta_range": (0.3, 30.0)}
 
 
-def wrap_sampler(sampler: str | dimod.Sampler, reads: int) -> SamplerSolver:
+def wrap_sampler(
+    sampler: str | dimod.Sampler, reads: int, bits: int = 0, topology: str = "pegasus", seed: int = 0
+) -> SamplerSolver:
     """The solver for a sampler, or for ``"simulated"``, ``"mock-qpu"`` or ``"qpu"``.
 
     :meta private:
@@ -28,18 +28,20 @@ def wrap_sampler(sampler: str | dimod.Sampler, reads: int) -> SamplerSolver:
         tiled = has_chip(sampler) or isinstance(sampler, ParallelEmbeddingComposite)
         return (Annealer if tiled else SamplerSolver)(sampler, reads=reads)
     if sampler == "simulated":
-        annealing = SimulatedAnnealingSampler()
-        return SamplerSolver(annealing, reads=reads, parameters=_SCHEDULE, name="simulated annealing")
+        return SimulatedAnnealing(SimulatedAnnealingSampler(), reads=reads, name="simulated annealing")
     if sampler == "mock-qpu":
-        return Annealer(mock_qpu(), reads=reads)
+        return Annealer(mock_qpu(topology, sweeps=64 if bits <= EXACT_BITS else 640, seed=seed), reads=reads)
     if sampler == "qpu":
         return Annealer(connect_qpu(), reads=reads)
     raise ValueError(
-        f"Unknown sampler {sampler!r}. Choose exact, simulated, mock-qpu or qpu, or pass a dimod.Sampler."
+        f"Unknown sampler {sampler!r}. Choose auto, exact, simulated, mock-qpu or qpu, "
+        "or pass a dimod.Sampler."
     )
 
 
-def mock_qpu(topology: str = "pegasus", *, missing: Iterable[int] = (), seed: int = 0) -> dimod.Sampler:
+def mock_qpu(
+    topology: str = "pegasus", *, missing: Iterable[int] = (), sweeps: int = 64, seed: int = 0
+) -> dimod.Sampler:
     """Ocean's ``MockDWaveSampler`` with a full-size chip.
 
     It has a QPU's graph and ranges, but its samples come from classical simulated annealing.
@@ -47,6 +49,7 @@ def mock_qpu(topology: str = "pegasus", *, missing: Iterable[int] = (), seed: in
     Args:
         topology: ``"chimera"``, ``"pegasus"`` or ``"zephyr"``.
         missing: Qubits that do not work.
+        sweeps: Of each anneal. A QUBO of 64 bits with chains needs about 640.
         seed: Every call starts from it, so equal problems get equal samples.
 
     Returns:
@@ -65,7 +68,7 @@ def mock_qpu(topology: str = "pegasus", *, missing: Iterable[int] = (), seed: in
         broken_nodes=set(missing),
         properties={"chip_id": f"mock QPU, {topology}"},
         substitute_sampler=SimulatedAnnealingSampler(),  # The mock's own default only descends.
-        substitute_kwargs={**_SCHEDULE, "seed": seed % 2**31},
+        substitute_kwargs={**SHORT_SCHEDULE, "num_sweeps": sweeps, "seed": seed % 2**31},
     )
 
 

@@ -23,7 +23,8 @@ Instances = Sequence[Any] | NDArray
 #: From the network's inputs and a count to so many answers of each QUBO, ``[row, count, ...]``, lowest first.
 Lowest = Callable[[Inputs, int], NDArray]
 
-_CHUNK = 256
+# Features are computed for so many instances at a time, or for fewer if they would have more entries.
+_CHUNK, _CHUNK_ENTRIES = 256, 2**22
 # The network reads single precision if that changes no input by as much as this.
 _HARMLESS_ROUNDING = 0.005
 
@@ -354,8 +355,8 @@ class Task(ABC):
                 return rows
         if not isinstance(instances, Sized) or not len(instances):
             raise ValueError("Expected a list of at least one instance. Put a single one in brackets.")
-        starts = range(0, len(instances), _CHUNK)
-        rows = np.concatenate([compute(instances[start : start + _CHUNK]) for start in starts])
+        size = min(_CHUNK, _CHUNK_ENTRIES // self.input_size + 1)
+        rows = np.concatenate([compute(instances[at : at + size]) for at in range(0, len(instances), size)])
         known.append((self, name, rows))
         return rows
 

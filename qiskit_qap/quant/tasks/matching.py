@@ -13,15 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from qiskit_qap.problems import QAP, ProblemBatch, Problems, all_objectives, brute_force, normalise, stack
 from qiskit_qap.problems.enumeration import permutations
+from qiskit_qap.problems.normalisation import as_affinities
 from qiskit_qap.quant.arrays import as_finite
-from qiskit_qap.quant.encodings import Permutation
+from qiskit_qap.quant.encodings import OneHotPermutation, Permutation
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks.base import Examples, Instances, Task
 from qiskit_qap.quant.tasks.point_pairs import as_points, check_noise
 from qiskit_qap.support import Floats, Seed, check_count
 
-#: Nine nodes would take 36 bits, and a network with 1,296 outputs.
-MAX_NODES = 8
+#: A problem of this size has a million couplings.
+MAX_NODES = 32
+# Nine nodes would take 36 bits in binary, which is beyond exhaustive search.
+_MOST_IN_BINARY = 8
 # What a padding node gains at its own place. The normal form's terms are about 0.5, and a much larger reward
 # would drown them.
 _PADDING_REWARD = 2.0
@@ -37,9 +40,11 @@ class GraphMatching(Task):
     Args:
         k: The number of nodes.
         symmetric: Whether the graphs have a symmetry, so that two matchings are right.
+        one_hot: Whether there is a bit for each pair of nodes, as there always is beyond k = 8. A small
+            network then writes each coupling from one affinity, so one model answers problems of any size.
 
     Raises:
-        ValueError: If k is not between 2 and 8, or symmetric graphs meet the published preset.
+        ValueError: If k is not between 2 and 32, or symmetric graphs meet the published preset.
 
     Example:
         >>> examples = GraphMatching(4).generate(100, noise=0, seed=0)
@@ -50,22 +55,24 @@ class GraphMatching(Task):
     name = "graph-matching"
     k: int = 4
     symmetric: bool = field(default=False, kw_only=True)
+    one_hot: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "k", check_count("k", self.k, minimum=2))
         if self.k > MAX_NODES:
             raise ValueError(f"k must be at most {MAX_NODES}, not {self.k}. solve() splits larger problems.")
         object.__setattr__(self, "symmetric", bool(self.symmetric))
+        object.__setattr__(self, "one_hot", bool(self.one_hot) or self.k > _MOST_IN_BINARY)
         if self.symmetric and self.published:
             raise ValueError("The published preset learns one answer. Symmetric graphs need the default.")
 
     @property
-    def encoding(self) -> Permutation:
-        return Permutation(self.k)
+    def encoding(self) -> Permutation | OneHotPermutation:
+        return OneHotPermutation(self.k, self.k) if self.one_hot else Permutation(self.k)
 
     @property
     def input_size(self) -> int:
-        return self.k**4 if self.published else len(_terms(self.k)[0])
+        return self.k**4 if self.published or self.one_hot else len(_terms(self.k)[0])
 
     @property
     def recipe(self) -> Recipe:
@@ -73,6 +80,8 @@ class GraphMatching(Task):
             return Recipe(
                 mask="chimera", learning_rate=1e-5, batch_size=141, epochs=150, uniqueness_weight=1e-2
             )
+        if self.one_hot:
+            return Recipe(learning_rate=0.05, batch_size=16, steps=400)
         if self.symmetric:
             return Recipe(steps=4000)
         return Recipe(steps=2000 if self.k <= 4 else 3000)
@@ -84,6 +93,9 @@ class GraphMatching(Task):
 
     def features(self, instances: Instances) -> Floats:
         batch = self._stack(instances)
+        if self.one_hot:
+            # The code's bits run item by item, and a problem's vertices place by place.
+            return as_affinities(batch).reshape(-1, *[self.k] * 4).transpose(0, 2, 1, 4, 3)
         if self.published:
             costs = -batch.signs[:, None] * batch.K.reshape(len(batch), -1)
             largest = np.abs(costs).max(axis=1, keepdims=True)
@@ -92,16 +104,16 @@ class GraphMatching(Task):
         first, second, _ = _terms(self.k)
         return np.hstack([linear, couplings[:, first[self.k**2 :], second[self.k**2 :]]])
 
-    def classical(self, instances: Instances) -> NDArray[np.intp]:
+    def classical(self, instances: Instances) -> NDArray[np.intp] | None:
         """Answer by brute force on the QAP itself, which :term:`the poster` calls *Direct*.
 
         Args:
             instances: QAPs of size k.
 
         Returns:
-            ``[instance, k]``.
+            ``[instance, k]``, or ``None`` if the code is one-hot.
         """
-        return brute_force(self._stack(instances))[0]
+        return None if self.one_hot else brute_force(self._stack(instances))[0]
 
     def best_matchings(self, instances: Instances, count: int) -> NDArray[np.intp]:
         """Rank the matchings by brute force.
@@ -121,6 +133,8 @@ class GraphMatching(Task):
 
         :meta private:
         """
+        if self.one_hot:
+            return inputs, answers  # Its network treats all nodes alike.
         count, k = len(inputs), self.k
         items, places = rng.random((2, count, k)).argsort(axis=2)
         old_vertex = (places[:, :, None] * k + items[:, None, :]).reshape(count, k * k).astype(np.int16)
