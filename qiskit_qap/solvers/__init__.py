@@ -1,6 +1,13 @@
 """``solve``, the decomposition of large problems, the controls without a circuit, and classical baselines."""
 
-from qiskit_qap.solvers.controls import ExactSolutions, MeanField, Metropolis, NoisyHungarian, UniformShots
+from qiskit_qap.solvers.controls import (
+    ExactSolutions,
+    MeanField,
+    Metropolis,
+    NoisyHungarian,
+    TunableControl,
+    UniformShots,
+)
 from qiskit_qap.solvers.methods import METHODS, solve
 from qiskit_qap.solvers.quality import Quality, assess
 from qiskit_qap.solvers.result import Progress, Result, WorkDone
@@ -14,6 +21,7 @@ __all__ = [
     "Progress",
     "Quality",
     "Result",
+    "TunableControl",
     "UniformShots",
     "WorkDone",
     "assess",

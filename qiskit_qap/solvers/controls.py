@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, Proposals, all_objectives, normalise, permutations, stack
+from qiskit_qap.problems import QAP, Problems, Proposals, all_objectives, normalise, permutations, stack
 from qiskit_qap.problems.projection import project
+from qiskit_qap.solvers.quality import find_optima, score
 from qiskit_qap.support import Floats, Indices, Seed, check_count
 
 # The sizes that the pretrained model takes on the simulator, so that both decompose the same problems.
 _SIZES = range(1, 9)
 # The share of its noise that the mean field keeps, so that draws with the same first step can still differ.
 _NOISE_IN_THE_SECOND_STEP = 0.3
+# Tuning draws more shots than it rates, which steadies its estimate.
+_EXTRA_TRIAL_SHOTS = 16
+_TEMPERATURES = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.6, 1.0, 2.0)
 
 
 class UniformShots:
@@ -42,7 +48,46 @@ class UniformShots:
 
 
 @dataclass(frozen=True)
-class NoisyHungarian:
+class TunableControl:
+    """A control with settings, which a fair comparison tunes, just as it trains a circuit."""
+
+    sizes = _SIZES
+    # The values that `tuned` tries for each setting.
+    _choices: ClassVar[Mapping[str, Sequence[float]]] = {"temperature": _TEMPERATURES}
+
+    def tuned(self, problems: Problems, *, shots: int = 16, seed: Seed = 0) -> Self:
+        """Find the settings, on a grid, with the best chance of an optimum.
+
+        Args:
+            problems: Validation problems of one size, like those of the test but not the same.
+            shots: How many shots should hold an optimum. Fewer favour a colder control.
+            seed: For the trial shots. All settings get the same random numbers.
+
+        Returns:
+            A copy with those settings. A number of sweeps stays as it is.
+
+        Raises:
+            ValueError: If the problems differ in size, or are too large for brute force.
+
+        >>> from qiskit_qap.problems import random_problems
+        >>> NoisyHungarian().tuned(random_problems("tsp", 4, 100, seed=0), shots=1)
+        NoisyHungarian(temperature=0.0)
+        """
+        batch, draws = stack(problems), check_count("shots", shots) + _EXTRA_TRIAL_SHOTS
+        optima, common_seed = find_optima(batch), np.random.default_rng(seed).integers(2**63)
+
+        def miss(control: Any) -> float:
+            proposals = control.propose(batch, shots=draws, seed=common_seed)
+            optimal = score(batch, proposals, None, optima)["optimal_shots"]
+            # The chance that `shots` of the draws, taken one after another, all miss.
+            return np.nansum(np.prod(1 - optimal[:, None] / (draws - np.arange(shots)), axis=1))
+
+        settings = (dict(zip(self._choices, each, strict=True)) for each in product(*self._choices.values()))
+        return min((replace(self, **each) for each in settings), key=miss)
+
+
+@dataclass(frozen=True)
+class NoisyHungarian(TunableControl):
     """Linear assignment on the normalised h plus Gumbel noise. It sees what the circuit sees, except W.
 
     Attributes:
@@ -51,7 +96,6 @@ class NoisyHungarian:
 
     temperature: float = 0.2
     name = "noisy Hungarians (no circuit)"
-    sizes = _SIZES
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """Find the best linear assignment under each draw of noise.
@@ -69,7 +113,7 @@ class NoisyHungarian:
 
 
 @dataclass(frozen=True)
-class MeanField:
+class MeanField(TunableControl):
     """One step of mean-field theory from a noisy Hungarian draw. It sees h and W, as a circuit does.
 
     It draws a permutation x as :class:`NoisyHungarian` does, with the noise G. Then it solves a second linear
@@ -83,7 +127,7 @@ class MeanField:
     temperature: float = 0.4
     coupling: float = 0.8
     name = "mean field (no circuit)"
-    sizes = _SIZES
+    _choices: ClassVar = {"temperature": _TEMPERATURES, "coupling": (0.3, 0.6, 0.8, 1.0, 1.5)}
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """Draw permutations, and move each to the best one in its own field.
@@ -105,7 +149,7 @@ class MeanField:
 
 
 @dataclass(frozen=True)
-class Metropolis:
+class Metropolis(TunableControl):
     """Exchanges of two items, from a noisy Hungarian draw. It sees h and W, and so what each exchange gains.
 
     A sweep tries each pair of items once, in a random order. A shot is the last state, and not the best.
@@ -121,7 +165,7 @@ class Metropolis:
     sweeps: int = 1
     sweep_temperature: float = 0.0
     name = "Metropolis sweeps (no circuit)"
-    sizes = _SIZES
+    _choices: ClassVar = {"temperature": _TEMPERATURES, "sweep_temperature": (0.0, 0.1)}
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
         """Draw permutations, and improve each by exchanges.

@@ -68,3 +68,29 @@ def test_they_solve_whole_problems_and_search_larger_ones(method, n):
 def test_bad_settings_are_refused(control):
     with pytest.raises(ValueError, match=r"sweeps|scale"):
         control.propose(random_problems("tsp", 3, 1, seed=0), shots=1)
+
+
+@pytest.mark.parametrize("bad", [NoisyHungarian(5.0), MeanField(5.0, 0.0), Metropolis(5.0, 1, 5.0)])
+def test_tuning_on_some_problems_helps_on_others(bad):
+    validation, test = (random_problems("lawler", 5, 60, seed=seed) for seed in (6, 7))
+    tuned = bad.tuned(validation, shots=4)
+    before, after = (assess(test, each.propose(test, shots=4, seed=0)).solved for each in (bad, tuned))
+    assert after > before + 0.15
+    assert tuned == bad.tuned(validation, shots=4)
+
+
+def test_one_shot_wants_a_colder_control_than_many():
+    problems = random_problems("lawler", 4, 100, seed=8)
+    few, many = (NoisyHungarian().tuned(problems, shots=shots).temperature for shots in (1, 32))
+    assert few <= 0.05 < 0.2 <= many
+
+
+def test_tuning_keeps_the_number_of_sweeps_and_refuses_bad_input():
+    problems = random_problems("tsp", 3, 2, seed=0)
+    assert Metropolis(sweeps=3).tuned(problems).sweeps == 3
+    with pytest.raises(ValueError, match="shots"):
+        MeanField().tuned(problems, shots=0)
+    with pytest.raises(ValueError, match="size"):
+        MeanField().tuned([*problems, *random_problems("tsp", 4, 1, seed=0)])
+    with pytest.raises(ValueError, match="size"):
+        MeanField().tuned(random_problems("tsp", 13, 1, seed=0))
