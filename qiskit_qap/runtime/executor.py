@@ -276,7 +276,8 @@ class Executor:
 
     def _tiles_for_outputs(self, rows: int, shots: int | None) -> int:
         """The tiles over which each row's shots are spread. Its gradient follows the same tiles."""
-        if shots is None:
+        # Where Aer draws all shots from one density matrix, each further tile would take as long again.
+        if shots is None or (self._driver.rounding and self.options.tiles == "auto"):
             return 1
         circuits = 1 if self.options.gradient in (None, "adjoint") else 1 + 2 * len(self.ansatz.weights)
         return self._driver.tiles_for(rows * circuits * check_count("shots", shots))

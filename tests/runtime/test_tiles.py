@@ -15,6 +15,7 @@ from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import Executor, TrajectoryBackend, get_backend
+from qiskit_qap.runtime.aer.aer_driver import AerDriver
 from qiskit_qap.runtime.tiling import Shots, Tiling
 from tests.runtime import circuits
 
@@ -218,3 +219,14 @@ def test_correct_readout_makes_compact_qnn_distrust_each_tiles_bad_qubits():
         )
         wrong.append((proposer.propose(problems, shots=500, seed=0).assignments != right).any(axis=2).mean())
     assert wrong[1] < 0.8 * wrong[0]
+
+
+def test_aer_evolves_one_density_matrix_for_each_problem(monkeypatch):
+    rows, sample = [], AerDriver.sample
+    monkeypatch.setattr(
+        AerDriver, "sample", lambda self, runs, *rest: rows.append(len(runs)) or sample(self, runs, *rest)
+    )
+    executor = Executor(chain(), AerSimulator.from_backend(line(9)), shots=1024, seed=0)
+    assert len(executor.sample_tiles(np.ones((4, 4)), [0, 0], shots=1024).qubits) == 2
+    executor.outputs(np.ones((4, 4)), [0, 0])
+    assert rows == [2, 2, 4]

@@ -19,6 +19,7 @@ from qiskit_qap.runtime.aer.noise_placement import check_noise_acts, compile_for
 from qiskit_qap.runtime.compilation import compile_for, separate_angles
 from qiskit_qap.runtime.confusion import average_distributions
 from qiskit_qap.runtime.driver import SHOT_BY_SHOT_QUBITS, Runs, SimulatorDriver, draw_seed, read_bits
+from qiskit_qap.runtime.tiling import Tiling
 from qiskit_qap.simulator import noise_models
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.simulator.trajectories.rates import DeviceNoise, ModelNoise
@@ -64,6 +65,12 @@ class AerDriver(SimulatorDriver):
     def sampler(self, rng: np.random.Generator) -> SamplerV2:
         options = {"run_options": self._run_options}
         return SamplerV2.from_backend(self._simulator, seed=draw_seed(rng), options=options)
+
+    def tiling(self, rows: int, shots: int, **choices: Any) -> Tiling:
+        # A density matrix serves any number of shots, so splitting a row would only repeat the work.
+        if self._picks_a_density_matrix(shots) and not choices.get("even"):
+            choices["repetitions"] = choices.get("repetitions") or shots
+        return super().tiling(rows, shots, **choices)
 
     def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
         overlapping = self.gate_noise and shots > _SEED_SPACING
