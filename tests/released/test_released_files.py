@@ -137,6 +137,12 @@ def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy, expected):
     assert len(client.jobs) == 2
 
 
+@released("*/fit-trajectory-device.checkpoint")
+def test_a_checkpoint_from_before_tiles_stays_on_one(copy, expected, monkeypatch):
+    monkeypatch.delattr("qiskit_qap.runtime.tiles._route_beside")
+    assert runs.fit_with("trajectory-device", checkpoint=copy).history[-1].step == 12
+
+
 @released("*/controls")
 def test_a_job_record_serves_the_same_layout_and_pass_managers(copy, expected):
     client = Client("own-service")
