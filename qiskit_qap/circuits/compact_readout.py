@@ -73,7 +73,7 @@ class CompactReadout(Readout):
 
         That repairs every single wrong bit, with or without ``repair``. All shots are kept.
         """
-        return self._likeliest(bits - 0.5, features, seed)
+        return self._likeliest(np.where(bits, 0.5, -0.5), features, seed)
 
     def decode_corrected(
         self, bits: Bits, features: Floats, seed: Seed, errors: Floats, tiles: Indices

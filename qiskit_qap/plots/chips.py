@@ -69,7 +69,9 @@ def plot_chip_layout(
         busy = LineCollection(list(points[list(pairs)]), linewidths=widths, colors=GREY, zorder=1)
         ax.add_collection(busy).set_label(f"up to {most:,} gates on a coupler")
     for qubits, label, colour in (*groups, (idle, f"{len(idle)} idle qubits", PALE)):
-        ax.scatter(*points[qubits].T, s=30 if qubits is idle else 190, c=colour, label=label)
+        ax.scatter(
+            points[qubits, 0], points[qubits, 1], s=30 if qubits is idle else 190, c=colour, label=label
+        )
     for qubit in used:
         x, y = points[qubit]
         ax.text(x, y, str(qubit), ha="center", va="center_baseline", fontsize=6.5)
