@@ -10,12 +10,16 @@ from math import factorial
 import numpy as np
 
 from qiskit_qap.problems.batch import ProblemBatch, Problems, stack
-from qiskit_qap.support import Floats, Indices, check_count
+from qiskit_qap.problems.conversions import conflicts
+from qiskit_qap.problems.qap import QAP
+from qiskit_qap.support import Bits, Floats, Indices, check_count
 
 #: The 3.6 million permutations of this size take 290 MB.
 MAX_EXACT_SIZE = 10
 
 _ENTRIES_AT_ONCE = 2**20
+# These keep a backtracking search within a few seconds.
+_LARGEST_FOR_BACKTRACKING, _BACKTRACKING_STEPS, _ANSWERS_COMPARED = 30, 100_000, 2_000
 
 
 @cache
@@ -76,6 +80,31 @@ def brute_force(problems: Problems) -> tuple[Indices, Floats]:
     best = [row.argmax() if sign > 0 else row.argmin() for row, sign in zip(rows, batch.signs, strict=True)]
     assignments = permutations(batch.size)[best]
     return assignments, batch.objectives(assignments[:, None])[:, 0]
+
+
+def best_allowed(problem: QAP) -> Indices | None:
+    """The best permutation without a forbidden entry that a short backtracking search meets, if there is one.
+
+    It suits a small problem that allows so few answers that sampling misses them all.
+    """
+    if (n := problem.size) > _LARGEST_FOR_BACKTRACKING:
+        return None
+    allowed = np.isfinite(problem.K)
+    compatible = allowed & allowed.T & ~conflicts(n, n).reshape(allowed.shape)
+
+    def extend(chosen: list[int], usable: Bits, lines: Bits) -> Iterator[list[int]]:
+        """Each of the ``lines`` marks the vertices of an item or a place that still needs one of them."""
+        yield chosen
+        if len(lines):
+            choices = lines & usable
+            for vertex in np.flatnonzero(choices[choices.sum(axis=1).argmin()]).tolist():
+                yield from extend([*chosen, vertex], usable & compatible[vertex], lines[~lines[:, vertex]])
+
+    single = np.eye(n, dtype=bool)
+    steps = extend([], allowed.diagonal(), np.vstack([np.tile(single, n), single.repeat(n, axis=1)]))
+    complete = (chosen for chosen in itertools.islice(steps, _BACKTRACKING_STEPS) if len(chosen) == n)
+    answers = ((np.sort(chosen) % n).argsort() for chosen in itertools.islice(complete, _ANSWERS_COMPARED))
+    return max(answers, key=lambda answer: problem.sign * problem.objective(answer), default=None)
 
 
 def _objectives_in_groups(batch: ProblemBatch) -> Iterator[Floats]:

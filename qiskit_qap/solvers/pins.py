@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from qiskit_qap.problems import QAP, Proposer, brute_force
+from qiskit_qap.problems.enumeration import best_allowed
 from qiskit_qap.problems.pinning import NOWHERE, Remainder, as_assignment
 from qiskit_qap.solvers.result import Result, SolveCall
 
@@ -23,6 +24,7 @@ class Pins(Remainder):
     def shrink(self, call: SolveCall) -> SolveCall:
         """The same call for the remaining problem. Its progress is reported for the whole one."""
         problem = self.problem or call.problem
+        self._is_default = not (call.shots or call.subproblems or call.decode or call.time_limit)
         return replace(
             call,
             problem=problem,
@@ -46,6 +48,10 @@ class Pins(Remainder):
     def restore(self, result: Result) -> Result:
         """The result for the whole problem. It is the start, unless the method found a better answer."""
         part, sign = result.problem, result.problem.sign
+        has_missed = result.circuits and result.stopped == "finished" and np.isinf(result.objective)
+        if self._is_default and has_missed and (allowed := best_allowed(part)) is not None:
+            result.assignment = part.trim(allowed)
+            result.method = f"backtracking (no circuit), since {result.method} found no allowed answer"
         if self._start is not None:
             result.start_objective = part.objective(self._start)
             if sign * result.objective <= sign * result.start_objective:

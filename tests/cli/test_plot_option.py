@@ -21,6 +21,24 @@ def drawn(monkeypatch):
     return axes
 
 
+@pytest.mark.parametrize("count", [6, 60])
+def test_two_point_files_give_a_matching_and_its_picture(cli, tmp_path, drawn, count):
+    rng = np.random.default_rng(0)
+    points, order = rng.random((count, 2)), rng.permutation(count)
+    np.savetxt(tmp_path / "a.csv", points, delimiter=",", header="x,y", comments="")
+    np.save(tmp_path / "b.npy", points[order] @ [[0.6, 0.8], [-0.8, 0.6]])
+    problem, answer = (tmp_path / "a.csv", "--match", tmp_path / "b.npy"), tmp_path / "pairs.csv"
+    run = cli("solve", *problem, "--subproblems", 20, "-o", answer, "--plot", tmp_path / "a.png", "--json")
+    assert json.loads(run.out)["assignment"] == order.argsort().tolist()
+    assert drawn[0].get_title() == "First"
+    assert json.loads(cli("evaluate", *problem, answer, "--json").out)["objective"] == pytest.approx(
+        count**2 - count
+    )
+    assert (
+        cli("solve", *problem, "--distances", answer).code == cli("solve", DESKS, "--bandwidth", 1).code == 2
+    )
+
+
 def test_solve_and_evaluate_draw_the_answer(cli, tmp_path, drawn):
     answer, plot = tmp_path / "answer.json", tmp_path / "plan.png"
     objective = json.loads(cli("solve", DESKS, "-o", answer, "--plot", plot, "--json").out)["objective"]

@@ -7,6 +7,7 @@ import pytest
 
 from qiskit_qap import QAP, TSP, read_problem, solve
 from qiskit_qap.problems import brute_force, random_problems
+from qiskit_qap.problems.enumeration import best_allowed
 from qiskit_qap.support import RunError
 
 CASES = Path(__file__).parents[1] / "problems" / "cases"
@@ -94,3 +95,23 @@ def test_a_plain_obstacle_is_named_before_any_search():
     distances[3] = np.inf
     with pytest.raises(RunError, match=r"There is no allowed answer\. The city 3"):
         solve(TSP(distances), time_limit=1000)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_backtracking_finds_the_optimum_where_few_answers_are_allowed(seed):
+    rng = np.random.default_rng(seed)
+    K = np.where(rng.random((30, 30)) < 0.2, np.inf, rng.normal(size=(30, 30)))
+    problem = QAP(K, "min", items=5)
+    answer, optimum = best_allowed(problem), brute_force(problem)[1][0]
+    assert (np.inf if answer is None else problem.objective(answer)) == pytest.approx(optimum)
+
+
+def test_the_default_search_finds_the_only_allowed_answer():
+    hidden = np.random.default_rng(0).permutation(8)
+    vertices = hidden * 8 + np.arange(8)
+    # Each single pair is allowed, and the hidden ones look worst.
+    K = np.where(np.eye(64), 0, np.inf)
+    K[np.ix_(vertices, vertices)] = 1 + 100 * np.eye(8)
+    result = solve(QAP(K, "min"), seed=0)
+    assert result.assignment.tolist() == hidden.tolist()
+    assert result.method.startswith("backtracking (no circuit)")
