@@ -154,7 +154,7 @@ def plot_matching(
     axes[1].yaxis.tick_right()
     axes[1].yaxis.set_label_position("right")
     styles: Sequence[dict] = ({"color": RED, "linestyle": "--"}, {"color": SKY, "linestyle": "-"})
-    for point in np.sort(matched):
+    for point in sorted(matched.tolist()):
         ends, style = (sets[0][point], sets[1][partners[point]]), styles[int(right[point])]
         line = ConnectionPatch(*ends, *(ax.transData for ax in axes), lw=1.4, **style)
         line.set_in_layout(False)

@@ -77,7 +77,7 @@ class Remainder:
 
         among_pins = _among(problem, items, pinned)
         for clash in np.argwhere(np.isinf(among_pins))[:1]:
-            names = " together with ".join(self._name(items[k], places[k]) for k in np.unique(clash))
+            names = " together with ".join(self._name(items[k], places[k]) for k in np.unique(clash).tolist())
             error = ValueError if self._given.keys() >= set(items[clash]) else RunError
             raise error(f"There is no allowed answer with these pins: {names} is forbidden.")
         self.offset = float(among_pins.sum())
@@ -200,7 +200,7 @@ def _part(problem: QAP, items: Indices, places: Indices, pinned: Indices) -> QAP
     """The problem of these items and places. Their couplings to the ``pinned`` ones join K's diagonal."""
     if isinstance(problem, SparseQAP):
         return _sparse_part(problem, items, places, pinned)
-    free = np.ix_(items, places)
+    free = items[:, None], places
     own_values = problem._own_values()[free]
     for item in np.flatnonzero(pinned != NOWHERE):
         pin = item, pinned[item]

@@ -41,7 +41,8 @@ class PointsQAP(QAP):
         self._describe(len(self.first), len(self.second), "max", None, None)
         if self.size > MAX_POINTS:
             raise MemoryError(f"A set may have {MAX_POINTS:,} points at most, but one has {self.size:,}.")
-        *self.lengths, self.bandwidth = edge_lengths(self.first, self.second, bandwidth)
+        lengths, other_lengths, self.bandwidth = edge_lengths(self.first, self.second, bandwidth)
+        self.lengths = lengths, other_lengths
         self.linear = np.zeros((self.items, self.places))
 
     @property

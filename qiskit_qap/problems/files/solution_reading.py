@@ -132,9 +132,9 @@ def read_pins(path: str | os.PathLike[str], problem: QAP) -> dict[int, int]:
             items, places = _items_and_places(table, columns, problem)
         elif "stop" in columns:
             cities = _look_up(table, columns["city"], labels(problem.names, problem.cities))
-            stops = table.numbers([columns["stop"]]).ravel()
+            numbers = table.numbers([columns["stop"]]).ravel()
             stops = as_distinct_indices(
-                "column 'stop'", stops, length=len(stops), choices=problem.cities, first=1
+                "column 'stop'", numbers, length=len(numbers), choices=problem.cities, first=1
             )
             if np.any((cities == 0) != (stops == 0)):
                 raise ValueError("Stop 1 is always the problem's first city, and that city is at no other.")

@@ -31,13 +31,21 @@ def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable
     first, second = problem.lengths[order]
 
     def refine(rows: Indices, points: Indices, partners: Indices) -> tuple[float, Indices, Indices]:
-        """Match the ``rows`` by their distances to the pairs so far, for as long as that gains."""
+        """Match the ``rows`` by their distances to the pairs so far, for as long as that gains.
+
+        Returns the objective and the pairs, with those that fit best first.
+        """
         best = (-np.inf, points, partners)
         for _ in range(_REFINEMENTS):
-            partners = _assign(misfits(first[rows], second, *best[1:]))
+            # Only the better half of the pairs is trusted, and the logarithm keeps a stray point from pushing
+            # others off their partners.
+            trusted = max(len(best[1]) // 2, _CONSTELLATION)
+            misfit = misfits(first[rows], second, best[1][:trusted], best[2][:trusted])
+            partners = _assign(np.log1p(np.abs(misfit) / (trusted * problem.bandwidth**2)))
             if (score := problem.score(*(rows, partners)[order])) <= best[0]:
                 break
-            best = (score, rows, partners)
+            ranking = misfit[np.arange(len(rows)), partners].argsort()
+            best = (score, rows[ranking], partners[ranking])
         return best
 
     everyone, sample = np.arange(len(first)), rng.permutation(len(first))[:_SAMPLE]
@@ -45,7 +53,9 @@ def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable
     likeness = (
         problem.linear.transpose((0, 1)[order]) if problem.linear.any() else -_profile_misfits(first, second)
     )
-    best = refine(sample, *refine(everyone, everyone, _assign(-likeness))[1:])
+    partners = _assign(-likeness)
+    ranking = (-likeness[everyone, partners]).argsort()
+    best = refine(sample, *refine(everyone, ranking, partners[ranking])[1:])
     for _ in range(int(np.clip(_TRIAL_WORK / len(second) ** 2, *_TRIALS))):
         if in_time():
             points = rng.permutation(len(first))[:_CONSTELLATION]
