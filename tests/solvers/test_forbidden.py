@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qiskit_qap import QAP, TSP, read_problem, solve
-from qiskit_qap.problems import brute_force, random_problems
+from qiskit_qap.problems import Proposals, brute_force, random_problems
 from qiskit_qap.problems.enumeration import best_allowed
 from qiskit_qap.support import RunError
 
@@ -106,12 +106,20 @@ def test_backtracking_finds_the_optimum_where_few_answers_are_allowed(seed):
     assert (np.inf if answer is None else problem.objective(answer)) == pytest.approx(optimum)
 
 
-def test_the_default_search_finds_the_only_allowed_answer():
+class Stubborn:
+    name, sizes = "a stubborn circuit", range(1, 9)
+
+    def propose(self, problems, *, shots, seed=None):
+        return Proposals(np.arange(problems.size)[None, None], np.ones((1, 1), dtype=bool), circuits=1)
+
+
+def test_the_default_solve_backtracks_if_the_circuit_misses_the_only_allowed_answer():
     hidden = np.random.default_rng(0).permutation(8)
     vertices = hidden * 8 + np.arange(8)
-    # Each single pair is allowed, and the hidden ones look worst.
     K = np.where(np.eye(64), 0, np.inf)
-    K[np.ix_(vertices, vertices)] = 1 + 100 * np.eye(8)
-    result = solve(QAP(K, "min"), seed=0)
+    K[np.ix_(vertices, vertices)] = 1
+    result = solve(QAP(K, "min"), model=Stubborn())
     assert result.assignment.tolist() == hidden.tolist()
     assert result.method.startswith("backtracking (no circuit)")
+    with pytest.raises(RunError, match="No allowed answer"):
+        solve(QAP(K, "min"), model=Stubborn(), shots=1)
