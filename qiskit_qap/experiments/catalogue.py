@@ -291,7 +291,7 @@ def _bandwidth(setting: Setting) -> Experiment:
 
 def _matching_qnn(setting: Setting) -> Experiment:
     columns = [setting.tours(cities) for cities in range(5, setting.pick(8, 9))]
-    drawn = {
+    drawn: dict[str, Any] = {
         "noisy Hungarians": NoisyHungarian(),
         "mean fields": MeanField(),
         "Metropolis sweeps": Metropolis(),

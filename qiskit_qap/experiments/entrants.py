@@ -65,8 +65,8 @@ GRID_OPTIONS = _SEARCH_OPTIONS | {"backend"} | {field.name for field in fields(O
 
 _REACHED = "The optimum is reached."
 _SUBPROBLEM_SIZE = 5
-# A task takes so many small problems, as far as their shots fit into memory.
-_LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**17
+# A task takes a tenth of the small problems, but at least so many, as far as their shots fit into memory.
+_LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**16
 # It takes one problem that may be slow, unless there are more than so many.
 _MOST_SLOW_TASKS = 200
 _REHEARSED_PROBLEMS, _REHEARSED_SHOTS = 8, 64
@@ -173,9 +173,8 @@ class Entrant:
             return None
         if n > _LARGEST_SMALL_SIZE or self.options.keys() - _BATCH_OPTIONS:
             return 1 + count // _MOST_SLOW_TASKS
-        return min(
-            1 + _SHOTS_IN_A_TASK // check_count("shots", self.options.get("shots", 1)), _PROBLEMS_IN_A_TASK
-        )
+        fitting = 1 + _SHOTS_IN_A_TASK // max(check_count("shots", self.options.get("shots", 1)), 16)
+        return min(fitting, max(count // 10, _PROBLEMS_IN_A_TASK))
 
     def measure(self, part: Part, seed: int, errors: str) -> dict[str, Any]:
         """The columns of the part's rows. Each has a value for each problem, or one for all."""
@@ -202,7 +201,7 @@ class Entrant:
 
     def _solve_each(self, part: Part, rng: np.random.Generator, errors: str) -> dict[str, Any]:
         options = {"method" if isinstance(self.method, str) else "model": self.method, **self.options}
-        answers, rows = np.zeros((len(part.labels), 1, part.size), dtype=np.intp), []
+        answers, rows = np.zeros((len(part.labels), 1, part.size), dtype=np.intp), list[Any]()
         until_optimum = options.pop("until_optimum", False)
         for answer, problem, optimum in zip(answers, part.data.test, part.optima, strict=True):
             if until_optimum:

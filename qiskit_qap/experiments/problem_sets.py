@@ -69,7 +69,7 @@ class ProblemSet:
     """
 
     def __init__(self, given: Any, optima: Any, prefix: str) -> None:
-        items = given.test if isinstance(given, Dataset) else given
+        items: Any = given.test if isinstance(given, Dataset) else given
         items = items if np.iterable(items) and not isinstance(items, str) else [items]
         labels, files = list(items) if isinstance(items, Mapping) else [], {}
         if isinstance(items, ProblemBatch):

@@ -112,8 +112,8 @@ def study(
         executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     store = None if record is None else Record(record)
 
-    def run(doing: str, calls: dict[Any, Callable[[], Any]]) -> Iterator[tuple[Any, Any]]:
-        ended = run_tasks(calls, executor, store and store.checkpoints)
+    def run(doing: str, calls: Mapping[Any, Callable[[], Any]]) -> Iterator[tuple[Any, Any]]:
+        ended = run_tasks(calls, executor, store.checkpoints if store else None)
         with closing(ended), progress_bar(progress is True and bool(calls)) as show:
             for count, (key, result) in enumerate(ended, 1):
                 if isinstance(result, Exception) and errors == "raise":
@@ -130,7 +130,7 @@ def study(
     made |= run("Made method", making)
     plan = _plan([cell for cell in cells if made[cell.source]], made, shots, subproblems, until_optimum)
     tasks = dict.fromkeys(task for _, task in plan)
-    reused, keep = _resume(store, tasks, run, quiet=not progress) if store else ({}, None)
+    reused, entries = _resume(store, tasks, run, quiet=not progress) if store else ({}, {})
     results = dict(reused)
     left = {
         task: partial(task.entrant.measure, task.part, task.seed, errors)
@@ -139,8 +139,8 @@ def study(
     }
     for task, result in run("Measured part", left):
         results[task] = {"error": result.error} if isinstance(result, Failed) else result
-        if keep and not np.any(pd.notna(results[task].get("error"))):
-            keep(task, result)
+        if store and task in entries and not np.any(pd.notna(results[task].get("error"))):
+            store.add(*entries[task], result)
 
     rows = _table(plan, results)
     rows.attrs["reused"] = sum(len(task.part.labels) for _, task in plan if task in reused)
@@ -195,7 +195,7 @@ def _plan(cells: list[GridCell], made: dict[Any, Any], *defaults: Any) -> list[t
 
 
 def _resume(store: Record, tasks: Iterable[_Task], run: Any, *, quiet: bool) -> tuple[dict[_Task, Any], Any]:
-    """The results that the record holds for the methods as they now behave, and a function that adds one."""
+    """The results that the record holds for the methods as they now behave, and each task's entry."""
 
     def rehearsal(task: _Task) -> tuple[Any, ...]:
         return task.name, task.search_size, task.part.first
@@ -228,7 +228,7 @@ def _resume(store: Record, tasks: Iterable[_Task], run: Any, *, quiet: bool) -> 
             f"For {store.outdated:,} others, the method or the installation has changed.",
             file=sys.stderr,
         )
-    return found, lambda task, result: task in entries and store.add(*entries[task], result)
+    return found, entries
 
 
 def _table(plan: list[tuple[GridCell, _Task]], results: dict[_Task, Any]) -> pd.DataFrame:

@@ -31,7 +31,7 @@ def summarise(
         rows: What :func:`study` returned, or a part of it.
         against: A method's label. Each mean then gets its paired difference from that method's, on the same
             point, seed and problem.
-        by: The columns to keep apart, beside the method. By default the grid's, and any that you added.
+        by: The columns to keep apart, beside the method. By default those of the grid.
         within: The numbers of shots for which to give the chance of an optimum.
 
     Returns:
@@ -48,9 +48,14 @@ def summarise(
     >>> bool(lead.gap_diff < -3 * lead.gap_diff_se)
     True
     """
-    grid = [name for name in rows if name not in COLUMNS]
+    if missing := set(COLUMNS) - set(rows):
+        raise ValueError(f"These are not the rows of a study: they have no column {missing.pop()!r}.")
+    # A grid's columns follow the method. Other new columns count only where they tell joined studies apart.
+    grid = [name for name in rows.loc[:, "method":"seed"] if name not in COLUMNS]
+    if rows.duplicated([*grid, "method", "seed", "problem"]).any():
+        grid = [name for name in rows if name not in COLUMNS]
     keys = [*(grid if by is None else [by] if isinstance(by, str) else by), "method"]
-    if unknown := {*keys, *COLUMNS} - set(rows):
+    if unknown := set(keys) - set(rows):
         raise ValueError(f"The rows have no column {unknown.pop()!r}.")
     pair = [*grid, "seed", "problem"]
     figures = rows[["objective", "gap", "solved", "accuracy"]].copy()

@@ -85,7 +85,8 @@ def _call(task: Callable[[], Any], checkpoints: Path | None, on_a_worker: bool =
 
 def _work(payload: bytes) -> bytes:
     try:
-        return cloudpickle.dumps(copy_context().run(_call, *pickle.loads(payload), True))
+        task, checkpoints = pickle.loads(payload)
+        return cloudpickle.dumps(copy_context().run(_call, task, checkpoints, on_a_worker=True))
     except Exception as error:
         # Not every exception survives pickling, and one that does not breaks a pool of processes.
         raise RunError(describe(error)) from error

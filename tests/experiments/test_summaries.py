@@ -8,8 +8,8 @@ from qiskit_qap.experiments import summarise
 from qiskit_qap.experiments.studies import COLUMNS
 
 
-def table(method="a", **columns):
-    rows = pd.DataFrame({"method": method, "seed": 0, **columns})
+def table(method="a", seed=0, **columns):
+    rows = pd.DataFrame({"method": method, **columns, "seed": seed})
     return rows.reindex(columns=[*dict.fromkeys([*rows, *COLUMNS])]).fillna(
         {"problem": rows.index.to_series()}
     )
@@ -69,6 +69,7 @@ def test_a_grid_is_kept_apart_even_where_it_holds_none():
     assert summary.index.names == ["backend", "method"] and summary.failed.tolist() == [0, 0, 0, 1]
     assert summary.objective_diff.tolist()[:3] == [0, 0, 3]
     assert summarise(rows, by=[]).objective.tolist() == [1.5, 4]
+    assert summarise(rows.assign(mine=range(4)), against="a").equals(summary)
     with pytest.raises(ValueError, match="unlike 'c'"):
         summarise(rows, against="c")
 
