@@ -48,10 +48,11 @@ class Record:
         paths = sorted((self._folder / digest(task)[:16]).glob("[!.]*.json"))
         for path in paths:
             stored = read_record(path, _KIND, _VERSION)
-            if stored.get("sha256") != digest(stored.get("columns")):
+            columns = stored["columns"] if isinstance(stored.get("columns"), dict) else {}
+            if len({len(each) for each in columns.values() if isinstance(each, list)}) != 1:
                 raise ValueError(f"{path} is damaged. Delete it, and its rows are measured again.")
             if not differences(stored, {"installation": INSTALLATION, "behaviour": behaviour}):
-                return stored["columns"]
+                return columns
         self.outdated += bool(paths)
         return None
 
@@ -59,7 +60,7 @@ class Record:
         """Keep a task's columns, whole or not at all."""
         columns = {name: np.asarray(values).tolist() for name, values in result.items()}
         method = {"installation": INSTALLATION, "behaviour": behaviour}
-        header = {"format": f"qiskit-qap/{_KIND}", "version": _VERSION, "sha256": digest(columns)}
+        header = {"format": f"qiskit-qap/{_KIND}", "version": _VERSION}
         # Unlike our other files, this one holds NaN and Infinity, and is too long to indent.
         content = json.dumps(header | task | {"columns": columns} | method)
         write_atomically(self._folder / digest(task)[:16] / f"{digest(method)[:16]}.json", content.encode())

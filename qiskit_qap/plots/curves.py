@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import cycle
+from itertools import cycle, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -131,11 +131,12 @@ def plot_summary(
         curves = table.reset_index().groupby(
             ["method", *(key for key in keys if key != x)], sort=False, dropna=False
         )
-        for (names, curve), colour, marker in zip(curves, cycle(COLOURS), cycle("os^DvP*"), strict=False):
+        styles = cycle(product(("o-", "s--", "^:", "D-."), COLOURS))
+        for (names, curve), (style, colour) in zip(curves, styles, strict=False):
             curve = curve.sort_values(x) if numeric else curve.assign(**{x: curve[x].map(_as_text)})
             label = ", ".join(map(_as_text, names))
             ax.errorbar(
-                curve[x], curve["mean"], curve["error"], color=colour, marker=marker, capsize=3, label=label
+                curve[x], curve["mean"], curve["error"], fmt=style, color=colour, capsize=3, label=label
             )
         _finish(ax, None, _as_text(x), column)
     else:

@@ -116,9 +116,10 @@ def score(
     )
     shots, n = np.asarray(given.assignments), problems[0].size if problems else 0
     counted = kept = np.asarray(given.kept, dtype=bool)
-    if shots.ndim != 3 or shots.shape[::2] != (len(problems), n) or np.any(np.sort(shots[kept]) != range(n)):
+    if (fits := shots.ndim == 3 and shots.shape[::2] == (len(problems), n)) and not kept.all():
+        shots = np.where(kept[..., None], shots, np.arange(n))
+    if not fits or np.any(np.sort(shots) != np.arange(n)):
         raise ValueError("A method must answer with permutations, as an array [problem, answer, item].")
-    shots = np.where(kept[..., None], shots, np.arange(n))
     if n <= MAX_EXACT_SIZE:
         batch = stack(problems)
         objectives, signs = batch.objectives(shots), batch.signs[:, None]
@@ -128,7 +129,9 @@ def score(
         )
         signs = np.array([[one.sign] for one in problems])
     if given is proposals:
-        counted = kept & (np.arange(kept.shape[1]) == np.lexsort((-signs * objectives, ~kept))[:, :1])
+        # A forbidden shot ranks last, but before a discarded one.
+        merits = np.where(kept, np.maximum(signs * objectives, np.finfo(float).min), -np.inf)
+        counted = kept & (np.arange(kept.shape[1]) == merits.argmax(axis=1)[:, None])
     optimum, tie = (np.full((len(problems), 2), np.nan) if optima is None else optima).T[..., None]
     misses, answers = signs * (optimum - objectives), counted.sum(axis=1)
     optimal = np.where(np.isnan(optimum), np.nan, kept & (misses <= tie))
