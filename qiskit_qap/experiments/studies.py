@@ -140,7 +140,8 @@ def study(
     for task, result in run("Measured part", left):
         results[task] = {"error": result.error} if isinstance(result, Failed) else result
         if store and task in entries and not np.any(pd.notna(results[task].get("error"))):
-            store.add(*entries[task], result)
+            named, behaviour = entries[task]
+            store.add(named, behaviour, result)
 
     rows = _table(plan, results)
     rows.attrs["reused"] = sum(len(task.part.labels) for _, task in plan if task in reused)
