@@ -1,19 +1,29 @@
-"""The default solve on a simulated device, beside both controls in the same search.
+"""What the default search reaches on a simulated device for its QPU time, beside the controls.
 
-It takes the QAPLIB files of 12 to 20 items, but for chr and esc. DATA is as for libraries.py.
+It takes the QAPLIB files of 12 to 20 items, but for chr and esc: one by one, and all in one solve_many. Then
+it solves 200 small problems in one solve_many. DATA is as for libraries.py.
 
     python benchmarks/device_search.py DATA --seeds 2
 """
 
 import argparse
-import statistics
-from collections import defaultdict
 from pathlib import Path
 
-from libraries import list_files, mean_gap, print_table
+import numpy as np
+from libraries import list_files
 
-from qiskit_qap import read_problem, solve
+from qiskit_qap import CompactQNN, read_problem, solve, solve_many
+from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import get_backend
+
+
+def show(label, runs, optima):
+    """One row for ``runs[seed][problem]``: the bill of a run, and mean gaps in % with standard errors."""
+    cells = [f"{np.mean([sum(result.qpu_seconds for result in run) for run in runs]):.0f}"]
+    objectives = [[[result.objective, *result.controls.values()] for result in run] for run in runs]
+    for gaps in 100 * abs(np.reshape(objectives, (-1, len(optima), 4)).T / np.c_[optima] - 1):
+        cells.append(f"{gaps.mean():.2f} ± {gaps.std(ddof=1) / gaps.size**0.5:.2f}")
+    print("|", " | ".join([label, *cells]), "|", flush=True)
 
 
 def main():
@@ -22,32 +32,38 @@ def main():
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--backend", default="trajectory_boston")
-    parser.add_argument("--qpu-seconds", type=float, default=60)
+    parser.add_argument("--qpu-seconds", type=float, default=160, help="for all files together")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
 
-    files = {
-        name: file
+    files = [
+        file
         for name, file in list_files(arguments.data).items()
         if file["group"] == "qaplib" and file["size"] <= 20 and not name.startswith(("chr", "esc"))
-    }
-    gaps, qpu_seconds = defaultdict(lambda: defaultdict(list)), []
-    for name, file in files.items():
-        for seed in range(arguments.seeds):
-            # The budget belongs to the backend object, so each search gets a new one.
-            device = {"backend": get_backend(arguments.backend), "qpu_seconds": arguments.qpu_seconds}
-            result = solve(read_problem(file["path"]), seed=seed, **device)
-            qpu_seconds.append(result.qpu_seconds)
-            objectives = {"circuit": result.objective, **result.controls, "start": result.start_objective}
-            for column, objective in objectives.items():
-                gaps[column][name].append(100 * (objective / file["optimum"] - 1))
-    rows = [(name, [name]) for name in files] + [(f"All {len(files)}", list(files))]
-    print_table(
-        ["Gap in %", *gaps],
-        [[label, *(mean_gap(column, names) for column in gaps.values())] for label, names in rows],
+    ]
+    problems, optima = [read_problem(file["path"]) for file in files], [file["optimum"] for file in files]
+    small, seeds = random_problems("lawler", 4, 200, seed=0), range(arguments.seeds)
+    # Without qpu_seconds, each call on a simulated device plans for the default of 60 s.
+    model = CompactQNN.pretrained().on(get_backend(arguments.backend))
+    print(
+        "| Work | QPU seconds | Circuit | Mean field | Noisy Hungarians | Uniform shots |\n"
+        + "| --- " * 6
+        + "|"
     )
-    print(f"{result.method}: {result.subproblems:,} sub-problems in {result.rounds} rounds")
-    print(f"Estimated QPU time: {statistics.mean(qpu_seconds):.1f} s, at most {max(qpu_seconds):.1f} s")
+    runs = [solve_many(small, model=model, seed=seed) for seed in seeds]
+    show("200 problems of size 4", runs, [brute_force(problem)[1][0] for problem in small])
+    runs = [[solve(problem, model=model, seed=seed) for problem in problems] for seed in seeds]
+    show(f"{len(files)} files, one by one", runs, optima)
+    print(f"Each took {sorted({result.qpu_seconds for result in runs[0]})} s.")
+    # The budget belongs to the backend object, so each run gets a new one.
+    runs = [
+        solve_many(
+            problems, backend=get_backend(arguments.backend), qpu_seconds=arguments.qpu_seconds, seed=seed
+        )
+        for seed in seeds
+    ]
+    show(f"{len(files)} files together", runs, optima)
+    print(f"{sum(result.subproblems for result in runs[0]):,} sub-problems in {runs[0][0].rounds} rounds")
 
 
 if __name__ == "__main__":

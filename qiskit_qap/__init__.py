@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from qiskit_qap.problems import QAP, TSP, read_problem
     from qiskit_qap.runtime import bit_phase_flip
     from qiskit_qap.simulator import QapEstimator, QapSampler
-    from qiskit_qap.solvers import solve
+    from qiskit_qap.solvers import solve, solve_many
     from qiskit_qap.solvers.scipy_call import quadratic_assignment
     from transpile_passes.preset import generate_qap_pass_manager
 
@@ -32,6 +32,7 @@ _HOMES = {
     "QapEstimatorGradient": "qiskit_qap.learning",
     "QapSampler": "qiskit_qap.simulator",
     "solve": "qiskit_qap.solvers",
+    "solve_many": "qiskit_qap.solvers",
     "quadratic_assignment": "qiskit_qap.solvers.scipy_call",
     "load_model": "qiskit_qap.loading",
     "generate_qap_pass_manager": "transpile_passes.preset",
@@ -56,6 +57,7 @@ __all__ = [
     "quadratic_assignment",
     "read_problem",
     "solve",
+    "solve_many",
 ]
 
 

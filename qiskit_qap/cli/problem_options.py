@@ -10,15 +10,11 @@ from qiskit_qap.cli.console import stderr
 
 _PANEL = "Problem"
 
-ProblemArgument = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE",
-        help="The problem: a table of cities, distances or flows (.csv, .tsv, .xlsx, .ods), or a QAPLIB, "
-        "TSPLIB, .dd, .npy or .npz file. It may be gzipped.",
-        show_default=False,
-    ),
-]
+PROBLEM_HELP = (
+    "The problem: a table of cities, distances or flows (.csv, .tsv, .xlsx, .ods), or a QAPLIB, "
+    "TSPLIB, .dd, .npy or .npz file. It may be gzipped."
+)
+ProblemArgument = Annotated[Path, typer.Argument(metavar="FILE", help=PROBLEM_HELP, show_default=False)]
 DistancesOption = Annotated[
     Path | None,
     typer.Option(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import sys
+from pathlib import Path
 
 from rich import box
 from rich.table import Table
@@ -19,15 +20,25 @@ from qiskit_qap.solvers.result import CONTROLS
 from qiskit_qap.support import Indices, printable
 
 
-def print_result(result: Result, form: str) -> None:
-    """Print a table and a summary, or the text of a solution file with the summary on standard error."""
+def print_outcome(result: Result | Exception, form: str, file: Path | None) -> None:
+    """Print a table and a summary, or the text of a solution file with the summary on standard error.
+
+    The ``file`` is named if there are several.
+    """
+    if isinstance(result, Exception):
+        stderr.print(f"Error: {file}: {result}", soft_wrap=True)
+        return
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not cost the answer. Files are always UTF-8.
         sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="backslashreplace")
     if form == "table":
+        if file:
+            stdout.print()
+            stdout.print(f"File: {file}", soft_wrap=True)
         stdout.print(_table(result.problem, result.assignment))
     else:
-        print(format_solution(result.problem, result.assignment, form, details=result.details), end="")
+        details = result.details | ({"file": str(file)} if file else {})
+        print(format_solution(result.problem, result.assignment, form, details=details), end="")
     if form != "json":
         for line in _summary(result):
             (stdout if form == "table" else stderr).print(line, soft_wrap=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -27,6 +29,7 @@ from qiskit_qap.cli.console import JsonOption, SeedOption
 from qiskit_qap.cli.outputs import ForceOption, check_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import (
+    PROBLEM_HELP,
     BandwidthOption,
     ColumnsOption,
     DecimalOption,
@@ -34,9 +37,9 @@ from qiskit_qap.cli.problem_options import (
     EncodingOption,
     MatchOption,
     NegativeOption,
-    ProblemArgument,
     SenseOption,
 )
+from qiskit_qap.support import RunError
 
 _SEARCH, _OUTPUT = "Method and budget", "Output"
 
@@ -45,6 +48,15 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> t
     return typer.Option(*names, help=text, rich_help_panel=panel, metavar=metavar)
 
 
+FilesArgument = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...",
+        help=f"{PROBLEM_HELP} Several files share a device's jobs. In the options' file names, {{name}} "
+        "stands for each one's name, as in --out {name}.json.",
+        show_default=False,
+    ),
+]
 MethodOption = Annotated[
     str,
     _option(
@@ -78,7 +90,7 @@ SubproblemsOption = Annotated[
     _option(
         _SEARCH,
         "A large problem is improved a few items at a time. This is how many such sub-problems to try. "
-        "By default it grows with the problem, and on a device it fills --qpu-seconds.",
+        "By default it grows with the problem, on a device as far as --qpu-seconds allow.",
         metavar="N",
     ),
 ]
@@ -115,7 +127,7 @@ QuietOption = Annotated[bool, _option(_OUTPUT, "Show no progress.", "--quiet", "
 
 
 def run(
-    file: ProblemArgument,
+    files: FilesArgument,
     distances: DistancesOption = None,
     match: MatchOption = None,
     bandwidth: BandwidthOption = None,
@@ -155,47 +167,70 @@ def run(
     seed: SeedOption = 0,
     json: JsonOption = False,
 ) -> None:
-    """Find a short tour, a layout or a matching for the problem in a file.
+    """Find a short tour, a layout or a matching for the problem in each file.
 
     It needs no training and no account. Ctrl-C ends a search with its best answer so far.
     """
-    from qiskit_qap.cli.result_text import print_result
+    from qiskit_qap.cli.result_text import print_outcome
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem
     from qiskit_qap.problems.files.solution_reading import read_pins, read_solution
     from qiskit_qap.problems.files.solution_writing import check_solution_format
-    from qiskit_qap.solvers import solve
+    from qiskit_qap.solvers import solve_many
 
     if json and form not in ("table", "json"):
         raise ValueError(f"--json and --format {form} contradict each other.")
-    problem = read_problem(
-        file,
-        distances=distances,
-        match=match,
-        bandwidth=bandwidth,
-        sense=sense,
-        decimal=decimal,
-        columns=columns,
-        encoding=encoding,
-        negative=negative,
-    )
-    if form != "table":
-        check_solution_format(problem, form)
-    if output:
-        check_solution_format(problem, output.suffix.lower().lstrip("."))
-        check_output(output, "solution", (file, distances, match, model, fixed, start), force=force)
-    check_plot(plot, file, distances, match, model, fixed, start, out=output, force=force)
+    if len(files) > 1 and form not in ("table", "json"):
+        raise ValueError(f"--format {form} holds one answer. For several, use --out '{{name}}.{form}'.")
+
+    def each(path: Path | None) -> list[Any]:
+        """The option's file for each problem."""
+        names = (Path(file.name.removesuffix(".gz")).stem for file in files)
+        return [path and Path(str(path).replace("{name}", name)) for name in names]
+
+    outputs, plots = each(output), each(plot)
+    for paths in outputs, plots:
+        if paths[0] and len({path.resolve() for path in paths}) < len(files):
+            raise ValueError(
+                f"Several answers would be written to one file, such as {paths[0]}. Put {{name}} in its "
+                "name, and give the problems' files different names."
+            )
+    inputs = [*files, model, *(path for option in (distances, match, fixed, start) for path in each(option))]
+    problems = [
+        read_problem(
+            file,
+            distances=own_distances,
+            match=own_match,
+            bandwidth=bandwidth,
+            sense=sense,
+            decimal=decimal,
+            columns=columns,
+            encoding=encoding,
+            negative=negative,
+        )
+        for file, own_distances, own_match in zip(files, each(distances), each(match), strict=True)
+    ]
+    for problem, own_output, own_plot in zip(problems, outputs, plots, strict=True):
+        if form != "table":
+            check_solution_format(problem, form)
+        if own_output:
+            check_solution_format(problem, own_output.suffix.lower().lstrip("."))
+            check_output(own_output, "solution", inputs, force=force)
+        check_plot(own_plot, *inputs, out=own_output, force=force)
     controls = decoupling, twirling, sampler_option, layout, fractional, tiles, tile_gap
     device, options = resolve_backend(
         backend, noise, correct_readout, qpu_seconds, job_record, timeout, *controls
     )
-    result = solve(
-        problem,
+    outcomes = solve_many(
+        problems,
         method=method,
         model=load_model(model) if model else None,
         backend=device,
-        fixed=read_pins(fixed, problem) if fixed else None,
-        start=read_solution(start, problem).assignment if start else None,
+        fixed=[path and read_pins(path, one) for path, one in zip(each(fixed), problems, strict=True)],
+        start=[
+            path and read_solution(path, one).assignment
+            for path, one in zip(each(start), problems, strict=True)
+        ],
         decode=decode,
         shots=shots,
         subproblems=subproblems,
@@ -206,10 +241,19 @@ def run(
         progress=not quiet,
         **options,
     )
-    try:
-        if output:
-            result.save(output)
-    finally:
-        # Neither a full disk nor a closed pipe may cost the answer.
-        print_result(result, "json" if json else form)
-    write_plot(plot, lambda plots: plots.plot_solution(problem, result.assignment))
+    # Neither a full disk nor a closed pipe may cost an answer, so every step runs, the last one added first.
+    with ExitStack() as steps:
+        for file, outcome, own_output, own_plot in reversed(
+            [*zip(files, outcomes, outputs, plots, strict=True)]
+        ):
+            if not isinstance(outcome, Exception):
+                steps.callback(write_plot, own_plot, partial(_draw, outcome))
+            steps.callback(print_outcome, outcome, "json" if json else form, file if len(files) > 1 else None)
+            if own_output and not isinstance(outcome, Exception):
+                steps.callback(outcome.save, own_output)
+    if failures := sum(isinstance(outcome, Exception) for outcome in outcomes):
+        raise RunError(f"There is no answer for {failures} of the {len(files)} files.")
+
+
+def _draw(result: Any, plots: Any) -> Any:
+    return plots.plot_solution(result.problem, result.assignment)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qiskit_qap.circuits.decoding import decode_marginals
-from qiskit_qap.problems import Problems, Proposals, Traits, stack
+from qiskit_qap.problems import Problems, Proposals, Traits, Workload, stack
 from qiskit_qap.runtime import Executor, traits_of
 from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.runtime.tiling import Shots
@@ -150,18 +151,31 @@ class CircuitProposer:
         executor = self.executor(size)
         return executor.seconds(problems, gradient=False, shots=shots), executor.faster_way
 
-    def affordable_calls(self, size: int, problems: int, shots: int) -> float | None:
-        """For :class:`~qiskit_qap.problems.RunsOnBackend`.
+    def propose_together(
+        self, batches: Sequence[tuple[Problems, int]], *, seed: Seed = None
+    ) -> list[Proposals]:
+        """For :class:`~qiskit_qap.problems.SharesJobs`.
 
         :meta private:
         """
-        from qiskit_qap.runtime.ibm.limits import MARGIN
+        rng, asked = np.random.default_rng(seed), []
+        for problems, shots in batches:
+            n, features, weights = self._prepare(problems, rng)
+            asked.append((self.executor(n), features, weights, shots))
+        return [
+            replace(self._proposals(executor, features, taken, rng), qpu_seconds=seconds)
+            for (executor, features, *_), (taken, seconds) in zip(
+                asked, Executor.sample_together(asked, rng), strict=True
+            )
+        ]
 
-        executor = self.executor(size)
-        if (seconds := executor.usage(problems, shots)) is None:
-            return None
-        # The last job is submitted only if the budget covers its safety margin too.
-        return 1 + (executor.options.qpu_seconds - math.ceil(MARGIN * seconds)) / seconds
+    def plan_rounds(self, workload: Workload) -> Iterator[tuple[int, int]]:
+        """For :class:`~qiskit_qap.problems.SharesJobs`.
+
+        :meta private:
+        """
+        own = replace(workload, identity=f"{workload.identity} {self.name} {self.model.weights.tolist()}")
+        return self.executor(workload.size).plan_rounds(own, self.executor)
 
     def _proposals(self, executor: Executor, features: Floats, taken: Shots, seed: Seed) -> Proposals:
         readout, bits, (count, shots) = executor.ansatz.readout, taken.bits, taken.tiles.shape

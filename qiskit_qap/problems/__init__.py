@@ -21,7 +21,9 @@ from qiskit_qap.problems.proposals import (
     Proposals,
     Proposer,
     RunsOnBackend,
+    SharesJobs,
     Traits,
+    Workload,
 )
 from qiskit_qap.problems.qap import QAP, FlowDistanceQAP
 from qiskit_qap.problems.sparse import SparseQAP
@@ -42,9 +44,11 @@ __all__ = [
     "Proposals",
     "Proposer",
     "RunsOnBackend",
+    "SharesJobs",
     "Solution",
     "SparseQAP",
     "Traits",
+    "Workload",
     "all_objectives",
     "brute_force",
     "from_optimization_problem",

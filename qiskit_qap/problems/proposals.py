@@ -6,7 +6,7 @@ A class follows a protocol by having its members, and need not inherit from it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
@@ -63,6 +63,7 @@ class Traits:
     Attributes:
         fast: Whether a small problem takes microseconds, so that a search can pose a great many.
         paid: Whether jobs go to a real device.
+        device: Whether the backend is or imitates a device, so that its jobs take QPU time.
         gate_noise: Whether gates err, so that only shallow circuits are of use.
         qubits: The most qubits that are worth running in an arbitrary circuit.
         sparse_qubits: The most qubits in a circuit that reaches few basis states, as one does that stays
@@ -74,6 +75,30 @@ class Traits:
     gate_noise: bool = False
     qubits: int = 25
     sparse_qubits: int = 64
+    device: bool = False
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the searches of one call of ``solve`` or ``solve_many`` would like to run on a device.
+
+    Attributes:
+        identity: Differs between calls that pose other sub-problems, and is the same for a resumed one.
+        size: That of the sub-problems.
+        shots: For each, or ``None`` for the backend's default.
+        searches: How many there are. Each poses at least one sub-problem in every round.
+        subproblems: What they need in all.
+        rounds: Over how many rounds those are best spread.
+        extra: The size, the number and the shots of the whole problems that share the first round's job.
+    """
+
+    identity: str
+    size: int
+    shots: int | None
+    searches: int
+    subproblems: int
+    rounds: int
+    extra: Sequence[tuple[int, int, int | None]]
 
 
 @runtime_checkable
@@ -81,7 +106,8 @@ class Proposer(Protocol):
     """Anything that proposes assignments for small problems: a circuit, a learned QUBO or a control.
 
     ``solve`` needs nothing more. It also uses what :class:`HasTraits`, :class:`DecodesMarginals`,
-    :class:`MovesToBackend` and :class:`RunsOnBackend` declare, if the proposer offers it.
+    :class:`MovesToBackend`, :class:`RunsOnBackend` and :class:`SharesJobs` declare, if the proposer offers
+    it.
     """
 
     @property
@@ -149,7 +175,7 @@ class MovesToBackend(Protocol):
 
 @runtime_checkable
 class RunsOnBackend(Protocol):
-    """A proposer whose calls cost so much that ``solve`` plans them, and adds the controls to its result."""
+    """A proposer that may be slow, and beside whose result ``solve`` puts the controls."""
 
     @property
     def backend(self) -> Any:
@@ -167,15 +193,31 @@ class RunsOnBackend(Protocol):
             A rough number of seconds, or 0 if it is unknown, and advice on how to be faster.
         """
 
-    def affordable_calls(self, size: int, problems: int, shots: int) -> float | None:
-        """Estimate how many calls of ``propose`` the budget of QPU time pays for.
+
+@runtime_checkable
+class SharesJobs(Protocol):
+    """A proposer that pays for each job, if its traits name a ``device``. Problems then share their jobs."""
+
+    def propose_together(
+        self, batches: Sequence[tuple[Sequence[QAP], int]], *, seed: Seed = None
+    ) -> list[Proposals]:
+        """Draw assignments for problems of several sizes, in as few jobs as possible.
 
         Args:
-            size: That of the problems.
-            problems: How many each call gets.
-            shots: For each.
+            batches: Problems of one size each, with the shots for each problem.
+            seed: For all random numbers.
 
         Returns:
-            The calls, of which the last may be a fraction. ``None`` if the backend is no device, real or
-            simulated.
+            The proposals for each batch, with its share of the QPU time.
+        """
+
+    def plan_rounds(self, workload: Workload) -> Iterator[tuple[int, int]]:
+        """Fit the searches into the budget of QPU time. Each round is run before the next is asked for.
+
+        Args:
+            workload: What they would like to run.
+
+        Returns:
+            For each round, the sub-problems of all searches together, and how many rounds are then left,
+            itself included.
         """

@@ -60,7 +60,12 @@ def traits_of(backend: BackendV2 | None) -> Traits:
     """
     traits = driver_type(backend).traits(backend)
     width = getattr(backend, "num_qubits", None) or sys.maxsize
-    return replace(traits, qubits=min(traits.qubits, width), sparse_qubits=min(traits.sparse_qubits, width))
+    return replace(
+        traits,
+        qubits=min(traits.qubits, width),
+        sparse_qubits=min(traits.sparse_qubits, width),
+        device=getattr(backend, "dt", None) is not None,
+    )
 
 
 def get_backend(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.compilation import CompiledCircuit, compile_for, separate_angles
 from qiskit_qap.runtime.ibm.budget import QpuBudget
-from qiskit_qap.runtime.ibm.limits import Usage, estimate_usage
+from qiskit_qap.runtime.ibm.limits import USUAL_REP_DELAY, Load, circuit_load
+from qiskit_qap.runtime.ibm.pricing import Request, jobs_for
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.runtime.tiling import Shots, Tiling
 from qiskit_qap.support import Bits, Floats, Indices
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from qiskit.primitives import BaseSamplerV2, SamplerPubResult
     from qiskit.providers import BackendV2
     from qiskit_aer.noise import NoiseModel
+    from qiskit_ibm_runtime.options_models import SamplerOptions
 
     from qiskit_qap.runtime.gradients import Gradient
     from qiskit_qap.simulator.trajectories.rates import DeviceNoise, PauliNoise
@@ -35,7 +38,7 @@ _DEVICE_QUBITS = 20
 SHOT_BY_SHOT_QUBITS = 15
 # A job is billed in whole seconds, after about 1.7 s of overhead. Shots whose delays take no longer than this
 # fit into the rest of that second, so more tiles would save nothing.
-_FREE_SECONDS, _USUAL_REP_DELAY = 0.27, 250e-6
+_FREE_SECONDS = 0.27
 #: The advice on a long wait for our own simulator.
 SMALLER_WORK = "use a smaller size, fewer blocks or fewer problems"
 
@@ -105,6 +108,7 @@ class Driver:
         # The tiles after this one, as far as they were needed. The list ends in None once no more fit.
         self._later_tiles: list[Driver | None] = []
         self._tiled_circuits: dict[int, QuantumCircuit] = {}
+        self._loads: dict[int, Load] = {}
         self._prepare()
 
     @classmethod
@@ -158,7 +162,7 @@ class Driver:
         """How many tiles a request of so many shots in all takes."""
         if self.options.tiles != "auto":
             return len(self.tiles())
-        delay = getattr(self.backend, "default_rep_delay", None) or _USUAL_REP_DELAY
+        delay = getattr(self.backend, "default_rep_delay", None) or USUAL_REP_DELAY
         return len(self.tiles(ceil(shots * delay / _FREE_SECONDS)))
 
     def tiling(
@@ -225,25 +229,46 @@ class Driver:
         """Roughly how long :meth:`sample` takes, or :meth:`observe` without ``shots``. 0 if unknown."""
         return 0.0
 
-    def usage(self, rows: int, shots: int, tiling: Tiling | None = None) -> Usage:
-        """What one request would take on the device that the backend is or imitates."""
-        tiling = tiling or self.tiling(rows, shots)
-        circuit, circuits, shots = self.tiled_circuit(len(tiling.qubits)), tiling.circuits, tiling.repetitions
-        rep_delay = None
-        if self.options.twirling or self.options.sampler_options is not None:
-            from qiskit_qap.runtime.ibm.settings import sampler_options, shots_taken
+    def sample_together(
+        self, requests: Sequence[tuple[Request, Runs]], rng: np.random.Generator
+    ) -> list[Shots]:
+        """The shots of several circuits' requests to this backend. On a real device they share jobs."""
+        return [driver.sample_tiles(runs, tiling, rng) for (driver, tiling), runs in requests]
 
-            chosen = sampler_options(self.options)
-            shots, rep_delay = shots_taken(shots, chosen), chosen.execution.rep_delay
-        return estimate_usage(circuit, self.backend, circuits=circuits, shots=shots, rep_delay=rep_delay)
+    @cached_property
+    def sampler_options(self) -> SamplerOptions:
+        """Those with which IBM's sampler would run the circuit."""
+        from qiskit_qap.runtime.ibm.settings import sampler_options
 
-    def charge(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> None:
-        """Take a request's estimated QPU time from the backend's budget, or raise ``RunError``."""
+        return sampler_options(self.options)
+
+    def randomisations(self, shots: int) -> tuple[int, int]:
+        """The twirled copies of a circuit that a device would run for ``shots``, and the shots of each."""
+        from qiskit_qap.runtime.ibm.settings import randomisations
+
+        return randomisations(shots, self.sampler_options)
+
+    def load(self, tiles: int) -> Load:
+        """What the circuit of so many tiles takes on the device that the backend is or imitates."""
+        if tiles not in self._loads:
+            self._loads[tiles] = circuit_load(self.tiled_circuit(tiles), self.backend, self.sampler_options)
+        return self._loads[tiles]
+
+    def charge(self, requests: Sequence[tuple[Request, Runs]], rng: np.random.Generator) -> None:
+        """Take the requests' estimated QPU time from the backend's budget, or raise ``RunError``."""
         if self.is_device:
+            asked = [(runs.angles(driver.compiled).tobytes(), tiling) for (driver, tiling), runs in requests]
             # A child generator tells the seed apart and leaves the shots as they would be without a budget.
-            request = hash((runs.angles(self.compiled).tobytes(), tiling, draw_seed(rng.spawn(1)[0])))
-            usage = self.usage(tiling.rows, tiling.shots, tiling)
-            QpuBudget.of(self.backend).charge_estimate(request, usage, self.options.qpu_seconds)
+            key, jobs = hash((*asked, draw_seed(rng.spawn(1)[0]))), jobs_for([each for each, _ in requests])
+            QpuBudget.of(self.backend).charge_estimate(key, jobs, self.options.qpu_seconds)
+
+    def dry_run(self, tiling: Tiling) -> float:
+        """The QPU time that the provider itself expects for a request."""
+        raise ValueError("Only a real IBM device offers a dry run.")
+
+    def plan_record(self, search: str) -> Path | None:
+        """The file for the plan of the search with this identity, if the backend's jobs are recorded."""
+        return None
 
     def is_stale(self) -> bool:
         """Whether the backend has been changed since this driver was made."""

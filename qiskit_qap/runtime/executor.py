@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import sqrt
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,14 @@ from numpy.typing import ArrayLike
 
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.readout import Output
+from qiskit_qap.problems import Workload
 from qiskit_qap.runtime.backends import driver_type
 from qiskit_qap.runtime.confusion import average_tiles, inverse_confusion
 from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
 from qiskit_qap.runtime.gradients import Gradient, choose_gradient
+from qiskit_qap.runtime.ibm.budget import QpuBudget
+from qiskit_qap.runtime.ibm.pacing import plan_rounds
+from qiskit_qap.runtime.ibm.pricing import Request, jobs_for, shot_seconds
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
 from qiskit_qap.runtime.tiling import Shots, Tiling
 from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count
@@ -233,17 +238,61 @@ class Executor:
         """
         return self._driver.faster_way
 
-    def usage(self, circuits: int, shots: int) -> float | None:
-        """Estimate the QPU time of one request.
+    def usage(self, circuits: int, shots: int, *, dry_run: bool = False) -> float | None:
+        """Estimate the QPU time of one request, in whole seconds as IBM bills it.
 
         Args:
             circuits: Its rows.
             shots: For each.
+            dry_run: Ask IBM, which runs such a job on its mock of the device, free of charge. It checks
+                the job as it would a real one. Not every plan offers this.
 
         Returns:
             The seconds, or ``None`` unless the backend is or imitates a device.
+
+        Raises:
+            ValueError: If a dry run is asked of any backend but a real IBM device.
+            RunError: If the dry run is refused or fails.
         """
-        return self._driver.usage(circuits, shots).qpu_seconds if self._driver.is_device else None
+        if not (dry_run or self._driver.is_device):
+            return None
+        tiling = self._driver.tiling(check_count("circuits", circuits), check_count("shots", shots))
+        return self._driver.dry_run(tiling) if dry_run else self._price([Request(self._driver, tiling)])
+
+    @staticmethod
+    def sample_together(
+        asked: Sequence[tuple[Executor, Floats, Floats, int]], rng: np.random.Generator
+    ) -> list[tuple[Shots, float]]:
+        """Measure several executors' circuits on one device, in shared jobs.
+
+        Each is given with its features, weights and shots, and gets its shots and its share of the QPU time.
+
+        :meta private:
+        """
+        first, requests = asked[0][0], []
+        for executor, features, weights, shots in asked:
+            runs, driver = Runs(executor._values(features, weights)), executor._driver
+            executor._announce_runs(driver, len(runs), check_count("shots", shots))
+            requests.append((Request(driver, driver.tiling(len(runs), shots)), runs))
+        if first._has_budget:
+            first._driver.charge(requests, rng)
+        taken, priced = first._driver.sample_together(requests, rng), [request for request, _ in requests]
+        rate = first._price(priced) / shot_seconds(priced)
+        return [(shots, rate * request.seconds) for shots, request in zip(taken, priced, strict=True)]
+
+    def plan_rounds(
+        self, work: Workload, executor_for: Callable[[int], Executor]
+    ) -> Iterator[tuple[int, int]]:
+        """The rounds of a search whose sub-problems this executor runs.
+
+        :meta private:
+        """
+        record = self._driver.plan_record(repr(work))
+        budget = QpuBudget.of(self._driver.backend) if record or self._has_budget else None
+        return plan_rounds(work, lambda size: executor_for(size)._driver, budget, record)
+
+    def _price(self, requests: Sequence[Request]) -> float:
+        return float(sum(QpuBudget.of(self._driver.backend).prices(jobs_for(requests))))
 
     def _compile(self) -> None:
         self._driver = driver = driver_type(self.backend)(self.ansatz, self.backend, self.options)
@@ -315,7 +364,7 @@ class Executor:
         """Charge the request to the budget, and return its source of random numbers."""
         rng = self.rng if seed is None else np.random.default_rng(seed)
         if self._has_budget:
-            self._driver.charge(runs, tiling, rng)
+            self._driver.charge([(Request(self._driver, tiling), runs)], rng)
         return rng
 
     def _observe(

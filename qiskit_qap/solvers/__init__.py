@@ -8,7 +8,7 @@ from qiskit_qap.solvers.controls import (
     TunableControl,
     UniformShots,
 )
-from qiskit_qap.solvers.methods import METHODS, solve
+from qiskit_qap.solvers.methods import METHODS, solve, solve_many
 from qiskit_qap.solvers.quality import Quality, assess
 from qiskit_qap.solvers.result import Progress, Result, WorkDone
 
@@ -26,4 +26,5 @@ __all__ = [
     "WorkDone",
     "assess",
     "solve",
+    "solve_many",
 ]

@@ -42,7 +42,7 @@ class SearchBudget:
         self.steps, self.used, self.fraction = steps, 0, 0.0
         self._clock, self._deadline = clock, seconds or math.inf
         self._origin = seconds / 2 if steps and seconds else None
-        self._last_spent, self._seconds_a_step = clock(), 0.0
+        self._last_spent, self._seconds_a_step, self._by_clock = clock(), 0.0, 0.0
 
     @property
     def ending(self) -> str:
@@ -66,10 +66,15 @@ class SearchBudget:
         if self._origin is None:
             self._origin = now
         if now >= self._deadline or next_ends > self._deadline + GRACE_SECONDS:
-            by_clock = 1.0
+            self._by_clock = 1.0
         else:
-            by_clock = max(0, now - self._origin) / (self._deadline - self._origin)
-        self.fraction = max(by_clock, self.used / self.steps if self.steps else 0.0)
+            self._by_clock = max(0, now - self._origin) / (self._deadline - self._origin)
+        self.revise(self.steps)
+
+    def revise(self, steps: int | None) -> None:
+        """Set the number of steps in all, and update ``fraction``."""
+        self.steps = steps
+        self.fraction = max(self._by_clock, self.used / steps if steps else 0.0)
 
     def expected_total(self) -> int:
         """The steps that the whole run will take at its pace so far, or a huge number if that is unknown."""

@@ -1,11 +1,10 @@
-"""``solve``, and the table of the methods that it offers."""
+"""``solve`` and ``solve_many``, and the table of the methods that they offer."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -22,8 +21,9 @@ from qiskit_qap.solvers.controls import ExactSolutions, MeanField, Metropolis, N
 from qiskit_qap.solvers.insertion import by_insertion
 from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher
 from qiskit_qap.solvers.pins import Pins
-from qiskit_qap.solvers.result import CONTROLS, Progress, Result, SolveCall
-from qiskit_qap.solvers.sampling import solve_by_sampling
+from qiskit_qap.solvers.result import CONTROLS, Failure, Progress, Result, SolveCall, WorkDone, attempt
+from qiskit_qap.solvers.sampling import solve_by_sampling, solve_together
+from qiskit_qap.solvers.shots import shares_jobs
 from qiskit_qap.support import RunError, Seed, check_count
 from qiskit_qap.support.progress import progress_bar
 
@@ -31,13 +31,15 @@ if TYPE_CHECKING:
     from qiskit.providers import BackendV2
 
 
-def _with_model(call: SolveCall) -> Result:
-    model = call.model
-    if model is None:
+def _proposer(method: str, model: Any, backend: BackendV2 | None, options: dict[str, Any]) -> Proposer:
+    """The model of one of the methods that run circuits, on its backend."""
+    if method != "model":
+        model = resolve_name(f"qiskit_qap.models:{_QAOA[method]}")()
+    elif model is None:
         from qiskit_qap.models.files import default_model
         from qiskit_qap.runtime import traits_of
 
-        model = default_model(traits_of(call.backend))
+        model = default_model(traits_of(backend))
     elif isinstance(model, type):
         raise ValueError(f"model must be an instance of {model.__name__}, not the class.")
     elif not isinstance(model, Proposer):
@@ -45,11 +47,15 @@ def _with_model(call: SolveCall) -> Result:
             f"A model needs a propose method, a name and sizes, unlike {type(model).__name__}. "
             "Use load_model for a file."
         )
-    if call.backend is not None or call.backend_options:
+    if backend is not None or options:
         if not isinstance(model, MovesToBackend):
             raise ValueError(f"{model.name} cannot be moved to a backend. Only a circuit model can.")
-        model = model.on(call.backend, **call.backend_options)
-    return solve_by_sampling(model, call)
+        model = model.on(backend, **options)
+    return model
+
+
+def _with_model(call: SolveCall) -> Result:
+    return solve_by_sampling(call.model, call)
 
 
 def _control(method: str, call: SolveCall, result: Result) -> Result:
@@ -64,18 +70,17 @@ def _control(method: str, call: SolveCall, result: Result) -> Result:
         subproblem_size=result.subproblem_size,
         rounds=result.rounds or None,
         start=call.start,
+        schedule=result.schedule,
     )
     return METHODS[method](same_work)
-
-
-def _with_qaoa(name: str, call: SolveCall) -> Result:
-    return _with_model(replace(call, model=resolve_name(f"qiskit_qap.models:{name}")()))
 
 
 def _imported_on_use(name: str) -> Callable[[SolveCall], Result]:
     """The method ``module:function`` of this package, whose libraries take long to import."""
     return lambda call: resolve_name(f"qiskit_qap.solvers.{name}")(call)
 
+
+_QAOA = {"qaoa": "PenalisedQAOA", "c-qaoa": "ConstrainedQAOA"}
 
 METHODS: dict[str, Callable[[SolveCall], Result]] = {
     "model": _with_model,
@@ -92,8 +97,7 @@ METHODS: dict[str, Callable[[SolveCall], Result]] = {
     **{name: ClassicalMatcher(name).solve for name in ALGORITHMS},
     "ngm": _imported_on_use("ngm:solve_with_pretrained"),
     **{f"{rule}-insertion": partial(by_insertion, rule) for rule in ("nearest", "random", "farthest")},
-    "qaoa": partial(_with_qaoa, "PenalisedQAOA"),
-    "c-qaoa": partial(_with_qaoa, "ConstrainedQAOA"),
+    **dict.fromkeys(_QAOA, _with_model),
 }
 
 # The options of `solve` that each method takes, beyond those that all take, such as `time_limit`.
@@ -101,7 +105,7 @@ _SEARCH_OPTIONS = ("decode", "shots", "subproblems", "subproblem_size", "rounds"
 _CIRCUIT_OPTIONS = (*_SEARCH_OPTIONS, "backend", "backend_options")
 _OPTIONS = {
     "model": (*_CIRCUIT_OPTIONS, "model"),
-    **dict.fromkeys(("qaoa", "c-qaoa"), _CIRCUIT_OPTIONS),
+    **dict.fromkeys(_QAOA, _CIRCUIT_OPTIONS),
     **dict.fromkeys(("uniform", "hungarian", "mean-field", "metropolis", "exact"), _SEARCH_OPTIONS),
     "qubo": ("shots", "backend_options"),
 }
@@ -147,8 +151,8 @@ def solve(
         shots: For each circuit. The default is 16 for a sub-problem, and 4096 for a whole problem, or 256 on
             a backend.
         subproblems: The search's budget. It gives the same result for the same seed. The default grows with
-            the problem up to 250,000. On a real or simulated device it fills ``qpu_seconds``, and on another
-            backend it is 64.
+            the problem up to 250,000. On a real or simulated device it grows more slowly, as far as
+            ``qpu_seconds`` allow, and on another backend it is 64.
         subproblem_size: The items in a sub-problem. The default is 5, or the nearest size the model takes.
         rounds: The batches into which the sub-problems are divided. By default there are few and wide ones on
             a device, where each is a job, and many small ones elsewhere.
@@ -174,9 +178,96 @@ def solve(
         >>> result.objective, result.circuits
         (14.0, 1)
     """
-    started = time.monotonic()
-    if not isinstance(problem, QAP):
-        raise ValueError(f"Expected a QAP, not {type(problem).__name__}. Use QAP(K) or read_problem(path).")
+    results: list[Any] = solve_many(
+        [problem],
+        method=method,
+        model=model,
+        backend=backend,
+        fixed=[fixed],
+        start=[start],
+        decode=decode,
+        shots=shots,
+        subproblems=subproblems,
+        subproblem_size=subproblem_size,
+        rounds=rounds,
+        time_limit=time_limit,
+        seed=seed,
+        progress=progress,
+        callback=callback,
+        **backend_options,
+    )
+    return results[0]
+
+
+def solve_many(
+    problems: Iterable[QAP],
+    *,
+    method: str = "model",
+    model: Proposer | None = None,
+    backend: BackendV2 | None = None,
+    fixed: Sequence[Mapping[Any, Any] | None] | None = None,
+    start: Sequence[Any] | None = None,
+    decode: Literal["shots", "marginals"] = "shots",
+    shots: int | None = None,
+    subproblems: int | None = None,
+    subproblem_size: int | None = None,
+    rounds: int | None = None,
+    time_limit: float | None = None,
+    seed: Seed = None,
+    progress: bool = False,
+    callback: Callable[[Progress], None] | None = None,
+    **backend_options: Any,
+) -> list[Result | Failure]:
+    """Solve problems of any kinds and sizes, as :func:`solve` does. On a device they share their jobs.
+
+    There, all problems that fit one circuit run in the first job, and the searches for the larger ones
+    advance together by one round in each job. Elsewhere the problems are solved one after another.
+
+    Args:
+        problems: Any :class:`QAP` objects.
+        method: As in :func:`solve`.
+        model: Likewise.
+        backend: Likewise.
+        fixed: For each problem, its pins or ``None``.
+        start: For each problem, an answer to improve on or ``None``.
+        decode: As in :func:`solve`.
+        shots: For each circuit.
+        subproblems: For each search.
+        subproblem_size: The items in a sub-problem.
+        rounds: For each search.
+        time_limit: Seconds for each problem, from when its work begins.
+        seed: For all random numbers.
+        progress: Whether to show progress on standard error.
+        callback: Called with a :class:`Progress` after each round of each search.
+        **backend_options: As in :func:`solve`. ``qpu_seconds`` is the budget of all problems together.
+
+    Returns:
+        A :class:`Result` for each problem, in their order. A problem that fails has in its place the error
+        that :func:`solve` would raise, so that no other answer is lost. So has one that Ctrl-C left out.
+
+    Raises:
+        ValueError: An option is wrong. Nothing has run then.
+        RunError: No problem got an answer. The error is that of the first, and may be a ``ValueError`` too.
+
+    Example:
+        >>> from qiskit_qap.problems import random_problems
+        >>> problems = [*random_problems("tsp", 4, 2, seed=0), *random_problems("lawler", 3, 1, seed=0)]
+        >>> [len(result.assignment) for result in solve_many(problems, seed=0)]
+        [4, 4, 3]
+    """
+    if isinstance(problems, QAP):
+        raise ValueError("solve_many takes a list of problems. Use solve for a single one.")
+    problems = list(problems)
+    for problem in problems:
+        if not isinstance(problem, QAP):
+            raise ValueError(
+                f"Expected a QAP, not {type(problem).__name__}. Use QAP(K) or read_problem(path)."
+            )
+    given = [[None] * len(problems) if each is None else each for each in (fixed, start)]
+    if any(isinstance(each, Mapping) or len(each) != len(problems) for each in given):
+        raise ValueError(
+            f"fixed and start must be lists with an entry for each of the {len(problems)} problems."
+        )
     if method not in METHODS:
         raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     if decode not in ("shots", "marginals"):
@@ -194,42 +285,103 @@ def solve(
         for name, count in counts.items()
         if count is not None
     }
-    options.update(model=model, backend=backend, decode=None if decode == "shots" else decode)
-    for name, value in (options | backend_options).items():
-        kind = name if name in options else "backend_options"
+    options.update(model=model, decode=None if decode == "shots" else decode)
+    for name, value in (options | {"backend": backend} | backend_options).items():
+        kind = "backend_options" if name in backend_options else name
         if value is not None and kind not in _OPTIONS.get(method, ()):
             raise ValueError(f"The method {method} does not take the option {name}.")
+    if METHODS[method] is _with_model:
+        options["model"] = _proposer(method, model, backend, backend_options)
+    pinned = [attempt(_pin, method, *each) for each in zip(problems, *given, strict=True)]
+    fractions, rng = np.zeros(len(problems)), np.random.default_rng(seed)
+
+    def report(index: int, state: Progress) -> None:
+        if progress:
+            fractions[index] = state.fraction
+            best = format_number(state.objective) if math.isfinite(state.objective) else "none allowed"
+            which = f" for problem {index + 1} of {len(problems)}" if len(problems) > 1 else ""
+            show(fractions.mean(), f"Best so far{which}: {best}")
+        if callback:
+            callback(replace(state, problem=index))
+
+    outcomes: list[Any] = [
+        pins if isinstance(pins, Exception) else attempt(_trivial_result, pins, model) for pins in pinned
+    ]
+    open_ = [index for index, outcome in enumerate(outcomes) if outcome is None]
+    together = shares_jobs(options["model"])
+    with_controls = backend is not None or (isinstance(model, RunsOnBackend) and model.backend is not None)
+    ending = WorkDone(stopped="interrupted")
+    # Ctrl-C must not lose the answers so far, which may have been paid for.
+    with progress_bar(progress) as show, ending.keeping_best(has_answer=lambda: _has_result(outcomes)):
+        for group in filter(None, [open_] if together else zip(open_)):
+            started = time.monotonic()
+            with stopwatch() as clock:
+                calls = [
+                    pinned[index].shrink(
+                        SolveCall(
+                            problems[index],
+                            rng,
+                            clock,
+                            partial(report, index),
+                            time_limit,
+                            backend_options,
+                            **options,
+                        )
+                    )
+                    for index in group
+                ]
+                found = (
+                    solve_together(options["model"], calls)
+                    if together
+                    else [attempt(METHODS[method], *calls)]
+                )
+                for index, outcome in zip(group, found, strict=True):
+                    outcomes[index] = attempt(_whole_result, pinned[index], outcome, started)
+                for index, call in zip(group, calls, strict=True):
+                    if with_controls and isinstance(result := outcomes[index], Result):
+                        attempt(_add_controls, pinned[index], call, result)
+            if any(isinstance(outcome, Result) and outcome.stopped == "interrupted" for outcome in found):
+                break
+    if outcomes and not _has_result(outcomes):
+        raise next(filter(None, outcomes))
+    return [
+        outcome or RunError(f"The run stopped before this problem: {ending.stopped}") for outcome in outcomes
+    ]
+
+
+def _pin(method: str, problem: QAP, fixed: Mapping[Any, Any] | None, start: Any) -> Pins:
     if obstacle := problem.obstacle():
         raise RunError(f"There is no allowed answer. {obstacle}")
     pins = Pins(problem, fixed, start)
+    if (
+        pins.pins
+        and pins.problem is not None
+        and isinstance(problem, TSP)
+        and method.endswith(("-tsp", "-insertion"))
+    ):
+        raise ValueError(f"The method {method} builds free tours, and cannot keep cities at fixed stops.")
+    return pins
+
+
+def _trivial_result(pins: Pins, model: object) -> Result | None:
     if result := pins.trivial_result(model):
         _check_allowed(result)
-        return result
-    if pins.pins and isinstance(problem, TSP) and method.endswith(("-tsp", "-insertion")):
-        raise ValueError(f"The method {method} builds free tours, and cannot keep cities at fixed stops.")
-
-    def report(state: Progress) -> None:
-        if progress:
-            best = format_number(state.objective) if math.isfinite(state.objective) else "none allowed"
-            show(state.fraction, f"Best so far: {best}")
-        if callback:
-            callback(state)
-
-    with stopwatch() as clock, progress_bar(progress) as show:
-        call = SolveCall(
-            problem, np.random.default_rng(seed), clock, report, time_limit, backend_options, **options
-        )
-        call = pins.shrink(call)
-        result = pins.restore(METHODS[method](call))
-        _check_allowed(result)
-        if backend is not None or (isinstance(model, RunsOnBackend) and model.backend is not None):
-            # Ctrl-C during the controls must not lose the circuit's answer, which may have been paid for.
-            with suppress(KeyboardInterrupt):
-                result.controls = {
-                    name: pins.restore(_control(name, call, result)).objective for name in CONTROLS
-                }
-    result.seconds = time.monotonic() - started
     return result
+
+
+def _whole_result(pins: Pins, outcome: Result | Failure, started: float) -> Result | Failure:
+    if isinstance(outcome, Result):
+        _check_allowed(outcome := pins.restore(outcome))
+        outcome.seconds = time.monotonic() - started
+    return outcome
+
+
+def _add_controls(pins: Pins, call: SolveCall, result: Result) -> None:
+    result.controls = {name: pins.restore(_control(name, call, result)).objective for name in CONTROLS}
+
+
+def _has_result(outcomes: Sequence[object]) -> bool:
+    return any(isinstance(outcome, Result) for outcome in outcomes)
 
 
 def _check_allowed(result: Result) -> None:

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, Proposer, write_solution
+from qiskit_qap.problems import QAP, TSP, ProblemBatch, Proposals, write_solution
 from qiskit_qap.problems.files.solution_writing import as_json_number, solution_fields
 from qiskit_qap.solvers.budget import SearchBudget, Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 
 #: The methods without a circuit that stand beside a result from a backend, strongest first, and their names.
 CONTROLS = {"mean-field": "the mean field", "hungarian": "noisy Hungarians", "uniform": "uniform shots"}
+
+
+#: What may go wrong with one problem of many, and must not cost the others their answers.
+Failure = ValueError | RunError | MemoryError
+Value = TypeVar("Value")
+
+
+def attempt(step: Callable[..., Value], *arguments: Any) -> Value | Failure:
+    """What ``step`` returns, or else its failure."""
+    try:
+        return step(*arguments)
+    except (ValueError, RunError, MemoryError) as error:
+        return error
 
 
 @dataclass(frozen=True)
@@ -28,11 +41,20 @@ class Progress:
         fraction: How much of the budget is spent, from 0 to 1.
         objective: The best objective so far.
         steps: The sub-problems posed so far, or the steps, reads or starts of a classical method.
+        problem: The problem's index in ``solve_many``.
     """
 
     fraction: float
     objective: float
     steps: int
+    problem: int = 0
+
+
+class Round(NamedTuple):
+    """A search's share of a device's job: its sub-problems, and how many it then expects to pose in all."""
+
+    subproblems: int
+    total: int
 
 
 @dataclass(frozen=True)
@@ -45,8 +67,8 @@ class SolveCall:
     report: Callable[[Progress], None]
     time_limit: float | None = None
     backend_options: Mapping[str, Any] = field(default_factory=dict)
-    model: Proposer | None = None
-    backend: Any = None
+    #: For a method that runs circuits, its proposer, already on the backend.
+    model: Any = None
     decode: str | None = None
     shots: int | None = None
     subproblems: int | None = None
@@ -54,6 +76,8 @@ class SolveCall:
     rounds: int | None = None
     #: A permutation of the padded problem, from which a search should begin.
     start: Indices | None = None
+    #: The rounds that a search on a device took, for a control to follow.
+    schedule: Sequence[Round] = ()
 
     def merit(self, assignment: Indices) -> float:
         """The objective, signed so that higher is better."""
@@ -90,9 +114,13 @@ class WorkDone:
         starts: The different assignments from which a search began.
         start_objective: The objective of a given start, or the best of those from which a search began.
         seconds: The wall time.
-        qpu_seconds: The estimated QPU time, if the backend is or imitates a device.
+        qpu_seconds: The estimated QPU time, if the backend is or imitates a device. Each job counts in
+            whole seconds, as IBM bills it, and the problems of ``solve_many`` share them.
         measured: Each batch of problems that circuits got, with its bits ``[problem, shot, bit]``.
+        proposals: For each of those batches, the decoded shots, with the tile of each and whether its flags
+            agree.
         stopped: ``"finished"``, ``"time limit"``, ``"interrupted"``, or the message of a backend's error.
+        schedule: The rounds as they were planned on a device. The controls take the same.
     """
 
     circuits: int = 0
@@ -108,7 +136,9 @@ class WorkDone:
     seconds: float = 0.0
     qpu_seconds: float | None = None
     measured: list[tuple[ProblemBatch, Bits]] = field(default_factory=list, repr=False, compare=False)
+    proposals: list[Proposals] = field(default_factory=list, repr=False, compare=False)
     stopped: str = "finished"
+    schedule: list[Round] = field(default_factory=list, repr=False)
 
     @property
     def kept_share(self) -> float | None:
@@ -202,7 +232,7 @@ class Result(WorkDone):
     @property
     def details(self) -> dict[str, Any]:
         """The method and the work, as plain values for JSON."""
-        work = {name: vars(self)[name] for name in vars(WorkDone()) if name != "measured"}
+        work = {each.name: getattr(self, each.name) for each in fields(WorkDone) if each.repr}
         work["start_objective"] = as_json_number(self.start_objective)
         controls = {method: as_json_number(objective) for method, objective in self.controls.items()}
         return {"method": self.method, **work, "kept_share": self.kept_share, "controls": controls}

@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from qiskit_qap.problems import DecodesMarginals, ProblemBatch, Proposals, Proposer, RunsOnBackend, Traits
+from qiskit_qap.problems import (
+    DecodesMarginals,
+    HasTraits,
+    ProblemBatch,
+    Proposals,
+    Proposer,
+    RunsOnBackend,
+    SharesJobs,
+    Traits,
+)
 from qiskit_qap.solvers.budget import SearchBudget
 from qiskit_qap.solvers.result import SolveCall, WorkDone
 from qiskit_qap.support import Indices, announce_wait
@@ -18,6 +29,8 @@ _GROWTH = 4
 # The shots of a first call under a time limit. One shot may take a backend a second, and the built-in
 # simulator only microseconds.
 _FIRST_SHOTS, _FIRST_SHOTS_ON_A_BACKEND = 2**14, 16
+# A simulated device's first round may take this share of a time limit, by the simulator's own estimate.
+_SHARE_FOR_A_FIRST_ROUND = 0.1
 # Bounds the memory that one call takes.
 MOST_SHOTS_AT_ONCE = 2**18
 
@@ -51,18 +64,19 @@ class ShotSource:
         self._first_shots = _FIRST_SHOTS if self.traits.fast else _FIRST_SHOTS_ON_A_BACKEND
         # Each call to a real device is a job that queues and is paid for, so a time limit never splits one.
         self._timed = self.call.time_limit and not self.traits.paid
+        #: The shots as the proposer is asked for them. Marginals have a default of their own.
+        self.asked_shots = self.call.shots if self.call.decode else self.shots
+        self.shares_jobs = shares_jobs(self.proposer)
         self._largest_batch = 0
+        if self.call.time_limit and self.shares_jobs and isinstance(self.proposer, RunsOnBackend):
+            # Rounds that grow from one sub-problem would each be billed as a job.
+            seconds = self.proposer.simulation_time(self.size, _GROWTH, self.shots)[0] or math.inf
+            self._largest_batch = int(_SHARE_FOR_A_FIRST_ROUND * self.call.time_limit / seconds)
 
     def announce_simulation(self, problems: int) -> None:
         """Warn if a backend will take long to simulate so many problems, unless there is a time limit."""
         if not (self.call.time_limit or self.traits.fast) and isinstance(self.proposer, RunsOnBackend):
             announce_wait("Solving", *self.proposer.simulation_time(self.size, problems, self.shots))
-
-    def affordable_batches(self, problems: int) -> float | None:
-        """How many batches of so many problems a device's budget pays for, or ``None`` off a device."""
-        if not self.traits.fast and isinstance(self.proposer, RunsOnBackend):
-            return self.proposer.affordable_calls(self.size, problems, self.shots)
-        return None
 
     def allow(self, problems: int) -> int:
         """As many of ``problems`` as the next batch may hold."""
@@ -74,14 +88,11 @@ class ShotSource:
 
     def draw(self, batch: ProblemBatch) -> Proposals:
         """Candidates for each problem of ``batch``."""
-        self._largest_batch = max(self._largest_batch, len(batch))
         # Only a single problem needs portions, since the time for a larger batch follows from earlier ones.
         needs_portions = self._timed and len(batch) == 1 and self.shots > self._first_shots
-        if not self.call.decode:
-            return self._draw_in_portions(batch) if needs_portions else self._propose(batch, self.shots)
-        if needs_portions and self.call.shots:
-            return self._decode_growing_samples(batch)
-        return self._propose(batch, self.call.shots)
+        if needs_portions and self.asked_shots:
+            return self._decode_growing_samples(batch) if self.call.decode else self._draw_in_portions(batch)
+        return self._propose(batch, self.asked_shots)
 
     def _draw_in_portions(self, batch: ProblemBatch) -> Proposals:
         """The different candidates among one problem's shots, or among those for which there is time."""
@@ -112,8 +123,11 @@ class ShotSource:
             shots = larger
 
     def _propose(self, batch: ProblemBatch, shots: int | None) -> Proposals:
-        """The proposer's answers, checked, since compiled code will index with them."""
-        proposals = self._draw(batch, shots=shots, seed=self.call.rng)
+        return self.receive(batch, self._draw(batch, shots=shots, seed=self.call.rng))
+
+    def receive(self, batch: ProblemBatch, proposals: Proposals) -> Proposals:
+        """The proposer's answers, counted, and checked, since compiled code will index with them."""
+        self._largest_batch = max(self._largest_batch, len(batch))
         kept = np.ascontiguousarray(proposals.kept, dtype=bool)
         assignments = np.ascontiguousarray(proposals.assignments, dtype=np.intp)
         fits = kept.ndim == 2 and len(kept) == len(batch) and assignments.shape == (*kept.shape, batch.size)
@@ -127,7 +141,51 @@ class ShotSource:
         few = self.size == self.call.problem.size and self.work.proposed <= MOST_SHOTS_AT_ONCE
         if proposals.bits is not None and (few or not self.traits.fast):
             self.work.measured.append((batch, proposals.bits))
+            self.work.proposals.append(checked)
         return checked
+
+
+def shares_jobs(proposer: object) -> bool:
+    """Whether its calls are jobs on a real or simulated device, which several problems can share."""
+    return isinstance(proposer, HasTraits) and proposer.traits.device and isinstance(proposer, SharesJobs)
+
+
+def draw_together(sources: Sequence[ShotSource], batches: Sequence[ProblemBatch]) -> list[Proposals]:
+    """Candidates for each source's batch. Several sources have one proposer, and share its jobs."""
+    if len(sources) == 1:
+        return [sources[0].draw(batches[0])]
+    groups: dict[tuple[int, Any], list[int]] = {}
+    for index, source in enumerate(sources):
+        groups.setdefault((source.size, source.asked_shots), []).append(index)
+    joined = [(_join([batches[index] for index in group]), shots) for (_, shots), group in groups.items()]
+    proposer: Any = sources[0].proposer
+    if (call := sources[0].call).decode:
+        answers = [proposer.decode_marginals(batch, shots=shots, seed=call.rng) for batch, shots in joined]
+    else:
+        answers = proposer.propose_together(joined, seed=call.rng)
+    shares = {}
+    for group, answer in zip(groups.values(), answers, strict=True):
+        start = 0
+        for index in group:
+            rows = slice(start, start := start + len(batches[index]))
+            shares[index] = sources[index].receive(batches[index], _share(answer, rows))
+    return [shares[index] for index in range(len(sources))]
+
+
+def _join(batches: Sequence[ProblemBatch]) -> ProblemBatch:
+    return ProblemBatch(*map(np.concatenate, zip(*((b.K, b.signs, b.true_K) for b in batches), strict=True)))
+
+
+def _share(proposals: Proposals, rows: slice) -> Proposals:
+    """The proposals for some of the problems, with their share of the cost."""
+    share = (rows.stop - rows.start) / len(proposals.kept)
+    return replace(
+        proposals,
+        circuits=round(proposals.circuits * share),
+        shots=round(proposals.shots * share),
+        qpu_seconds=proposals.qpu_seconds and proposals.qpu_seconds * share,
+        **{name: value[rows] for name, value in vars(proposals).items() if isinstance(value, np.ndarray)},
+    )
 
 
 def distinct(assignments: Indices) -> Indices:

@@ -15,9 +15,9 @@ from qiskit.quantum_info import Operator
 from qiskit.transpiler import CouplingMap
 from qiskit_aer import AerSimulator
 
-from qiskit_qap import TSP, MatchingQNN, bit_phase_flip, fit, generate_qap_pass_manager, load_model
+from qiskit_qap import TSP, MatchingQNN, bit_phase_flip, fit, generate_qap_pass_manager, load_model, solve
 from qiskit_qap.experiments import EXPERIMENTS, run_experiment
-from qiskit_qap.problems import read_solution
+from qiskit_qap.problems import random_problems, read_solution
 from qiskit_qap.solvers.ngm import NeuralMatcher
 from tests.models import ansatz
 from tests.released import runs
@@ -141,6 +141,15 @@ def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy, expected):
 def test_a_checkpoint_from_before_tiles_stays_on_one(copy, expected, monkeypatch):
     monkeypatch.delattr("qiskit_qap.runtime.tiles._route_beside")
     assert runs.fit_with("trajectory-device", checkpoint=copy).history[-1].step == 12
+
+
+@released("*/search")
+def test_a_search_resumes_given_the_number_of_its_subproblems(copy, expected):
+    client, problem = Client("own-service"), random_problems("flow-distance", 7, 1, seed=0)[0]
+    options = {"subproblems": 21, "subproblem_size": 3, "shots": 4, "job_record": copy, "seed": 0}
+    result = solve(problem, backend=connect(client), **options)
+    assert not client.jobs
+    assert (result.rounds, result.moves, result.objective) == (3, 14, pytest.approx(10.148083916957294))
 
 
 @released("*/controls")

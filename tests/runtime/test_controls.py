@@ -46,14 +46,27 @@ def test_waiting_qubits_get_pulses_unless_that_is_turned_off(client):
     assert raw.get("x", 0) < default["x"] < xy4["x"]
 
 
-def test_twirled_shots_are_untwirled_and_cut_to_the_number_asked_for(client):
-    proposer = MODEL.on(connect(client), shots=1000, seed=0, twirling=True)
-    marginals = proposer.marginals(PROBLEMS)
+def test_twirled_shots_are_untwirled(client):
+    marginals = MODEL.on(connect(client), shots=1000, seed=0, twirling=True, tiles=1).marginals(PROBLEMS)
     assert np.abs(marginals - EXACT).max() < 0.07
-    np.testing.assert_allclose(marginals * 1000, np.round(marginals * 1000), atol=1e-9)
     program = client.program(client.jobs[0])
-    assert (program.items[0].shape, program.shots) == ((16, 2), 64)
-    assert proposer.executor(2).usage(5, 1) == MODEL.on(connect(client)).executor(2).usage(5, 64)
+    assert (program.items[0].shape, program.shots) == ((10, 2), 100)
+
+
+@pytest.mark.parametrize(
+    ("asked", "twirling", "taken"),
+    [
+        (16, {}, 16),
+        (100, {}, 100),
+        (263, {}, 264),
+        (16, {"shots_per_randomization": 64}, 64),
+        (100, {"num_randomizations": 3}, 102),
+    ],
+)
+def test_twirling_throws_no_paid_shot_away(client, asked, twirling, taken):
+    proposer = MODEL.on(connect(client), twirling=True, sampler_options={"twirling": twirling}, tiles=1)
+    proposals = proposer.propose(PROBLEMS, shots=asked, seed=0)
+    assert proposals.shots == proposals.kept.size == client.work(client.jobs[0])["executions"] == 2 * taken
 
 
 @pytest.mark.parametrize("as_object", [False, True])
@@ -76,7 +89,7 @@ def test_the_other_options_reach_the_service(client, as_object):
         sent(client)[1]["dynamical_decoupling"].items() >= {"enable": True, "sequence_type": "XpXm"}.items()
     )
     slow, usual = (MODEL.on(connect(client), sampler_options=each).executor(2) for each in (options, None))
-    assert slow.usage(1, 10_000) - usual.usage(1, 10_000) == pytest.approx(10_000 * (4e-4 - 2.5e-4))
+    assert slow.usage(1, 10**6) - usual.usage(1, 10**6) == pytest.approx(150 / len(slow.tiles), abs=1)
     assert SamplerOptions().dynamical_decoupling.enable is False
 
 
@@ -140,6 +153,7 @@ def test_a_pass_manager_on_aer_must_meet_the_noise():
         ({"sampler_options": {"default_shots": 5}}, "option shots"),
         ({"sampler_options": {"execution": {"meas_type": "kerneled"}}}, "must be bits"),
         ({"sampler_options": {"twirling": {"num_randomizations": 2, "shots_per_randomization": 3}}}, "Give"),
+        ({"sampler_options": {"execution": {"rep_delay": 1e-3}}}, "takes 0 to 0.0005 s"),
         ({"initial_layout": [0, 1]}, "names 2 qubits, and the circuit for n = 2 has 4"),
         ({"initial_layout": [0, 1, 2, 2]}, "distinct"),
         ({"initial_layout": [0, 1, 2, 99]}, "qubit 99"),

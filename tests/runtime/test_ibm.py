@@ -17,7 +17,7 @@ from qiskit_qap.runtime import driver, estimate_usage, get_backend
 from qiskit_qap.runtime.ibm import limits
 from qiskit_qap.support import RunError
 from tests.runtime import circuits
-from tests.runtime.stand_in import NAME, TOKEN, Client, connect, make_service
+from tests.runtime.stand_in import LIMITS, MOCK, NAME, TOKEN, Client, Clock, connect, make_service
 
 ANSATZ = circuits.matching_ansatz(2)
 VALUES = circuits.random_values(ANSATZ, rows=3)
@@ -63,8 +63,8 @@ def test_a_batch_of_rows_is_one_recorded_job_in_a_closed_batch(client, record):
     assert [(job["job_id"], job["state"]) for job in recorded_jobs(record)] == [("job-000", "done")]
     files = [json.loads(path.read_text()) for path in sorted(record.glob("*/*.json"))]
     assert [(file["format"], file["version"]) for file in files] == [
-        ("qiskit-qap/jobs", 2),
-        ("qiskit-qap/shots", 1),
+        ("qiskit-qap/jobs", 3),
+        ("qiskit-qap/shots", 2),
     ]
 
 
@@ -181,7 +181,9 @@ def test_a_job_of_another_account_is_not_silently_repeated(client, record):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("jobs", {"version": 3}, "Upgrade"),
+        ("jobs", {"version": 4}, "Upgrade"),
+        ("jobs", {"attempts": [{"part": 0, "seconds": 1, "pub": -1}]}, "damaged"),
+        ("jobs", {"attempts": [{"part": 0, "seconds": 1, "tiling": {"rows": 3}}]}, "damaged"),
         ("jobs", {"attempts": [{"part": 7, "seconds": 1}]}, "damaged"),
         ("jobs", {"attempts": [{"part": 0, "seconds": float("nan")}]}, "damaged"),
         ("jobs", {"parts": [[None, 3, SHOTS, 2.0]]}, "damaged"),
@@ -252,7 +254,8 @@ def test_the_estimate_follows_the_published_formula_and_limits(client):
     gate, readout = backend.target["x"][(0,)], backend.target["measure"][(0,)]
     usage = estimate_usage(circuit, backend, circuits=25, shots=1_000_000)
     assert [part[:3] for part in usage.parts] == [(0, 10, 10**6), (10, 20, 10**6), (20, 25, 10**6)]
-    assert usage.qpu_seconds == pytest.approx(3 * 2 + 25e6 * (250e-6 + gate.duration + readout.duration))
+    a_million = 1e6 * (250e-6 + 9e-6 + gate.duration + readout.duration)
+    assert usage.qpu_seconds == 2 * np.ceil(2 + 10 * a_million) + np.ceil(2 + 5 * a_million)
     assert usage.fidelity == pytest.approx((1 - gate.error) * (1 - readout.error))
     circuit.delay(0.01, 0, unit="s")
     slow = estimate_usage(circuit, backend, shots=2_000_000)
@@ -289,6 +292,7 @@ def test_fractional_angles_are_folded_into_their_range(tmp_path, record):
     outputs = circuits.OnRows(ansatz, backend, shots=2000, job_record=record).outputs(values)
     assert circuits.within_shot_error(outputs, circuits.marginals(ansatz, values), 2000)
     (item,) = client.program(client.jobs[0]).items
+    assert not client.work(client.jobs[0])["expressions"]
     bound = [item.circuit.assign_parameters(row) for row in item.circuit_arguments]
     angles = [gate.params[0] for circuit in bound for gate in circuit.data if gate.name == "rzz"]
     assert len(angles) >= 5 and min(angles) >= 0 and max(angles) <= np.pi / 2 + 1e-10
@@ -308,3 +312,64 @@ def test_the_token_is_in_no_file_and_no_log(client, record, caplog, monkeypatch)
     assert "job-000" in caplog.text and "QPU time" in caplog.text
     stored = "".join(path.read_text() for path in record.rglob("*") if path.is_file())
     assert TOKEN not in stored + caplog.text
+
+
+def test_a_tiled_job_is_read_by_the_tiles_on_which_it_was_sent(client, record):
+    def executor(service):
+        return circuits.OnRows(ANSATZ, connect(service), shots=2000, seed=0, job_record=record, flags=False)
+
+    client.fates, before = ["interrupted"], executor(client)
+    with pytest.raises(KeyboardInterrupt):
+        before.outputs(VALUES)
+    (sent,) = recorded_jobs(record)
+    assert len(sent["tiling"]["qubits"]) > 1 and client.program(client.jobs[0]).shots < 2000
+    after = executor(Client(client.folder, avoid_qubits=range(10)))
+    assert len(after.tiles) < len(before.tiles)
+    assert is_right(after.outputs(VALUES), 2000) and len(client.jobs) == 1
+
+
+@pytest.mark.parametrize("fate", ["too many", "accepted, then too many"])
+def test_a_429_is_waited_out_and_no_job_is_sent_twice(client, record, fate):
+    client.fates = ["too many", fate]
+    assert is_right(run(client, record))
+    assert len(client.jobs) == len(recorded_jobs(record)) == 1
+
+
+def test_the_rate_limit_of_five_jobs_a_minute_only_costs_time(tmp_path, record, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_EXECUTIONS", 100)
+    client = Client(tmp_path / "service", clock=(clock := Clock(monkeypatch)))
+    assert is_right(run(client, record))
+    assert len(client.jobs) == 6 and client.refusals and 60 <= clock.now < 75
+
+
+def test_a_dry_run_is_priced_by_the_service_for_free(client, record):
+    client.overhead = 4
+    executor = circuits.OnRows(ANSATZ, connect(client), job_record=record, qpu_seconds=0)
+    assert executor.usage(20, 1000, dry_run=True) == executor.usage(20, 1000) + 2
+    assert [job["backend"] for job in client.jobs] == [MOCK] and not client.charge and not record.exists()
+    client.fates = ["failed"]
+    with pytest.raises(RunError, match=r"dry run failed.*Control electronics"):
+        executor.usage(1, 1, dry_run=True)
+    with pytest.raises(ValueError, match="Only a real IBM device"):
+        circuits.OnRows(ANSATZ, get_backend("trajectory_guadalupe")).usage(1, 1, dry_run=True)
+
+
+@pytest.mark.parametrize("twirling", [False, True])
+@pytest.mark.parametrize("pulses", [False, "XX", "XY4"])
+def test_the_limits_count_the_circuits_as_they_run(tmp_path, record, monkeypatch, twirling, pulses):
+    client = Client(tmp_path / "service", simulate=False)
+    options = {"twirling": twirling, "dynamical_decoupling": pulses, "job_record": record, "shots": 128}
+    values = circuits.random_values(ANSATZ, rows=4)
+    circuits.OnRows(ANSATZ, connect(client), **options).outputs(values)
+    # With room for one instruction less than that job has, the request must be split, but not far too much.
+    most = client.work(client.jobs[0])["instructions"] - 1
+    monkeypatch.setattr(limits, "MAX_INSTRUCTIONS_PER_QUBIT", most)
+    monkeypatch.setitem(LIMITS, "instructions", most)
+    circuits.OnRows(ANSATZ, connect(client), **options).outputs(values)
+    assert 2 < len(client.jobs) <= 5
+
+
+def test_the_stand_in_refuses_what_is_beyond_the_limits(client, record, monkeypatch):
+    monkeypatch.setitem(LIMITS, "executions", SHOTS)
+    with pytest.raises(RunError, match="validation"):
+        run(client, record)

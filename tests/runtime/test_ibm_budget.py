@@ -59,19 +59,21 @@ def test_the_charge_stays_within_the_budget_across_reruns(client, seed):
 
 
 def test_late_usage_is_read_again_so_the_whole_budget_serves(client):
-    client.late = 1
+    client.seconds, client.late = 3, 1
     with pytest.raises(RunError, match="0 s of the budget of 30 s are left"):
         run(connect(client), 99, qpu_seconds=30)
     assert client.charge == 30
 
 
 def test_a_job_that_ran_too_long_counts_at_its_limit_until_its_usage_is_known(client):
-    client.fates, client.seconds = ["too long"] * 9, None
+    client.seconds, client.late = 10**3, 10**6
     for message in ("ran longer", "ran longer", "30 s are held"):
         with pytest.raises(RunError, match=message):
             run(connect(client), qpu_seconds=30)
     assert [job["max_execution_time"] for job in client.jobs] == [24, 6]
-    client.fates, client.seconds = [], 5
+    for job, bill in zip(client.jobs, (6, 4), strict=True):
+        client._write({**job, "bill": bill})
+    client.seconds, client.late = 5, 0
     run(connect(client), qpu_seconds=30)
     assert client.jobs[-1]["max_execution_time"] == 20
 
@@ -85,7 +87,7 @@ def test_a_job_without_a_report_counts_no_longer_than_it_ran(client):
 
 
 def test_threads_share_a_budget_and_another_backend_object_has_its_own(client):
-    backend, client.seconds = connect(client), 10**3
+    backend, client.seconds, client.late = connect(client), 24, 10**6
     run(backend, qpu_seconds=40)
 
     def spend(seed):
@@ -104,7 +106,7 @@ def test_threads_share_a_budget_and_another_backend_object_has_its_own(client):
 def test_a_passing_network_error_does_not_end_a_wait(client, name, status):
     calls, backend = fail_once(client, name, status), connect(client)
     run(backend, 2)
-    assert len(calls) > 2 and len(client.jobs) == 2 and budget.QpuBudget.of(backend).spent == 6
+    assert len(calls) > 2 and len(client.jobs) == 2 and budget.QpuBudget.of(backend).spent == 4
 
 
 def test_a_lasting_error_does(client):
@@ -169,4 +171,18 @@ def test_a_simulated_device_is_priced_with_the_delay_of_the_real_one():
     circuit = QuantumCircuit(1, 1)
     circuit.measure(0, 0)
     for backend in map(get_backend, ("fake_miami", "trajectory_miami")):
-        assert estimate_usage(circuit, backend, shots=1000).qpu_seconds == pytest.approx(2 + 4, abs=0.01)
+        assert estimate_usage(circuit, backend, shots=1000).qpu_seconds == 7  # 2 s and 4.01 s, rounded up
+
+
+def test_partial_usage_frees_the_budget_while_the_reports_are_late(client):
+    client.seconds, client.late, client.partial = 3, 10**6, 1
+    backend = connect(client)
+    run(backend, 5, qpu_seconds=30)
+    assert budget.QpuBudget.of(backend).spent == 30 and client.charge == 15
+
+
+def test_estimates_follow_what_the_service_bills(client):
+    client.overhead = 4
+    proposer = MODEL.on(connect(client), shots=20)
+    assert proposer.executor(2).usage(1, 20) == 3
+    assert proposer.propose([PROBLEM], shots=20).qpu_seconds == client.charge == 5

@@ -32,12 +32,12 @@ def test_a_request_beyond_the_budget_is_refused():
 
 @pytest.mark.parametrize("name", SIMULATED)
 def test_calls_draw_on_one_budget_as_on_a_real_device(name, tmp_path):
-    real = connect(Client(tmp_path / "service", seconds=2))
-    assert requests_granted(real, qpu_seconds=8, job_record=tmp_path / "jobs") == 3
+    real = connect(Client(tmp_path / "service", seconds=3))
+    assert requests_granted(real, qpu_seconds=9, job_record=tmp_path / "jobs") == 3
     backend = get_backend(name)
-    assert requests_granted(backend, qpu_seconds=8) == 3
+    assert requests_granted(backend, qpu_seconds=9) == 3
     # The first three are repeated, which is free.
-    assert requests_granted(backend, qpu_seconds=10) == 4
+    assert requests_granted(backend, qpu_seconds=12) == 4
     assert requests_granted(get_backend(name), qpu_seconds=6) == 2
 
 
@@ -65,11 +65,10 @@ def test_there_is_no_budget_by_default_nor_without_a_device_and_one_changes_no_s
 
 def test_the_samplers_options_are_checked_and_priced():
     def seconds(**options):
-        proposer = MODEL.on(get_backend("trajectory_guadalupe"), **options)
-        return proposer.propose(PROBLEMS, shots=64, seed=0).qpu_seconds
+        return MODEL.on(get_backend("trajectory_guadalupe"), tiles=1, **options).executor(2).usage(2, 10_000)
 
-    assert seconds(sampler_options={"execution": {"rep_delay": 5e-4}}) == pytest.approx(
-        seconds() + 128 * 2.5e-4
-    )
+    assert seconds(sampler_options={"execution": {"rep_delay": 5e-4}}) == seconds() + 5
+    with pytest.raises(ValueError, match=r"takes 0 to 0\.0005 s"):
+        seconds(sampler_options={"execution": {"rep_delay": 6e-4}})
     with pytest.raises(ValueError, match="rep_dealy"):
         seconds(sampler_options={"execution": {"rep_dealy": 5e-4}})

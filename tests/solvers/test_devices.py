@@ -8,6 +8,7 @@ from qiskit_qap import TSP, CompactQNN, solve
 from qiskit_qap.problems import brute_force, random_problems
 from qiskit_qap.runtime import get_backend
 from qiskit_qap.runtime.ibm import polling
+from qiskit_qap.solvers.result import CONTROLS
 from tests.runtime.stand_in import TOKEN, Client, connect, make_service
 
 PROBLEM = random_problems("flow-distance", 7, 1, seed=0)[0]
@@ -25,23 +26,21 @@ def client(monkeypatch, tmp_path):
     return Client(tmp_path / "service", seconds=2)
 
 
-def test_few_wide_rounds_fill_the_default_budget(device):
+def test_the_default_search_takes_what_it_needs_in_few_wide_rounds(device):
     seen = []
     result = solve(PROBLEM, backend=device, subproblem_size=3, seed=0, callback=seen.append)
     widths = np.diff([0, *(state.steps for state in seen)])
-    assert 57 < result.qpu_seconds <= 60
-    assert (result.rounds, result.stopped) == (len(widths), "finished")
-    assert 15 <= result.rounds <= 25
-    assert 100 < widths.min() >= widths.max() - 1
+    assert result.qpu_seconds == 3 * result.rounds < 20
+    assert (result.rounds, result.stopped, seen[-1].fraction) == (len(widths), "finished", 1)
+    assert 100 < widths.min() == widths.max()
     assert result.objective == pytest.approx(brute_force(PROBLEM)[1][0])
-    assert result.controls == pytest.approx(dict.fromkeys(result.controls, result.objective))
+    assert result.controls == pytest.approx(dict.fromkeys(CONTROLS, result.objective))
 
 
 @pytest.mark.parametrize("options", [{}, {"rounds": 3}, {"shots": 200}, {"time_limit": 1000}])
-def test_any_budget_is_filled_and_kept(device, options):
-    result = solve(PROBLEM, backend=device, subproblem_size=3, qpu_seconds=15, seed=0, **options)
-    assert 12 < result.qpu_seconds <= 15
-    assert result.rounds == options.get("rounds", result.rounds)
+def test_a_short_budget_is_kept(device, options):
+    result = solve(PROBLEM, backend=device, subproblem_size=3, qpu_seconds=10, seed=0, **options)
+    assert (result.rounds, result.stopped) == (3, "finished") and 9 <= result.qpu_seconds <= 10
 
 
 def test_a_result_keeps_counts_that_decode_to_its_answer(device, tmp_path):
@@ -52,7 +51,7 @@ def test_a_result_keeps_counts_that_decode_to_its_answer(device, tmp_path):
     decoded = model.decode(posed, counts).assignments[0]
     assert max(map(posed.objective, decoded)) == pytest.approx(result.objective)
     result.save(tmp_path / "answer.json")
-    assert 2 < json.loads((tmp_path / "answer.json").read_text())["qpu_seconds"] == result.qpu_seconds < 2.1
+    assert json.loads((tmp_path / "answer.json").read_text())["qpu_seconds"] == result.qpu_seconds == 3
 
 
 def test_counts_decode_as_in_the_run_despite_closed_roads():
@@ -70,6 +69,7 @@ def test_a_search_keeps_the_counts_of_every_circuit(device):
     result = solve(PROBLEM, backend=device, subproblem_size=3, subproblems=10, seed=0)
     assert [sum(counts.values()) for counts in result.counts] == [16] * 10
     assert [posed.size for posed in result.circuit_problems] == [3] * 10
+    assert sum(each.tiles.size for each in result.proposals) == 160
 
 
 def test_qaoa_by_name_stands_beside_the_controls_too(device):
@@ -93,11 +93,12 @@ def test_a_pickled_proposer_finds_its_device_without_the_token(client, monkeypat
     assert len(client.jobs) == 1
 
 
-def test_a_real_device_gets_one_job_a_round_and_resumes(client):
-    client.seconds = 3
-    options = {"subproblem_size": 2, "shots": 2, "seed": 0}
+@pytest.mark.parametrize("given", [{}, {"subproblems": 40}])
+def test_a_real_device_gets_one_job_a_round_and_goes_on_under_a_higher_budget(client, given):
+    client.seconds, options = 3, {"subproblem_size": 2, "shots": 2, "seed": 0, **given}
     cut = solve(PROBLEM, backend=connect(client), qpu_seconds=7.1, **options)
     assert (cut.rounds, len(client.jobs), client.charge) == (2, 2, 6)
-    planned = int(cut.stopped.split("subproblems=")[1].split()[0])
-    whole = solve(PROBLEM, backend=connect(client), qpu_seconds=20, subproblems=planned, **options)
-    assert (whole.rounds, len(client.jobs), whole.stopped) == (3, 3, "finished")
+    assert ("qpu_seconds" in cut.stopped) == bool(given)
+    for _ in range(2):
+        whole = solve(PROBLEM, backend=connect(client), qpu_seconds=20, **options)
+        assert (whole.rounds, len(client.jobs), whole.stopped) == (4, 4, "finished")

@@ -13,6 +13,7 @@ from qiskit_qap.problems import (
     MovesToBackend,
     Proposer,
     RunsOnBackend,
+    SharesJobs,
     Traits,
     random_problems,
 )
@@ -23,9 +24,9 @@ PROBLEM = random_problems("flow-distance", 12, 1, seed=0)[0]
 
 
 class Metered(UniformShots):
-    """Stands for a device whose budget pays for 300 problems."""
+    """Stands for a device that plans a search as two rounds."""
 
-    traits, backend, seconds = Traits(fast=False, paid=True), "a device", 0.0
+    traits, backend, seconds = Traits(fast=False, paid=True, device=True), "a device", 0.0
 
     def __init__(self):
         self.batches = []
@@ -37,15 +38,17 @@ class Metered(UniformShots):
     def simulation_time(self, size, problems, shots):
         return self.seconds * problems, "buy a faster one"
 
-    def affordable_calls(self, size, problems, shots):
-        return 300 / problems
+    def propose_together(self, batches, *, seed=None):
+        return [self.propose(problems, shots=shots, seed=seed) for problems, shots in batches]
+
+    def plan_rounds(self, workload):
+        return iter([(200, 2), (100, 1)])
 
 
-def test_any_proposer_on_a_backend_fills_its_budget_and_gets_controls():
+def test_any_proposer_that_shares_jobs_plans_the_rounds_and_gets_controls():
     result = solve(PROBLEM, model=(model := Metered()), seed=0)
-    # Eight rounds of 37 are the most that cost no more than 300.
-    assert model.batches == [37] * 8
-    assert set(result.controls) == {"hungarian", "uniform"}
+    assert model.batches == [200, 100] and result.stopped == "finished"
+    assert set(result.controls) == {"mean-field", "hungarian", "uniform"}
 
 
 def test_any_proposer_on_a_backend_may_warn_of_a_long_wait():
@@ -79,7 +82,7 @@ def test_circuit_models_and_their_proposers_follow_the_protocols():
     for protocol in Proposer, HasTraits, DecodesMarginals:
         assert isinstance(model, protocol) and isinstance(model.on(None), protocol)
     assert isinstance(model, MovesToBackend) and isinstance(model.on(None), RunsOnBackend)
-    assert not isinstance(model, CircuitProposer)
+    assert isinstance(model.on(None), SharesJobs) and not isinstance(model, CircuitProposer)
 
 
 def test_a_shallow_copy_of_a_used_model_runs_its_own_weights():

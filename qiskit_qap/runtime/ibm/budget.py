@@ -7,13 +7,15 @@ import time
 from collections.abc import Sequence
 from datetime import datetime
 from math import ceil, inf
+from statistics import median_high
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from qiskit.exceptions import QiskitError
 
-from qiskit_qap.runtime.ibm.limits import MARGIN, MAX_SECONDS, Usage
+from qiskit_qap.runtime.ibm.limits import MARGIN, MAX_SECONDS, billed_seconds
 from qiskit_qap.runtime.ibm.polling import polls
+from qiskit_qap.runtime.ibm.pricing import Request, shot_seconds
 from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
@@ -26,8 +28,12 @@ logger = logging.getLogger(__name__)
 
 # A job's time limit is this many estimates, if the budget has room.
 _HEADROOM = 8
-# How long a request waits for the usage of earlier jobs, if it does not fit without.
-_USAGE_WAIT_SECONDS = 30.0
+# How long a request waits for the usage of earlier jobs, if it has too little room without.
+_USAGE_WAIT_SECONDS = 300.0
+# A job that was billed far more than its estimate was slow or very large, and says little about the next.
+_LARGEST_SURCHARGE = 10
+
+Jobs = Sequence[Sequence[Request]]
 
 _BUDGETS: WeakKeyDictionary[BackendV2, QpuBudget] = WeakKeyDictionary()
 
@@ -44,6 +50,7 @@ class QpuBudget:
         self._attempts: dict[str, Attempt] = {}
         self._unreported: dict[str, RuntimeJobV2] = {}
         self._estimates: dict[int, float] = {}
+        self._partial: dict[str, float] = {}
 
     @classmethod
     def of(cls, backend: BackendV2) -> QpuBudget:
@@ -57,15 +64,46 @@ class QpuBudget:
             self._estimates.values()
         )
 
-    def charge_estimate(self, request: int, usage: Usage, seconds: float) -> None:
+    @property
+    def surcharge(self) -> int:
+        """The seconds by which the latest jobs were billed more than their estimates."""
+        excesses = []
+        for tag, attempt in list(self._attempts.items()):
+            excess = (attempt.seconds if attempt.reported else self._partial.get(tag, 0)) - attempt.estimate
+            # The usage of a job that was cut short, or whose report is pending, is only a lower bound.
+            if attempt.estimate and (excess > 0 or (attempt.reported and attempt.state == "done")):
+                excesses.append(max(ceil(excess), 0))
+        return min(median_high(excesses[-3:] or [0]), _LARGEST_SURCHARGE)
+
+    def prices(self, jobs: Jobs, margin: float = 1.0) -> list[int]:
+        """The whole seconds that each job should cost, if its shots take ``margin`` times their estimate."""
+        surcharge = self.surcharge
+        return [billed_seconds(margin * shot_seconds(job)) + surcharge for job in jobs]
+
+    def left(self, seconds: float, wanted: float, deadline: float = inf) -> float:
+        """What a plan can count on, of a budget of ``seconds``.
+
+        If ``wanted`` is certain to be left, pending jobs count with their likely cost. Otherwise this waits
+        for their reports, and those that do not come count with their bounds.
+        """
+        for _ in polls(min(deadline, time.monotonic() + _USAGE_WAIT_SECONDS)):
+            for tag, job in list(self._unreported.items()):
+                self.settle(self._attempts[tag], job)
+            if seconds - self.spent >= wanted or not self._unreported:
+                surcharge, pending = self.surcharge, [self._attempts[tag] for tag in list(self._unreported)]
+                spare = [each.seconds - each.estimate - surcharge for each in pending if each.estimate]
+                return seconds - self.spent + sum(max(each, 0) for each in spare)
+        return seconds - self.spent
+
+    def charge_estimate(self, request: int, jobs: Jobs, seconds: float) -> None:
         """Enter a simulated request. A repeated one is free, since a real device's record would answer it.
 
         Raises:
             RunError: If a real device would not send its jobs under a budget of ``seconds``.
         """
         if request not in self._estimates:
-            self.time_limits([part.seconds for part in usage.parts], seconds)
-            self._estimates[request] = usage.qpu_seconds
+            self.time_limits(jobs, seconds)
+            self._estimates[request] = sum(self.prices(jobs))
 
     def count(self, attempt: Attempt) -> None:
         """Enter a job. One that was read from the record again takes over the usage known by now."""
@@ -87,25 +125,26 @@ class QpuBudget:
         if usage.get("status", "pending") != "pending" and seconds is not None:
             attempt.seconds, attempt.reported = float(seconds), True
             self._unreported.pop(attempt.tag, None)
-        elif job.done() and times.get("running") and times.get("finished"):
-            # A job cannot have held the QPU for longer than it ran.
-            ran = datetime.fromisoformat(times["finished"]) - datetime.fromisoformat(times["running"])
-            attempt.seconds = min(attempt.seconds, ceil(ran.total_seconds()) + 1)
+        elif job.done():
+            self._partial[attempt.tag] = partial = seconds or 0
+            if partial >= attempt.estimate - 1 > 0:
+                # The charge so far looks complete. IBM does not promise that, so it counts twice.
+                attempt.seconds = max(min(attempt.seconds, 2 * partial), partial)
+            if times.get("running") and times.get("finished"):
+                # A job cannot have held the QPU for longer than it ran.
+                ran = datetime.fromisoformat(times["finished"]) - datetime.fromisoformat(times["running"])
+                attempt.seconds = min(attempt.seconds, ceil(ran.total_seconds()) + 1)
 
-    def time_limits(self, estimates: Sequence[float], seconds: float, deadline: float = inf) -> list[int]:
+    def time_limits(self, jobs: Jobs, seconds: float, deadline: float = inf) -> list[int]:
         """Limits for the service to enforce on new jobs, which keep the account within ``seconds``.
 
         Raises:
             RunError: If what is left does not cover the estimates and their margin.
         """
-        needs = [ceil(MARGIN * estimate) for estimate in estimates]
-        for _ in polls(min(deadline, time.monotonic() + _USAGE_WAIT_SECONDS)):
-            for tag, job in list(self._unreported.items()):
-                self.settle(self._attempts[tag], job)
-            left = seconds - self.spent
-            held = sum(self._attempts[tag].seconds for tag in list(self._unreported))
-            if not left < sum(needs) <= left + held:
-                break
+        # A job with a tight limit may be cancelled, so it waits for reports that could give it more room.
+        if (need := sum(self.prices(jobs, MARGIN))) <= seconds - self.spent + self._held:
+            self.left(seconds, 2 * need, deadline)
+        needs, left, held = self.prices(jobs, MARGIN), seconds - self.spent, self._held
         if sum(needs) > left:
             pending = f" {held:.0f} s are held for jobs whose usage IBM has yet to report." if held else ""
             raise RunError(
@@ -115,3 +154,7 @@ class QpuBudget:
             )
         stretch = min(left / sum(needs), _HEADROOM)
         return [min(int(need * stretch), MAX_SECONDS) for need in needs]
+
+    @property
+    def _held(self) -> float:
+        return sum(self._attempts[tag].seconds for tag in list(self._unreported))

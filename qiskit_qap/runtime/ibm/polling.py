@@ -31,13 +31,18 @@ def polls(deadline: float) -> Iterator[None]:
         yield
 
 
-def patiently(question: Callable[[], Answer], deadline: float) -> Answer:
-    """The service's answer, through any passing fault of the network. Only for calls that change nothing."""
+def patiently(
+    question: Callable[[], Answer], deadline: float, may_pass: Callable[[QiskitError], bool] | None = None
+) -> Answer:
+    """The service's answer, through any fault that ``may_pass``.
+
+    By default those are all faults of the network, which suits only a call that is free to repeat.
+    """
     for _ in polls(min(deadline, time.monotonic() + _OUTAGE_SECONDS)):
         try:
             return question()
         except QiskitError as error:
-            if not _may_pass(error):
+            if not (may_pass or _may_pass)(error):
                 raise
             logger.info("The service did not answer, and is asked again: %s", error.message)
             fault = error
@@ -49,6 +54,11 @@ def http_status(error: BaseException | None) -> int | None:
     while error is not None and not hasattr(error, "status_code"):
         error = error.__context__
     return getattr(error, "status_code", None)
+
+
+def is_rate_limit(error: QiskitError) -> bool:
+    """Whether the service refused a request because too many came before it."""
+    return http_status(error) == HTTPStatus.TOO_MANY_REQUESTS
 
 
 def _may_pass(error: QiskitError) -> bool:

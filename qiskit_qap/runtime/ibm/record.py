@@ -14,13 +14,15 @@ from typing import Any, Literal
 import numpy as np
 
 from qiskit_qap.runtime.ibm.limits import Part
+from qiskit_qap.runtime.tiling import Shots, Tiling
 from qiskit_qap.support import Bits, check_count, read_record, write_record
 
 # IBM's service may refuse a job's tag that is longer than this.
 TAG_LENGTH = 24
 
-_JOBS_VERSION = 2
-_SHOTS_VERSION = 1
+_JOBS_VERSION = 3
+_SHOTS_VERSION = 2
+_PLAN_VERSION = 1
 _STATES = ("submitting", "submitted", "done", "failed")
 
 
@@ -32,6 +34,9 @@ class Attempt:
         part: The index of the request's part that it runs.
         seconds: The QPU time that it may have taken at most, and once ``reported`` the time that it took.
         reported: Whether the service has given its final usage. Version 1 does not say, so it is read again.
+        estimate: The seconds that the job was expected to take, or 0 before version 3.
+        pub: The index of its PUB, in a job that other requests may share.
+        tiling: How the part ran on the chip. Before version 3 there is none, and it ran on one tile.
     """
 
     part: int
@@ -40,6 +45,9 @@ class Attempt:
     job_id: str | None = None
     state: Literal["submitting", "submitted", "done", "failed"] = "submitting"
     reported: bool = False
+    estimate: int = 0
+    pub: int = 0
+    tiling: Tiling | None = None
 
 
 @dataclass
@@ -71,10 +79,10 @@ class Entry:
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
         write_record(self.folder / "jobs.json", "jobs", _JOBS_VERSION, fields)
 
-    def unsent(self) -> list[int]:
+    def unsent(self) -> list[tuple[int, Part]]:
         """The parts that need a job: those that had none, or only failed ones."""
         covered = {attempt.part for attempt in self.attempts if attempt.state != "failed"}
-        return [part for part in range(len(self.parts)) if part not in covered]
+        return [(index, part) for index, part in enumerate(self.parts) if index not in covered]
 
     def has_shots(self, part: int) -> bool:
         return self._shots_file(part).exists()
@@ -83,17 +91,20 @@ class Entry:
         packed = base64.b64encode(np.packbits(bits).tobytes()).decode()
         write_record(self._shots_file(part), "shots", _SHOTS_VERSION, {"shape": bits.shape, "bits": packed})
 
-    def load_shots(self, clbits: int) -> Bits:
-        """``[circuit, shot, classical bit]`` of the whole request."""
-        by_start: dict[int, list[Bits]] = {}
+    def load_shots(self, shots: int, qubits: tuple[int, ...]) -> Shots:
+        """The shots of the whole request. A job from before version 3 counts as ``shots`` on ``qubits``."""
+        by_start: dict[int, list[Shots]] = {}
+        tilings = {attempt.part: attempt.tiling for attempt in self.attempts if attempt.state != "failed"}
         for index, part in enumerate(self.parts):
-            shape = (part.stop - part.start, part.shots, clbits)
+            rows = part.stop - part.start
+            tiling = tilings[index] or Tiling(rows, min(shots, part.shots), part.shots, (qubits,))
+            shape = (tiling.circuits, tiling.repetitions, len(tiling.qubits) * len(qubits))
             record = read_record(self._shots_file(index), "shots", _SHOTS_VERSION)
             with _naming_damage(self._shots_file(index)):
                 packed = np.frombuffer(base64.b64decode(record["bits"], validate=True), dtype=np.uint8)
                 bits = np.unpackbits(packed)[: np.prod(shape)].reshape(shape)
-            by_start.setdefault(part.start, []).append(bits.astype(np.bool_))
-        return np.concatenate([np.concatenate(shares, axis=1) for shares in by_start.values()])
+            by_start.setdefault(part.start, []).append(tiling.unpack(bits.astype(np.bool_)))
+        return Shots.join([Shots.join(shares, axis=1) for shares in by_start.values()], axis=0)
 
     def _shots_file(self, part: int) -> Path:
         return self.folder / f"shots-{part}.json"
@@ -114,6 +125,23 @@ def open_entry(
     return entry
 
 
+def load_plan(path: Path) -> list[tuple[int, int, float]]:
+    """A search's rounds so far: the sub-problems of each, the rounds then left, and the budget."""
+    if not path.exists():
+        return []
+    record = read_record(path, "search-plan", _PLAN_VERSION)
+    with _naming_damage(path):
+        return [
+            (check_count("a round's size", width), check_count("the rounds left", left), float(seconds))
+            for width, left, seconds in record["rounds"]
+        ]
+
+
+def save_plan(path: Path, rounds: Sequence[tuple[int, int, float]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_record(path, "search-plan", _PLAN_VERSION, {"rounds": rounds})
+
+
 def _load(path: Path) -> Entry:
     record = read_record(path, "jobs", _JOBS_VERSION)
     with _naming_damage(path):
@@ -121,8 +149,16 @@ def _load(path: Path) -> Entry:
         attempts = [Attempt(**attempt) for attempt in record["attempts"]]
         if any(attempt.state not in _STATES or attempt.part not in range(len(parts)) for attempt in attempts):
             raise ValueError("a job has an unknown state or part")
-        for count in (count for part in parts for count in part[:3]):
-            check_count("a part's circuit or shot count", count, minimum=0)
+        counts = [count for part in parts for count in part[:3]]
+        for attempt, stored in zip(attempts, record["attempts"], strict=True):
+            counts += attempt.estimate, attempt.pub
+            if attempt.tiling:
+                attempt.tiling, part = Tiling(**stored["tiling"]), parts[attempt.part]
+                check_count("a tiling's repetitions", attempt.tiling.repetitions * len(attempt.tiling.qubits))
+                if (attempt.tiling.rows, attempt.tiling.shots) != (part.stop - part.start, part.shots):
+                    raise ValueError("a job's tiling is not that of its part")
+        for count in counts:
+            check_count("a count of circuits, shots or seconds", count, minimum=0)
         seconds = [part.seconds for part in parts] + [attempt.seconds for attempt in attempts]
         if not all(0 <= time < inf for time in seconds):
             raise ValueError("a job's QPU time is not a number of seconds")

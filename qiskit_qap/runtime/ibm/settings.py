@@ -47,15 +47,21 @@ def sampler_options(options: Options) -> SamplerOptions:
     return chosen
 
 
-def shots_taken(shots: int, chosen: SamplerOptions) -> int:
-    """The shots that the device takes if asked for ``shots``: twirling rounds up to whole randomisations."""
+def randomisations(shots: int, chosen: SamplerOptions) -> tuple[int, int]:
+    """How many twirled copies of a circuit share ``shots``, and the shots of each.
+
+    IBM's client would take at least 64 shots for each copy, and round up. Of the numbers from its own down to
+    half of that, we take the one that comes closest to ``shots``, which for round numbers is exact.
+    """
     twirling = chosen.twirling
     if not (twirling.enable_gates or twirling.enable_measure):
-        return shots
-    # This follows the documentation of IBM's TwirlingOptions. At most one of the two numbers is given.
-    given = {twirling.num_randomizations, twirling.shots_per_randomization} - {"auto"}
-    step = given.pop() if given else max(64, ceil(shots / 32))
-    return step * ceil(shots / step)
+        return 1, shots
+    if (each := twirling.shots_per_randomization) != "auto":
+        return ceil(shots / each), each
+    if (copies := twirling.num_randomizations) == "auto":
+        most = min(max(shots // 64, 1), 32)
+        copies = min(range(most, (most - 1) // 2, -1), key=lambda count: -shots % count)
+    return copies, ceil(shots / copies)
 
 
 def shot_settings(options: Options, target: Target) -> dict[str, Any]:
@@ -69,6 +75,8 @@ def shot_settings(options: Options, target: Target) -> dict[str, Any]:
         "initial_layout": options.initial_layout and list(options.initial_layout),
         "pass_manager": options.pass_manager
         and digest(_describe_passes(options.pass_manager.to_flow_controller()))[:16],
+        "tiles": None if options.tiles == "auto" else options.tiles,
+        "tile_gap": None if options.tile_gap == Options.tile_gap else options.tile_gap,
         "fractional_gates": has_fractional_rzz(target) or None,
     }
     return {name: value for name, value in (chosen | compilation).items() if value != usual.get(name)}

@@ -67,6 +67,7 @@ class TrajectoryBackend(BackendV2):
             raise ValueError(f"scale must be 0 or more, not {scale!r}.")
         self.independent_shots = bool(independent_shots)
         self.default_rep_delay: float | None = getattr(device, "default_rep_delay", None)
+        self.rep_delay_range: list[float] | None = getattr(device, "rep_delay_range", None)
         self._model: NoiseModel | None = None
         self._noise: PauliNoise
         if isinstance(device, BackendV2) and device.coupling_map is not None:

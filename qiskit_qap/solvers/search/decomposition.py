@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from qiskit_qap.problems import TSP, ProblemBatch, Proposals
-from qiskit_qap.solvers.planning import plan_search
-from qiskit_qap.solvers.result import Progress
+from qiskit_qap.solvers.planning import search_budget
+from qiskit_qap.solvers.result import Progress, Round
 from qiskit_qap.solvers.search.assignments import AssignmentSearch
 from qiskit_qap.solvers.search.starts import good_start
 from qiskit_qap.solvers.search.tours import TourSearch
@@ -67,59 +67,87 @@ class Search(Protocol):
 
 
 class Annealing:
-    """One search, whose moves are the shots that ``source`` draws for its sub-problems."""
+    """One search, whose moves are the shots that ``source`` draws for its sub-problems.
+
+    It goes round by round: :meth:`pose`, then :meth:`accept`, until it is ``finished``.
+    """
 
     def __init__(self, source: ShotSource) -> None:
-        self._source, self._call = source, source.call
-        self.budget, self._rounds = plan_search(source)
+        self.source, self._call = source, source.call
+        self.budget, self._rounds = search_budget(source)
         self._bounded = problem = source.call.problem.bounded()
         kind: Any = TourSearch if isinstance(problem, TSP) else AssignmentSearch
         self._search: Search = kind(problem, source.size, source.call.rng)
         self._cost, self._replacements_due = np.inf, 0.0
+        self._planned = 0
 
     @property
     def start_name(self) -> str:
-        return "a greedy start" if self._search.greedy else "a random start"
+        return "a classical start" if self._search.greedy else "a random start"
 
-    def run(self) -> Indices:
-        """The best assignment found."""
-        search, budget, work = self._search, self.budget, self._source.work
-        work.subproblem_size = self._source.size
-        search.start(chains := self._chain_count(self._round_size(0)), good_start(self._bounded, self._call))
+    @property
+    def improved(self) -> bool:
+        """Whether the best so far beats the best start by more than a rounding error."""
+        return not math.isclose(self._cost, self._start_cost, rel_tol=1e-13)
+
+    @property
+    def finished(self) -> bool:
+        return self.budget.fraction >= 1
+
+    @property
+    def assignment(self) -> Indices | None:
+        """The best so far, once a shot has been kept."""
+        return self._search.assignment(self._best) if self.source.work.kept else None
+
+    def follow(self, planned: Round) -> None:
+        """Take the next round's size, and the length of the whole search, from a device's plan."""
+        self._planned = planned.subproblems
+        self.budget.revise(planned.total)
+
+    def pose(self) -> ProblemBatch:
+        """The next round's sub-problems."""
+        search, budget, work = self._search, self.budget, self.source.work
+        if not work.rounds:
+            self._chains = self._chain_count(self._round_size(0))
+            search.start(self._chains, good_start(self._bounded, self._call))
+            self._note_record()
+            self._start_cost = self._cost
+            work.subproblem_size, work.start_objective = self.source.size, self._objective
+            work.starts = 1 if search.greedy or self._call.start is not None else self._chains
+        count = budget.allow(self.source.allow(self._round_size(work.rounds)))
+        return search.pose(self._temperature() * self._call.rng.standard_exponential(count))
+
+    def accept(self, proposals: Proposals) -> None:
+        """Make the moves that the round's shots propose."""
+        budget, work, count = self.budget, self.source.work, len(proposals.kept)
+        work.moves += self._search.apply(proposals)
         self._note_record()
-        work.starts, work.start_objective = (
-            1 if search.greedy or self._call.start is not None else chains,
-            self._objective,
-        )
-        with work.keeping_best(has_answer=lambda: work.kept > 0):
-            while (before := budget.fraction) < 1:
-                count = budget.allow(self._source.allow(self._round_size(work.rounds)))
-                allowances = self._temperature() * self._call.rng.standard_exponential(count)
-                work.moves += search.apply(self._source.draw(search.pose(allowances)))
-                self._note_record()
-                work.subproblems, work.rounds = work.subproblems + count, work.rounds + 1
-                budget.spend(count)
-                self._call.report(Progress(budget.fraction, self._objective, budget.used))
-                # Under a time limit, only the pace so far tells how many chains the search can afford.
-                if work.rounds >= _FIRST_REVIEW and work.rounds.bit_count() == 1 and self._rounds is None:
-                    chains = self._chain_count(self._round_size(work.rounds))
-                self._replace_worst_chains(budget.fraction - before, chains)
-            # The time limit may also have cut short the shots of the last sub-problem.
-            if work.stopped == "finished":
-                work.stopped = budget.ending
-        return search.assignment(self._best)
+        work.subproblems, work.rounds, before = work.subproblems + count, work.rounds + 1, budget.fraction
+        budget.spend(count)
+        if self._planned:
+            work.schedule.append(Round(count, budget.expected_total()))
+        # Under a time limit, only the pace so far tells how many chains the search can afford.
+        elif work.rounds >= _FIRST_REVIEW and work.rounds.bit_count() == 1 and self._rounds is None:
+            self._chains = self._chain_count(self._round_size(work.rounds))
+        self._call.report(Progress(budget.fraction, self._objective, budget.used))
+        self._replace_worst_chains(budget.fraction - before, self._chains)
+        # The time limit may also have cut short the shots of the last sub-problem.
+        if self.finished and work.stopped == "finished":
+            work.stopped = budget.ending
 
     def _round_size(self, rounds_done: int) -> int:
+        if self._planned:
+            return self._planned
         total = self.budget.expected_total()
         if self._rounds and self.budget.steps:
             return math.ceil((self.budget.steps - self.budget.used) / max(self._rounds - rounds_done, 1))
         size = _LARGE_ROUND if total > _LARGE_BUDGET else min(max(total // _FEWEST_ROUNDS, 1), _SMALL_ROUND)
-        return min(size, max(MOST_SHOTS_AT_ONCE // self._source.shots, 1))
+        return min(size, max(MOST_SHOTS_AT_ONCE // self.source.shots, 1))
 
     def _chain_count(self, round_size: int) -> int:
         total = self.budget.expected_total()
         # Each chain must at least reach a local optimum, which takes about n^1.5 / 4 sub-problems.
-        affordable = total / (self._bounded.size**1.5 / 4)
+        affordable = total / (min(self._bounded.items, self._bounded.places) ** 1.5 / 4)
         return max(round(min(self._search.chains_for(round_size, total), round_size, affordable)), 1)
 
     def _temperature(self) -> float:
@@ -127,7 +155,8 @@ class Annealing:
         if self.budget.steps is None and not self.budget.fraction:
             # Under a time limit alone, the length of the anneal is unknown until the first rounds are timed.
             return 0.0
-        phase = self.budget.fraction
+        # A device's few rounds each take the temperature of their end, so that the last one is at zero.
+        phase = min(self.budget.fraction + self._planned / self.budget.expected_total(), 1)
         return hot * (cold / hot) ** phase * min(1, (1 - phase) / _QUENCH)
 
     def _note_record(self) -> None:
