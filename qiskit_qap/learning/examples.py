@@ -17,7 +17,7 @@ from qiskit_qap.models import CircuitModel
 from qiskit_qap.problems import QAP, ProblemBatch, all_objectives, permutations, stack
 from qiskit_qap.problems.checks import as_array
 from qiskit_qap.simulator.memory import available_bytes
-from qiskit_qap.support.splitting import split_indices
+from qiskit_qap.support.holding_out import split_indices
 
 Labels = Sequence[ArrayLike] | np.ndarray
 

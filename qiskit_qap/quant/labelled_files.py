@@ -16,7 +16,7 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.tasks import Examples
 from qiskit_qap.quant.tasks.point_pairs import as_points
 from qiskit_qap.support import Floats, Seed
-from qiskit_qap.support.splitting import split_indices
+from qiskit_qap.support.holding_out import split_indices
 
 _SAME_SHAPE = 1e-3
 

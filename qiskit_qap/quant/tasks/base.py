@@ -16,7 +16,7 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins, Encoding
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.support import Floats, Seed, check_count
-from qiskit_qap.support.splitting import split_indices
+from qiskit_qap.support.holding_out import split_indices
 
 Inputs = NDArray[np.float32]
 Instances = Sequence[Any] | NDArray
