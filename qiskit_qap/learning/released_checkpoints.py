@@ -60,7 +60,7 @@ def _replays(run: Trainer) -> bool:
     stored = np.array(run.loop.state.losses[:steps])
     if not np.isfinite(stored).any():
         return True
-    again = replace(run.loop, steps=len(stored), restarts=1, state=Checkpoint(), path=None)
+    again = replace(run.loop, steps=len(stored), restarts=1, state=Checkpoint(), path=None, on_step=None)
     run.begin(0)
     again.run(run.batch_loss, run.batches)
     return np.nanmax(abs(stored - again.state.losses)) <= _TOLERANCE * np.nanmax(abs(stored))

@@ -55,9 +55,11 @@ def test_a_model_gives_the_same_marginals(file, expected):
 @released(*(f"*/fit-{name}.checkpoint" for name in runs.FITS + runs.FITS_WITH_OPTIONS))
 def test_a_training_checkpoint_resumes_to_the_same_weights(copy, expected):
     name, seen = copy.stem.removeprefix("fit-"), []
+    steps = []
     run, last = (runs.fit_model, (1, 20)) if name in runs.FITS else (runs.fit_with, (0, 12))
-    result = run(name, checkpoint=copy, callback=seen.append)
+    result = run(name, checkpoint=copy, callback=seen.append, on_step=steps.append)
     assert [(each.restart, each.step) for each in seen] == [last]
+    assert steps == result.steps[-len(steps) :] and len(steps) < len(result.steps)
     # Another release may draw other shots from the same seed.
     tolerance, right = 0.2 if name.startswith("trajectory") else 1e-3, expected[copy.stem]
     np.testing.assert_allclose([each.loss for each in result.history], right["losses"], atol=tolerance)
