@@ -99,6 +99,7 @@ def run(
     """Run several methods on the same problems, and print their means with standard errors."""
     from qiskit_qap.experiments import study, summarise
     from qiskit_qap.experiments.problem_sets import SOLUTION_SUFFIXES, optimum_beside
+    from qiskit_qap.experiments.studies import COLUMNS
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem
     from qiskit_qap.problems.files.solution_writing import as_cell
@@ -138,7 +139,7 @@ def run(
             record=record,
             executor=executor,
         )
-    rows = rows.iloc[:, [0, *range(1 + len(grid), rows.shape[1])]]
+    rows = rows[list(COLUMNS)]
     if out:
         text = rows.map(lambda cell: as_cell(cell) if isinstance(cell, str) else cell).to_csv(index=False)
         write_atomically(out, text.encode())
@@ -162,7 +163,9 @@ def _table(summary: pd.DataFrame, figure: str, against: str) -> Table:
         for name in _SHOWN
         if name in summary and not name.startswith("objective" if figure == "gap" else "gap")
     ]
-    caption = "Means ± standard errors." + f" Differences from {against}, in pairs." * (len(summary) > 1)
+    caption = "Means ± standard errors."
+    if len(summary) > 1:
+        caption += f" Differences from {against}, in pairs."
     table = Table("Method", *(_SHOWN[name][0] for name in shown), caption=caption, box=None)
     for column in table.columns:
         column.overflow = "fold"

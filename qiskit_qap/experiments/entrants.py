@@ -65,9 +65,9 @@ GRID_OPTIONS = _SEARCH_OPTIONS | {"backend"} | {field.name for field in fields(O
 
 _REACHED = "The optimum is reached."
 _SUBPROBLEM_SIZE = 5
-# A task takes a tenth of the small problems, but at least so many, as far as their shots fit into memory.
+# Small problems run in batches of a tenth of them, or of 250 if that is more, as far as their shots fit.
 _LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**16
-# It takes one problem that may be slow, unless there are more than so many.
+# A problem that may be slow is a task of its own, unless that would make more than so many tasks.
 _MOST_SLOW_TASKS = 200
 _REHEARSED_PROBLEMS, _REHEARSED_SHOTS = 8, 64
 
@@ -103,6 +103,13 @@ def as_keywords(method: Any) -> dict[str, Any]:
     return keywords
 
 
+def _model_and_placement(method: Any) -> tuple[Any, dict[str, Any]]:
+    """Takes ``model.on(backend, **options)`` apart again, so that a grid can add further options."""
+    if isinstance(method, CircuitProposer):
+        return method.model, {"backend": method.backend, **method._held.options}
+    return method, {}
+
+
 def _stop_at(sign: int, optimum: float, tie: float, progress: Progress) -> None:
     """A callback of ``solve``, which ends a search with its best answer if this raises."""
     if sign * (optimum - progress.objective) <= tie:
@@ -129,9 +136,10 @@ class Entrant:
         if method is None:
             default = partial(default_model, traits_of(options.get("backend")))
             method = (PROPOSERS | {"model": default}).get(name, lambda: name)()
-        if isinstance(method, MovesToBackend) and (moving := options.keys() & GRID_OPTIONS - _SEARCH_OPTIONS):
-            where = {key: options.pop(key) for key in moving}
-            method = method.on(where.pop("backend", None), **where)
+        model, placement = _model_and_placement(method)
+        if isinstance(model, MovesToBackend) and (moving := options.keys() & GRID_OPTIONS - _SEARCH_OPTIONS):
+            placement |= {key: options.pop(key) for key in moving}
+            method = model.on(placement.pop("backend", None), **placement)
         return cls(method, options)
 
     @classmethod
@@ -139,7 +147,9 @@ class Entrant:
         """The options that a grid may set for the method, since it takes them and has none of its own."""
         name, plain = keywords["method"], cls.of({key: keywords.get(key) for key in ("method", "model")})
         if plain.samples:
-            taken = GRID_OPTIONS if isinstance(plain.method, MovesToBackend) else _SEARCH_OPTIONS
+            model, placement = _model_and_placement(plain.method)
+            movable = GRID_OPTIONS - placement.keys() if isinstance(model, MovesToBackend) else set()
+            taken = _SEARCH_OPTIONS | movable
         else:
             taken = {"qubo": {"shots", "time_limit"}, "model": set()}.get(name, {"time_limit"})
         return taken - keywords.keys()

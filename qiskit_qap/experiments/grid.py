@@ -42,7 +42,7 @@ def label_methods(methods: Any) -> dict[str, Any]:
     labelled: dict[str, Any] = {}
     for each in [methods] if isinstance(methods, str) else methods:
         label = str(getattr(each, "name", getattr(each, "__name__", each)))
-        labelled[label + f" ({len(labelled) + 1})" * (label in labelled)] = each
+        labelled[f"{label} ({len(labelled) + 1})" if label in labelled else label] = each
     return labelled
 
 
@@ -67,8 +67,9 @@ def spread_out(
         if choice not in sets:
             given = problems(**{key: values[key] for key in varying}) if callable(problems) else problems
             # Problems that each seed draws anew must not be taken for the same ones.
-            sets[choice] = ProblemSet(given, optima, f"{point['seed']}/" * ("seed" in varying))
+            sets[choice] = ProblemSet(given, optima, f"{point['seed']}/" if "seed" in varying else "")
         values["data"] = sets[choice].data
+        # The argument `data` has no label of its own, so the choice of the problems stands for it.
         source = (label, *(point.get(key, choice) for key in named.get(label, ())))
         arguments = {key: values[key] for key in named[label]} if label in named else None
         cells.append(GridCell(label, point, values, sets[choice], source, arguments))

@@ -28,18 +28,17 @@ def plot_report(report: Report) -> Figure:
     )
     for ax, panel in zip(figure.axes, panels, strict=True):
         own = cells[cells.panel == panel]
-        summary = (
-            own.set_index(["level", "method"]).rename_axis([panel, "method"])
-            if curves
-            else own.set_index("method")
-        )
-        if not curves:
-            summary = summary.reindex([row.label for row in experiment.rows])
+        if curves:
+            plot_summary(own.set_index(["level", "method"]).rename_axis([panel, "method"]), metric, ax=ax)
+            crosses = own.level, own.paper.astype(float)
+            if ax is not figure.axes[-1]:
+                ax.legend().remove()
+        else:
+            own = own.set_index("method").reindex([row.label for row in experiment.rows])
+            plot_summary(own, metric, ax=ax)
+            crosses = own.paper.astype(float), range(len(own))
             ax.set_title(panel)
-        points = summary.index.get_level_values(0), summary.paper.astype(float)
-        plot_summary(summary, metric, ax=ax)
-        (paper,) = ax.plot(*points if curves else (points[1], range(len(summary))), "kx", zorder=3)
-        ax.legend().remove() if curves and ax is not figure.axes[-1] else None
+        (paper,) = ax.plot(*crosses, "kx", zorder=3)
     if cells.paper.notna().any():
         figure.legend([paper], ["The paper"], loc="outside lower right", frameon=False)
     figure.suptitle(experiment.title)

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.problems import QAP, ProblemBatch, read_problem, read_solution
@@ -20,7 +22,7 @@ from qiskit_qap.support import Floats, Indices
 SOLUTION_SUFFIXES = (".sln", ".opt.tour", ".tour")
 # For each size beyond 8, how many problems brute force takes on. One of size 10 takes two seconds.
 _MOST_BY_BRUTE_FORCE = {9: 200, 10: 20}
-# It holds the K of so many at once.
+# Brute force holds the K of so many problems at once.
 _AT_ONCE = 1000
 
 
@@ -54,7 +56,9 @@ class Part:
         values = [self.positions[:1], self.optima.astype(np.float32), data.training_truth, data.test_truth]
         for problems in (data.training, data.test):
             for each in [problems] if isinstance(problems, ProblemBatch) else problems:
-                values += vars(each).values()
+                for value in vars(each).values():
+                    # A sparse array's repr gives only its shape and the number of its entries.
+                    values += sparse.find(value) if isinstance(value, sparse.sparray) else [value]
         for value in values:
             content.update(value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode())
         return content.hexdigest()
@@ -89,8 +93,8 @@ class ProblemSet:
         self._labels = [f"{prefix}{label}" for label in labels] if prefix else labels
         self._parts: dict[tuple[int, int | None], list[Part]] = {}
 
-        if isinstance(optima, Mapping):
-            if unknown := optima.keys() - set(labels):
+        if isinstance(optima, Mapping | pd.Series):
+            if unknown := set(optima.keys()) - set(labels):
                 raise ValueError(f"optima names {unknown.pop()!r}, which is the label of no problem.")
             optima = map(optima.get, labels)
         known = np.array([None] * len(items) if optima is None else [*optima], dtype=np.float64)

@@ -182,21 +182,19 @@ class Report:
         Returns:
             The headings, then each row.
         """
-        headings, digits = (
-            [column.label for column in self.experiment.columns],
-            1 + (self.experiment.metric == "gap"),
-        )
+        headings = [column.label for column in self.experiment.columns]
+        digits = 2 if self.experiment.metric == "gap" else 1
         lines, cells = [["Method", *headings]], list(self)
         for row in self.experiment.rows:
             line = [row.label] + [""] * len(headings)
             for cell in (cell for cell in cells if cell.row == row.label):
-                line[0] = row.label + f" ({cell.problems} problems)" * bool(row.tests)
+                if row.tests:
+                    line[0] = f"{row.label} ({cell.problems} problems)"
                 text = " ± ".join(
                     f"{100 * each:.{digits}f}" for each in (cell.mean, cell.spread) if each is not None
                 )
-                line[1 + headings.index(cell.column)] = text + (
-                    "" if cell.paper is None else f" [{100 * cell.paper:g}]"
-                )
+                published = "" if cell.paper is None else f" [{100 * cell.paper:g}]"
+                line[1 + headings.index(cell.column)] = text + published
             lines.append(line)
         return lines
 

@@ -116,7 +116,8 @@ def study(
         ended = run_tasks(calls, executor, store.checkpoints if store else None)
         with closing(ended), progress_bar(progress is True and bool(calls)) as show:
             for count, (key, result) in enumerate(ended, 1):
-                if isinstance(result, Exception) and errors == "raise":
+                # Ctrl-C in a worker is no fault of the method, and ends the study as it does in this process.
+                if isinstance(result, BaseException if errors == "raise" else KeyboardInterrupt | SystemExit):
                     raise result
                 yield key, Failed(describe(result)) if isinstance(result, Exception) else result
                 text = f"{doing} {count:,} of {len(calls):,}"
@@ -156,7 +157,7 @@ class _Task:
 
     Attributes:
         name: The method's label, and those of the arguments and options that it gets from the grid.
-        search_size: That of the sub-problems, if there are any.
+        search_size: The size of the sub-problems, if there are any.
     """
 
     name: tuple[Any, ...]
@@ -171,7 +172,7 @@ def _make(function: Callable[..., Any], arguments: Any) -> dict[str, Any] | None
 
 
 def _plan(cells: list[GridCell], made: dict[Any, Any], *defaults: Any) -> list[tuple[GridCell, _Task]]:
-    """Each cell's tasks, on equal terms for the methods of one point and seed. See ``for_size``."""
+    """Each cell's tasks. All methods that draw shots at one point and seed decompose the same problems."""
     entrants: dict[Any, Entrant] = {}
     shared_sizes: dict[Any, set[int]] = {}
     named, plan = [], []
@@ -239,25 +240,21 @@ def _table(plan: list[tuple[GridCell, _Task]], results: dict[_Task, Any]) -> pd.
     heads = pd.DataFrame([cell.point for cell, _ in plan])
     heads = heads.rename(columns=lambda key: f"grid_{key}" if key in COLUMNS and key != "seed" else key)
     heads.insert(0, "method", [cell.label for cell, _ in plan])
-    columns: dict[str, list[Any]] = {name: [] for name in ("position", *COLUMNS[2:])}
+    columns: dict[str, list[Any]] = {name: [] for name in COLUMNS[2:]}
+    unmeasured = dict.fromkeys(columns) | {"shots": 0, "kept_shots": 0}
     for _, task in plan:
         part = task.part
-        known = {
-            "position": part.positions,
-            "problem": part.labels,
-            "size": part.size,
-            "optimum": part.optima[:, 0],
-        }
-        for name, values in (
-            dict.fromkeys(columns) | {"shots": 0, "kept_shots": 0} | results[task] | known
-        ).items():
+        known = {"problem": part.labels, "size": part.size, "optimum": part.optima[:, 0]}
+        for name, values in (unmeasured | results[task] | known).items():
             values = values.tolist() if isinstance(values, np.ndarray) else values
             columns[name] += values if isinstance(values, list) else [values] * len(part.labels)
-    heads["cell"] = pd.factorize(np.array([id(cell) for cell, _ in plan]))[0]
-    heads = heads.loc[heads.index.repeat([len(task.part.labels) for _, task in plan])].reset_index(drop=True)
+    task_of_row = heads.index.repeat([len(task.part.labels) for _, task in plan])
     kinds = dict.fromkeys(FIGURES, float) | {"shots": int, "kept_shots": int, "error": object}
-    rows = heads.join(pd.DataFrame(columns).astype(kinds))
-    return rows.sort_values(["cell", "position"], ignore_index=True).drop(columns=["cell", "position"])
+    rows = heads.loc[task_of_row].reset_index(drop=True).join(pd.DataFrame(columns).astype(kinds))
+    # Tasks take the problems size by size, so each cell's rows are put back into the order of the problems.
+    cells = pd.factorize(np.array([id(cell) for cell, _ in plan]))[0][task_of_row]
+    positions = np.concatenate([task.part.positions for _, task in plan])
+    return rows.iloc[np.lexsort((positions, cells))].reset_index(drop=True)
 
 
 def _check_sendable(things: dict[str, Any]) -> None:

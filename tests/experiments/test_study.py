@@ -5,6 +5,7 @@ import shutil
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from multiprocessing import get_context
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from qiskit_qap import QAP, CompactQNN, MatchingQNN, fit, read_problem, solve
 from qiskit_qap.experiments import record as record_module
@@ -113,6 +115,27 @@ def test_a_grid_moves_a_model_to_each_backend_and_leaves_the_control():
     assert shares["model", 0.0] > 2 * shares["model", 0.5] and shares["control"].nunique() == 1
 
 
+def test_a_grid_adds_options_to_a_model_that_is_on_a_backend():
+    model, backend = MatchingQNN.pretrained(), TrajectoryBackend(bit_phase_flip(0.1))
+    problems, grid = random_problems("lawler", 3, 4, seed=0), {"correct_readout": [False, True]}
+    rows = run(problems, {"mine": model.on(backend)}, grid=grid)
+    assert rows.seconds.nunique() == 2
+    assert_same(rows, run(problems, {"mine": {"model": model, "backend": backend}}, grid=grid))
+    assert run(problems, [model.on(backend, correct_readout=False)], grid=grid).seconds.nunique() == 1
+
+
+@pytest.mark.parametrize("key", ["cell", "position"])
+def test_a_grid_may_have_any_key(key):
+    problems = [*random_problems("tsp", 5, 1, seed=0), *SMALL[:2]]
+    rows = run(problems, [lambda **point: "uniform"], grid={key: [7, 3]})
+    assert rows[[key, "problem"]].values.tolist() == [[value, k] for value in (7, 3) for k in range(3)]
+
+
+def test_a_series_gives_optima_by_their_labels():
+    rows = run({"a": SMALL[0], "b": SMALL[1]}, ["uniform"], optima=pd.Series({"b": 2.0, "a": 1.0}))
+    assert rows.optimum.tolist() == [1, 2]
+
+
 def test_optima_come_from_an_argument_or_from_a_file(tmp_path):
     file = Path(shutil.copy("examples/clinic.dat", tmp_path))
     assert run([file], ["faq"]).gap.isna().all()
@@ -144,13 +167,14 @@ def test_a_failing_method_loses_no_other_row(tmp_path):
         run(problems, methods, errors="raise")
 
 
-def test_ctrl_c_in_a_search_stops_the_study_and_records_nothing(tmp_path):
+@pytest.mark.parametrize("workers", [nullcontext, ThreadPoolExecutor])
+def test_ctrl_c_in_a_search_stops_the_study_and_records_nothing(tmp_path, workers):
     def interrupt(progress):
         raise KeyboardInterrupt
 
     method = {"method": "uniform", "callback": interrupt}
-    with pytest.raises(KeyboardInterrupt):
-        run(random_problems("tsp", 12, 1, seed=0), {"search": method}, record=tmp_path)
+    with workers() as executor, pytest.raises(KeyboardInterrupt):
+        run(random_problems("tsp", 12, 1, seed=0), {"search": method}, record=tmp_path, executor=executor)
     assert not list(tmp_path.rglob("*.json"))
 
 
@@ -224,6 +248,15 @@ def test_changed_code_problems_or_installation_are_measured_again(tmp_path, monk
     assert (reused(), reused()) == (0, 6)
     monkeypatch.setattr(record_module, "INSTALLATION", "an upgrade")
     assert reused() == 0
+
+
+def test_a_sparse_problem_with_other_couplings_is_measured_again(tmp_path):
+    def rows(coupling):
+        problem = QAP(sparse.coo_array(([coupling], ([0], [3])), shape=(4, 4)))
+        return run([problem], ["exact"], optima=[9.0], record=tmp_path)
+
+    found = [(each.objective[0], each.attrs["reused"]) for each in map(rows, (1.0, 2.0, 1.0))]
+    assert found == [(1, 0), (2, 0), (1, 1)]
 
 
 def test_a_record_keeps_no_text_of_a_method(tmp_path):
