@@ -172,9 +172,9 @@ class AngleMap:
 
     def parameter_gradients(self, values: Floats, operand_gradients: Floats) -> Floats:
         """``[row, parameter]`` from the gradient ``[operand, row]``, by the chain rule."""
-        direct, through_expressions = np.split(operand_gradients[1:], [self._parameter_count])
+        direct = operand_gradients[1 : 1 + self._parameter_count]
         for expression, parameter, derivative in self._expressions.differentiate(values):
-            direct[parameter] += derivative * through_expressions[expression]
+            direct[parameter] += derivative * operand_gradients[1 + self._parameter_count + expression]
         return direct.T
 
     def last_parameter(self, angles: NDArray[np.intp] | list[int]) -> int:
@@ -187,16 +187,18 @@ class AngleMap:
         terms = np.column_stack([self.terms[own, 0], self.terms[own, 2 - sides], np.zeros_like(own)])
         return partial(self._add_up, terms, self.factors[own])
 
-    def spans(self, angles: NDArray[np.intp], start: int) -> tuple[NDArray[np.intp], ...]:
-        """The operands from parameter ``start`` on that enter ``angles[step, k]``, in the order of their use.
+    def spans(
+        self, steps: NDArray[np.intp], angles: NDArray[np.intp], start: int
+    ) -> tuple[NDArray[np.intp], ...]:
+        """The operands from parameter ``start`` on, by first use, if ``steps[k]`` uses ``angles[k]``.
 
         The second array holds the first step that uses each operand, and the third the step after its last.
         """
-        firsts, stops = np.full(self.count, len(angles)), np.zeros(self.count, dtype=np.intp)
-        steps = np.arange(len(angles))[:, None]
+        never = steps.max(initial=0)
+        firsts, stops = np.full(self.count, never), np.zeros(self.count, dtype=np.intp)
         np.minimum.at(firsts, angles, steps)
         np.maximum.at(stops, angles, steps + 1)
-        first, stop = np.full(len(self._last_of_operands), len(angles)), np.zeros_like(self._last_of_operands)
+        first, stop = np.full(len(self._last_of_operands), never), np.zeros_like(self._last_of_operands)
         np.minimum.at(first, self.terms[:, 1:], firsts[self.terms[:, :1]])
         np.maximum.at(stop, self.terms[:, 1:], stops[self.terms[:, :1]])
         (used,) = np.nonzero((stop > 0) & (self._last_of_operands >= start))
@@ -211,6 +213,11 @@ class AngleMap:
             sums[angle] += ((a, b, factor),)
         numbers: dict[Sum, int] = {}
         return np.array([numbers.setdefault(each, len(numbers)) for each in sums])
+
+    @cached_property
+    def constants(self) -> Floats:
+        """The value of each angle that depends on no parameter."""
+        return self.evaluate(np.eye(len(self._last_of_operands), 1))[:, 0]
 
     @cached_property
     def _last_of_operands(self) -> NDArray[np.intp]:

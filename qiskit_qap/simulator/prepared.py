@@ -112,7 +112,7 @@ def _snapshot(value: Any, seen: dict[int, Any]) -> Any:
     if isinstance(value, (ParameterExpression, np.generic, SparseObservable)):
         return copy(value)
     if isinstance(value, QuantumCircuit):
-        instructions = [(each.name, each.qubits, each.clbits, _content(each, seen)) for each in value.data]
+        instructions = [each if each.is_standard_gate() else _content(each, seen) for each in value.data]
         return value.qubits[:], value.clbits[:], value.global_phase, instructions
     if id(value) not in seen:
         # Nothing tells whether a function or an unknown object still does the same, so it counts as changed.
@@ -123,9 +123,8 @@ def _snapshot(value: Any, seen: dict[int, Any]) -> Any:
     return seen[id(value)][1]
 
 
-def _content(instruction: CircuitInstruction, seen: dict[int, Any]) -> Any:
-    """A standard gate and a layer are fully described by their names and params."""
-    if instruction.is_standard_gate():
-        return instruction.params
+def _content(instruction: CircuitInstruction, seen: dict[int, Any]) -> list[Any]:
+    """Qiskit compares only standard gates exactly. A layer is fully described by its name and params."""
     operation = instruction.operation
-    return operation.params[:] if operation.name in LAYERS else _snapshot(operation, seen)
+    held = operation.params[:] if operation.name in LAYERS else _snapshot(operation, seen)
+    return [instruction.name, instruction.qubits, instruction.clbits, held]

@@ -5,10 +5,14 @@ from __future__ import annotations
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from functools import cache, partial
+from math import prod
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import numpy as np
+from numpy.typing import NDArray
+from qiskit.circuit import QuantumCircuit
 from qiskit.primitives import (
     BaseEstimatorV2,
     BasePrimitiveJob,
@@ -77,7 +81,8 @@ class QapSampler(BaseSamplerV2):
         coerced = [SamplerPub.coerce(pub, self.default_shots if shots is None else shots) for pub in pubs]
         if not all(pub.circuit.cregs for pub in coerced):
             warnings.warn("A circuit has no classical register, so its result is empty.", stacklevel=2)
-        return _run(_sample, coerced, self.circuits, self.seed)
+        prepared, rng = self.circuits.prepare([pub.circuit for pub in coerced]), _generator(self.seed)
+        return _job([_sample(pub, each, rng) for pub, each in zip(coerced, prepared, strict=True)])
 
 
 class QapEstimator(BaseEstimatorV2):
@@ -129,7 +134,22 @@ class QapEstimator(BaseEstimatorV2):
             MemoryError: If a circuit reaches too many states.
         """
         precision = self.default_precision if precision is None else precision
-        return _run(_estimate, [_coerce(pub, precision) for pub in pubs], self.circuits, self.seed)
+        coerced = [_coerce(pub, precision) for pub in pubs]
+        # EstimatorQNN sends a PUB for each observable. Those with the same states are simulated together.
+        alike = defaultdict(list)
+        for number, circuit in enumerate(self.circuits.prepare([pub.circuit for pub in coerced])):
+            values = coerced[number].values
+            alike[circuit, values.shape, values.tobytes()].append(number)
+        found: dict[int, Floats] = {}
+        for (circuit, *_), numbers in alike.items():
+            found.update(zip(numbers, _expectations([coerced[k] for k in numbers], circuit), strict=True))
+        results, rng = [], cache(partial(_generator, self.seed))
+        for number, pub in enumerate(coerced):
+            stds = np.full(found[number].shape, float(pub.precision))
+            evs = np.asarray(rng().normal(found[number], stds)) if pub.precision else found[number]
+            metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
+            results.append(PubResult(DataBin(evs=evs, stds=stds, shape=stds.shape), metadata))
+        return _job(results)
 
 
 class _ExactObservables(ObservablesArray):
@@ -138,26 +158,50 @@ class _ExactObservables(ObservablesArray):
     coerce_observable = staticmethod(as_observable)
 
 
-def _coerce(pub: EstimatorPubLike, precision: float) -> EstimatorPub:
-    """Qiskit checks the rest of the PUB, with a stand-in for the observables."""
-    if not isinstance(pub, tuple | list) or len(pub) < 2 or isinstance(pub[1], ObservablesArray):
-        return EstimatorPub.coerce(pub, precision)
-    circuit, given, *rest = pub
-    checked = EstimatorPub.coerce((circuit, "I" * getattr(circuit, "num_qubits", 1), *rest), precision)
-    observables = _ExactObservables(given)
+class _Pub(NamedTuple):
+    """An estimator's PUB as plain arrays. The last axis of ``values`` follows ``circuit.parameters``."""
+
+    circuit: QuantumCircuit
+    observables: NDArray[np.object_]
+    values: Floats
+    precision: float
+
+
+def _coerce(pub: EstimatorPubLike, precision: float) -> _Pub:
+    if isinstance(pub, tuple | list) and len(pub) > 1:
+        circuit, given, *rest = pub
+        observables = given if isinstance(given, ObservablesArray) else _ExactObservables(given)
+        match circuit, rest, precision:
+            # Qiskit's own checks go through the parameters' names, which takes longer than a small circuit.
+            case QuantumCircuit(), [np.ndarray() | list() as values], float() | int() if (
+                precision >= 0 and np.shape(values)[-1:] == (circuit.num_parameters,)
+            ):
+                return _checked(circuit, observables, np.asarray(values, dtype=float), precision)
+        pub = EstimatorPub.coerce((circuit, "I" * getattr(circuit, "num_qubits", 1), *rest), precision)
+    else:
+        pub = EstimatorPub.coerce(pub, precision)
+        observables = pub.observables
+    return _checked(
+        pub.circuit, observables, pub.parameter_values.as_array(pub.circuit.parameters), pub.precision
+    )
+
+
+def _checked(
+    circuit: QuantumCircuit, observables: ObservablesArray, values: Floats, precision: float
+) -> _Pub:
     if observables.size:
         check_width(observables, circuit.num_qubits)
-    return EstimatorPub(circuit, observables, checked.parameter_values, checked.precision, validate=False)
+    return _Pub(circuit, observables.sparse_observables_array(), values, precision)
 
 
-class _FinishedJob(BasePrimitiveJob):
+class FinishedJob(BasePrimitiveJob):
     """The primitives work within ``run``, so that no later edit of a circuit can reach the result."""
 
-    def __init__(self, result: PrimitiveResult[Any]) -> None:
+    def __init__(self, result: Any) -> None:
         super().__init__(str(uuid4()))
         self._result = result
 
-    def result(self) -> PrimitiveResult[Any]:
+    def result(self) -> Any:
         return self._result
 
     def status(self) -> JobStatus:
@@ -173,77 +217,49 @@ class _FinishedJob(BasePrimitiveJob):
     cancel = cancelled = running
 
 
-def _run(work: Any, pubs: list[Any], circuits: PreparedCircuits, seed: Seed) -> _FinishedJob:
-    prepared = circuits.prepare([pub.circuit for pub in pubs])
-    values = [
-        pub.parameter_values.as_array(each.parameters).reshape(
-            pub.parameter_values.size, len(each.parameters)
+def _job(results: list[Any]) -> FinishedJob:
+    return FinishedJob(PrimitiveResult(results, metadata={"version": 2}))
+
+
+def _generator(seed: Seed) -> np.random.Generator:
+    return np.random.default_rng(np.random.default_rng(seed).integers(1 << 63))
+
+
+def _rows(values: Floats) -> Floats:
+    return values.reshape(prod(values.shape[:-1]), values.shape[-1])
+
+
+def _sample(pub: SamplerPub, circuit: PreparedCircuit, rng: np.random.Generator) -> SamplerPubResult:
+    rows = _rows(pub.parameter_values.as_array(circuit.parameters))
+    bits = np.empty((0, pub.shots, len(circuit.qubits)), dtype=bool)
+    if len(rows):
+        bits = circuit.simulator.sample(rows, shots=pub.shots, seed=rng)
+    arrays = {}
+    for register in pub.circuit.cregs:
+        sources = np.array([circuit.measured.get(clbit, -1) for clbit in register], dtype=np.intp)
+        read = (bits.take(sources, axis=-1) & (sources >= 0)).reshape(*pub.shape, pub.shots, len(register))
+        arrays[register.name] = BitArray(
+            np.packbits(read, axis=-1, bitorder="little")[..., ::-1].copy(), len(register)
         )
-        for pub, each in zip(pubs, prepared, strict=True)
-    ]
-    rng = np.random.default_rng(np.random.default_rng(seed).integers(1 << 63))
-    return _FinishedJob(PrimitiveResult(work(pubs, prepared, values, rng), metadata={"version": 2}))
+    metadata = {"shots": pub.shots, "circuit_metadata": pub.circuit.metadata}
+    return SamplerPubResult(DataBin(**arrays, shape=pub.shape), metadata)
 
 
-def _sample(
-    pubs: list[SamplerPub], prepared: list[PreparedCircuit], values: list[Floats], rng: np.random.Generator
-) -> list[SamplerPubResult]:
-    results = []
-    for pub, circuit, rows in zip(pubs, prepared, values, strict=True):
-        bits = np.empty((0, pub.shots, len(circuit.qubits)), dtype=bool)
-        if len(rows):
-            bits = circuit.simulator.sample(rows, shots=pub.shots, seed=rng)
-        arrays = {}
-        for register in pub.circuit.cregs:
-            sources = np.array([circuit.measured.get(clbit, -1) for clbit in register], dtype=np.intp)
-            read = (bits.take(sources, axis=-1) & (sources >= 0)).reshape(
-                *pub.shape, pub.shots, len(register)
-            )
-            arrays[register.name] = BitArray(
-                np.packbits(read, axis=-1, bitorder="little")[..., ::-1].copy(), len(register)
-            )
-        metadata = {"shots": pub.shots, "circuit_metadata": pub.circuit.metadata}
-        results.append(SamplerPubResult(DataBin(**arrays, shape=pub.shape), metadata))
-    return results
-
-
-def _estimate(
-    pubs: list[EstimatorPub], prepared: list[PreparedCircuit], values: list[Floats], rng: np.random.Generator
-) -> list[PubResult]:
-    # EstimatorQNN sends a PUB for each observable. Those with the same states are simulated together.
-    alike = defaultdict(list)
-    for number, (circuit, rows) in enumerate(zip(prepared, values, strict=True)):
-        alike[id(circuit), len(rows), rows.tobytes()].append(number)
-    expectations: dict[int, Floats] = {}
-    for numbers in alike.values():
-        found = _expectations([pubs[k] for k in numbers], prepared[numbers[0]], values[numbers[0]])
-        expectations.update(zip(numbers, found, strict=True))
-    results = []
-    for number, pub in enumerate(pubs):
-        stds = np.full(pub.shape, float(pub.precision))
-        evs = np.asarray(rng.normal(expectations[number], stds)) if pub.precision else expectations[number]
-        metadata = {"target_precision": pub.precision, "circuit_metadata": pub.circuit.metadata}
-        results.append(PubResult(DataBin(evs=evs, stds=stds, shape=pub.shape), metadata))
-    return results
-
-
-def _expectations(pubs: list[EstimatorPub], circuit: PreparedCircuit, values: Floats) -> list[Floats]:
-    """Each PUB's values in its broadcast shape, from one state for each row of ``values``."""
-    if not len(values):
-        return [np.empty(pub.shape) for pub in pubs]
-    observables: list[Any] = []
-    chosen, orders = [], []
+def _expectations(pubs: list[_Pub], circuit: PreparedCircuit) -> list[Floats]:
+    """Each PUB's values in its broadcast shape, from one state for each row of the values that they share."""
+    values, observables, keys = _rows(pubs[0].values), list[Any](), []
+    count = sum(pub.observables.size for pub in pubs)
+    rows = np.arange(len(values)).reshape(pubs[0].values.shape[:-1])
     for pub in pubs:
-        rows = np.arange(len(values)).reshape(pub.parameter_values.shape)
         numbers = len(observables) + np.arange(pub.observables.size).reshape(pub.observables.shape)
-        rows, numbers = np.broadcast_arrays(rows, numbers)
+        # An entry of the result is known by its row and its observable's number, which form one key.
+        keys.append(rows * count + numbers)
+        observables += map(circuit.observable, pub.observables.flat)
+    listed = np.sort(np.concatenate(keys, axis=None))
+    found = np.empty(0)
+    if len(listed):
         # Broadcasting pairs each row with equally many observables, so sorted by row they form a table.
-        orders.append(np.argsort(rows, axis=None, kind="stable"))
-        chosen.append(numbers.ravel()[orders[-1]].reshape(len(values), -1))
-        observables += map(circuit.observable, pub.observables.sparse_observables_array().flat)
-    found = circuit.simulator.expectations(values, observables, chosen=np.hstack(chosen))
-    shares = np.split(found, np.cumsum([each.shape[1] for each in chosen])[:-1], axis=1)
-    return [
-        share.ravel()[np.argsort(order)].reshape(pub.shape)
-        for pub, share, order in zip(pubs, shares, orders, strict=True)
-    ]
+        found = circuit.simulator.expectations(
+            values, observables, chosen=listed.reshape(len(values), -1) % count
+        )
+    return [np.asarray(found.take(listed.searchsorted(each))) for each in keys]

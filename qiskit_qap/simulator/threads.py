@@ -22,6 +22,10 @@ def thread_count(wanted: int | None) -> int:
 
 def share_out(tasks: Iterable[Task], work: Callable[[int, Task], None], threads: int) -> None:
     """Call ``work(thread, task)`` for each task, in whichever of the threads is free first."""
+    if threads == 1:
+        for task in tasks:
+            work(0, task)
+        return
     listed = list(tasks)
     pending = iter(listed)
 

@@ -12,6 +12,7 @@ from qiskit.circuit.library import (
     PauliEvolutionGate,
     PermutationGate,
     RGate,
+    RXGate,
     RYGate,
     StatePreparation,
     UnitaryGate,
@@ -169,3 +170,19 @@ def test_an_edit_after_run_does_not_reach_the_job():
     assert all(job.done() and job.in_final_state() and not job.cancelled() for job in jobs)
     circuit.x(0)
     assert jobs[0].result()[0].data.evs == pytest.approx(np.cos(1))
+
+
+@pytest.mark.parametrize(
+    "edited",
+    [
+        {"operation": RYGate(np.nextafter(1.0, 2))},
+        {"operation": RXGate(1.0)},
+        {"qubits": QuantumCircuit(4).qubits[1:2]},
+    ],
+    ids=["angle", "gate", "qubit"],
+)
+def test_the_least_edit_of_a_standard_gate_is_noticed(edited):
+    circuit, circuits = around(RYGate(1.0)), QapEstimator().circuits
+    before = circuits.prepare([circuit])
+    circuit.data[-1] = circuit.data[-1].replace(**edited)
+    assert circuits.prepare([circuit]) != before

@@ -5,9 +5,16 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from qiskit_qap.simulator.kernels import amplitudes, full_sweeps, full_tables, reachable_sweeps, records
+from qiskit_qap.simulator.kernels import (
+    amplitudes,
+    full_sweeps,
+    full_tables,
+    paulis,
+    reachable_sweeps,
+    records,
+)
 from qiskit_qap.simulator.kernels.records import Backward, Pass, as_records
-from qiskit_qap.simulator.kernels.vectors import LANES, PIECES
+from qiskit_qap.simulator.kernels.vectors import LANES
 
 pytestmark = pytest.mark.usefixtures("vector_width")
 
@@ -34,47 +41,61 @@ def ry(qubits, angles):
     return {k: on(qubit, [[0, -0.5j], [0.5j, 0]]) for qubit, k in zip(qubits, angles, strict=True)}
 
 
-def rx(target, mask, value):
-    step = Pass(records.RX, (2,), target=target, mask=mask, value=value)
-    return step, {2: where(mask, value) @ on(target, [[0, 0.5], [0.5, 0]])}
+def turn(flips, terms, **fields):
+    """A term is a slot, an angle, and the bits that a basis state must have. Its lanes go into the slot."""
+    generators = {}
+    for _, k, mask, value in terms:
+        own = where(mask, value) @ np.eye(SIZE)[STATES ^ flips]
+        generators[k] = generators.get(k, 0) + (own + own.T if flips >= LANES else own)
+    listed = [(slot, k, mask % LANES, value, 1) for slot, k, mask, value in terms]
+    return Pass(records.TURN, flips=flips, **fields), listed, generators
 
 
-def flip(target, mask, value):
-    return Pass(records.FLIP, target=target, mask=mask, value=value), {}
-
-
-COUNTS = np.diag(np.bitwise_count(STATES & 0b10110101))
+HALVES = [(slot, k, 0, 0, 0.5) for slot, k in enumerate((3, 1, 2))]
+COUNTS = np.diag(np.bitwise_count(STATES & 0b10110001))
 DIAGONAL = {1: np.diag(TABLES[1]), 3: np.diag(TABLES[0])}
-# Each pass, and the generator by which it changes with each of its angles.
+# Each pass, the terms of its slots, and the generator by which it changes with each of its angles.
 PASSES = {
-    "RY on lanes": (Pass(records.RY_ON_LANES, (1, 2, 3, 4)), ry(range(4), (1, 2, 3, 4))),
-    "RY on rows": (Pass(records.RY_ON_ROWS, (3, 1, 2), target=7), ry((5, 6, 7), (3, 1, 2))),
-    "RY in rounds": (Pass(records.RY_ON_ROWS, (3, 1, 2), target=6, rounds=PIECES), ry((4, 5, 6), (3, 1, 2))),
+    "RY on lanes": (
+        Pass(records.RY_ON_LANES),
+        [(q, q + 1, 1 << q, one << q, one - 0.5) for q in range(4) for one in (0, 1)],
+        ry(range(4), (1, 2, 3, 4)),
+    ),
+    "RY on rows": (Pass(records.RY_ON_ROWS, target=5), HALVES, ry((5, 6, 7), (3, 1, 2))),
+    "RY in rounds": (Pass(records.RY_ON_ROWS, target=4, batched=1), HALVES, ry((4, 5, 6), (3, 1, 2))),
     "RY summed": (
-        Pass(records.RY_ON_ROWS, (5, 5, 5), target=6, summed=1),
+        Pass(records.RY_ON_ROWS, target=4, summed=1),
+        [(slot, 5, 0, 0, 0.5) for slot in range(3)],
         {5: sum(ry((4, 5, 6), range(3)).values())},
     ),
-    "RZ layer": (
-        Pass(records.RZ_LAYER, (1, 2), mask=0b10110101),
-        {1: ANGLES[2] * COUNTS, 2: ANGLES[1] * COUNTS},
+    "counted phases": (
+        Pass(records.TURN, selectors=0b1011, counted=1),
+        [term for count in range(4) for term in ((count, 2, 0, 0, count), (count, 2, 1, 1, 1))],
+        {2: COUNTS},
     ),
+    "phases": turn(
+        0, [(0, 4, 0xD6, 0x82), (3, 1, 0xD0, 0xD0), (2, 1, 0xD1, 0xC1)], mask=8, value=8, selectors=5
+    ),
+    **{f"flip of {flips}": turn(flips, [(0, 2, 0x80, 0x80)], mask=8, value=8) for flips in (1, 6, 8, 15)},
     **{
-        f"RX on {target}": rx(target, 0b10001000 >> (target == 3), 0b10000000 >> (target == 3))
-        for target in range(6)
+        f"flip of {flips}": turn(flips, [(0, 2, 0x51, 0x01), (1, 3, 0x50, 0x10)], mask=4, selectors=1)
+        for flips in (0x40, 0x50, 0x43, 0x6C)
     },
+    "diagonal": (Pass(records.DIAGONAL, (1, 3), (1, 0), reached=SIZE), [], DIAGONAL),
+    "repeated": (Pass(records.REPEATED, (1, 3), (1, 0)), [], DIAGONAL),
+}
+LISTED = {
+    "RX": (
+        Pass(records.RX, (2,), target=2, mask=0x88, value=0x80),
+        {2: where(0x88, 0x80) @ on(2, [[0, 0.5], [0.5, 0]])},
+    ),
     "phase": (Pass(records.PHASE, (4,), mask=0b100110, value=0b100010), {4: where(0b100110, 0b100010)}),
-    **{f"flip of {target}": flip(target, 0b1000100, 0b100) for target in (0, 3, 5)},
-    "diagonal": (Pass(records.DIAGONAL, (1, 3), (1, 0), reached=SIZE), DIAGONAL),
-    "repeated": (Pass(records.REPEATED, (1, 3), (1, 0)), DIAGONAL),
+    "diagonal": PASSES["diagonal"][::2],
 }
 
 
-def unitary(step, generators):
-    if step.kind == records.FLIP:
-        return np.eye(SIZE)[STATES ^ (STATES & step.mask == step.value) << step.target]
-    # An RZ layer's angle is the product of its two, so both generators hold all of it.
-    exponent = sum(ANGLES[k] * each for k, each in generators.items()) / (1 + (step.kind == records.RZ_LAYER))
-    energies, vectors = np.linalg.eigh(exponent)
+def unitary(generators):
+    energies, vectors = np.linalg.eigh(sum(ANGLES[k] * each for k, each in generators.items()))
     return vectors * np.exp(-1j * energies) @ vectors.conj().T
 
 
@@ -107,35 +128,55 @@ def unpacked(vectors):
 
 @pytest.mark.parametrize("name", PASSES)
 def test_a_pass_on_the_full_basis_forward_backward_and_in_forward_mode(name):
-    step, generators = PASSES[name]
-    passes, matrix = as_records([step._replace(stop_turn=15)]), unitary(step, generators)
+    step, terms, generators = PASSES[name]
+    first, slots = len(ANGLES), 1 + max((term[0] for term in terms), default=-1)
+    passes = as_records([step._replace(first_slot=first, stop_slot=first + slots, live=15, block=15)])
+    terms = np.array([(0, first + slot, *rest) for slot, *rest in terms], dtype=records.TERM)
+    angles, rates = (in_lanes(np.append(each, np.zeros(slots))) for each in (ANGLES, RATES))
+    for each in (angles, rates):
+        full_sweeps.spread(terms, each)
     tables = TABLES.astype("f4").reshape(-1, LANES)
-    numbers = full_sweeps.Numbers(in_lanes(ANGLES), tables, packed(STATE), in_lanes(np.zeros(18)))
+    numbers = full_sweeps.Numbers(angles, tables, packed(STATE), 0 * angles, 0 * angles, 0 * angles[:3])
     full_sweeps.fill_turns(passes, numbers)
-    sweeps, whole = np.array([[0, 1]]), np.array([[0, SIZE // LANES]])
+    matrix, cosines, place = unitary(generators), numbers.scales[-1, 0], (0, 0, 1)
 
-    state = packed(STATE)
-    full_sweeps.run(passes, sweeps, whole, numbers, state, None)
+    state = packed(cosines * STATE)
+    full_sweeps.run(passes, numbers, place, state, None)
     assert_close(unpacked(state), matrix @ STATE)
 
-    state, back = packed(STATE), Backward(packed(ADJOINT), tables[:0], np.zeros((len(ANGLES), LANES)))
-    full_sweeps.run(passes, sweeps, whole, numbers, state, back)
-    assert_close([unpacked(state), unpacked(back.adjoint)], [STATE, ADJOINT] @ matrix.conj())
+    state, back = packed(STATE), Backward(packed(ADJOINT), tables[:0], np.zeros(angles.shape))
+    full_sweeps.run(passes, numbers, place, state, back)
+    assert_close(
+        [unpacked(cosines * state), unpacked(cosines * back.adjoint)], [STATE, ADJOINT] @ matrix.conj()
+    )
     if step.kind == records.REPEATED:
         return
-    assert_close(back.gradients[1:].sum(axis=1), gradients_of(generators))
+    full_sweeps.collect(terms, numbers.scales, back.gradients)
+    assert_close(back.gradients[1:first].sum(axis=1), gradients_of(generators))
 
-    state, tangent = packed(STATE), packed(ADJOINT)
-    full_sweeps.feed_tangent(passes, sweeps, whole, numbers, in_lanes(RATES), state, tangent)
+    state, tangent = packed(cosines * STATE), packed(cosines * ADJOINT)
+    full_sweeps.feed_tangent(passes, numbers, place, rates, state, tangent)
     fed = sum(-1j * RATES[k] * each @ matrix @ STATE for k, each in generators.items())
     assert_close(unpacked(tangent), matrix @ ADJOINT + fed)
 
 
+def test_terms_add_their_images_in_one_pass():
+    terms, factors, weights = np.array([[0x53, 6], [0x1C, 1], [0, 9]]), RNG.normal(size=(6, LANES)), TABLES[0]
+    state, out = packed(STATE).astype(float), packed(ADJOINT).astype(float)
+    rows, lanes = np.divmod(positions := np.arange(state.size), LANES)
+    image = weights.reshape(-1, LANES).repeat(2, axis=0).ravel() * state.ravel()
+    for t, (flips, signs) in enumerate(terms):
+        image += factors[2 * t + np.bitwise_count(rows & signs) % 2, lanes] * state.ravel()[positions ^ flips]
+    found = paulis.apply_terms(terms, factors, weights.reshape(-1, LANES), state, np.array([0.5]), out)
+    assert_close(found, image @ state.ravel())
+    assert_close(out.ravel(), packed(ADJOINT).ravel() + 0.5 * image)
+
+
 @pytest.mark.parametrize("lanes", [(), (LANES,)])
-@pytest.mark.parametrize("name", ["RX on 2", "phase", "diagonal"])
+@pytest.mark.parametrize("name", LISTED)
 def test_a_pass_on_listed_states_forward_and_backward(name, lanes):
-    step, generators = PASSES[name]
-    matrix, rows = unitary(step, generators), STATES[STATES & step.mask == step.value]
+    step, generators = LISTED[name]
+    matrix, rows = unitary(generators), STATES[STATES & step.mask == step.value]
     if step.kind == records.RX:
         rows = rows[rows >> step.target & 1 == 0, None] + [0, 1 << step.target]
     ranges = np.array([[0, 1]]), np.array([0, SIZE]), np.array([[0, rows.size]])

@@ -35,9 +35,10 @@ CIRCUITS = {
 
 
 def shrink_caches(monkeypatch):
-    """A circuit of 14 qubits then has blocks of chunks, which threads share."""
-    monkeypatch.setattr(full_passes, "_CHUNK_QUBITS", 7)
-    monkeypatch.setattr(full_passes, "_BLOCK_QUBITS", 11)
+    """A circuit of 14 qubits then has many blocks, which threads share."""
+    monkeypatch.setattr(full_passes, "_LOWEST_QUBITS", 5)
+    monkeypatch.setattr(full_passes, "_BLOCK_QUBITS", 9)
+    monkeypatch.setattr(full_basis, "_AMPLITUDES_PER_THREAD", 1 << 12)
 
 
 @pytest.mark.parametrize("name", CIRCUITS)
@@ -293,7 +294,7 @@ def test_a_repeated_diagonal_agrees_with_statevector(width):
     circuit = reuploading(width)
     values, upstream = random_values(circuit, 2), np.random.default_rng(0).normal(size=(2, width))
     simulator = Simulator(circuit, precision="double")
-    assert simulator._basis.passes.repeated
+    assert simulator._basis.repeated
     expected = exact_marginals(circuit.assign_parameters(values[1]))
     np.testing.assert_allclose(simulator.marginals(values)[1], expected, atol=1e-11)
     gradients = central_differences(lambda row: simulator.marginals([row])[0] @ upstream[1], values[1])

@@ -23,14 +23,14 @@ def on_lanes(x, keys, mask, out):
     v.store(out, 3, v.signed_by_lane(a, mask))
     v.store(out, 4, v.signed_by_key(keys, 1, mask << 40, a))
     v.store(out, 5, v.total(a))
-    v.store(out, 6, v.widen(v.load_three(x, 0, v.PIECES)[1]))
+    v.store(out, 6, v.widen(v.load_three(x, 0, v.PIECES * x.itemsize // 4)[1]))
     v.store_pieces(x, 1, 2, v.load_eight(x, 0, 2))
     return v.lanes_above(a, 0.25), v.lanes_with_key(keys, 1, keys[20]), v.odd(mask), v.lowest_bit(mask + 16)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_operations_across_lanes(dtype):
-    rng, piece = np.random.default_rng(0), v.LANES // v.PIECES
+    rng, piece = np.random.default_rng(0), 64 // v.PIECES // np.dtype(dtype).itemsize
     for mask in range(v.LANES):
         x, out = rng.normal(size=(16, v.LANES)).astype(dtype), np.zeros((7, v.LANES))
         a, keys = x[1].copy(), rng.integers(16, size=32, dtype=np.uint64) << np.uint64(40)

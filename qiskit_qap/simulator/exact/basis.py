@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from qiskit.quantum_info import SparseObservable
 
 from qiskit_qap.simulator import memory
+from qiskit_qap.simulator.exact.evolution import COPIES_FOR_EVOLUTION, evolved
 from qiskit_qap.simulator.exact.labels import Labels
+from qiskit_qap.simulator.exact.observables import Observable, images
 from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.kernels import amplitudes as kernels
-from qiskit_qap.simulator.kernels.label_search import find, index
 from qiskit_qap.support import Bits, Floats, Indices
 
 # Another thread is worth starting for each time that this many amplitudes are changed.
@@ -50,6 +52,7 @@ class Basis(ABC):
         labels: All basis states, packed.
         shared_bytes: The memory that the basis will take beside its workspaces.
         scratch_numbers: How many numbers a workspace holds for each amplitude, beside states and tables.
+        usually_single: Whether the passes should be planned for single precision.
     """
 
     name: str
@@ -58,6 +61,7 @@ class Basis(ABC):
     start: int
     labels: Labels
     shared_bytes = scratch_numbers = 0
+    usually_single = True
 
     @abstractmethod
     def instances_at_once(self, batch: int) -> int:
@@ -80,13 +84,8 @@ class Basis(ABC):
         """The quadratic form behind each table of a workspace."""
         return self.program.forms
 
-    def find(self, wanted: Labels) -> Indices:
-        """The position of each of these packed states, or -1."""
-        return find(self._index, self.labels, wanted)
-
-    @cached_property
-    def _index(self) -> NDArray[np.int32]:
-        return index(self.labels)
+    def observable(self, operator: SparseObservable) -> Observable:
+        return Observable(operator, self.size, None if self.name == "full" else self.labels)
 
     @cached_property
     def updates(self) -> int:
@@ -106,7 +105,8 @@ class Basis(ABC):
         return memory.available_bytes()
 
     def workspace_bytes(self, plan: Plan) -> int:
-        numbers = 2 * (1 + plan.adjoint + plan.copies) + len(self.forms) * (1 + plan.table_gradients)
+        copies = max(plan.copies, COPIES_FOR_EVOLUTION * bool(self.program.evolutions))
+        numbers = 2 * (1 + plan.adjoint + copies) + len(self.forms) * (1 + plan.table_gradients)
         return self.size * plan.instances * (numbers + self.scratch_numbers) * np.dtype(plan.dtype).itemsize
 
 
@@ -154,9 +154,17 @@ class Workspace(ABC):
         """The state as ``[instance, row, column, real or imaginary]``. Rows times columns span the basis."""
 
     def states(self) -> NDArray[Any]:
-        """The complex state ``[instance, basis state]``, up to a global phase. It may be a view."""
-        parts = np.ascontiguousarray(self.amplitudes())
-        return parts.view(np.result_type(parts, np.complex64)).reshape(len(parts), -1)
+        """The complex state ``[instance, basis state]``, up to a global phase."""
+        return _as_complex(self.amplitudes())
+
+    def expectations(self, observables: list[Observable]) -> list[Floats]:
+        """``[observable, instance]``."""
+        states = self.states()
+        return [each.apply(states) for each in observables]
+
+    def observe(self, observables: list[Observable], weights: Floats) -> None:
+        """Start the adjoint for the sum of the expectations times ``weights[instance, observable]``."""
+        self.observe_images(images(observables, weights, self.states()))
 
     def probabilities(self, located: Indices) -> Floats:
         """``[instance, outcome]``."""
@@ -206,9 +214,33 @@ class CpuWorkspace(Workspace):
         adjoint[:, rows, columns] = weights[:, outcomes, None] * state[:, rows, columns]
 
     def observe_images(self, images: NDArray[Any]) -> None:
-        adjoint = self.by_instance(self.adjoint)
         self.adjoint.fill(0)
-        adjoint[:] = images.view(adjoint.dtype).reshape(adjoint.shape)
+        _from_complex(images, self.by_instance(self.adjoint))
+
+    def run_evolution(self, hamiltonian: Observable, times: Floats, back: bool) -> Floats:
+        """Evolve each instance for its time, or undo that on both states and return the times' gradients."""
+        views = [self.by_instance(array) for array in (self.state, self.adjoint)[: 1 + back]]
+        states = list(map(_as_complex, views))
+        for view, state in zip(views, states, strict=True):
+            _from_complex(evolved(hamiltonian, -times if back else times, state), view)
+        return (
+            2
+            * np.vecdot(
+                states[-1], images([hamiltonian], np.full((len(times), 1), float(back)), states[0])
+            ).imag
+        )
+
+
+def _as_complex(amplitudes: NDArray[Any]) -> NDArray[Any]:
+    # Part by part, NumPy's inner loop is a row and not a pair.
+    states = np.empty(amplitudes.shape[:-1], np.result_type(amplitudes, np.complex64))
+    states.real, states.imag = amplitudes[..., 0], amplitudes[..., 1]
+    return states.reshape(len(states), -1)
+
+
+def _from_complex(states: NDArray[Any], amplitudes: NDArray[Any]) -> None:
+    states = states.reshape(amplitudes.shape[:-1])
+    amplitudes[..., 0], amplitudes[..., 1] = states.real, states.imag
 
 
 def overlaps_at(left: NDArray[Any], right: NDArray[Any], located: Indices) -> Floats:

@@ -16,17 +16,20 @@ from numpy.typing import NDArray
 
 from qiskit_qap.simulator import memory
 from qiskit_qap.simulator.exact.labels import GrowingLabels, find, label_of, members_of
+from qiskit_qap.simulator.exact.observables import Observable
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Diagonal,
+    Evolution,
     Flip,
     LoweredCircuit,
     Phase,
+    join_local,
     without_ry,
 )
 from qiskit_qap.simulator.exact.state_count import least_reached
 from qiskit_qap.simulator.kernels.reachable_sweeps import Schedule
-from qiskit_qap.simulator.kernels.records import PHASE, RX, Pass, as_records
+from qiskit_qap.simulator.kernels.records import EVOLUTION, PHASE, RX, Pass, as_records
 
 _Rows = NDArray[np.uint32]
 
@@ -55,6 +58,7 @@ class Discovery:
         members: For each row, how many qubits read 1 in the end, and then those qubits.
         schedule: The passes and their lists of rows, for the kernels.
         rows_changed: How many rows the passes change in all.
+        evolutions: The Hamiltonian of each evolution, by its pass's ``listing``.
         table_forms: The form behind each table. A form needs a table for each frame in which it is used.
         table_members: The members of the rows in each table's frame.
     """
@@ -71,10 +75,12 @@ class Discovery:
         self._era = self._frame = 0
         self._table_numbers: dict[tuple[int, int], int] = {}
         self._flips_before_frame: dict[int, int] = {}
+        self.evolutions: list[Observable] = []
+        self._hamiltonians: dict[tuple[Any, ...], Observable] = {}
         passes = as_records(self._passes())
         self.labels = self._states.labels.copy()
         ends = np.cumsum([0, *map(len, self._lists)])
-        sweeps, chunks = np.array([[0, len(passes)]]), np.array([0, len(self.labels)])
+        sweeps, chunks = join_local(passes["kind"] != EVOLUTION), np.array([0, len(self.labels)])
         bounds = np.column_stack([ends[:-1], ends[1:]])
         self.schedule = Schedule(passes, sweeps, chunks, bounds, np.concatenate(self._lists))
         self.members = members_of(self.labels, program.width)
@@ -93,9 +99,25 @@ class Discovery:
                 terms = ((numbers.setdefault((t, self._frame), len(numbers)), a) for t, a in step.terms)
                 self.rows_changed += self._states.count
                 yield Diagonal(tuple(terms)).as_pass(reached=self._states.count)
+            elif isinstance(step, Evolution):
+                self.evolutions.append(self._closed_under(step))
+                yield Pass(EVOLUTION, (step.angle,), listing=len(self.evolutions) - 1)
             elif rows := len(self._lists[number := self._list_number(step)]):
                 self.rows_changed += rows
                 yield Pass(PHASE if isinstance(step, Phase) else RX, (step.angle,), listing=number)
+
+    def _closed_under(self, step: Evolution) -> Observable:
+        """Add states until the step's Hamiltonian leads to no more, and return it on those."""
+        states = self._states
+        while (key := (step.terms, self._frame, states.count)) not in self._hamiltonians:
+            hamiltonian = Observable(self._program.evolutions[step.terms], states.count, states.labels.copy())
+            self._check_room(states.count, extra=hamiltonian.nbytes)
+            found = np.unique(np.vstack([states.labels[:0], *hamiltonian.reached()]), axis=0)
+            if not len(found):
+                self._hamiltonians[key] = hamiltonian
+            states.extend(found)
+        self.rows_changed += len(step.terms) * states.count
+        return self._hamiltonians[key]
 
     def _list_number(self, step: ControlledRX | Phase) -> int:
         """Which list holds the step's rows. Equal gates in other blocks share it."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace, overlaps_at
 from qiskit_qap.simulator.exact.full_passes import Passes
 from qiskit_qap.simulator.exact.labels import Labels, unpack
-from qiskit_qap.simulator.exact.program import LoweredCircuit, bit_mask
+from qiskit_qap.simulator.exact.layering import layers
+from qiskit_qap.simulator.exact.observables import Observable
+from qiskit_qap.simulator.exact.program import Diagonal, LoweredCircuit, bit_mask
 from qiskit_qap.simulator.kernels import full_sweeps, full_tables
-from qiskit_qap.simulator.kernels.records import Backward
+from qiskit_qap.simulator.kernels.records import DIAGONAL, PERMUTATION, Backward
 from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.memory import aligned, check_fit
@@ -23,8 +26,10 @@ from qiskit_qap.support import Bits, Floats, Indices
 
 # Up to this width one state is too little work for a call, so the lanes hold 16 instances.
 _NARROW = 10
-# Threads share one state once each can have this many of its blocks, which also saves memory.
-_BLOCKS_PER_THREAD = 2
+# A state gets another thread for each time that it has this many amplitudes, which also saves memory.
+_AMPLITUDES_PER_THREAD = 1 << 20
+# Up to this width, reading a diagonal's phase factors back is faster than computing them again.
+_MOST_QUBITS_FOR_FACTORS = 20
 # A located basis state takes this much for its position and for the arrays that add up its probability.
 _BYTES_PER_LOCATED = 48
 _ALL_LANES = np.ones((LANES, 1))
@@ -41,14 +46,38 @@ class FullBasis(Basis):
         self.width = self.offset + max(program.width, GROUP_QUBITS)
         self.size = 2 ** (self.width - self.offset)
         self.start = bit_mask(program.start)
-        self.passes = Passes(program, self.offset, self.width)
-        self.scratch_numbers = 2 * bool(self.passes.repeated)
+        self._layers = list(layers(program, self.offset, self.width))
+        self.kinds = {layer[0].kind for layer in self._layers}
+        self.repeated = self._repeated() if self.width <= _MOST_QUBITS_FOR_FACTORS else None
+        self.scratch_numbers = 2 * bool(self.repeated) + 2 * (PERMUTATION in self.kinds)
+
+    @cached_property
+    def passes(self) -> Passes:
+        return Passes(
+            self.program, self._layers, self.width, self.repeated, self.offset > 0, self.usually_single
+        )
+
+    @cached_property
+    def forms(self) -> Indices:
+        padding = (self.offset, self.width - self.offset - self.program.width)
+        return np.pad(self.program.forms, ((0, 0), padding, padding))
+
+    @cached_property
+    def evolutions(self) -> dict[Any, Observable]:
+        return {terms: self.observable(each) for terms, each in self.program.evolutions.items()}
+
+    def _repeated(self) -> Diagonal | None:
+        """A diagonal that comes again and again, as where each block encodes the same data."""
+        steps = (gate.content for layer in self._layers for gate in layer if gate.kind == DIAGONAL)
+        last_parameter = self.program.angles.last_parameter
+        counts = Counter(step for step in steps if last_parameter([angle for _, angle in step.terms]) < 0)
+        return next((step for step, count in counts.most_common(1) if count > 2), None)
 
     def instances_at_once(self, batch: int) -> int:
         return 2**self.offset
 
     def split(self, threads: int, groups: int, plan: Plan) -> tuple[int, int]:
-        within_state = min(threads, self.passes.block_count // _BLOCKS_PER_THREAD)
+        within_state = min(threads, self.size // _AMPLITUDES_PER_THREAD)
         return (1, within_state) if within_state > 1 else super().split(threads, groups, plan)
 
     def workspace(self, plan: Plan, threads: int) -> Workspace:
@@ -74,52 +103,59 @@ class FullWorkspace(CpuWorkspace):
         rows = 2**basis.width // LANES
         super().__init__(basis, plan, rows, (LANES,))
         self._basis, self._passes = basis, basis.passes
-        self._first_parameter = plan.first_parameter
-        # Each thread takes one share of the blocks.
-        self._shares = np.array_split(self._passes.blocks, threads)
-        self._angles = np.zeros((basis.program.angles.count, LANES), dtype=plan.dtype)
-        factors = aligned((rows * basis.scratch_numbers, LANES), plan.dtype)
-        turns = aligned((self._passes.records["stop_turn"].max(initial=0), LANES), plan.dtype)
-        self._numbers = full_sweeps.Numbers(self._angles, self.tables, factors, turns)
+        self._first_parameter, self._threads = plan.first_parameter, threads
+
+        def allocate(count: int) -> NDArray[Any]:
+            return aligned((count, LANES), plan.dtype)
+
+        self._angles, cosines, sines = (allocate(self._passes.slots) for _ in range(3))
+        factors, scales = (
+            allocate(2 * rows * bool(basis.repeated)),
+            allocate(2 * len(self._passes.records) + 1),
+        )
+        self._numbers = full_sweeps.Numbers(self._angles, self.tables, factors, cosines, sines, scales)
+        self._spare = allocate(2 * rows * (PERMUTATION in basis.kinds))
         self._start_row, self._start_lane = divmod(basis.start << basis.offset, LANES)
         self._qubits = slice(basis.offset, basis.offset + basis.program.width)
 
     def prepare(self, angles: Floats) -> None:
         self._count = angles.shape[1]
         self._lanes = slice(self._count if self._basis.offset else LANES)
-        self._angles[:, self._lanes] = angles
-        # An earlier batch's angles in idle lanes would decide where RY passes apply their cosines, and so
-        # change the rounding of the lanes in use.
-        self._angles[:, self._lanes.stop :] = 0
-        share_out(self._passes.read_tables, self._fill_table, len(self._shares))
+        self._spread(angles, self._angles)
+        share_out(self._passes.read_tables, self._fill_table, self._threads)
         full_sweeps.fill_turns(self._passes.records, self._numbers)
 
     def evolve(self) -> None:
         self.restart()
-        sweeps = self._passes.sweeps
-        if len(sweeps) and sweeps[0, 1] > 1:
-            # A first sweep of several passes is local, so only the start's chunk holds anything but zeros.
-            chunks = self._passes.blocks.reshape(-1, 1, 2)
-            chunk = chunks[self._start_row * len(chunks) // (len(self.state) // 2)]
-            full_sweeps.run(self._passes.records, sweeps[:1], chunk, self._numbers, self.state, None)
-            sweeps = sweeps[1:]
-        self.run(sweeps, self.state)
+        self._run(self._passes.forward, ())
 
     def restart(self) -> None:
         self._clear(self.state)
-        self.state[2 * self._start_row, self._start_lane : self._start_lane + self._count] = 1
+        if len(self._spare):
+            # A permutation of a real state leaves the imaginary parts as it finds them.
+            self._clear(self._spare)
+        lanes = slice(self._start_lane, self._start_lane + self._count)
+        self.state[2 * self._start_row, lanes] = self._numbers.scales[-1, lanes]
 
-    def run(self, sweeps: Indices, state: NDArray[Any]) -> None:
-        self._sweep(self._passes.records, sweeps, state, [None] * len(self._shares))
+    def run(self, passes: Any, state: NDArray[Any], backs: Sequence[Backward] = ()) -> None:
+        """Run passes of the kernels. Each thread has its own blocks and sums, whatever their timing."""
 
-    def feed_tangent(self, first: int, stop: int, rates: Floats) -> None:
+        def run_share(sweep: Any, _: int, share: int) -> None:
+            place = self._start_row, share, self._threads
+            full_sweeps.run(sweep, self._numbers, place, state, backs[share] if backs else None)
+
+        # Threads must all finish a sweep before any starts the next.
+        for sweep in (
+            np.split(passes, np.flatnonzero(np.diff(passes["sweep"])) + 1) if self._threads > 1 else [passes]
+        ):
+            share_out(range(self._threads), partial(run_share, sweep), self._threads)
+
+    def feed_tangent(self, passes: Any, rates: Floats) -> None:
         """Run these passes. The adjoint's array gets the tangent for angles that move at ``rates``."""
         self._clear(self.adjoint)
-        spread = np.zeros_like(self._angles)
-        spread[:, self._lanes] = rates
-        sweeps, whole = np.arange(first, stop)[:, None] + [0, 1], np.array([[0, len(self.state) // 2]])
+        self._spread(rates, spread := np.empty_like(self._angles))
         full_sweeps.feed_tangent(
-            self._passes.records, sweeps, whole, self._numbers, spread, self.state, self.adjoint
+            passes, self._numbers, (self._start_row, 0, 1), spread, self.state, self.adjoint
         )
 
     def marginals(self) -> Floats:
@@ -138,14 +174,27 @@ class FullWorkspace(CpuWorkspace):
         by_lane[self._qubits][: weights.shape[1], self._lanes] = weights.T
         full_tables.observe(by_lane, self.state, self.adjoint)
 
+    def expectations(self, observables: list[Observable]) -> list[Floats]:
+        if self._basis.offset or not all(each.fits_vectors for each in observables):
+            return super().expectations(observables)
+        return [each.apply_to_vectors(self.state, np.zeros(1), self.state[:0]) for each in observables]
+
+    def observe(self, observables: list[Observable], weights: Floats) -> None:
+        if self._basis.offset or not all(each.fits_vectors for each in observables):
+            return super().observe(observables, weights)
+        self._clear(self.adjoint)
+        for k in weights[0].nonzero()[0]:
+            observables[k].apply_to_vectors(self.state, weights[:, k], self.adjoint)
+
     def unwind(self) -> Floats:
-        gradients = np.zeros((len(self._shares), *self._angles.shape))
+        gradients = np.zeros((self._threads, *self._angles.shape))
         self.table_gradients.fill(0)
-        backs = [Backward(self.adjoint, self.table_gradients, own) for own in gradients]
-        self._sweep(*self._passes.backward(self._first_parameter), self.state, backs)
+        self._run(self._passes.backward(self._first_parameter), gradients)
+        total = reduce(np.add, gradients)
         for table in self._passes.read_tables if len(self.table_gradients) else ():
-            full_tables.unfill_table(self._passes.forms[table], self.each_table_gradient[table], gradients[0])
-        return self._gather(reduce(np.add, gradients))
+            full_tables.unfill_table(self._basis.forms[table], self.each_table_gradient[table], total)
+        full_sweeps.collect(self._passes.terms, self._numbers.scales, total)
+        return self._gather(total[: self._basis.program.angles.count])
 
     def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:
         instances = 2**self._basis.offset
@@ -154,29 +203,51 @@ class FullWorkspace(CpuWorkspace):
     def _gather(self, by_lane: Floats) -> Floats:
         return by_lane[:, self._lanes] if self._basis.offset else by_lane @ _ALL_LANES
 
+    def _spread(self, angles: Floats, out: NDArray[Any]) -> None:
+        """Fill ``out`` with ``angles[angle, instance]``, and then with the slots that they add up to."""
+        # An earlier batch's angles in idle lanes would decide where RY passes apply their cosines, and so
+        # change the rounding of the lanes in use.
+        out.fill(0)
+        out[: len(angles), self._lanes] = angles
+        full_sweeps.spread(self._passes.terms, out)
+
     def _clear(self, state: NDArray[Any]) -> None:
-        if len(self._shares) == 1:
-            state.fill(0)
-            return
         share_out(
-            state.reshape(self._passes.block_count, -1), lambda _, block: block.fill(0), len(self._shares)
+            state.reshape(1 << self._threads.bit_length() - 1, -1),
+            lambda _, part: part.fill(0),
+            self._threads,
         )
 
     def _fill_table(self, _: int, table: int) -> None:
-        full_tables.fill_table(self._passes.forms[table], self._angles, self.each_table[table])
+        full_tables.fill_table(self._basis.forms[table], self._angles, self.each_table[table])
 
-    def _sweep(
-        self, passes: Any, sweeps: Indices, state: NDArray[Any], backs: Sequence[Backward | None]
-    ) -> None:
-        """Each share of the blocks has its own entry of ``backs``, so that sums do not depend on timing."""
-        if self._passes.block_count == 1:
-            full_sweeps.run(passes, sweeps, self._passes.blocks[0], self._numbers, state, backs[0])
-            return
+    def _run(self, stages: list[Any], gradients: Any) -> None:
+        """Run the stages forward, or with each thread's ``gradients`` backward."""
+        backs = [Backward(self.adjoint, self.table_gradients, own) for own in gradients]
+        for stage in stages:
+            if not isinstance(stage, int):
+                self.run(stage, self.state, backs)
+                continue
+            gate, lanes = self._passes.gates[stage], slice(self._count)
+            if gate.kind == PERMUTATION:
+                sources = *gate.content[bool(backs)], self._passes.records[stage]["imaginary"]
+                self.state = self._permuted(self.state, sources)
+                if backs:
+                    self.adjoint = self._permuted(self.adjoint, sources)
+                    backs = [back._replace(adjoint=self.adjoint) for back in backs]
+                continue
+            hamiltonian = self._basis.evolutions[gate.content.terms]
+            found = self.run_evolution(hamiltonian, self._angles[gate.angle, lanes], bool(backs))
+            if backs:
+                gradients[0, gate.angle, lanes] += found * self._numbers.scales[2 * stage + 1, lanes]
 
-        def run_share(run: Indices, _: int, share: int) -> None:
-            for chunks in self._shares[share]:
-                full_sweeps.run(passes, run, chunks, self._numbers, state, backs[share])
-
-        # Threads within one state must all finish a run before any starts the next.
-        for run in self._passes.runs(sweeps)[:: -1 if backs[0] else 1]:
-            share_out(range(len(backs)), partial(run_share, run), len(backs))
+    def _permuted(self, state: NDArray[Any], sources: Any) -> NDArray[Any]:
+        """The permuted state, in the spare array. The state's own becomes the spare one."""
+        permuted, self._spare = self._spare, state
+        threads = self._threads
+        share_out(
+            range(threads),
+            lambda _, share: full_sweeps.permute(*sources, share, threads, state, permuted),
+            threads,
+        )
+        return permuted

@@ -1,150 +1,225 @@
-"""A program as passes of the full basis's kernels."""
+"""A program as passes of the full basis's kernels, in an order that suits the caches."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from math import pi
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qiskit_qap.simulator.angles import ZERO
-from qiskit_qap.simulator.exact.program import (
-    Diagonal,
-    LoweredCircuit,
-    RYLayer,
-    between,
-    bit_mask,
-    join_local,
-    masked_pass,
-    without_partners,
-)
-from qiskit_qap.simulator.kernels import controlled, ry_layer, rz_layer
+from qiskit_qap.simulator.exact.grouping import groups, subsets, tiles, union
+from qiskit_qap.simulator.exact.layering import Gate, ry_group
+from qiskit_qap.simulator.exact.program import Diagonal, LoweredCircuit, join_local
 from qiskit_qap.simulator.kernels.records import (
     DIAGONAL,
-    PHASE,
+    PERMUTATION,
     REPEATED,
-    RX,
+    RY,
     RY_ON_LANES,
     RY_ON_ROWS,
-    RZ_LAYER,
+    TERM,
+    TURN,
     Pass,
     as_records,
 )
 from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
-from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, PIECES, Array
-from qiskit_qap.support import Floats, Indices
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array
 
-# A chunk of the state that spans this many qubits stays in the second-level cache, with adjoint and tables.
-_CHUNK_QUBITS = 13
-# A block of chunks that spans this many qubits stays in the third-level cache.
-_BLOCK_QUBITS = 19
-# Up to this width, reading a diagonal's phase factors back is faster than computing them again.
-_MOST_QUBITS_FOR_FACTORS = 20
+# A block that spans this many qubits stays in the second-level cache with its adjoint. It holds the lowest.
+# In single precision it spans one more.
+_BLOCK_QUBITS, _LOWEST_QUBITS = 13, 7
+# A pass has an angle for each value of its selectors. More would make too many sines for each row.
+_MOST_SELECTORS, _ROW_BITS_PER_SELECTOR = 6, 2
+_ROWS = -LANES
+
+
+class _Planned(NamedTuple):
+    """A pass before it has its place.
+
+    Attributes:
+        gates: What it does.
+        record: Its record so far.
+        flips: The qubits that it changes.
+        reads: The qubits that it tests.
+        needs: The qubits that its tile must span.
+        slots: For each of its slots, the gates whose angles add up in it.
+    """
+
+    gates: list[Gate]
+    record: Pass
+    flips: int
+    reads: int
+    needs: int
+    slots: Sequence[list[Gate]]
 
 
 class Passes:
-    """The kernels see ``width`` qubits, of which the program's begin at ``offset``. The rest are idle."""
+    """The passes for the ``layers`` of a program, where the kernels see ``width`` qubits.
 
-    def __init__(self, program: LoweredCircuit, offset: int, width: int) -> None:
-        self._program, self._offset, self._width = program, offset, width
-        self.block_count: int = 2 ** max(width - _BLOCK_QUBITS, 0)
-        self._backward: dict[int, tuple[Array, Indices]] = {}
+    The lanes are instances if it is ``batched``, and the blocks suit ``single`` precision or else double.
 
-    @cached_property
-    def forms(self) -> Indices:
-        padding = (self._offset, self._width - self._offset - self._program.width)
-        return np.pad(self._program.forms, ((0, 0), padding, padding), constant_values=ZERO)
+    Attributes:
+        records: All passes, in their order.
+        forward: The same as stages.
+        gates: The first gate of each.
+        terms: What adds up to each slot. The slots are numbered after the program's angles.
+        read_tables: The tables that some pass reads.
+        uses: Two rows, which pair the passes with the angles on which they depend.
+    """
 
-    @cached_property
-    def blocks(self) -> Indices:
-        """``[block, chunk]``: the chunk's first row, and the one after its last."""
-        rows = 2 ** (min(self._width, _CHUNK_QUBITS) - LANE_BITS)
-        firsts = np.arange(0, 2**self._width // LANES, rows).reshape(self.block_count, -1)
-        return np.stack([firsts, firsts + rows], axis=-1)
+    def __init__(
+        self,
+        program: LoweredCircuit,
+        layers: list[list[Gate]],
+        width: int,
+        repeated: Diagonal | None,
+        batched: bool,
+        single: bool,
+    ) -> None:
+        self._angles, self._width, self._repeated, self._batched = program.angles, width, repeated, batched
+        self._backward: dict[int, list[Any]] = {}
+        records, terms, uses, self.gates = [], [], [], []
+        self.slots, everything, real = program.angles.count, 2**width - 1, True
+        live = lowest = 2 ** min(width, _LOWEST_QUBITS) - 1
+        passes = (each for layer in layers for each in self._passes(layer))
+        for sweep, (block, group) in enumerate(tiles(passes, everything, lowest, _BLOCK_QUBITS + single)):
+            live |= union(each.needs for each in group)
+            place = {"sweep": sweep, "live": live >> LANE_BITS, "block": (block & live) >> LANE_BITS}
+            for gates, record, *_, slots in group:
+                number, first = len(records), self.slots
+                for slot in slots:
+                    terms += [(number, self.slots, g.angle, g.reads % LANES, g.value, g.factor) for g in slot]
+                    self.slots += 1
+                uses += [(number, gate.angle) for gate in gates]
+                if record.kind in (DIAGONAL, REPEATED):
+                    uses += [(number, a) for a in {*record.angles, *program.forms[list(record.tables)].flat}]
+                real = real and all(map(self._is_real, gates))
+                records.append(
+                    record._replace(
+                        listing=number, first_slot=first, stop_slot=self.slots, imaginary=not real, **place
+                    )
+                )
+                self.gates.append(gates[0])
+        self.records, self.terms = as_records(records), np.array(terms, dtype=TERM)
+        self.forward = _stages(self.records)
+        self.uses = np.array(uses, dtype=np.intp).reshape(-1, 2).T
+        kinds = self.records["kind"]
+        self.read_tables = np.unique(self.records["tables"][np.isin(kinds, (DIAGONAL, REPEATED))])
 
-    @cached_property
-    def records(self) -> Array:
-        """All passes, each with its rows of the array ``turns``."""
-        records, turns = as_records(self._passes()), np.zeros(REPEATED + 1, dtype=np.intp)
-        turns[[RY_ON_LANES, RY_ON_ROWS]], turns[[RX, PHASE]] = ry_layer.TURNS, controlled.TURNS
-        turns[RZ_LAYER] = rz_layer.TURNS_FOR_A_COUNT * (self._width - LANE_BITS + 1)
-        own = turns[records["kind"]]
-        records["stop_turn"], records["first_turn"] = own.cumsum(), own.cumsum() - own
-        return records
-
-    @cached_property
-    def sweeps(self) -> Indices:
-        return join_local(self.records["target"] < _CHUNK_QUBITS)
-
-    def runs(self, sweeps: Indices) -> list[Indices]:
-        """The sweeps in runs, each of which can finish one block before the next."""
-        return [sweeps[a:b] for a, b in join_local(self.records["target"][sweeps[:, 0]] < _BLOCK_QUBITS)]
-
-    @cached_property
-    def read_tables(self) -> Indices:
-        """The tables that some pass reads. An RZ layer needs none."""
-        return np.unique(self.records["tables"][self.records["kind"] >= DIAGONAL])
-
-    @property
-    def shares(self) -> Floats:
-        """The part of the rows that each pass visits."""
-        controls = np.bitwise_count(self.records["mask"] >> LANE_BITS)
-        return 0.5 ** (controls * (self.records["kind"] != RZ_LAYER))
-
-    def backward(self, first_parameter: int) -> tuple[Array, Indices]:
-        """The passes and sweeps for the gradient from this parameter on. They stop at its first use."""
+    def backward(self, first_parameter: int) -> list[Any]:
+        """The stages for the gradient from this parameter on: last to first, and down to its first use."""
         if first_parameter not in self._backward:
-            passes, angles = self.records.copy(), self._program.angles
-            wanted = (k for k, step in enumerate(passes) if self._last_parameter(step) >= first_parameter)
-            dependence = angles.dependence(first_parameter)[passes["angles"][:, :GROUP_QUBITS]]
-            passes["summed"] = np.ptp(dependence, axis=1) == 0
-            sweeps = between(self.sweeps, next(wanted, len(passes)), len(passes))
-            self._backward[first_parameter] = passes, sweeps
+            passes = self.records.copy()
+            dependence = self._angles.dependence(first_parameter)[passes["angles"][:, :GROUP_QUBITS]]
+            passes["summed"] = (np.ptp(dependence, axis=1) == 0) & (passes["angles"][:, 0] != ZERO)
+            first = self._angles.spans(*self.uses, first_parameter)[1].min(initial=len(passes))
+            self._backward[first_parameter] = _stages(passes[first:][::-1].copy())
         return self._backward[first_parameter]
 
-    @cached_property
-    def repeated(self) -> Diagonal | None:
-        """A diagonal that comes again and again, as where each block encodes the same data."""
-        counts = Counter(
-            step
-            for step in self._program.steps
-            if isinstance(step, Diagonal)
-            and self._program.angles.last_parameter([factor for _, factor in step.terms]) < 0
-        )
-        step, count = next(iter(counts.most_common(1)), (None, 0))
-        return step if count > 2 and self._width <= _MOST_QUBITS_FOR_FACTORS else None
+    def _is_real(self, gate: Gate) -> bool:
+        """Whether it is RY, a permutation, or a phase of 1 or -1."""
+        if gate.kind == TURN and not gate.flips and self._angles.last_parameter([gate.angle]) < 0:
+            return gate.factor * self._angles.constants[gate.angle] % pi == 0
+        return gate.kind in (RY, PERMUTATION)
 
-    def _last_parameter(self, step: Array) -> int:
-        """The highest position of a parameter on which this pass depends, or -1."""
-        tables = step["tables"] if step["kind"] >= DIAGONAL else []
-        return self._program.angles.last_parameter(np.append(step["angles"], self.forms[tables]))
+    def _passes(self, layer: list[Gate]) -> Iterator[_Planned]:
+        kind = layer[0].kind
+        if kind == RY:
+            yield self._ry_pass(layer)
+        elif kind == TURN:
+            yield from self._turn_passes(layer)
+        elif kind == DIAGONAL:
+            for gate in layer:
+                yield _planned(
+                    [gate], gate.content.as_pass(REPEATED if gate.content == self._repeated else kind)
+                )
+        else:
+            yield from (_planned([gate], Pass(kind)) for gate in layer)
 
-    def _passes(self) -> Iterator[Pass]:
-        for step in without_partners(self._program.steps):
-            if isinstance(step, RYLayer):
-                yield from self._ry_passes({self._offset + q: angle for q, angle in step.angles.items()})
-            elif not isinstance(step, Diagonal):
-                yield masked_pass(step, self._offset)
-            elif step == self.repeated:
-                yield step.as_pass(REPEATED)
+    def _ry_pass(self, gates: list[Gate]) -> _Planned:
+        lowest = ry_group(gates[0]) and min(ry_group(gates[0]), self._width - GROUP_QUBITS)
+        bits = [1 << lowest + k for k in range(GROUP_QUBITS if lowest else LANE_BITS)]
+        slots = [[gate for gate in gates if gate.flips == bit] for bit in bits]
+        if lowest:
+            angles = tuple(slot[0].angle for slot in slots) if set(map(len, slots)) == {1} else ()
+            return _planned(
+                gates, Pass(RY_ON_ROWS, angles, target=lowest, batched=self._batched), slots
+            )._replace(needs=sum(bits))
+        # A lane's angle has the sign of its row in the matrix of RY.
+        signed = [
+            [g._replace(reads=g.flips, value=g.flips * one, factor=one - 0.5) for g in slot for one in (0, 1)]
+            for slot in slots
+        ]
+        return _planned(gates, Pass(RY_ON_LANES), signed)
+
+    def _turn_passes(self, layer: list[Gate]) -> Iterator[_Planned]:
+        """Turns that flip the same qubits commute, so a pass takes the sum of their angles."""
+        read = union(gate.reads for gate in layer)
+        alike = {
+            (gate.flips, gate.angle, gate.factor, gate.reads.bit_count(), gate.value.bit_count())
+            for gate in layer
+        }
+        if (
+            alike == {(0, layer[0].angle, layer[0].factor, 1, 1)}
+            and len(layer) == read.bit_count() > LANE_BITS
+        ):
+            # The same phase on each of some qubits depends only on how many of them read 1.
+            rows = list(accumulate((gate.reads for gate in layer if gate.reads >= LANES), initial=0))
+            record = Pass(TURN, selectors=read >> LANE_BITS, counted=1)
+            yield _planned(layer, record, [_meeting(layer, row) for row in rows])
+            return
+        most = min(_MOST_SELECTORS, max(2, (self._width - LANE_BITS) // _ROW_BITS_PER_SELECTOR))
+        # Gates on many qubits choose the selectors, and those on few fill up the passes.
+        layer = sorted(layer, key=lambda gate: (-(gate.reads & _ROWS).bit_count(), gate.reads))
+        for gates in groups(layer, needs=lambda gate: gate.reads & _ROWS, most=most):
+            joint = _turn_pass(gates)
+            separate = sum(0.5 ** (g.reads & _ROWS | _pivot(g)).bit_count() for g in gates)
+            if len(gates) == 1 or 0.5 ** joint.record.mask.bit_count() < 2 * separate:
+                yield joint
             else:
-                yield self._rz_layer(step) or step.as_pass()
+                yield from (_turn_pass([gate]) for gate in gates)
 
-    def _rz_layer(self, step: Diagonal) -> Pass | None:
-        """The pass, if this diagonal turns single qubits, and all by the same angle."""
-        (table, factor), *others = step.terms
-        rows, columns = np.nonzero(self.forms[table] != ZERO)
-        entries = set(self.forms[table, rows, columns].tolist())
-        if others or len(entries) != 1 or (rows != columns).any():
-            return None
-        return Pass(RZ_LAYER, (factor, *entries), mask=bit_mask(rows.tolist()))
 
-    def _ry_passes(self, angles: dict[int, int]) -> Iterator[Pass]:
-        if min(angles) < LANE_BITS:
-            yield Pass(RY_ON_LANES, tuple(angles.pop(qubit, ZERO) for qubit in range(LANE_BITS)))
-        while angles:
-            lowest = min(*angles, self._width - GROUP_QUBITS)
-            group = range(lowest, lowest + GROUP_QUBITS)
-            turned = tuple(angles.pop(qubit, ZERO) for qubit in group)
-            yield Pass(RY_ON_ROWS, turned, target=group[-1], rounds=PIECES if self._offset else 1)
+def _stages(passes: Array) -> list[Any]:
+    """Each run of passes that the kernels take, and between them the number of each that Python runs."""
+    runs = (passes[first:stop] for first, stop in join_local(passes["kind"] < PERMUTATION))
+    return [run if run["kind"][0] < PERMUTATION else run["listing"].item() for run in runs]
+
+
+def _planned(gates: list[Gate], record: Pass, slots: Sequence[list[Gate]] = ()) -> _Planned:
+    flips = union(gate.flips for gate in gates)
+    return _Planned(gates, record, flips, union(gate.reads for gate in gates), flips, slots)
+
+
+def _pivot(gate: Gate) -> int:
+    """The row bit that is 0 in the rows from which a turn finds its pairs. A turn within rows has none."""
+    return 1 << gate.flips.bit_length() >> 1 & _ROWS
+
+
+def _turn_pass(gates: list[Gate]) -> _Planned:
+    flips, pivot = gates[0].flips, _pivot(gates[0])
+    terms = [
+        gate._replace(reads=gate.reads | pivot, value=value)
+        for gate in gates
+        for value in {gate.value, gate.value ^ flips & gate.reads}
+        if not value & pivot
+    ]
+    read, value = union(term.reads for term in terms) & _ROWS, terms[0].value
+    selectors = read & union(~term.reads | term.value ^ value for term in terms)
+    mask = read & ~selectors
+    record = Pass(
+        TURN,
+        flips=flips,
+        mask=mask >> LANE_BITS,
+        value=(value & mask) >> LANE_BITS,
+        selectors=selectors >> LANE_BITS,
+    )
+    return _planned(gates, record, [_meeting(terms, value & mask | row) for row in subsets(selectors)])
+
+
+def _meeting(gates: list[Gate], state: int) -> list[Gate]:
+    """The gates whose controls this basis state's row meets."""
+    return [gate for gate in gates if not (state ^ gate.value) & gate.reads & _ROWS]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.basis import Basis, Plan, Workspace
+from qiskit_qap.simulator.exact.grouping import subsets, tiles
 from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.matchings import MatchingBasis
 from qiskit_qap.simulator.exact.program import (
@@ -24,7 +25,7 @@ from qiskit_qap.simulator.exact.program import (
     without_partners,
 )
 from qiskit_qap.simulator.kernels import cuda as kernels
-from qiskit_qap.simulator.kernels.records import RY, Pass, as_records
+from qiskit_qap.simulator.kernels.records import DIAGONAL, RY, Pass, as_records
 from qiskit_qap.support import Bits, Floats, Indices
 
 _THREADS = kernels.THREADS
@@ -59,6 +60,10 @@ class GpuBasis(Basis):
             )
         if host.program.width > _MASK_BITS:
             raise ValueError(f"A GPU runs at most {_MASK_BITS} qubits, not {host.program.width}.")
+        if host.program.evolutions:
+            raise ValueError(
+                "On a GPU, the terms of a PauliEvolutionGate that do not commute may join at most 8 qubits."
+            )
         self.host = host
         self.name, self.size, self.program = host.name, host.size, host.program
         self.shared_bytes, self.scratch_numbers = host.shared_bytes, 1
@@ -112,34 +117,36 @@ class GpuBasis(Basis):
         if not isinstance(self.host, MatchingBasis):
             return list(self._full_launches())
         schedule = self.host.schedule_in_chunks(_MATCHINGS_IN_A_TILE)
-        tiles = (
+        tiling = (
             *map(_integers, (schedule.chunks, [], schedule.bounds)),
             cuda.to_device(schedule.rows),
             self.masks,
         )
         # On the matchings, the host has one pass for each step.
         runs = (as_records(_passes(self.program.steps[a:b])) for a, b in schedule.sweeps)
-        return [(len(schedule.chunks) - 1, _Launch(cuda.to_device(run), *tiles)) for run in runs]
+        return [(len(schedule.chunks) - 1, _Launch(cuda.to_device(run), *tiling)) for run in runs]
 
     def _full_launches(self) -> Iterator[tuple[int, _Launch]]:
         """A launch takes passes for as long as their targets fit into one tile."""
-        width, runs = self.program.width, list[tuple[set[int], list[Pass]]]()
-        for step in _passes(self.program.steps):
-            targets = {step.target} - {-1}
-            if not runs or len(runs[-1][0] | targets) > _TILE_QUBITS:
-                runs.append((set(range(min(width, _LOWEST_QUBITS))), []))
-            runs[-1][0].update(targets)
-            runs[-1][1].append(step)
-        tilings: dict[tuple[int, ...], tuple[Any, ...]] = {}
+        everything = 2**self.program.width - 1
+        lowest, items = everything % 2**_LOWEST_QUBITS, map(_Item, _passes(self.program.steps))
+        tilings: dict[int, tuple[Any, ...]] = {}
         no_lists = _integers([[]]), cuda.device_array(0, np.uint32), self.masks
-        for turned, steps in runs:
-            by_need = sorted(range(width), key=lambda qubit: qubit not in turned)
-            inside, outside = tuple(sorted(by_need[:_TILE_QUBITS])), by_need[_TILE_QUBITS:]
-            if inside not in tilings:
-                tilings[inside] = _integers(_all_rows(outside)), _integers(_all_rows(inside)), *no_lists
-            passes = as_records(steps)
-            passes["tile_bit"] = np.searchsorted(inside, passes["target"])
-            yield 2 ** len(outside), _Launch(cuda.to_device(passes), *tilings[inside])
+        for tile, run in tiles(items, everything, lowest, _TILE_QUBITS):
+            if tile not in tilings:
+                tilings[tile] = _integers(subsets(everything ^ tile)), _integers(subsets(tile)), *no_lists
+            passes = as_records(
+                item.step._replace(tile_bit=(tile & item.needs - 1).bit_count()) for item in run
+            )
+            yield 1 << (everything ^ tile).bit_count(), _Launch(cuda.to_device(passes), *tilings[tile])
+
+
+class _Item:
+    """A pass as :func:`tiles` takes it."""
+
+    def __init__(self, step: Pass) -> None:
+        self.step, self.reads = step, -1 if step.kind == DIAGONAL else step.mask
+        self.flips = self.needs = 1 << step.target + 1 >> 1
 
 
 def _passes(steps: list[Step]) -> Iterator[Pass]:
@@ -150,14 +157,6 @@ def _passes(steps: list[Step]) -> Iterator[Pass]:
             yield from (Diagonal((term,)).as_pass() for term in step.terms)
         else:
             yield masked_pass(step)
-
-
-def _all_rows(qubits: tuple[int, ...] | list[int]) -> Indices:
-    """The rows in which only these qubits may read 1. The first qubit changes fastest."""
-    rows = np.zeros(1, dtype=np.intp)
-    for qubit in qubits:
-        rows = np.concatenate([rows, rows + (1 << qubit)])
-    return rows
 
 
 def _integers(numbers: Any) -> Any:
@@ -275,8 +274,8 @@ class GpuWorkspace(Workspace):
 
     def _sweep(self, adjoint: Any, gradients: Any, order: int) -> None:
         arrays = self._angles, self._tables, self._state, adjoint, self._table_gradients, gradients
-        for tiles, launch in self._basis.launches[::order]:
-            self._launch(kernels.sweep, *launch, *arrays, blocks=tiles)
+        for blocks, launch in self._basis.launches[::order]:
+            self._launch(kernels.sweep, *launch, *arrays, blocks=blocks)
 
     def _launch(self, kernel: Any, *arguments: Any, blocks: int | None = None) -> None:
         blocks = blocks or min(_MOST_BLOCKS, -(-self._basis.size // _THREADS))

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from qiskit_qap.simulator.exact.full_basis import FullBasis
-from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observable, images
+from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observable
 from qiskit_qap.simulator.exact.runner import Runner
 from qiskit_qap.simulator.exact.tangents import Tangents
+from qiskit_qap.simulator.kernels.records import EVOLUTION, PERMUTATION
 from qiskit_qap.support import Floats, Indices
 
 
@@ -53,7 +54,7 @@ class Gradients:
                 gradients[:, rows] = tangents.gradients(workspace, operands[:, rows], weights[rows], located)
                 return
             if sums is not None:
-                workspace.observe_images(images(sums, weights[rows, k], workspace.states()))
+                workspace.observe(sums, weights[rows, k])
             elif located is None:
                 workspace.observe_marginals(weights[rows, k])
             else:
@@ -69,6 +70,8 @@ class Gradients:
         """The tangents, if forward mode applies and is faster than so many adjoint sweeps."""
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
+            return None
+        if basis.kinds & {PERMUTATION, EVOLUTION}:
             return None
         if start not in self._tangents:
             # This refuses a circuit that is too wide for either method, before its passes are listed.

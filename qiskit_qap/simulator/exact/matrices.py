@@ -74,7 +74,7 @@ def write_matrix_gate(out: StepWriter, gate: Operation, qubits: Qubits) -> bool:
 
 
 def write_evolution(out: StepWriter, gate: PauliEvolutionGate, qubits: Qubits) -> bool:
-    """Write the exact evolution. False if it has wide projectors, or needs a matrix on too many qubits."""
+    """Write the exact evolution. False if its terms commute, and are so wide that its definition serves."""
     operator, time = evolved_operator(gate), out.product(1, gate.time)
     if operator is None:
         return False
@@ -87,16 +87,22 @@ def write_evolution(out: StepWriter, gate: PauliEvolutionGate, qubits: Qubits) -
         flipping = terms[x[terms].any(axis=1)]
         commute = not len(flipping) or len(paulis[terms].commutes_with_all(paulis[flipping])) == len(terms)
         by_terms = commute and z[flipping].sum(axis=1).max(initial=0) <= MOST_SIGN_QUBITS
-        if not by_terms and len(wires) > _MATRIX_QUBITS:
-            return False
-        groups.append((wires, terms, by_terms))
+        groups.append((wires, terms, by_terms, commute))
+    if all(commute for *_, commute in groups) and any(
+        not by_terms and len(wires) > _MATRIX_QUBITS for wires, _, by_terms, _ in groups
+    ):
+        return False
     out.phase(scaled(time, -weights[~support.any(axis=1)].sum()))
-    for wires, terms, by_terms in groups:
+    for wires, terms, by_terms, _ in groups:
         if not by_terms:
             part = SparsePauliOp(
                 PauliList.from_symplectic(z[terms][:, wires], x[terms][:, wires]), weights[terms]
             )
-            _write_spectrum(out, part.to_matrix(), time, [qubits[wire] for wire in wires])
+            own = [qubits[wire] for wire in wires]
+            if len(own) > _MATRIX_QUBITS:
+                out.evolution(time, part, own)
+            else:
+                _write_spectrum(out, part.to_matrix(), time, own)
             continue
         for term in sorted(terms, key=lambda term: x[term].tobytes()):
             out.pauli(

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from qiskit.quantum_info import Pauli, SparseObservable, SparsePauliOp
 from scipy.sparse import csr_array
 
-from qiskit_qap.simulator.exact.basis import Basis
 from qiskit_qap.simulator.exact.labels import Labels, find, pack, words_for
 from qiskit_qap.simulator.kernels import paulis as kernels
-from qiskit_qap.support import Floats, Indices
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array
+from qiskit_qap.support import Bits, Floats, Indices
 from transpile_passes.meaning import has_few_paulis
 
 States = NDArray[np.complexfloating[Any, Any]]
@@ -28,8 +28,10 @@ COPIES_FOR_OBSERVABLES = 4
 _KEPT_BYTES = 1 << 27
 # What one group takes for each state, and what its projection adds.
 _GROUP_BYTES, _PROJECTION_BYTES = 16, 32
-_NO_PARTNERS = np.empty(0, dtype=np.intp)
-_HERMITIAN = 1e-12
+# On the full basis, a group of up to this many terms is faster term by term than through its weights.
+_FEW_TERMS = 8
+_NO_PARTNERS, _NO_DIAGONAL = np.empty(0, dtype=np.intp), np.empty((0, LANES))
+_HERMITIAN, _CANCELLED = 1e-12, 1e-15
 
 
 def as_observable(given: Any) -> SparseObservable:
@@ -72,15 +74,17 @@ class _Group(NamedTuple):
 
 
 class Observable:
-    """One observable on one basis. It leaves out what leads outside the basis, where the state is 0.
+    """One observable on ``size`` basis states, which have the ``labels`` or else are the full basis.
+
+    It leaves out what leads outside the basis, where the state is 0.
 
     Terms form a group G if they flip the same qubits, are all real or all imaginary, and have the same
     projectors onto eigenstates of X and Y. Those projectors are ``V^dagger V``, where V takes the overlap
     with the eigenstates. So the group adds ``<V state|G|V state>``, with G on the other qubits.
     """
 
-    def __init__(self, basis: Basis, observable: SparseObservable) -> None:
-        self._basis, self.keep = basis, False
+    def __init__(self, observable: SparseObservable, size: int, labels: Labels | None) -> None:
+        self._size, self._labels, self.keep = size, labels, True
         if has_few_paulis(observable):
             observable = observable.as_paulis()
         letters = np.zeros((observable.num_terms, observable.num_qubits), dtype=np.uint8)
@@ -95,29 +99,49 @@ class Observable:
         self._factors = observable.coeffs[:].real * (-1.0) ** (ys[:, 0] // 2)
         self.bound = np.abs(self._factors).sum()
         keys = np.hstack([x & ~projected, x & projected, x & projected & z, x & negative, ys % 2])
-        self._keys, self._group_of = np.unique(keys, axis=0, return_inverse=True)
-        self.nbytes = (
-            (_GROUP_BYTES + _PROJECTION_BYTES * (x & projected).any()) * basis.size * len(self._keys)
-        )
+        self._keys, self._group_of, counts = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+        few = (counts[self._group_of] <= _FEW_TERMS) & ~projected.any(axis=1) & (labels is None)
+        # The lowest bit of a position tells the parts apart in a complex array, and a higher one in rows.
+        masks = np.column_stack([x[few, 0], z[few, 0]]).astype(np.intp)
+        self._terms = [_terms(masks, ys[few] % 2 > 0, self._factors[few], bit) for bit in (0, LANE_BITS)]
+        self._group_of[few] = -1
+        self._numbers = np.unique(self._group_of[~few])
+        self.fits_vectors = labels is None and not self._keys[self._numbers].any()
+        self.nbytes = (_GROUP_BYTES + _PROJECTION_BYTES * (x & projected).any()) * size * len(self._numbers)
         self._groups: dict[int, tuple[csr_array | None, _Group]] = {}
 
-    def expectations(self, states: States) -> Floats:
-        """``[instance]``."""
-        total = np.zeros(len(states))
+    def apply(self, states: States, scales: Floats | None = None, out: States | None = None) -> Floats:
+        """Return each instance's expectation. Add the observable times its state and scale to any ``out``."""
+        if scales is None or out is None:
+            scales, out = np.zeros(len(states)), states[:0]
+        sums = np.zeros(len(states))
+        if len(self._terms[0][0]):
+            real, images = (each.view(each.real.dtype).reshape(-1, LANES) for each in (states, out))
+            sums += kernels.apply_terms(*self._terms[0], _NO_DIAGONAL, real, scales.copy(), images)
         for unit, projection, group in self._each_group():
-            total += (unit * kernels.expectations(_apply(projection, states), *group)).real
-        return total
-
-    def add_images(self, states: States, factors: Floats, out: States) -> None:
-        """Add the observable times each state, times the instance's factor."""
-        for unit, projection, group in self._each_group():
-            images = out if projection is None else np.zeros_like(out)
-            kernels.add_images(_apply(projection, states), *group, unit * factors, images)
+            own, images = states, out
+            if projection is not None:
+                own, images = np.ascontiguousarray(states @ projection.T, states.dtype), np.zeros_like(out)
+            sums += (unit * kernels.apply_group(*group, own, unit * scales, images)).real
             if projection is not None:
                 out += images @ projection.conj()
+        return sums
+
+    def apply_to_vectors(self, state: Array, scales: Floats, out: Array) -> Floats:
+        """As :meth:`apply`, on the arrays of a workspace with one instance, if it ``fits_vectors``."""
+        diagonal = next((group.weights for *_, group in self._each_group()), _NO_DIAGONAL)
+        return kernels.apply_terms(*self._terms[1], diagonal.reshape(-1, LANES), state, scales.copy(), out)
+
+    def reached(self) -> Iterator[Labels]:
+        """For each group, the states outside the basis to which it leads. Projectors must be onto 0 or 1."""
+        for key, (_, _, (partners, _, weights)) in zip(self._keys, self._each_group(), strict=True):
+            if len(partners):
+                leaving = (partners < 0) & (np.abs(weights) > _CANCELLED * self.bound)
+                yield self._labels[leaving] ^ key[: self._labels.shape[1]]
 
     def _each_group(self) -> Iterator[tuple[complex, csr_array | None, _Group]]:
-        for number, key in enumerate(self._keys):
+        for number in self._numbers:
+            key = self._keys[number]
             group = self._groups.get(number) or self._group(
                 self._group_of == number, *key[:-1].reshape(4, -1)
             )
@@ -128,43 +152,47 @@ class Observable:
     def _group(
         self, terms: NDArray[np.bool_], flips: Labels, projected: Labels, along_y: Labels, negative: Labels
     ) -> tuple[csr_array | None, _Group]:
-        basis, factors = self._basis, self._factors[terms]
+        size, full, factors = self._size, self._labels is None, self._factors[terms]
+        labels = np.arange(size, dtype=np.uint64)[:, None] if self._labels is None else self._labels
         signs, tested, ones = (mask[terms] for mask in self._masks)
-        weights = np.zeros(basis.size)
-        if basis.name == "full" and len(signs) > 2 * basis.program.width and not tested.any():
+        weights = np.zeros(size)
+        if full and len(signs) > 2 * size.bit_length() and not tested.any():
             np.add.at(weights, signs[:, 0], factors)
             kernels.walsh_transform(weights)
         else:
-            kernels.add_diagonals(basis.labels, signs, tested, ones, factors, weights)
+            kernels.add_diagonals(labels, signs, tested, ones, factors, weights)
         if projected.any():
             # States that differ only on the projected qubits add up in the row of one of them.
-            rest = basis.labels & ~projected
+            rest = labels & ~projected
             count = np.bitwise_count
-            quarter_turns = (2 * count(basis.labels & negative) + 3 * count(basis.labels & along_y)).sum(1)
+            quarter_turns = (2 * count(labels & negative) + 3 * count(labels & along_y)).sum(1)
             overlaps = 1j ** (quarter_turns % 4) * 0.5 ** (count(projected).sum() / 2)
-            projection = csr_array((overlaps, (find(rest, rest), np.arange(basis.size))), (basis.size,) * 2)
+            projection = csr_array((overlaps, (find(rest, rest), np.arange(size))), (size,) * 2)
             return projection, _Group(find(rest, rest ^ flips), 0, weights)
-        if basis.name == "full" or not flips.any():
+        if full or not flips.any():
             return None, _Group(_NO_PARTNERS, int(flips[0]), weights)
-        return None, _Group(basis.find(basis.labels ^ flips), 0, weights)
+        return None, _Group(find(labels, labels ^ flips), 0, weights)
 
 
-def _apply(projection: csr_array | None, states: States) -> States:
-    return states if projection is None else np.ascontiguousarray(states @ projection.T, states.dtype)
+def _terms(masks: Indices, imaginary: Bits, factors: Floats, part_bit: int) -> tuple[Indices, Floats]:
+    """The first arguments of ``apply_terms``. An imaginary term also exchanges the parts, and negates one."""
+    masks = masks + (masks >> part_bit << part_bit) + (imaginary << part_bit)
+    lanes = factors[:, None] * (-1.0) ** np.bitwise_count(masks[:, 1:] & np.arange(LANES))
+    return masks >> [0, LANE_BITS], np.hstack([lanes, -lanes]).reshape(-1, LANES)
 
 
 def images(observables: list[Observable], weights: Floats, states: States) -> States:
     """The states times the sum of the observables, weighted by ``weights[instance, observable]``."""
-    total = np.zeros_like(states)
+    total = np.zeros(states.shape, states.dtype)
     for k in np.flatnonzero(weights.any(axis=0)):
-        observables[k].add_images(states, weights[:, k], total)
+        observables[k].apply(states, weights[:, k], total)
     return total
 
 
 class Observables:
     """The observables that a basis has met, so that a loop over angles prepares each only once."""
 
-    def __init__(self, basis: Basis) -> None:
+    def __init__(self, basis: Any) -> None:
         self._basis = basis
         self._known: dict[tuple[bytes, ...], Observable] = {}
 
@@ -179,7 +207,7 @@ class Observables:
             check_width(observable, width)
             arrays = observable.coeffs, observable.bit_terms, observable.indices, observable.boundaries
             key = tuple(array[:].tobytes() for array in arrays)
-            each = known.get(key) or Observable(self._basis, observable)
+            each = known.get(key) or self._basis.observable(observable)
             room -= each.nbytes
             each.keep = room >= 0
             if each.keep:

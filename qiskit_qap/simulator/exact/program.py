@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from qiskit.quantum_info import SparseObservable
 
 from qiskit_qap.simulator.angles import AngleMap
 from qiskit_qap.simulator.kernels.records import DIAGONAL, FLIP, PHASE, RX, Pass
@@ -60,7 +61,14 @@ class Diagonal(NamedTuple):
         return Pass(kind, angles, tables, reached=reached)
 
 
-Step = RYLayer | ControlledRX | Flip | Phase | Diagonal
+class Evolution(NamedTuple):
+    """``exp(-i angle H)``, where each term of H is its letters, their qubits and its coefficient."""
+
+    terms: tuple[tuple[str, tuple[int, ...], float], ...]
+    angle: int
+
+
+Step = RYLayer | ControlledRX | Flip | Phase | Diagonal | Evolution
 
 
 @dataclass(frozen=True)
@@ -99,6 +107,12 @@ class LoweredCircuit:
         return self.angles.last_parameter(self.forms)
 
     @cached_property
+    def evolutions(self) -> dict[Any, SparseObservable]:
+        """The Hamiltonian of each :class:`Evolution`, by its terms."""
+        terms = {step.terms for step in self.steps if isinstance(step, Evolution)}
+        return {each: SparseObservable.from_sparse_list(each, self.width) for each in terms}
+
+    @cached_property
     def _diagonal_terms(self) -> NDArray[np.intp]:
         terms = [term for step in self.steps if isinstance(step, Diagonal) for term in step.terms]
         return np.array(terms, dtype=np.intp).reshape(-1, 2).T
@@ -119,7 +133,7 @@ def without_partners(steps: Iterable[Step]) -> Iterator[Step]:
     yield from ladder
 
 
-def without_ry(program: LoweredCircuit) -> Iterator[ControlledRX | Flip | Phase | Diagonal]:
+def without_ry(program: LoweredCircuit) -> Iterator[ControlledRX | Flip | Phase | Diagonal | Evolution]:
     """The steps, with each RY as an RX between two phases."""
     before, after = program.quarter_turns
     for step in program.steps:
@@ -151,9 +165,3 @@ def join_local(local: Bits) -> Indices:
     """
     cuts = np.flatnonzero(~(np.append(False, local) & np.append(local, False)))
     return np.column_stack([cuts[:-1], cuts[1:]])
-
-
-def between(sweeps: Indices, first: int, stop: int) -> Indices:
-    """The sweeps, cut down to this range of passes."""
-    cut = sweeps.clip(first, stop)
-    return cut[cut[:, 0] < cut[:, 1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,11 @@ from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.basis import Basis, CpuWorkspace, Plan, Workspace
 from qiskit_qap.simulator.exact.discovery import Discovery
 from qiskit_qap.simulator.exact.labels import find, label_of, pack, unpack
+from qiskit_qap.simulator.exact.observables import Observable
 from qiskit_qap.simulator.exact.program import LoweredCircuit
 from qiskit_qap.simulator.kernels import reachable_sweeps
 from qiskit_qap.simulator.kernels.reachable_sweeps import Schedule
-from qiskit_qap.simulator.kernels.records import Backward
+from qiskit_qap.simulator.kernels.records import EVOLUTION, Backward
 from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.support import Bits, Floats, Indices
 
@@ -36,12 +38,14 @@ class ReachableBasis(Basis):
 
     name = "reachable"
     start = 0
+    evolutions: Sequence[Observable] = ()
 
     def __init__(self, program: LoweredCircuit, most: int) -> None:
         found = Discovery(program, most)
         self.program, self.forms = program, program.forms[found.table_forms]
         self.size, self.labels, self._schedule = len(found.labels), found.labels, found.schedule
         self.members, self.table_members = found.members, found.table_members
+        self.evolutions = found.evolutions
         self.updates = _COST_OF_A_LISTED_ROW * found.rows_changed
 
     def schedule(self, instances: int) -> Schedule:
@@ -62,7 +66,7 @@ class ReachableBasis(Basis):
         words = self.labels.shape[1]
         wanted = pack(outcomes, words)
         if outcomes.shape[1] == self.program.width:
-            return self.find(wanted)[:, None]
+            return find(self.labels, wanted)[:, None]
         owners = find(wanted, self.labels & label_of(range(outcomes.shape[1]), words))
         rows = np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :]
         ranks = np.arange(len(rows)) - np.searchsorted(owners[rows], owners[rows])
@@ -92,7 +96,7 @@ class _ReachableWorkspace(CpuWorkspace):
     def evolve(self) -> None:
         self.state.fill(0)
         self.state[2 * self._basis.start] = 1
-        reachable_sweeps.run(self._schedule, self._angles, self.tables, self.state, None)
+        self._run(None)
 
     def marginals(self) -> Floats:
         marginals = np.zeros((self._basis.program.width, *self._lanes))
@@ -106,13 +110,32 @@ class _ReachableWorkspace(CpuWorkspace):
     def unwind(self) -> Floats:
         self.table_gradients.fill(0)
         back = Backward(self.adjoint, self.table_gradients, np.zeros(self._angles.shape))
-        reachable_sweeps.run(self._schedule, self._angles, self.tables, self.state, back)
+        self._run(back)
         for filling, table in zip(self._basis.fillings, self.each_table_gradient, strict=False):
             reachable_sweeps.unfill_table(*filling, table, back.gradients)
         return self._gather(back.gradients)
 
     def by_instance(self, array: NDArray[Any]) -> NDArray[Any]:
         return array.reshape(self._basis.size, 1, 2, -1).transpose(3, 0, 1, 2)[: self._count]
+
+    def _run(self, back: Backward | None) -> None:
+        schedule, evolutions = self._schedule, self._basis.evolutions
+        if not evolutions:
+            reachable_sweeps.run(schedule, self._angles, self.tables, self.state, back)
+            return
+        for sweep in schedule.sweeps[:: -1 if back else 1]:
+            step = schedule.passes[sweep[0]]
+            if step["kind"] != EVOLUTION:
+                reachable_sweeps.run(
+                    schedule._replace(sweeps=sweep[None]), self._angles, self.tables, self.state, back
+                )
+                continue
+            angle = step["angles"][0]
+            gradients = self.run_evolution(
+                evolutions[step["listing"]], self._gather(self._angles)[angle], bool(back)
+            )
+            if back:
+                self._gather(back.gradients)[angle] += gradients
 
     def _spread(self, columns: Floats, rows: int) -> NDArray[Any]:
         """``[row, instance]`` as vectors, filled up with zeros."""

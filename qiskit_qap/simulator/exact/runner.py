@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _LARGEST_SINGLE_ANGLE = 64.0
 # A call keeps at most this much of its final states. Storing more takes as long as evolving them again.
 _KEPT_BYTES = 1 << 27
 # Workspaces of up to this size in all are kept, since making them would be much of a small call's time.
-_IDLE_BYTES = 1 << 22
+_IDLE_BYTES = 1 << 24
 
 
 class _KeptStates(NamedTuple):
@@ -36,6 +37,7 @@ class Runner:
 
     def __init__(self, basis: Basis, precision: Precision | None, threads: int) -> None:
         self.basis, self._precision, self._threads = basis, precision, threads
+        basis.usually_single = precision != "double"
         # Final states are kept only once a gradient has been asked for, since nothing else needs them.
         self._trains = False
         self._kept: _KeptStates | None = None
@@ -146,5 +148,5 @@ class Runner:
             work(workspaces[worker], group, rows)
 
         share_out(groups, run, workers)
-        if workers * self.basis.workspace_bytes(plan) <= _IDLE_BYTES:
+        if workers * self.basis.workspace_bytes(replace(plan, copies=0)) <= _IDLE_BYTES:
             self._idle[plan.adjoint] = plan, workspaces

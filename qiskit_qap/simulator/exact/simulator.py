@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from math import prod
 from typing import Any
 
@@ -18,7 +19,7 @@ from qiskit_qap.simulator.exact.gradients import Gradients
 from qiskit_qap.simulator.exact.lowering import lower
 from qiskit_qap.simulator.exact.matchings import MatchingBasis, stays_among_matchings
 from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observables
-from qiskit_qap.simulator.exact.program import ControlledRX, LoweredCircuit, RYLayer
+from qiskit_qap.simulator.exact.program import ControlledRX, Evolution, LoweredCircuit, RYLayer
 from qiskit_qap.simulator.exact.reachable_basis import ReachableBasis
 from qiskit_qap.simulator.exact.runner import DTYPES, Precision, Runner
 from qiskit_qap.simulator.threads import thread_count
@@ -177,14 +178,15 @@ class Simulator:
         operands = self._operands(values)
         plan = self._runner.plan(operands, copies=COPIES_FOR_OBSERVABLES)
         sums = self._observables.prepare(observables)
-        wanted = np.arange(len(sums)) if chosen is None else np.asarray(chosen)
-        wanted = np.broadcast_to(wanted, (operands.shape[1], wanted.shape[-1]))
+        wanted = np.zeros((operands.shape[1], 1), dtype=np.intp) + (
+            np.arange(len(sums)) if chosen is None else chosen
+        )
 
-        def read(workspace: Workspace, rows: slice) -> Floats:
-            states = workspace.states()
-            needed, positions = np.unique(wanted[rows], return_inverse=True)
-            found = np.array([sums[k].expectations(states) for k in needed]).reshape(-1, len(states))
-            return np.take_along_axis(found.T, positions.reshape(len(states), -1), axis=1)
+        def read(workspace: Workspace, rows: slice) -> list[list[float]]:
+            own = wanted[rows].tolist()
+            needed = set(chain(*own))
+            found = dict(zip(needed, workspace.expectations([sums[k] for k in needed]), strict=True))
+            return [[found[k][instance] for k in numbers] for instance, numbers in enumerate(own)]
 
         return self._runner.forward(operands, plan, read, np.empty(wanted.shape))
 
@@ -337,6 +339,8 @@ def _choose_basis(program: LoweredCircuit, *, search: bool) -> Basis:
             turned.update(step.angles)
         elif isinstance(step, ControlledRX) and not (step.ones or step.zeros or step.partners):
             turned.add(step.target)
+        elif isinstance(step, Evolution):
+            turned.update(qubits[0] for letters, qubits, _ in step.terms if letters in ("X", "Y"))
     most = 2**program.width // _FULL_STATES_PER_LISTED
     # A qubit that is rotated without controls usually doubles the states, so many of them rule out a search.
     if not search or 2 ** len(turned) > most:

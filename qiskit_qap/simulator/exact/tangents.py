@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qiskit_qap.simulator.exact.full_basis import FullBasis, FullWorkspace
-from qiskit_qap.simulator.exact.program import between
+from qiskit_qap.simulator.kernels.vectors import Array
 from qiskit_qap.simulator.memory import aligned
 from qiskit_qap.support import Floats, Indices
 
@@ -25,14 +25,14 @@ _CALLS = 1 << 18
 
 
 class _Route(NamedTuple):
-    """The state takes the sweeps ``lead``, both states the passes ``fed``, and the tangent the ``rest``."""
+    """The state takes the passes ``lead``, both states those ``fed``, and the tangent the ``rest``."""
 
     operand: int
     rates: Callable[[Floats], Floats]
     restarts: bool
-    lead: Indices
-    fed: tuple[int, int]
-    rest: Indices
+    lead: Array
+    fed: Array
+    rest: Array
 
 
 class Tangents:
@@ -44,28 +44,30 @@ class Tangents:
 
     def __init__(self, basis: FullBasis, start: int) -> None:
         self._basis, self._angles = basis, basis.program.angles
-        operands, firsts, stops = self._angles.spans(basis.passes.records["angles"], start)
+        operands, firsts, stops = self._angles.spans(*basis.passes.uses, start)
         # The state moves on from one operand to the next, unless it has passed that one's first gate.
         reached = np.append(0, stops)[:-1]
         origins = reached * (reached <= firsts)
         self._spans = np.column_stack([operands, origins, firsts, stops]).tolist()
 
-        ahead = np.append(np.cumsum(basis.passes.shares[::-1])[::-1], 0)
+        # Each control among the rows halves a pass's time.
+        shares = 0.5 ** np.bitwise_count(basis.passes.records["mask"])
+        ahead = np.append(np.cumsum(shares[::-1])[::-1], 0)
         fixed = _READ + _CALLS / 2**basis.width
         routes = ahead[origins] + (_FEED - 1) * (ahead[firsts] - ahead[stops]) + fixed
         self.adjoint_sweeps = routes.sum() / (_UNDO * ahead[firsts].max(initial=0) + fixed)
 
     @cached_property
     def _routes(self) -> list[_Route]:
-        passes, sweeps = self._basis.passes.records, self._basis.passes.sweeps
+        passes = self._basis.passes.records
         return [
             _Route(
                 operand,
                 self._angles.derivative(operand),
                 not origin,
-                between(sweeps, origin, first),
-                (first, stop),
-                between(sweeps, stop, len(passes)),
+                passes[origin:first],
+                passes[first:stop],
+                passes[stop:],
             )
             for operand, origin, first, stop in self._spans
         ]
@@ -81,7 +83,7 @@ class Tangents:
             if route.restarts:
                 workspace.restart()
             workspace.run(route.lead, workspace.state)
-            workspace.feed_tangent(*route.fed, route.rates(operands))
+            workspace.feed_tangent(route.fed, route.rates(operands))
             workspace.run(route.rest, workspace.adjoint)
             overlaps = workspace.overlaps(final, workspace.adjoint, located)
             jacobian[..., route.operand] = 2 * overlaps[:, : upstream.shape[-1]]

@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter
+from qiskit.quantum_info import SparsePauliOp
 
 from qiskit_qap.simulator.angles import ZERO, AngleCollector, Sum, constant, scaled, simplified, value_of
 from qiskit_qap.simulator.exact.program import (
     ControlledRX,
     Diagonal,
+    Evolution,
     Flip,
     LoweredCircuit,
     Phase,
@@ -114,8 +116,20 @@ class StepWriter:
 
     def flip(self, target: int, ones: Qubits = (), zeros: Qubits = ()) -> None:
         """X on ``target``."""
+        self._close_paulis()
+        ones, zeros, alone = (*self._ones, *ones), (*self._zeros, *zeros), ((target,), ())
+        if (
+            self._steps[-1:] == [Flip(target, ones[:1])] == [Flip(target, ones, zeros)]
+            and ones
+            and not self._ry_layer
+            and list(self._before) == [alone]
+        ):
+            # Between two equal CX gates a phase acts on x_c xor x_t, which is x_c + x_t - 2 x_c x_t.
+            self._steps.pop()
+            self._before[ones, ()] = self._before[alone]
+            self._before[tuple(sorted((*ones, target))), ()] = scaled(self._before[alone], -2)
+            return
         self._close()
-        ones, zeros = (*self._ones, *ones), (*self._zeros, *zeros)
         self._moved.add(target)
         if self._steps:
             self._steps.append(Flip(target, ones, zeros))
@@ -179,6 +193,17 @@ class StepWriter:
                 break
         self._moved.update(flipped)
         self._paulis.setdefault(key, defaultdict(tuple))[signs] += angle
+
+    def evolution(self, time: Sum, hamiltonian: SparsePauliOp, qubits: Qubits) -> None:
+        """``exp(-i time hamiltonian)``, whether or not its terms commute."""
+        self._close()
+        self._moved.update(qubits)
+        tests, controls = "1" * len(self._ones) + "0" * len(self._zeros), self._ones + self._zeros
+        terms = tuple(
+            (tests + letters, (*controls, *(qubits[k] for k in own)), factor.real)
+            for letters, own, factor in hamiltonian.to_sparse_list()
+        )
+        self._steps.append(Evolution(terms, self._angles.number(time)))
 
     def form(self, entries: Mapping[Pair, Angle], qubits: Qubits, *, field: int, spill: int) -> _Form:
         """The sum of each entry times ``2 x_u x_v + spill (x_u + x_v)``, or ``field x_u`` where u is v."""

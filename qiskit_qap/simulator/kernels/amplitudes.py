@@ -46,56 +46,62 @@ def scale(state: Array, row: int, factor: Vec, out: Array) -> None:
 
 
 @inline
-def _turn(state: Array, first: int, second: int, cos: Vec, sin: Vec) -> tuple[Vec, Vec]:
-    """Multiply ``state[first] + i state[second]`` by ``cos - i sin``, and return those two as they were."""
-    real, imaginary = load(state, first), load(state, second)
+def _turn(state: Array, first: int, second: int, cos: Vec, sin: Vec, lanes: int) -> tuple[Vec, Vec]:
+    """Multiply ``state[first] + i state[second]`` by ``cos - i sin``, and return those two as they were.
+
+    The lanes of the second are exchanged by the mask ``lanes`` while this lasts.
+    """
+    real, imaginary = load(state, first), exchange_lanes(load(state, second), lanes)
     store(state, first, cos * real + sin * imaginary)
-    store(state, second, cos * imaginary - sin * real)
+    store(state, second, exchange_lanes(cos * imaginary - sin * real, lanes))
     return real, imaginary
 
 
 @inline
 def shift_phase(state: Array, row: int, cos: Vec, sin: Vec) -> None:
     """Multiply a row by ``cos - i sin``."""
-    _turn(state, 2 * row, 2 * row + 1, cos, sin)
+    _turn(state, 2 * row, 2 * row + 1, cos, sin, 0)
 
 
 @inline
-def _run_turn(state: Array, back: Backward | None, first: int, second: int, cos: Vec, sin: Vec) -> Vec:
+def run_turn(
+    state: Array, back: Backward | None, first: int, second: int, cos: Vec, sin: Vec, lanes: int
+) -> Vec:
     """Turn two vectors, or turn them back in both states and return ``Im conj(adjoint) state``."""
     if back is None:
-        _turn(state, first, second, cos, sin)
+        _turn(state, first, second, cos, sin, lanes)
         return splat(state, 0.0)
-    x, y = _turn(state, first, second, cos, -1.0 * sin), _turn(back.adjoint, first, second, cos, -1.0 * sin)
+    x = _turn(state, first, second, cos, -1.0 * sin, lanes)
+    y = _turn(back.adjoint, first, second, cos, -1.0 * sin, lanes)
     return y[0] * x[1] - y[1] * x[0]
 
 
 @inline
 def run_phase(state: Array, back: Backward | None, row: int, cos: Vec, sin: Vec) -> Vec:
     """A phase on one row, for the cosine and sine of t. Backward, it returns half of the gradient by t."""
-    return _run_turn(state, back, 2 * row, 2 * row + 1, cos, sin)
+    return run_turn(state, back, 2 * row, 2 * row + 1, cos, sin, 0)
 
 
 @inline
-def run_rx(state: Array, back: Backward | None, low: int, high: int, cos: Vec, sin: Vec) -> Vec:
+def run_rx(state: Array, back: Backward | None, low: int, high: int, cos: Vec, sin: Vec, lanes: int) -> Vec:
     """RX on two rows, for the cosine and sine of t/2. Backward, it returns the gradient by t.
 
     RX turns each row's real part with the other's imaginary part, as a phase turns a row's own two parts.
     """
-    gradient = _run_turn(state, back, 2 * low, 2 * high + 1, cos, sin)
-    return gradient + _run_turn(state, back, 2 * high, 2 * low + 1, cos, sin)
+    gradient = run_turn(state, back, 2 * low, 2 * high + 1, cos, sin, lanes)
+    return gradient - run_turn(state, back, 2 * low + 1, 2 * high, cos, -1.0 * sin, lanes)
+
+
+@inline
+def next_within(number: int, free: int) -> int:
+    """Count up in the ``free`` bits alone. After the last number comes the first again."""
+    return number & ~free | (number | ~free) + 1 & free
 
 
 @inline
 def add_gradient(back: Backward | None, angle: int, gradient: Vec) -> None:
     if back is not None:
         add_to(back.gradients, angle, gradient)
-
-
-@inline
-def in_order(first: int, stop: int, back: Backward | None) -> range:
-    """``range(first, stop)``, reversed on the way back."""
-    return range(first, stop, 1) if back is None else range(stop - 1, first - 1, -1)
 
 
 @inline
@@ -121,12 +127,20 @@ def diagonal_phase(tables: Array, offsets: Array, factors: Array, row: int) -> V
 
 @kernel
 def run_diagonal(
-    step: Pass, angles: Array, tables: Array, state: Array, back: Backward | None, start: int, stop: int
+    step: Pass,
+    angles: Array,
+    tables: Array,
+    state: Array,
+    back: Backward | None,
+    start: int,
+    stop: int,
+    scale: Vec,
 ) -> None:
+    """Its gradients are multiplied by ``scale``."""
     offsets, factors = diagonal_terms(step, angles, len(state) // 2)
     if back is not None:
         for row in range(start, stop if len(back.table_gradients) else start):
-            gradient = 2.0 * overlap(back.adjoint, row, state, row)
+            gradient = 2.0 * overlap(back.adjoint, row, state, row) * scale
             for k in range(TABLES_PER_DIAGONAL):
                 add_to(back.table_gradients, offsets[k] + row, gradient * factors[k])
     first = second = third = splat(state, 0.0)
@@ -137,7 +151,7 @@ def run_diagonal(
         second += gradient * load(tables, offsets[1] + row)
         third += gradient * load(tables, offsets[2] + row)
     for k, gradient in enumerate((first, second, third)):
-        add_gradient(back, step.angles[k], 2.0 * gradient)
+        add_gradient(back, step.angles[k], 2.0 * gradient * scale)
 
 
 @kernel

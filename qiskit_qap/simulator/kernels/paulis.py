@@ -7,11 +7,24 @@ Here t is a term, r a row of the basis, ``label(r)`` its bit string, and ``|x|``
 masks ``signs`` hold a term's Z and Y, ``tested`` its projectors onto 0 or 1, and ``ones`` those onto 1.
 ``partner(r)`` is ``partners[r]``, where -1 is a state that is never reached. If ``partners`` is empty, it is
 ``r ^ flips``. States are complex arrays ``[instance, row]``.
+
+On the full basis, :func:`apply_terms` takes all terms of small groups in one pass, and needs no weights.
 """
 
 import numpy as np
 
-from qiskit_qap.simulator.kernels.vectors import Array, inline, kernel, odd
+from qiskit_qap.simulator.kernels.vectors import (
+    LANE_BITS,
+    LANES,
+    Array,
+    add_to,
+    exchange_lanes,
+    kernel,
+    load,
+    odd,
+    splat,
+    total,
+)
 from qiskit_qap.support.jit import jit
 
 _BLOCK = 1024
@@ -49,33 +62,47 @@ def walsh_transform(weights: Array) -> None:
         half *= 2
 
 
-@inline
-def _partner(partners: Array, flips: int, row: int) -> int:
-    return partners[row] if len(partners) else row ^ flips
-
-
 @jit(fastmath={"reassoc", "contract"})
-def expectations(states: Array, partners: Array, flips: int, weights: Array) -> Array:
-    """``<state|G|state>`` for each instance."""
+def apply_group(
+    partners: Array, flips: int, weights: Array, states: Array, scales: Array, out: Array
+) -> Array:
+    """Return ``<state|G|state>`` for each instance, and add ``scales[instance] G|state>`` to any ``out``."""
     sums = np.zeros(len(states), dtype=np.complex128)
     for instance in range(len(states)):
-        state, total = states[instance], 0j
+        state, overlap = states[instance], 0j
         for row in range(len(weights)):
-            partner = _partner(partners, flips, row)
+            partner = partners[row] if len(partners) else row ^ flips
             if partner >= 0:
-                total += weights[row] * (state[partner].conjugate() * state[row])
-        sums[instance] = total
+                image = complex(weights[row] * state[row].real, weights[row] * state[row].imag)
+                overlap += state[np.uint64(partner)].conjugate() * image
+                if len(out):
+                    out[instance, np.uint64(partner)] += scales[instance] * image
+        sums[instance] = overlap
     return sums
 
 
 @kernel
-def add_images(
-    states: Array, partners: Array, flips: int, weights: Array, factors: Array, out: Array
-) -> None:
-    """Add ``factors[instance] G|state>`` to ``out``."""
-    for instance in range(len(states)):
-        if factors[instance] != 0:
-            for row in range(len(weights)):
-                partner = _partner(partners, flips, row)
-                if partner >= 0:
-                    out[instance, partner] += factors[instance] * weights[row] * states[instance, row]
+def apply_terms(
+    terms: Array, factors: Array, diagonal: Array, states: Array, scales: Array, out: Array
+) -> Array:
+    """As :func:`apply_group`, for a sum H of any terms and of the weights ``diagonal``, if there are any.
+
+    Here the states are vectors of real numbers x. The term t, with ``terms[t]`` for its flips and signs, adds
+    ``factors[2 t + |row & signs| % 2, lane] x[position ^ flips]`` to ``H|state>`` at each position.
+    """
+    sums, rows = np.zeros(len(scales)), len(states) // len(scales)
+    for instance in range(len(scales)):
+        overlap = splat(factors, 0.0)
+        for row in range(instance * rows, (instance + 1) * rows):
+            image = load(diagonal, row >> 1) * load(states, row) if len(diagonal) else splat(factors, 0.0)
+            for term in range(len(terms)):
+                flips = terms[term, 0]
+                other = load(states, row ^ flips >> LANE_BITS)
+                if flips & LANES - 1:
+                    other = exchange_lanes(other, flips & LANES - 1)
+                image += load(factors, 2 * term + odd(row & terms[term, 1])) * other
+            overlap += image * load(states, row)
+            if len(out):
+                add_to(out, row, image * scales[instance])
+        sums[instance] = total(overlap)
+    return sums

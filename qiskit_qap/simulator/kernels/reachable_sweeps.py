@@ -14,7 +14,6 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.amplitudes import (
     add_gradient,
-    in_order,
     probability,
     run_diagonal,
     run_phase,
@@ -45,13 +44,19 @@ class Schedule(NamedTuple):
 
 
 @inline
+def _in_order(first: int, stop: int, back: Backward | None) -> range:
+    """``range(first, stop)``, reversed on the way back."""
+    return range(first, stop, 1) if back is None else range(stop - 1, first - 1, -1)
+
+
+@inline
 def _run_listed(step: Pass, rows: Array, angles: Array, state: Array, back: Backward | None) -> None:
     cos, sin = cos_sin(load(angles, step.angles[0]) * (0.5 if step.kind == RX else 1.0))
     gradient = splat(state, 0.0)
     if step.kind == RX:
         for k in range(0, len(rows), 2):
             # An unsigned index spares the test for a negative one.
-            gradient += run_rx(state, back, rows[np.uint64(k)], rows[np.uint64(k + 1)], cos, sin)
+            gradient += run_rx(state, back, rows[np.uint64(k)], rows[np.uint64(k + 1)], cos, sin, 0)
     else:
         for k in range(len(rows)):
             gradient += 2.0 * run_phase(state, back, rows[k], cos, sin)
@@ -62,14 +67,14 @@ def _run_listed(step: Pass, rows: Array, angles: Array, state: Array, back: Back
 def run(schedule: Schedule, angles: Array, tables: Array, state: Array, back: Backward | None) -> None:
     schedule, angles, tables, state, back = borrowed((schedule, angles, tables, state, back))
     passes, sweeps, chunks, bounds, rows = schedule
-    for sweep in in_order(0, len(sweeps), back):
+    for sweep in _in_order(0, len(sweeps), back):
         first, after_last = sweeps[sweep]
         for chunk in range(len(chunks) - 1):
-            for index in in_order(first, after_last, back):
+            for index in _in_order(first, after_last, back):
                 step = passes[index]
                 if step.kind == DIAGONAL:
                     stop = min(chunks[chunk + 1], step.reached)
-                    run_diagonal(step, angles, tables, state, back, chunks[chunk], stop)
+                    run_diagonal(step, angles, tables, state, back, chunks[chunk], stop, 1.0)
                 else:
                     own = rows[bounds[step.listing, chunk] : bounds[step.listing, chunk + 1]]
                     _run_listed(step, own, angles, state, back)

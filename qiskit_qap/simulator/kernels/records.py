@@ -7,9 +7,15 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import Array
 
-#: The kinds of pass. Only a GPU has RY on a single qubit. REPEATED is a diagonal with stored phase factors.
-RY_ON_LANES, RY_ON_ROWS, RY, RZ_LAYER, RX, PHASE, FLIP, DIAGONAL, REPEATED = range(9)
-ANGLES_PER_PASS, TABLES_PER_DIAGONAL = 4, 3
+#: The kinds of pass. The full basis has the first three and the last four, of which Python runs the last
+#: two. REPEATED is a diagonal with stored phase factors.
+RY_ON_LANES, RY_ON_ROWS, TURN, RY, RX, PHASE, FLIP, DIAGONAL, REPEATED, PERMUTATION, EVOLUTION = range(11)
+TABLES_PER_DIAGONAL = 3
+#: ``factor * angles[angle]`` adds to a ``slot`` of the pass ``step``, in the lanes that meet ``mask``
+#: and ``value``.
+TERM = np.dtype(
+    [*((name, np.int64) for name in ("step", "slot", "angle", "mask", "value")), ("factor", float)]
+)
 
 
 class Pass(NamedTuple):
@@ -19,15 +25,23 @@ class Pass(NamedTuple):
         kind: One of the kinds above.
         angles: Its angles' rows in the array of all angles. Row 0 always holds the angle 0.
         tables: A diagonal's tables, one for each of its angles.
-        target: The highest qubit that it flips, or -1 if it flips none that numbers the rows.
-        mask: A bit for each control, or for each qubit of an RZ layer.
+        target: The qubit that it flips, or -1. For RY on rows it is the lowest of three.
+        mask: A bit for each control. On the full basis, this and all later masks are of a row's number.
         value: The bits that the controls must have.
-        listing: On the reachable basis, the number of the list of the rows that it changes.
+        listing: On the reachable basis, the number of the list of the rows that it changes. On the full
+            basis, the number of the pass.
         reached: On the reachable basis, how many rows the passes before a diagonal can have filled.
-        first_turn: On the full basis, where its sines and cosines begin in the array ``turns``.
-        stop_turn: Where they end.
-        summed: 1 if only the sum of an RY pass's gradients matters, which its first angle then gets.
-        rounds: ``PIECES`` if the pieces of a row are different instances, which an RY pass turns one by one.
+        flips: The qubits that a turn flips, with those that number the lanes.
+        selectors: The bits on which a turn's angle depends.
+        counted: 1 if it depends only on how many of them are 1.
+        first_slot: The first of the further rows of angles that belong to this pass alone.
+        stop_slot: Where they end.
+        summed: 1 if only the sum of an RY pass's gradients matters, which its first slot then gets.
+        batched: 1 if the lanes are instances, so that an RY pass has other angles in each.
+        imaginary: 0 if the state is still real, so that an RY pass can skip the imaginary parts.
+        sweep: The number of its sweep.
+        live: The bits that the passes up to the end of its sweep have flipped.
+        block: The bits that vary within a block of its sweep.
         tile_bit: On a GPU, the target's position among the qubits of a tile.
     """
 
@@ -39,14 +53,21 @@ class Pass(NamedTuple):
     value: int = 0
     listing: int = 0
     reached: int = 0
-    first_turn: int = 0
-    stop_turn: int = 0
+    flips: int = 0
+    selectors: int = 0
+    counted: int = 0
+    first_slot: int = 0
+    stop_slot: int = 0
     summed: int = 0
-    rounds: int = 1
+    batched: int = 0
+    imaginary: int = 1
+    sweep: int = 0
+    live: int = 0
+    block: int = 0
     tile_bit: int = 0
 
 
-_SHAPES = {"angles": (ANGLES_PER_PASS,), "tables": (TABLES_PER_DIAGONAL,)}
+_SHAPES = dict.fromkeys(("angles", "tables"), (TABLES_PER_DIAGONAL,))
 _RECORD = np.dtype([(name, np.int64, _SHAPES.get(name, ())) for name in Pass._fields], align=True)
 
 
@@ -56,7 +77,7 @@ def as_records(passes: Iterable[Pass]) -> Array:
     for kind, angles, tables, *others in passes:
         numbers += (
             kind,
-            *(*angles, 0, 0, 0, 0)[:ANGLES_PER_PASS],
+            *(*angles, 0, 0, 0)[:TABLES_PER_DIAGONAL],
             *(3 * tables)[:TABLES_PER_DIAGONAL],
             *others,
         )

@@ -2,13 +2,13 @@
 
 ``RY(t) = cos(t/2) [[1, -tan(t/2)], [tan(t/2), 1]]``
 
-The matrix takes one multiply-add for each number, and is real, so it treats all vectors alike. The product
-of the cosines is left to the RY or RZ pass before, which multiplies by it along with its own. Where there is
-none, or the product is so small that the amplitudes would overflow without it, the pass multiplies by it.
+The matrix takes one multiply-add for each number, and is real, so it treats all vectors alike. The cosines
+are left to ``full_sweeps``. A pass has a slot for each qubit, which holds t/2. On the lanes, that has the
+sign of each lane's row in the matrix.
 """
 
-from qiskit_qap.simulator.kernels.amplitudes import add_gradient
-from qiskit_qap.simulator.kernels.records import RY_ON_LANES, Backward, Pass
+from qiskit_qap.simulator.kernels.amplitudes import add_gradient, next_within
+from qiskit_qap.simulator.kernels.records import Backward, Pass
 from qiskit_qap.simulator.kernels.vectors import (
     LANE_BITS,
     LANES,
@@ -16,7 +16,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     Array,
     Vec,
     add_to,
-    cos_tan,
+    count_ones,
     exchange_lanes,
     inline,
     kernel,
@@ -35,120 +35,46 @@ Eight = tuple[Vec, Vec, Vec, Vec, Vec, Vec, Vec, Vec]
 
 #: How many qubits a pass on rows turns.
 GROUP_QUBITS = 3
-#: A pass's rows of ``turns`` begin with tan(t/2) for each qubit. ``_COSINES`` is the factor that this pass
-#: applies, or 0 for none. ``_GRADIENT_FACTOR`` makes up for the cosines that both states lack at this pass.
-_COSINES, _GRADIENT_FACTOR, TURNS = range(LANE_BITS, LANE_BITS + 3)
-# Passes join their cosines only while the product stays above this, so that single precision cannot overflow.
-_LEAST_COSINES = 2.0**-24
 
 
 @inline
-def _lane_signs(array: Array, bit: int) -> Vec:
-    """1 in the lanes whose numbers have this bit, and -1 in the others."""
-    return 2.0 * lanes_where(array, 1 << bit, 1 << bit) - 1.0
+def _four(numbers: Array, step: Pass, sign: float) -> Array:
+    k = step.first_slot
+    return (
+        sign * load(numbers, k),
+        sign * load(numbers, k + 1),
+        sign * load(numbers, k + 2),
+        sign * load(numbers, k + 3),
+    )
 
 
 @inline
-def _half_angle(step: Pass, angles: Array, k: int) -> Vec:
-    """Half of the k-th angle. On the lanes, it has the sign of each lane's row in the matrix of RY."""
-    half = 0.5 * load(angles, step.angles[k])
-    return half * _lane_signs(angles, k) if step.kind == RY_ON_LANES else half
+def _turn_lane(x: Vec, y: Vec, gradient: Vec, tan: Vec, mask: int) -> tuple[Vec, Vec, Vec]:
+    """Turn one qubit of the state's vector x and of the adjoint's y, and add to its gradient."""
+    exchanged = exchange_lanes(x, mask)
+    return x + tan * exchanged, y + tan * exchange_lanes(y, mask), gradient + y * exchanged
 
 
 @kernel
-def fill_turns(step: Pass, angles: Array, turns: Array, followed: bool) -> None:
-    """If the pass is ``followed`` by another RY pass, that one's rows come next and are filled already."""
-    cosines = splat(turns, 1.0)
-    for k in range(LANE_BITS if step.kind == RY_ON_LANES else GROUP_QUBITS):
-        cos, tan = cos_tan(_half_angle(step, angles, k))
-        store(turns, k, tan)
-        cosines = cosines * cos
-    store(turns, _COSINES, cosines)
-    taken = take_cosines(turns[TURNS:], turns[_COSINES:]) if followed else splat(turns, 1.0)
-    store(turns, _COSINES, taken * cosines)
-    store(turns, _GRADIENT_FACTOR, taken * taken)
-
-
-@kernel
-def take_cosines(turns: Array, own: Array) -> Vec:
-    """Take over an RY pass's cosines. If ``own[0]`` times them is too small, leave them and return 1."""
-    for lane in range(LANES):
-        if abs(own[0, lane] * turns[_COSINES, lane]) < _LEAST_COSINES:
-            return splat(turns, 1.0)
-    cosines = load(turns, _COSINES)
-    store(turns, _COSINES, 0.0)
-    return cosines
-
-
-@inline
-def _stride(step: Pass) -> int:
-    """How many vectors lie between the members of a group."""
-    return 2 << step.target + 1 - GROUP_QUBITS - LANE_BITS
-
-
-@inline
-def _first_of_group(group: int, stride: int) -> int:
-    below = group & (stride - 1)
-    return below + 8 * (group - below)
-
-
-@kernel
-def _apply_cosines(turns: Array, state: Array, stride: int, start: int, stop: int) -> None:
-    cosines = load(turns, _COSINES)
-    for group in range(start // 4, stop // 4 if turns[_COSINES, 0] else 0):
-        first = _first_of_group(group, stride)
-        for k in range(8):
-            store(state, first + k * stride, cosines * load(state, first + k * stride))
-
-
-@inline
-def _lane_tans(turns: Array, sign: float) -> Array:
-    return sign * load(turns, 0), sign * load(turns, 1), sign * load(turns, 2), sign * load(turns, 3)
-
-
-@inline
-def _turn_lanes(x: Vec, tans: Array) -> Vec:
-    x = x + tans[0] * exchange_lanes(x, 1)
-    x = x + tans[1] * exchange_lanes(x, 2)
-    x = x + tans[2] * exchange_lanes(x, 4)
-    return x + tans[3] * exchange_lanes(x, 8)
-
-
-@kernel
-def _turn_all_lanes(turns: Array, sign: float, state: Array, start: int, stop: int) -> None:
-    tans = _lane_tans(turns, sign)
-    for k in range(2 * start, 2 * stop):
-        store(state, k, _turn_lanes(load(state, k), tans))
-
-
-@kernel
-def run_on_lanes(
-    step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int
-) -> None:
-    if back is None:
-        _turn_all_lanes(turns, 1.0, state, start, stop)
-    else:
-        tans, adjoint = _lane_tans(turns, -1.0), back.adjoint
-        first = second = third = fourth = splat(state, 0.0)
-        for k in range(2 * start, 2 * stop):
-            x, y = load(state, k), load(adjoint, k)
-            first += y * exchange_lanes(x, 1)
-            second += y * exchange_lanes(x, 2)
-            third += y * exchange_lanes(x, 4)
-            fourth += y * exchange_lanes(x, 8)
-            if PIECES == 1:
-                store(state, k, _turn_lanes(x, tans))
-                store(adjoint, k, _turn_lanes(y, tans))
-        for bit, gradient in enumerate((first, second, third, fourth)):
-            add_gradient(
-                back, step.angles[bit], gradient * _lane_signs(state, bit) * load(turns, _GRADIENT_FACTOR)
-            )
-        if PIECES > 1:
-            # Without AVX-512 the four sums fill the registers, so the turns get loops of their own.
-            _turn_all_lanes(turns, -1.0, state, start, stop)
-            _turn_all_lanes(turns, -1.0, adjoint, start, stop)
-        _apply_cosines(turns, adjoint, 1, start, stop)
-    _apply_cosines(turns, state, 1, start, stop)
+def run_on_lanes(step: Pass, tans: Array, state: Array, back: Backward | None, row: int) -> None:
+    own, free, k = _four(tans, step, 1.0 if back is None else -1.0), 2 * step.block + step.imaginary, 2 * row
+    first = second = third = fourth = splat(state, 0.0)
+    for _ in range(1 << count_ones(free)):
+        # Forward, the compiler drops all that is done to y.
+        x, y = load(state, k), load(state if back is None else back.adjoint, k)
+        x, y, first = _turn_lane(x, y, first, own[0], 1)
+        x, y, second = _turn_lane(x, y, second, own[1], 2)
+        x, y, third = _turn_lane(x, y, third, own[2], 4)
+        x, y, fourth = _turn_lane(x, y, fourth, own[3], 8)
+        store(state, k, x)
+        if back is not None:
+            store(back.adjoint, k, y)
+        k = next_within(k, free)
+    # Each qubit met both vectors without the cosines of those before it.
+    lacking = splat(state, 1.0)
+    for bit, gradient in enumerate((first, second, third, fourth)):
+        add_gradient(back, step.first_slot + bit, gradient * lacking)
+        lacking = lacking / (own[bit] * own[bit] + 1.0)
 
 
 @inline
@@ -189,17 +115,19 @@ def _summed_gradient(x: Eight, y: Eight) -> Vec:
 
 
 @inline
-def _run_groups(
-    step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int, summed: bool
-) -> None:
-    stride, rounds = PIECES * _stride(step), step.rounds
+def _run_groups(step: Pass, tans: Array, state: Array, back: Backward | None, row: int, summed: bool) -> None:
+    pieces = PIECES * state.itemsize // 4
+    stride = 2 * pieces << step.target - LANE_BITS
+    # Where the lanes are instances, each piece of a vector has its own angles, and so gets its own round.
+    rounds = pieces if step.batched else 1
+    free = (pieces * (2 * step.block + step.imaginary + 1) - rounds) & ~(7 * stride)
     for part in range(rounds):
-        first, tans = _first_of_group(PIECES * start // 4, stride) + part, load_three(turns, part, PIECES)
-        low = middle = high = 0.0 * tans[0]
-        for _ in range(0, PIECES * (stop - start) // 4, rounds):
+        first, own = 2 * pieces * row + part, load_three(tans, pieces * step.first_slot + part, pieces)
+        low = middle = high = 0.0 * own[0]
+        for _ in range(1 << count_ones(free)):
             x = load_eight(state, first, stride)
             if back is None:
-                store_pieces(state, first, stride, _turned(x, tans, 1.0))
+                store_pieces(state, first, stride, _turned(x, own, 1.0))
             else:
                 y = load_eight(back.adjoint, first, stride)
                 if summed:
@@ -208,50 +136,43 @@ def _run_groups(
                     low += _gradient(x, y, 1, 2, 4, 6)
                     middle += _gradient(x, y, 2, 1, 4, 5)
                     high += _gradient(x, y, 4, 1, 2, 3)
-                store_pieces(state, first, stride, _turned(x, tans, -1.0))
+                store_pieces(state, first, stride, _turned(x, own, -1.0))
                 if PIECES > 1:
                     # Without AVX-512, loading the adjoint again is cheaper than holding it in registers.
                     y = load_eight(back.adjoint, first, stride)
-                store_pieces(back.adjoint, first, stride, _turned(y, tans, -1.0))
-            # This counts up while it skips the three bits that number a group's members.
-            first = (first | 7 * stride) + rounds & ~(7 * stride)
-        factor = lanes_where(state, LANES - LANES // PIECES, part * LANES // PIECES) * load(
-            turns, _GRADIENT_FACTOR
-        )
+                store_pieces(back.adjoint, first, stride, _turned(y, own, -1.0))
+            first = next_within(first, free)
+        lanes = lanes_where(state, LANES - LANES // pieces, part * LANES // pieces)
         for k, gradient in enumerate((low, middle, high)):
-            add_gradient(back, step.angles[k], widen(gradient) * factor)
+            add_gradient(back, step.first_slot + k, widen(gradient) * lanes)
 
 
 @kernel
-def run_on_rows(step: Pass, turns: Array, state: Array, back: Backward | None, start: int, stop: int) -> None:
+def run_on_rows(step: Pass, tans: Array, state: Array, back: Backward | None, row: int) -> None:
     # Testing `summed` inside the loop over the groups would cost a fifth of its speed.
     if back is not None and step.summed:
-        _run_groups(step, turns, state, back, start, stop, True)
+        _run_groups(step, tans, state, back, row, True)
     else:
-        _run_groups(step, turns, state, back, start, stop, False)
-    _apply_cosines(turns, state, _stride(step), start, stop)
-    if back is not None:
-        _apply_cosines(turns, back.adjoint, _stride(step), start, stop)
+        _run_groups(step, tans, state, back, row, False)
 
 
 @kernel
 def feed_on_lanes(step: Pass, rates: Array, state: Array, tangent: Array) -> None:
-    first, second = _half_angle(step, rates, 0), _half_angle(step, rates, 1)
-    third, fourth = _half_angle(step, rates, 2), _half_angle(step, rates, 3)
+    own = _four(rates, step, 1.0)
     for k in range(len(state)):
         x = load(state, k)
-        low = first * exchange_lanes(x, 1) + second * exchange_lanes(x, 2)
-        add_to(tangent, k, low + third * exchange_lanes(x, 4) + fourth * exchange_lanes(x, 8))
+        low = own[0] * exchange_lanes(x, 1) + own[1] * exchange_lanes(x, 2)
+        add_to(tangent, k, low + own[2] * exchange_lanes(x, 4) + own[3] * exchange_lanes(x, 8))
 
 
 @kernel
 def feed_on_rows(step: Pass, rates: Array, state: Array, tangent: Array) -> None:
-    stride = _stride(step)
-    low, middle, high = _half_angle(step, rates, 0), _half_angle(step, rates, 1), _half_angle(step, rates, 2)
-    for group in range(len(state) // 8):
-        first = _first_of_group(group, stride)
+    first, stride, slot = 0, 2 << step.target - LANE_BITS, step.first_slot
+    low, middle, high = load(rates, slot), load(rates, slot + 1), load(rates, slot + 2)
+    for _ in range(len(state) // 8):
         for k in range(8):
             change = (2.0 * (k & 1) - 1.0) * low * load(state, first + (k ^ 1) * stride)
             change = change + (1.0 * (k & 2) - 1.0) * middle * load(state, first + (k ^ 2) * stride)
             change = change + (0.5 * (k & 4) - 1.0) * high * load(state, first + (k ^ 4) * stride)
             add_to(tangent, first + k * stride, change)
+        first = next_within(first, ~(7 * stride))

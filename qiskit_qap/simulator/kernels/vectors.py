@@ -34,9 +34,9 @@ def target_features() -> str:
 
 LANE_BITS = 4
 LANES = 1 << LANE_BITS
-#: Without AVX-512 the registers hold eight vectors at most, so a kernel that needs more takes them in halves.
+#: How many registers a vector takes in single precision. A kernel that would run out of them takes vectors in
+#: pieces of one register.
 PIECES = 1 if "+avx512f" in target_features() else 2
-_PIECE_LANES = LANES // PIECES
 # A list of features may name AVX-512 and then withdraw it, which runs whole vectors on any processor.
 _HAS_AVX512 = PIECES == 1 and "-avx512f" not in target_features().split(",")
 
@@ -209,11 +209,13 @@ def splat(code: _Code, array: Any, number: Any) -> Any:
 
 def _piece_loader(count: int) -> Any:
     def signature_of(array: Any, *_: Any) -> Any:
-        return types.UniTuple(Vector(array.dtype, _PIECE_LANES), count)(array, types.intp, types.intp)
+        return types.UniTuple(Vector(array.dtype, 512 // PIECES // array.dtype.bitwidth), count)(
+            array, types.intp, types.intp
+        )
 
     @_intrinsic(signature_of)
     def load_pieces(code: _Code, array: Any, first: Any, stride: Any) -> Any:
-        """``pieces[first::stride][:count]``, where each row of the array is cut into ``PIECES`` pieces."""
+        """``pieces[first::stride][:count]``, where each row of the array is cut into registers."""
         pointers = code.piece_pointers(array, first, stride, code.result)
         return code.context.make_tuple(
             code.builder, code.result, [code.builder.load(pointer, align=4) for pointer in pointers]
@@ -235,7 +237,7 @@ def store_pieces(code: _Code, array: Any, first: Any, stride: Any, pieces: Any) 
 @_intrinsic(lambda piece: Vector(piece.dtype, LANES)(piece))
 def widen(code: _Code, piece: Any) -> Any:
     """The whole vector that repeats one piece."""
-    return code.shuffle(piece, list(range(_PIECE_LANES)) * PIECES)
+    return code.shuffle(piece, [lane % code.arguments[0].lanes for lane in range(LANES)])
 
 
 @_intrinsic(lambda array, mask, value: _row_of(array)(array, types.intp, types.intp))
@@ -252,6 +254,8 @@ def lanes_where(code: _Code, array: Any, mask: Any, value: Any) -> Any:
 def exchange_lanes(code: _Code, vector: Any, mask: Any) -> Any:
     """``vector[lane ^ mask]`` in each lane, for a mask below ``LANES``. A constant mask is fastest."""
     builder = code.builder
+    if code.result.lanes == 1:
+        return vector
     if _HAS_AVX512 and code.result.dtype == types.float32:
         # LLVM has no portable shuffle whose order is a variable.
         order = builder.xor(_indices(range(LANES)), code.lane_mask(mask))
