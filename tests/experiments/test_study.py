@@ -322,8 +322,8 @@ def test_a_real_device_keeps_one_budget_and_a_record_spends_nothing_twice(tmp_pa
         return run(problems, {"device": on_device}, seeds=3, record=tmp_path / "record")
 
     with pytest.warns(UserWarning, match="device failed"):
-        done = rows(8).error.isna().sum()
-    assert done and client.charge <= 8
+        done = rows(5).error.isna().sum()
+    assert done and client.charge <= 5
     finished = rows(60)
     assert finished.attrs["reused"] == done and finished.error.isna().all() and len(client.jobs) == 3
 
