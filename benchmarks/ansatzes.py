@@ -1,7 +1,7 @@
 """Ansatzes that are not ours, through QapEstimator and QapEstimatorGradient, beside other simulators.
 
 All use double precision and one thread, take turns, and must agree before they are timed. It needs
-the bench extra. It takes two minutes, and `--qubits 24` takes five more and 3 GB.
+the bench extra. It takes a minute, and `--qubits 24` takes a minute for each circuit.
 """
 
 import argparse
