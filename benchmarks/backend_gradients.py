@@ -3,10 +3,11 @@
 import warnings
 
 import numpy as np
+from measuring import show_row
 from qiskit.circuit.library import RXGate, RZZGate
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel, amplitude_damping_error, coherent_unitary_error
-from trajectories import BATCH, SHOTS, batch, row, table
+from trajectories import BATCH, SHOTS, batch
 
 from qiskit_qap import MatchingQNN, QapQNN, bit_phase_flip
 from qiskit_qap.runtime import (
@@ -29,13 +30,13 @@ def under_readout_errors():
     model, backend = MatchingQNN(blocks=3), AerSimulator(noise_model=bit_phase_flip(READOUT_ERROR))
     ansatz, values = model.ansatz(3), batch(model, 3, BATCH)
     exact = (1 - 2 * READOUT_ERROR) * Executor(ansatz, precision="double").gradient(*values).sum(axis=0)
-    table("Gradient", "Circuits for a problem", "Exact probabilities", "1,024 shots")
+    show_row("Gradient", "Circuits for a problem", "Exact probabilities", "1,024 shots", heading=True)
     for method in ("adjoint", "central", "shift", "spsa"):
         executors = [
             Executor(ansatz, backend, shots=shots, gradient=method, seed=0) for shots in (None, SHOTS)
         ]
         errors = (f"{relative_error(each, values, exact):.2g}" for each in executors)
-        row(method, executors[0].cost(gradient=True)[0], *errors)
+        show_row(method, executors[0].cost(gradient=True)[0], *errors)
 
 
 def gate_noises():
@@ -58,7 +59,9 @@ def under_gate_errors():
     warnings.simplefilter("ignore", ApproximateGradientWarning)
     model = QapQNN(blocks=3)
     ansatz, values = model.ansatz(2), batch(model, 2, BATCH)
-    table("Noise", "Noiseless", '`"adjoint"`', '`"central"`', "The same with as many shots in all")
+    show_row(
+        "Noise", "Noiseless", '`"adjoint"`', '`"central"`', "The same with as many shots in all", heading=True
+    )
     for name, backend, believed in gate_noises():
         exact = Executor(ansatz, backend, gradient="central").gradient(*values).sum(axis=0)
         adjoint = Executor(ansatz, believed or backend, gradient="adjoint", shots=SHOTS, seed=0)
@@ -66,7 +69,7 @@ def under_gate_errors():
         few = SHOTS // central.cost(gradient=True)[0]
         frugal = Executor(ansatz, backend, gradient="central", shots=few, seed=0)
         executors = Executor(ansatz), adjoint, central, frugal
-        row(name, *(f"{relative_error(each, values, exact):.1%}" for each in executors))
+        show_row(name, *(f"{relative_error(each, values, exact):.1%}" for each in executors))
 
 
 if __name__ == "__main__":

@@ -7,10 +7,11 @@ up from one circuit, and under gate noise from a few of that circuit's shots.
 import statistics
 
 # This import limits the libraries to one thread, so it comes first.
-from trajectories import BATCH, PAPER_NOISE, SHOTS, row, table, timed
+from trajectories import BATCH, PAPER_NOISE, SHOTS, timed
 
 # isort: split
 import torch
+from measuring import show_row
 from qiskit_aer import AerSimulator
 from qiskit_machine_learning.connectors import TorchConnector
 
@@ -46,8 +47,10 @@ def step_by_differences(noise, shots, *, inputs=False):
 if __name__ == "__main__":
     aer, ours = AerSimulator(noise_model=(noise := bit_phase_flip(0.02))), TrajectoryBackend(PAPER_NOISE)
     layer = torch.nn.Linear(*[FEATURES.shape[1]] * 2)
-    table("Backend and connector", "One step", "Differences on Aer")
-    row("Aer, readout noise", our_step(aer, TorchConnector), step_by_differences(noise, SHOTS))
-    row("After a layer", our_step(aer, TorchConnector, layer), step_by_differences(noise, SHOTS, inputs=True))
-    row("Gate noise, `QapConnector`", our_step(ours, QapConnector), step_by_differences(PAPER_NOISE, 4))
-    row("Gate noise, `TorchConnector`", our_step(ours, TorchConnector), "")
+    show_row("Backend and connector", "One step", "Differences on Aer", heading=True)
+    show_row("Aer, readout noise", our_step(aer, TorchConnector), step_by_differences(noise, SHOTS))
+    show_row(
+        "After a layer", our_step(aer, TorchConnector, layer), step_by_differences(noise, SHOTS, inputs=True)
+    )
+    show_row("Gate noise, `QapConnector`", our_step(ours, QapConnector), step_by_differences(PAPER_NOISE, 4))
+    show_row("Gate noise, `TorchConnector`", our_step(ours, TorchConnector), "")

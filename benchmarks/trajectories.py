@@ -11,7 +11,7 @@ import time
 os.environ["NUMBA_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
-from measuring import show_time
+from measuring import show_row, show_time
 from qiskit_aer import AerSimulator
 
 from qiskit_qap import CompactQNN, MatchingQNN, QapQNN, bit_phase_flip
@@ -26,15 +26,6 @@ from qiskit_qap.runtime import (
 
 SHOTS, BATCH = 1024, 16
 PAPER_NOISE = bit_phase_flip(1e-4, at="gates")
-
-
-def table(*headings):
-    row(*headings)
-    row(*["---"] * len(headings))
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def timed(work, *arguments, **options):
@@ -59,7 +50,7 @@ def circuits():
 
 
 def speed():
-    table(
+    show_row(
         "Circuit",
         "Qubits",
         "A shot, in rows of 16",
@@ -67,6 +58,7 @@ def speed():
         "Their marginals",
         "The shots by `run`",
         "A shot on Aer",
+        heading=True,
     )
     for name, model, n, backend in circuits():
         executor, large = Executor(model.ansatz(n), backend, seed=0), isinstance(model, QapQNN) and n == 4
@@ -80,7 +72,7 @@ def speed():
         averaged = timed(executor.outputs, features[1:4], weights, shots=SHOTS) / len(bound)
         public = timed(backend.run, bound, shots=SHOTS, seed_simulator=0) / len(bound)
         width = len(active_qubits(first))
-        row(
+        show_row(
             name,
             width,
             *map(show_time, (each, private, averaged, public)),
@@ -89,10 +81,11 @@ def speed():
 
 
 def shot_on_aer(model, n, backend):
-    noise = {"noise_model": backend.noise_model(), "max_parallel_threads": 1}
-    on_a_chip = backend.coupling_map is not None
+    noise, on_a_chip = backend.noise_model(), backend.coupling_map is not None
     simulator = (
-        AerSimulator.from_backend(get_backend("fake_boston"), **noise) if on_a_chip else AerSimulator(**noise)
+        AerSimulator.from_backend(get_backend("fake_boston"), noise_model=noise)
+        if on_a_chip
+        else AerSimulator(noise_model=noise)
     )
     executor, shots = Executor(model.ansatz(n), simulator, seed=0), 128 if n == 3 else 32 if on_a_chip else 4
     return show_time(timed(executor.sample, *batch(model, n, 1)[:2], shots=shots) / shots)
@@ -118,7 +111,7 @@ def variance():
 def decay():
     model, device = CompactQNN.pretrained(), get_backend("fake_boston")
     settings = [(False, False), (True, False), (True, "XX"), (True, "XY4")]
-    table("n", "`idle=False`", "Default", '`"XX"`', '`"XY4"`')
+    show_row("n", "`idle=False`", "Default", '`"XX"`', '`"XY4"`', heading=True)
     for n in (4, 5, 6):
         shares = []
         for idle, pulses in settings:
@@ -127,7 +120,7 @@ def decay():
             )
             bits = executor.sample(*batch(model, n, 100)[:2], shots=1000, seed=0)
             shares.append(model.readout(n).check_flags(bits)[1].mean())
-        row(n, *(f"{share:.1%}" for share in shares))
+        show_row(n, *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":

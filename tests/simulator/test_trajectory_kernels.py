@@ -1,5 +1,7 @@
 """The trajectories' kernels against a few lines of NumPy, on rotations about random Paulis."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 
@@ -129,3 +131,46 @@ def test_draw_flips():
     reverses = parity(site_x[..., None] & z) ^ parity(site_z[..., None] & x)
     struck = np.array([[1, 0], [0, 1], [1, 1]])[..., None] * (np.arange(40) >= sites.before[:, None, None])
     assert np.array_equal(flips[0], (reverses * struck).sum(axis=(0, 1)) % 2)
+
+
+class ControlledRotations(Rotations):
+    """Layers of RY and RZZ, and of RX under three controls, which is made of rotations that mostly cancel."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        rng, steps = np.random.default_rng(0), []
+        for _ in range(2):
+            steps += [(1 << k, 1 << k, rng.normal()) for k in range(width)]
+            for k in range(width):
+                target, *controls = (1 << (k + shift) % width for shift in (0, 1, 3, 6))
+                steps.append((0, target | controls[0], rng.normal()))
+                # With these phases before it, an RX turns one way or the other by the controls' values.
+                parities = [sum(chosen) for size in range(4) for chosen in combinations(controls, size)]
+                for sign in (1, -1):
+                    steps += [(0, target | mask, sign * np.pi / 8) for mask in parities]
+                    steps.append((target, 0, sign * 0.4))
+        self.x, self.z, angles = map(list, zip(*steps, strict=True))
+        self.loose = sum(1 << step for step, angle in enumerate(angles) if abs(angle) != np.pi / 8)
+        # No error, an error between two gates, and errors within gates.
+        flips = np.zeros((TRAJECTORIES, len(steps)), np.uint8)
+        flips[1, width:], flips[2] = np.array(self.z[width:]) >> 5 & 1, rng.random(len(steps)) < 0.01
+        self.batch = self.batch._replace(angles=np.float32([angles]), flips=flips)
+        self.angles = self.batch.angles * (1.0 - 2 * flips)
+
+
+@pytest.mark.parametrize("width", [7, 11])
+def test_rows_that_a_controlled_gate_skips(width):
+    rotations = ControlledRotations(width)
+    count, inverted = len(rotations.x), np.zeros(TRAJECTORIES, np.intp)
+    groups = order_steps(rotations.x, rotations.z, rotations.loose)
+    states = DenseStates(groups, rotations.z, rotations.read, np.ones(count, bool))
+    found = np.zeros((TRAJECTORIES, 2, count), np.float32)
+    states.gradients(rotations.batch, rotations.observable, inverted, found)
+    directions = np.random.default_rng(1).normal(size=(2, count))
+    for trajectory, angles in enumerate(rotations.angles):
+        expected = rotations.derivatives(trajectory, directions, 0)
+        assert np.abs(expected).max() > 0.01
+        np.testing.assert_allclose(found[trajectory] @ directions.T, expected, atol=3e-4)
+        for size in () if states.batched else (1, 1e-9):
+            forward = states.derivatives_along(angles, size * directions, rotations.observable, 0)
+            np.testing.assert_allclose(forward / size, expected, atol=3e-4)

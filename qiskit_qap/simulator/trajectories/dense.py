@@ -35,7 +35,7 @@ class _Block:
     """A block while it is being gathered.
 
     Attributes:
-        x: The bits that it flips.
+        x: The bits that it may flip.
         rows: The size of the state after it.
         span: The row bits of its rotations' Z parts.
         groups: Each group's kind, and the step and the Z part of each of its rotations.
@@ -116,22 +116,24 @@ class DenseStates:
         of a sum O is ``2 Re <final state| O |final tangent>``. The state must not be batched.
         """
         plan, space, tangents, end = self._plan, self._space(), self._space(), len(self._plan.blocks)
-        before, final, spare = self._state(), self._state(), vectors(max(map(len, space)))
+        before, final = self._state(), self._state()
         values = np.empty((observable.sums, len(self._words)), np.float32)
         kernels.list_values(observable, self._words ^ inverted, values)
         space.half_angles[:] = angles[:, None] / 2
         before[0, 0] = final[0, 0] = 1
         kernels.evolve(plan, 0, end, space, final)
         moved = [(self._block_of_step[each != 0], k) for k, each in enumerate(directions) if each.any()]
-        derivatives, reached = np.zeros((len(values), len(directions)), np.float32), 0
+        changes, reached = np.zeros((len(directions), len(self._words)), np.float32), 0
         for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moved):
             kernels.evolve(plan, reached, reached := first, space, before)
-            space.state[:], tangents.half_angles[:] = before, np.float32(directions[k, :, None] / 2)
-            kernels.evolve_with_tangent(plan, first, stop, space, tangents, spare)
+            # The direction is scaled to 1, since the kernels drop what is small beside 1.
+            size = 2 * np.abs(directions[k]).max()
+            space.state[:], tangents.half_angles[:] = before, directions[k, :, None] / size
+            kernels.evolve_with_tangent(plan, first, stop, space, tangents)
             kernels.evolve(plan, stop, end, space, tangents.state)
-            products = tangents.state * final
-            derivatives[:, k] = 2 * values @ (products[::2] + products[1::2]).ravel()
-        return derivatives
+            tangents.state[:] *= final
+            changes[k] = size * (tangents.state[::2] + tangents.state[1::2]).ravel()
+        return values @ changes.T
 
     @cached_property
     def _words(self) -> Indices:
@@ -146,10 +148,10 @@ class DenseStates:
         return vectors(2 << self.rank - self._lane_bits)
 
     def _space(self) -> kernels.DenseSpace:
-        tables = (
+        tables = [
             vectors(4 * each["places"].max(initial=1)) for each in (self._plan.blocks, self._plan.groups)
-        )
-        return kernels.DenseSpace(self._state(), next(tables), next(tables), vectors(len(self._vary)))
+        ]
+        return kernels.DenseSpace(self._state(), *tables, vectors(len(self._vary)))
 
     def _blocks(
         self, groups: Sequence[RotationGroup], x: Sequence[int], z: Sequence[int]
@@ -158,22 +160,22 @@ class DenseStates:
         block, reached = _Block(), 0
         limit = min(_TABLE_BITS, self.rank - self._lane_bits - 2)
         for index, group in enumerate(groups):
-            # A diagonal group always comes just before a group that flips bits, and may share its block.
+            # A diagonal group may share the block of the next group, if that flips bits.
             flipped = x[index] or x[index + 1]
             reached |= flipped
             whole = [(step, z[step] & (1 << reached.bit_length()) - 1) for step in members(group.steps)]
             for part in [whole] if group.x else [[rotation] for rotation in whole]:
                 masks = [mask >> self._lane_bits for _, mask in part]
-                if block.x not in (0, flipped) or not block.span.extend(masks, limit):
+                if flipped != block.x or not block.span.extend(masks, limit):
                     if block.groups:
                         yield block
-                    block = _Block()
+                    block = _Block(flipped)
                     block.span.extend(masks, self.rank)
                 if group.kind == DIAGONAL and block.groups and block.groups[-1][0] == DIAGONAL:
                     block.groups[-1][1].extend(part)
                 else:
                     block.groups.append((group.kind, part))
-                block.x, block.rows = block.x | x[index], 1 << max(reached.bit_length() - self._lane_bits, 0)
+                block.rows = 1 << max(reached.bit_length() - self._lane_bits, 0)
         if block.groups:
             yield block
 
@@ -206,6 +208,8 @@ def _operation(
     rows: int, x_row: int, x_lane: int, span: Span, first: int, stop: int, kind: int = 0, varies: bool = False
 ) -> tuple[Any, ...]:
     """A record of ``OPERATION``, whose places are the overlaps of a row with the basis of ``span``."""
+    # A diagonal operation has B = 0, so it may take its rows in pairs too, which is faster.
+    x_row = x_row or int(rows > 1 and not x_lane)
     pivot = 1 << x_row.bit_length() >> 1
     changes = [
         *accumulate(

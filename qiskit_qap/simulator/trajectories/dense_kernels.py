@@ -15,7 +15,8 @@ Walsh-Hadamard transform gives for all places at once, it has::
     A = cos h,            B = -i sin h    otherwise
 
 A *block* of groups that flip the same bits or none, such as a whole multi-controlled gate, is one operation
-too. Its table is laid out as a small state, which evolves under the block's groups by the same kernel.
+too. Its table is laid out as a small state, which evolves under the block's groups by the same kernel. A
+controlled gate that no error struck leaves most places as they are, so their rows are skipped.
 
 A state is an array ``[2 * row + part, lane]``, where the part is 0 for real and 1 for imaginary. A table has
 four vectors for each place: the real and imaginary parts of A, and then those of B.
@@ -84,6 +85,9 @@ OPERATION = np.dtype(
 #: A rotation's step, and its Z part on the places of its group's table and on the lanes.
 ROTATION = np.dtype([("step", "i4"), ("z_place", "i4"), ("z_lane", "i4")])
 
+# The square of what rounding leaves in a table's entry where rotations cancel.
+_ROUNDING = 1e-12
+
 # A record of the type OPERATION.
 _Operation = Any
 _Complex = tuple[Vec, Vec]
@@ -120,22 +124,33 @@ def _get(array: Array, row: int) -> _Complex:
 
 
 @inline
-def _put(array: Array, row: int, value: _Complex) -> None:
-    store(array, 2 * row, value[0])
-    store(array, 2 * row + 1, value[1])
-
-
-@inline
 def _exchange(value: _Complex, lanes: int) -> _Complex:
     # Most operations flip no bit of a lane's number, and without AVX-512 an exchange takes many shuffles.
     return (exchange_lanes(value[0], lanes), exchange_lanes(value[1], lanes)) if lanes else value
 
 
 @inline
-def _combine(a: _Complex, own: _Complex, b: _Complex, other: _Complex) -> _Complex:
-    """``a * own + b * other``."""
-    real = a[0] * own[0] - a[1] * own[1] + b[0] * other[0] - b[1] * other[1]
-    return real, a[0] * own[1] + a[1] * own[0] + b[0] * other[1] + b[1] * other[0]
+def _combine(table: Array, place: int, own: _Complex, other: _Complex, lanes: int, mixes: int) -> _Complex:
+    """``A * own + B * other``, where B counts only if the operation ``mixes``."""
+    a = _get(table, 2 * place)
+    real, imaginary = a[0] * own[0] - a[1] * own[1], a[0] * own[1] + a[1] * own[0]
+    if not mixes:
+        return real, imaginary
+    b, other = _get(table, 2 * place + 1), _exchange(other, lanes)
+    return real + b[0] * other[0] - b[1] * other[1], imaginary + b[0] * other[1] + b[1] * other[0]
+
+
+@inline
+def _add(array: Array, row: int, value: _Complex) -> None:
+    add_to(array, 2 * row, value[0])
+    add_to(array, 2 * row + 1, value[1])
+
+
+@inline
+def _add_outer(table: Array, place: int, adjoint: _Complex, own: _Complex, other: _Complex) -> None:
+    """Add ``adjoint * conj(own)`` to a place's A, and ``adjoint * conj(other)`` to its B."""
+    _add(table, 2 * place, _times_conjugate(adjoint, own))
+    _add(table, 2 * place + 1, _times_conjugate(adjoint, other))
 
 
 @inline
@@ -144,64 +159,94 @@ def _times_conjugate(value: _Complex, factor: _Complex) -> _Complex:
 
 
 @inline
-def _add_outer(table: Array, place: int, adjoint: _Complex, own: _Complex, other: _Complex) -> None:
-    """Add ``adjoint * conj(own)`` to a place's A, and ``adjoint * conj(other)`` to its B."""
-    a, b = _times_conjugate(adjoint, own), _times_conjugate(adjoint, other)
-    add_to(table, 4 * place, a[0])
-    add_to(table, 4 * place + 1, a[1])
-    add_to(table, 4 * place + 2, b[0])
-    add_to(table, 4 * place + 3, b[1])
-
-
-@inline
-def _copy(source: Array, target: Array, rows: int) -> None:
-    for row in range(rows):
+def _copy(source: Array, target: Array) -> None:
+    for row in range(len(source)):
         store(target, row, load(source, row))
 
 
+@inline
+def _survey(operation: _Operation, table: Array, idle: float) -> tuple[int, int]:
+    """A mask of the places, modulo 64, at which the operation acts, and whether any B differs from 0.
+
+    It does not act on a pair whose rows both have ``A = idle`` and ``B = 0``.
+    """
+    acting = mixes = 0
+    for place in range(operation.places):
+        a, b = _get(table, 2 * place), _get(table, 2 * place + 1)
+        moved, change = b[0] * b[0] + b[1] * b[1], a[0] - idle
+        mixes |= lanes_above(moved, _ROUNDING)
+        if lanes_above(moved + change * change + a[1] * a[1], _ROUNDING):
+            acting |= 1 << (place & 63) | 1 << ((place ^ operation.x_place) & 63)
+    return acting, mixes
+
+
+@inline
+def _write(state: Array, sums: Array | None, row: int, value: _Complex) -> None:
+    if sums is None:
+        store(state, 2 * row, value[0])
+        store(state, 2 * row + 1, value[1])
+    else:
+        _add(sums, row, value)
+
+
+@inline
+def _pass(
+    operation: _Operation,
+    table: Array,
+    state: Array,
+    sums: Array | None,
+    acting: int,
+    mixes: bool,
+    lanes: int,
+    x_row: int,
+) -> None:
+    place, x_place, above = 0, operation.x_place, -operation.pivot
+    for pair in range(operation.rows >> (x_row > 0)):
+        if acting >> (place & 63) & 1:
+            row = pair + (pair & above)
+            low, high = _get(state, row), _get(state, row ^ x_row)
+            _write(state, sums, row, _combine(table, place, low, high, lanes, mixes))
+            if x_row:
+                _write(state, sums, row ^ x_row, _combine(table, place ^ x_place, high, low, lanes, mixes))
+        place ^= operation.place_changes[np.uint64(lowest_bit(~pair))]
+
+
 @kernel
-def _apply(operation: _Operation, table: Array, state: Array) -> None:
+def _apply(operation: _Operation, table: Array, state: Array, sums: Array | None) -> None:
+    """Apply the operation to ``state``. With ``sums``, add the result to those and leave the state."""
+    acting, mixes = _survey(operation, table, 1.0 if sums is None else 0.0)
+    x_row, lanes, shared = operation.x_row, operation.x_lane, (operation, table, state, sums, acting)
+    if not acting:
+        return
+    # Each of the common cases gets a loop of its own, with no branches and with constant shuffles.
+    if not mixes:
+        _pass(*shared, False, 0, x_row)
+    elif x_row and not lanes:
+        _pass(*shared, True, 0, x_row)
+    elif x_row or lanes & lanes - 1:
+        _pass(*shared, True, lanes, x_row)
+    elif lanes == 1:
+        _pass(*shared, True, 1, 0)
+    elif lanes == 2:
+        _pass(*shared, True, 2, 0)
+    elif lanes == 4:
+        _pass(*shared, True, 4, 0)
+    else:
+        _pass(*shared, True, 8, 0)
+
+
+@kernel
+def _correlate(operation: _Operation, state: Array, adjoint: Array, table: Array) -> None:
+    """Fill ``table`` with the gradient over the table of such an operation, if it acted on ``state`` now."""
     x_row, lanes, x_place, above = operation.x_row, operation.x_lane, operation.x_place, -operation.pivot
+    fill(table, 4 * operation.places, 0.0)
     place = 0
     for pair in range(operation.rows >> (x_row > 0)):
         row = pair + (pair & above)
         low, high = _get(state, row), _get(state, row ^ x_row)
-        a, b = _get(table, 2 * place), _get(table, 2 * place + 1)
-        _put(state, row, _combine(a, low, b, _exchange(high, lanes)))
+        _add_outer(table, place, _get(adjoint, row), low, _exchange(high, lanes))
         if x_row:
-            a, b = _get(table, 2 * (place ^ x_place)), _get(table, 2 * (place ^ x_place) + 1)
-            _put(state, row ^ x_row, _combine(a, high, b, _exchange(low, lanes)))
-        place ^= operation.place_changes[np.uint64(lowest_bit(~pair))]
-
-
-@inline
-def _undone(a: _Complex, own: _Complex, b: _Complex, other: _Complex, lanes: int) -> _Complex:
-    """One row of the inverse of an operation: ``conj(a) * own`` plus ``conj(b) * other`` from other lanes."""
-    moved = _exchange(_times_conjugate(other, b), lanes)
-    return moved[0] + own[0] * a[0] + own[1] * a[1], moved[1] + own[1] * a[0] - own[0] * a[1]
-
-
-@kernel
-def _undo(operation: _Operation, table: Array, state: Array, adjoint: Array, table_adjoint: Array) -> None:
-    """Take back the operation on both states, and leave the adjoint of its table in ``table_adjoint``."""
-    x_row, lanes, x_place, above = operation.x_row, operation.x_lane, operation.x_place, -operation.pivot
-    fill(table_adjoint, 4 * operation.places, 0.0)
-    place = 0
-    for pair in range(operation.rows >> (x_row > 0)):
-        row, other = pair + (pair & above), place ^ x_place
-        low, high = _get(state, row), _get(state, row ^ x_row)
-        low_adjoint, high_adjoint = _get(adjoint, row), _get(adjoint, row ^ x_row)
-        a, b = _get(table, 2 * place), _get(table, 2 * other + 1)
-        new_low = new_high = _undone(a, low, b, high, lanes)
-        _put(state, row, new_low)
-        _put(adjoint, row, _undone(a, low_adjoint, b, high_adjoint, lanes))
-        if x_row:
-            a, b = _get(table, 2 * other), _get(table, 2 * place + 1)
-            new_high = _undone(a, high, b, low, lanes)
-            _put(state, row ^ x_row, new_high)
-            _put(adjoint, row ^ x_row, _undone(a, high_adjoint, b, low_adjoint, lanes))
-            _add_outer(table_adjoint, other, high_adjoint, new_high, _exchange(new_low, lanes))
-        _add_outer(table_adjoint, place, low_adjoint, new_low, _exchange(new_high, lanes))
+            _add_outer(table, place ^ x_place, _get(adjoint, row ^ x_row), high, _exchange(low, lanes))
         place ^= operation.place_changes[np.uint64(lowest_bit(~pair))]
 
 
@@ -222,25 +267,19 @@ def _hadamard(table: Array, places: int) -> None:
 def _add_up_angles(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> None:
     """Clear a group's table, and put each place's angle h into its first vector."""
     fill(table, 4 * group.places, 0.0)
-    for index in range(group.first, group.stop):
-        rotation = rotations[index]
+    for rotation in rotations[group.first : group.stop]:
         add_to(table, 4 * rotation.z_place, signed_by_lane(load(half_angles, rotation.step), rotation.z_lane))
     _hadamard(table, group.places)
 
 
 @kernel
-def _tabulate(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> bool:
-    """Fill a group's table, and return False if its rotations cancel at every place."""
+def _tabulate(group: _Operation, rotations: Array, half_angles: Array, table: Array) -> None:
     rotations, half_angles, table = borrowed((rotations, half_angles, table))
     _add_up_angles(group, rotations, half_angles, table)
-    turning = 0
     for place in range(group.places):
-        angle = load(table, 4 * place)
-        turning |= lanes_above(angle * angle, 1e-14)
-        cos, sin = cos_sin(angle)
+        cos, sin = cos_sin(load(table, 4 * place))
         store(table, 4 * place, cos)
         store(table, 4 * place + group.kind, 0.0 - sin)
-    return turning != 0
 
 
 @inline
@@ -261,9 +300,9 @@ def _apply_groups(plan: DensePlan, block: _Operation, space: DenseSpace, target:
     plan, space, target = borrowed((plan, space, target))
     if _has_table(block):
         _set_identity(block, target)
-    for group in range(block.first, block.stop):
-        if _tabulate(plan.groups[group], plan.rotations, space.half_angles, space.group_table):
-            _apply(plan.groups[group], space.group_table, target)
+    for group in plan.groups[block.first : block.stop]:
+        _tabulate(group, plan.rotations, space.half_angles, space.group_table)
+        _apply(group, space.group_table, target, None)
 
 
 @kernel
@@ -290,11 +329,10 @@ def _start(state: Array, count: int) -> None:
 def evolve(plan: DensePlan, first: int, stop: int, space: DenseSpace, state: Array) -> None:
     """Apply the blocks from ``first`` to ``stop`` to ``state``, at the angles in ``space``."""
     plan, space, state = borrowed((plan, space, state))
-    for index in range(first, stop):
-        block = plan.blocks[index]
+    for block in plan.blocks[first:stop]:
         _apply_groups(plan, block, space, space.block_table if _has_table(block) else state)
         if _has_table(block):
-            _apply(block, space.block_table, state)
+            _apply(block, space.block_table, state, None)
 
 
 @inline
@@ -333,7 +371,7 @@ def sample(
             intact_row, reached = batch.rows[first], 0
         evolve(plan, reached, first_errors[first], space, intact)
         reached = first_errors[first]
-        _copy(intact, state, len(state))
+        _copy(intact, state)
         evolve(plan, reached, len(plan.blocks), space, state)
         for row in range(len(state) // 2):
             store(state, 2 * row, probability(state, row))
@@ -352,34 +390,32 @@ def _undo_groups(
 ) -> None:
     """Take back a block's groups, and leave the gradients over their angles in ``adjoints.half_angles``."""
     plan, space, adjoints = borrowed((plan, space, adjoints))
-    table, by_place = space.group_table, adjoints.group_table
-    for index in range(block.stop - 1, block.first - 1, -1):
-        group = plan.groups[index]
-        if _tabulate(group, plan.rotations, space.half_angles, table) or group.varies:
-            _undo(group, table, state, adjoint, by_place)
-        if not group.varies:
-            continue
-        for cos in range(0, 4 * group.places, 4):
-            sin = cos + group.kind
-            store(
-                by_place, cos, load(by_place, cos) * load(table, sin) - load(by_place, sin) * load(table, cos)
-            )
-        _hadamard(by_place, group.places)
-        for number in range(group.first, group.stop):
-            rotation = plan.rotations[number]
-            gradient = signed_by_lane(load(by_place, 4 * rotation.z_place), rotation.z_lane)
-            store(adjoints.half_angles, rotation.step, gradient)
+    for group in plan.groups[block.first : block.stop][::-1]:
+        if group.varies:
+            # A little more of h changes only the vector that holds -sin h.
+            _correlate(group, state, adjoint, adjoints.group_table)
+            by_place = adjoints.group_table[group.kind :]
+            _hadamard(by_place, group.places)
+            for rotation in plan.rotations[group.first : group.stop]:
+                gradient = signed_by_lane(load(by_place, 4 * rotation.z_place), rotation.z_lane)
+                store(adjoints.half_angles, rotation.step, 0.0 - gradient)
+        _tabulate(group, plan.rotations, space.half_angles, space.group_table)
+        _apply(group, space.group_table, state, None)
+        _apply(group, space.group_table, adjoint, None)
 
 
 @kernel
 def _sweep_back(plan: DensePlan, space: DenseSpace, adjoints: DenseSpace) -> None:
+    """Take back all blocks on the state and its adjoint. The angles in ``space`` must be negated."""
     plan, space, adjoints = borrowed((plan, space, adjoints))
-    for index in range(len(plan.blocks) - 1, -1, -1):
-        block = plan.blocks[index]
+    for block in plan.blocks[::-1]:
         if _has_table(block):
-            _apply_groups(plan, block, space, space.block_table)
-            _undo(block, space.block_table, space.state, adjoints.state, adjoints.block_table)
+            # The identity stands for the state in the small sweep, and ends as the table of the inverse.
+            _correlate(block, space.state, adjoints.state, adjoints.block_table)
+            _set_identity(block, space.block_table)
             _undo_groups(plan, block, space, adjoints, space.block_table, adjoints.block_table)
+            _apply(block, space.block_table, space.state, None)
+            _apply(block, space.block_table, adjoints.state, None)
         else:
             _undo_groups(plan, block, space, adjoints, space.state, adjoints.state)
 
@@ -407,6 +443,8 @@ def find_gradients(
         _load_angles(plan, batch, first, count, space.half_angles)
         _start(final, count)
         evolve(plan, np.intp(0), len(plan.blocks), space, final)
+        for step in range(len(by_step)):
+            store(space.half_angles, step, 0.0 - load(space.half_angles, step))
         for which in range(observable.sums):
             for lane in range(count):
                 row, errors = batch.rows[first + lane], inverted[first + lane]
@@ -414,7 +452,7 @@ def find_gradients(
                     adjoint[_real_part(plan, key, lane)] = value_of(
                         observable, row, which, words[key] ^ errors
                     )
-            _copy(final, space.state, len(final))
+            _copy(final, space.state)
             for row in range(len(adjoint) // 2):
                 scale(space.state, row, load(adjoint, 2 * row), adjoint)
             _sweep_back(plan, space, adjoints)
@@ -426,46 +464,41 @@ def find_gradients(
 
 @kernel
 def _apply_with_tangent(
-    operation: _Operation, table: Array, table_tangent: Array, state: Array, tangent: Array, spare: Array
+    operation: _Operation, table: Array, table_tangent: Array, state: Array, tangent: Array
 ) -> None:
     """An operation is linear in its table and in the state, so the product rule gives the new tangent."""
-    _copy(state, spare, 2 * operation.rows)
-    _apply(operation, table_tangent, spare)
-    _apply(operation, table, tangent)
-    for row in range(2 * operation.rows):
-        add_to(tangent, row, load(spare, row))
-    _apply(operation, table, state)
+    _apply(operation, table, tangent, None)
+    _apply(operation, table_tangent, state, tangent)
+    _apply(operation, table, state, None)
 
 
 @kernel
 def evolve_with_tangent(
-    plan: DensePlan, first: int, stop: int, space: DenseSpace, tangents: DenseSpace, spare: Singles
+    plan: DensePlan, first: int, stop: int, space: DenseSpace, tangents: DenseSpace
 ) -> None:
     """Apply the blocks from ``first`` to ``stop`` to ``space.state``, and differentiate them in forward mode.
 
     ``tangents.state`` gets the state's derivative along the direction ``tangents.half_angles``.
     """
-    plan, space, tangents, spare = borrowed((plan, space, tangents, spare))
+    plan, space, tangents = borrowed((plan, space, tangents))
     table, table_tangent = space.group_table, tangents.group_table
     fill(tangents.state, len(tangents.state), 0.0)
-    for index in range(first, stop):
-        block = plan.blocks[index]
+    for block in plan.blocks[first:stop]:
         target, tangent = space.state, tangents.state
         if _has_table(block):
             target, tangent = space.block_table, tangents.block_table
             _set_identity(block, target)
             fill(tangent, len(tangent), 0.0)
-        for number in range(block.first, block.stop):
-            group = plan.groups[number]
+        for group in plan.groups[block.first : block.stop]:
             _tabulate(group, plan.rotations, space.half_angles, table)
             _add_up_angles(group, plan.rotations, tangents.half_angles, table_tangent)
             for cos in range(0, 4 * group.places, 4):
                 rate, sin = load(table_tangent, cos), cos + group.kind
                 store(table_tangent, cos, rate * load(table, sin))
                 store(table_tangent, sin, -1.0 * rate * load(table, cos))
-            _apply_with_tangent(group, table, table_tangent, target, tangent, spare)
+            _apply_with_tangent(group, table, table_tangent, target, tangent)
         if _has_table(block):
-            _apply_with_tangent(block, target, tangent, space.state, tangents.state, spare)
+            _apply_with_tangent(block, target, tangent, space.state, tangents.state)
 
 
 @kernel

@@ -235,6 +235,12 @@ def pull_back(timeline: Timeline, resting: Floats, columns: Indices) -> tuple[St
     return min(found, key=lambda each: len(np.unique(each[0].x)))
 
 
+def loose_steps(steps: Steps) -> int:
+    """A mask of the steps whose angles do not come from synthesis."""
+    loose = (steps.column >= 0) | (np.abs(np.sin(steps.offset * (pi / _FINEST))) > 1e-6)
+    return int.from_bytes(np.packbits(loose, bitorder="little").tobytes(), "little")
+
+
 def _pull_back(timeline: Timeline, resting: Floats, columns: Indices, *, halves: bool) -> tuple[Steps, Sites]:
     events, measured, frame = timeline.events, timeline.measured, np.zeros(_IDENTITY + 1, _PAULI_RECORD)
     frame["x"][0:_IDENTITY:2] = frame["z"][1:_IDENTITY:2] = 1 << np.arange(MAX_WIRES)

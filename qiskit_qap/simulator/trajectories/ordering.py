@@ -12,12 +12,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import xor
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-# How many groups ahead the ordering looks for one with the same X part as the last.
-_LOOK_AHEAD = 12
+# How many runs back a group looks for one with its X part.
+_LOOK_BACK = 128
 
 #: The kinds of rotation: its X part is 0, or overlaps its Z part in an odd or an even number of bits. It
 #: gives ``new[b] = A * old[b] + B * old[b ^ x]``, and the kind's number says which of Re A, Im A, Re B and
@@ -38,6 +39,19 @@ class RotationGroup:
     kind: int
     steps: int
     clashes: int
+
+
+class _Run(NamedTuple):
+    """Groups with one X part that follow one another, with only diagonal steps between them.
+
+    Attributes:
+        needs: A mask of the steps that must come before one of the groups.
+        releases: A mask of their own steps, and of the diagonal ones that must come after one of them.
+    """
+
+    groups: list[RotationGroup]
+    needs: int
+    releases: int
 
 
 class Span:
@@ -89,10 +103,12 @@ def members(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
-def order_steps(x: Sequence[int], z: Sequence[int]) -> list[RotationGroup]:
+def order_steps(x: Sequence[int], z: Sequence[int], loose: int = 0) -> list[RotationGroup]:
     """Groups that act as the rotations with these X and Z parts do.
 
     A diagonal rotation comes as late as it can. One at the very end is left out, since no shot can see it.
+    The ``loose`` steps are no pieces of a controlled gate. They are kept apart from those pieces, whose
+    product then leaves most basis states alone.
     """
     with_x: dict[int, int] = defaultdict(int)
     with_z: dict[int, int] = defaultdict(int)
@@ -105,7 +121,7 @@ def order_steps(x: Sequence[int], z: Sequence[int]) -> list[RotationGroup]:
         clashes = [*(with_z[bit] for bit in members(own_x)), *(with_x[bit] for bit in members(own_z))]
         kind = DIAGONAL if not own_x else ODD if (own_x & own_z).bit_count() & 1 else EVEN
         singles.append(RotationGroup(own_x, kind, 1 << step, reduce(xor, clashes, 0)))
-    return list(_defer_diagonals(_gather(singles)))
+    return list(_defer_diagonals(_gather(singles), loose))
 
 
 def _gather(pending: list[RotationGroup]) -> list[RotationGroup]:
@@ -139,26 +155,50 @@ def _gather(pending: list[RotationGroup]) -> list[RotationGroup]:
     return gathered
 
 
-def _defer_diagonals(groups: Sequence[RotationGroup]) -> Iterator[RotationGroup]:
+def _defer_diagonals(groups: Sequence[RotationGroup], loose: int) -> Iterator[RotationGroup]:
     """Put before each group just the diagonal steps that it needs, and keep to one X part while possible."""
-    waits_for, seen, diagonal = {}, 0, 0
+    diagonal = sum(group.steps for group in groups if not group.x)
+    runs: list[_Run] = []
+    seen = 0
+    waits_for = {}
     for group in groups:
-        waits_for[group.steps.bit_length() - 1] = group.clashes & seen
+        waits_for[group.steps.bit_length() - 1] = needs = group.clashes & seen
         seen |= group.steps
-        diagonal |= 0 if group.x else group.steps
-    pending, todo, x = [group for group in groups if group.x], seen, 0
+        if group.x:
+            _join(runs, _Run([group], needs, group.steps | group.clashes & diagonal & ~seen))
+    todo = seen
+    for run in runs:
+        for group in run.groups:
+            steps = waits_for[group.steps.bit_length() - 1] & todo
+            if steps & loose and (steps & ~loose).bit_count() > 2:
+                ready = sum(
+                    1 << step for step in members(todo & loose & diagonal) if not waits_for[step] & todo
+                )
+                yield RotationGroup(0, DIAGONAL, ready, 0)
+                todo, steps = todo & ~ready, steps & ~ready
+            if steps:
+                yield RotationGroup(0, DIAGONAL, steps, 0)
+            yield group
+            todo &= ~(steps | group.steps)
 
-    def needs(group: RotationGroup) -> int:
-        return waits_for[group.steps.bit_length() - 1] & todo
 
-    def is_ready(group: RotationGroup) -> bool:
-        steps = needs(group)
-        return not steps & ~diagonal and not any(waits_for[step] & todo for step in members(steps))
-
-    while pending:
-        same = (at for at, group in enumerate(pending[:_LOOK_AHEAD]) if group.x == x and is_ready(group))
-        group = pending.pop(next(same, 0))
-        if steps := needs(group):
-            yield RotationGroup(0, DIAGONAL, steps, 0)
-        yield group
-        todo, x = todo & ~(steps | group.steps), group.x
+def _join(runs: list[_Run], new: _Run) -> None:
+    """Add ``new`` to the last run with its X part, unless another run must come between them."""
+    for at in reversed(range(len(runs))[-_LOOK_BACK:]):
+        if (run := runs[at]).groups[0].x == new.groups[0].x:
+            free, waiting, blocked = [], [], 0
+            for other in runs[at + 1 :]:
+                if other.needs & (run.releases | blocked):
+                    waiting.append(other)
+                    blocked |= other.releases
+                else:
+                    free.append(other)
+            if new.needs & blocked:
+                break
+            runs[at:] = (
+                *free,
+                _Run(run.groups + new.groups, run.needs | new.needs, run.releases | new.releases),
+                *waiting,
+            )
+            return
+    runs.append(new)

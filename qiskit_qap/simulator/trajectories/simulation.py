@@ -21,7 +21,7 @@ from qiskit_qap.simulator.threads import share_out, thread_count
 from qiskit_qap.simulator.trajectories import common_kernels as kernels
 from qiskit_qap.simulator.trajectories.common_kernels import Batch, Flips, Singles
 from qiskit_qap.simulator.trajectories.dense import BYTES_PER_AMPLITUDE, DenseStates
-from qiskit_qap.simulator.trajectories.frame import pull_back
+from qiskit_qap.simulator.trajectories.frame import loose_steps, pull_back
 from qiskit_qap.simulator.trajectories.ordering import order_steps
 from qiskit_qap.simulator.trajectories.rates import PauliNoise
 from qiskit_qap.simulator.trajectories.sparse import SparseStates
@@ -31,7 +31,7 @@ from qiskit_qap.support import Bits, Floats, Indices
 # The most flips or gradients that are held at once.
 _NUMBERS_AT_ONCE = 1 << 23
 # A thread takes this much work at a time. In between, Python can answer Ctrl-C.
-_NANOSECONDS_AT_ONCE = 2e7
+_NANOSECONDS_AT_ONCE = 5e7
 # So many bytes are taken without asking how much memory is free.
 _ALWAYS_FITS = 1 << 26
 # A sparse state's cost is judged from this many trajectories, and no longer than this for each.
@@ -50,12 +50,13 @@ _States = SparseStates | DenseStates
 class _Engines:
     """The sparse and the dense way to run steps with these axes, which bound copies of a circuit share."""
 
-    def __init__(self, x: bytes, z: bytes, vary: bytes) -> None:
+    def __init__(self, x: bytes, z: bytes, vary: bytes, loose: int) -> None:
         self._vary = np.frombuffer(vary, dtype=np.bool_)
         count = len(self._vary)
         masks = np.frombuffer(z, dtype=np.uint64).tolist()
-        self._z, self._read = masks[:count], masks[count:]
-        self._groups = order_steps(np.frombuffer(x, dtype=np.uint64).tolist()[:count], self._z)
+        self._z, self._read, self._loose = masks[:count], masks[count:], loose
+        self._x = np.frombuffer(x, dtype=np.uint64).tolist()[:count]
+        self._groups = order_steps(self._x, self._z)
         self.sparse = SparseStates(self._groups, self._z, self._read, for_gradients=False)
 
     @cached_property
@@ -64,7 +65,7 @@ class _Engines:
 
     @cached_property
     def dense(self) -> DenseStates:
-        return DenseStates(self._groups, self._z, self._read, self._vary)
+        return DenseStates(order_steps(self._x, self._z, self._loose), self._z, self._read, self._vary)
 
 
 _engines_for = lru_cache(maxsize=8)(_Engines)
@@ -106,7 +107,9 @@ class Trajectories:
         self._rotations = len(self._steps.x) - len(clbits)
         self._negated = (self._steps.factor[self._rotations :] < 0).astype(np.uint8)
         vary = self._steps.column[: self._rotations] >= 0
-        self._engines = _engines_for(self._steps.x.tobytes(), self._steps.z.tobytes(), vary.tobytes())
+        self._engines = _engines_for(
+            self._steps.x.tobytes(), self._steps.z.tobytes(), vary.tobytes(), loose_steps(self._steps)
+        )
         self.confusion = timeline.confusion
 
     def sample(self, angles: Floats, shots: int, rng: np.random.Generator, *, shared: bool = False) -> Bits:
