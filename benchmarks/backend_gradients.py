@@ -64,7 +64,7 @@ def under_gate_errors():
     )
     for name, backend, believed in gate_noises():
         exact = Executor(ansatz, backend, gradient="central").gradient(*values).sum(axis=0)
-        adjoint = Executor(ansatz, believed or backend, gradient="adjoint", shots=SHOTS, seed=0)
+        adjoint = Executor(ansatz, believed or backend, gradient="adjoint", shots=SHOTS, seed=0, tiles=1)
         central = Executor(ansatz, backend, gradient="central", shots=SHOTS, seed=0)
         few = SHOTS // central.cost(gradient=True)[0]
         frugal = Executor(ansatz, backend, gradient="central", shots=few, seed=0)

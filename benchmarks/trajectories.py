@@ -61,8 +61,8 @@ def speed():
         heading=True,
     )
     for name, model, n, backend in circuits():
-        executor, large = Executor(model.ansatz(n), backend, seed=0), isinstance(model, QapQNN) and n == 4
-        features, weights, _ = batch(model, n, 4 if large else 256)
+        executor = Executor(model.ansatz(n), backend, seed=0, tiles=1)
+        features, weights, _ = batch(model, n, 4 if isinstance(model, QapQNN) and n == 4 else 256)
         angles = executor._driver.compiled.angles(executor.ansatz.values(features[:4], weights))
         first, *bound = map(executor.circuit.assign_parameters, angles)
         executor.sample(features[:1], weights, shots=16)
@@ -116,7 +116,7 @@ def decay():
         shares = []
         for idle, pulses in settings:
             executor = Executor(
-                model.ansatz(n), TrajectoryBackend(device, idle=idle), dynamical_decoupling=pulses
+                model.ansatz(n), TrajectoryBackend(device, idle=idle), dynamical_decoupling=pulses, tiles=1
             )
             bits = executor.sample(*batch(model, n, 100)[:2], shots=1000, seed=0)
             shares.append(model.readout(n).check_flags(bits)[1].mean())
