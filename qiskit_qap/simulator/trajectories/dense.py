@@ -127,7 +127,7 @@ class DenseStates:
         for first, stop, k in sorted((blocks.min(), min(blocks.max() + 1, end), k) for blocks, k in moved):
             kernels.evolve(plan, reached, reached := first, space, before)
             # The direction is scaled to 1, since the kernels drop what is small beside 1.
-            size = 2 * np.abs(directions[k]).max()
+            size = 2 * abs(directions[k]).max()
             space.state[:], tangents.half_angles[:] = before, directions[k, :, None] / size
             kernels.evolve_with_tangent(plan, first, stop, space, tangents)
             kernels.evolve(plan, stop, end, space, tangents.state)
@@ -151,7 +151,7 @@ class DenseStates:
         tables = [
             vectors(4 * each["places"].max(initial=1)) for each in (self._plan.blocks, self._plan.groups)
         ]
-        return kernels.DenseSpace(self._state(), *tables, vectors(len(self._vary)))
+        return kernels.DenseSpace._make([self._state(), *tables, vectors(len(self._vary))])
 
     def _blocks(
         self, groups: Sequence[RotationGroup], x: Sequence[int], z: Sequence[int]
