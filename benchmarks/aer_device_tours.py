@@ -1,83 +1,70 @@
 """4-city tours under FakeBoston's noise on Aer, compiled by this package and by stock Qiskit.
 
-It measures the compiler only: normalisation alone solves this size. Runs in about 3 minutes.
+It measures the compiler only: normalisation alone solves this size. It takes about two minutes.
 """
-
-import argparse
 
 import numpy as np
 from qiskit_aer import AerSimulator
 from qiskit_aer.primitives import SamplerV2
+from quality import show
 
 from qiskit_qap import MatchingQNN, fit
 from qiskit_qap.circuits.instructions import active_qubits
-from qiskit_qap.circuits.readout import one_hot
-from qiskit_qap.problems import all_objectives, permutations, random_problems
+from qiskit_qap.experiments import study, summarise
+from qiskit_qap.problems import Proposals, random_problems
 from qiskit_qap.runtime import get_backend
 from qiskit_qap.simulator.noise_models import device_noise
-from transpile_passes.metrics import circuit_metrics
 from transpile_passes.stock import transpile_as_stock
 
-SIZE = 3
+MODEL, DEVICE, TOURS, SHOTS = MatchingQNN(blocks=2), get_backend("fake_boston"), 20, 20
 
 
-def trained(problems, **options):
-    model = MatchingQNN(blocks=2)
-    fit(model, problems, learning_rate=0.08, seed=0, progress=False, **options)
-    return model
+class RawShots:
+    """A method whose shots count only if they are a permutation as measured. None is repaired."""
+
+    def __init__(self, measure):
+        self.measure = measure
+
+    def answer(self, trial):
+        grids = np.array(self.measure(trial.data.test))[..., :9].reshape(TOURS, -1, 3, 3)
+        return Proposals(
+            grids.argmax(axis=2), ((grids.sum(axis=2) == 1) & (grids.sum(axis=3) == 1)).all(axis=2)
+        )
 
 
-def with_this_package(models, problems, backend, shots):
-    """One compiled circuit serves all problems and weights."""
-    executor = models[0].on(backend).executor(SIZE)
-    features, weights = models[0].encode(problems), [model.weights for model in models]
-    bits = executor.sample(features, weights, shots=shots, seed=0)[..., : SIZE**2]
-    return bits, [executor.circuit] if backend else []
+def with_this_package(backend, shots=SHOTS):
+    """One compiled circuit serves all problems."""
+    return RawShots(lambda problems: MODEL.on(backend, tiles=1).propose(problems, shots=shots, seed=0).bits)
 
 
-def with_stock_qiskit(models, problems, device, shots):
+def with_stock_qiskit(problems):
     """Each problem is bound first, which lets the compiler drop its zero couplings."""
-    bits, circuits, rng = [], [], np.random.default_rng(0)
-    for model, problem in zip(models, problems, strict=True):
-        circuits.append(transpile_as_stock(model.bind(problem).measure_all(inplace=False), backend=device))
-        noise = device_noise(device.target, active_qubits(circuits[-1]), circuits[-1].count_ops())
+    circuits = [
+        transpile_as_stock(MODEL.bind(each).measure_all(inplace=False), backend=DEVICE) for each in problems
+    ]
+    print("CZ gates with stock Qiskit:", np.mean([each.count_ops()["cz"] for each in circuits]))
+    bits, rng = [], np.random.default_rng(0)
+    for circuit in circuits:
+        noise = device_noise(DEVICE.target, active_qubits(circuit), circuit.count_ops())
         sampler = SamplerV2.from_backend(AerSimulator(noise_model=noise), seed=rng.integers(1 << 62))
-        bits.append(sampler.run(circuits[-1:], shots=shots).result()[0].data.meas.to_bool_array("little"))
-    return bits, circuits
-
-
-def describe(problems, bits, circuits):
-    """The share of shots that are an optimal permutation as measured: none is discarded or completed."""
-    shares = []
-    for lengths, shots in zip(all_objectives(problems), bits, strict=True):
-        optima = one_hot(permutations(SIZE)[np.isclose(lengths, lengths.min())])
-        shares.append((shots[:, None] == optima).all(axis=2).any(axis=1).mean())
-    share = f"{np.mean(shares):.0%} ± {np.std(shares, ddof=1) / np.sqrt(len(shares)):.0%}"
-    gates = [circuit_metrics(circuit).two_qubit_gates for circuit in circuits]
-    return f"{share} ({np.mean(gates):,.0f} CZ)" if gates else share
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--problems", type=int, default=20)
-    parser.add_argument("--shots", type=int, default=20)
-    arguments = parser.parse_args()
-    device, shots = get_backend("fake_boston"), arguments.shots
-    problems = random_problems("tsp", SIZE, arguments.problems, seed=2)
-    shared = trained(random_problems("tsp", SIZE, 400, seed=0), restarts=4, steps=200)
-    weights = {
-        "2 blocks, fitted to each tour": [trained([p], validation=[p], steps=150) for p in problems],
-        "2 blocks, trained on 400 other tours": [shared] * len(problems),
-    }
-    print("| Weights | No noise | This package | Stock Qiskit, level 3 |\n| --- | --- | --- | --- |")
-    for name, models in weights.items():
-        runs = [
-            with_this_package(models, problems, None, 4000),
-            with_this_package(models, problems, device, shots),
-            with_stock_qiskit(models, problems, device, shots),
-        ]
-        print(f"| {name} | {' | '.join(describe(problems, *run) for run in runs)} |", flush=True)
+        bits.append(sampler.run([circuit], shots=SHOTS).result()[0].data.meas.to_bool_array("little"))
+    return bits
 
 
 if __name__ == "__main__":
-    main()
+    fit(
+        MODEL,
+        random_problems("tsp", 3, 400, seed=0),
+        learning_rate=0.08,
+        restarts=4,
+        steps=200,
+        seed=0,
+        progress=False,
+    )
+    print("CZ gates with this package:", MODEL.on(DEVICE).executor(3).circuit.count_ops()["cz"])
+    methods = {
+        "No noise": with_this_package(None, 4000),
+        "This package": with_this_package(DEVICE),
+        "Stock Qiskit": RawShots(with_stock_qiskit),
+    }
+    show(summarise(study(random_problems("tsp", 3, TOURS, seed=2), methods)), "chance_1")

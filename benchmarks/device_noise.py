@@ -1,33 +1,29 @@
 """CompactQNN under a device's noise, beside the controls without a circuit. Every shot counts.
 
-"In 16" is the chance that 16 shots hold an optimum, in the mean over problems. A table takes a few minutes.
+Each circuit runs on the single best patch of its chip. A table takes about a minute.
+
+    python benchmarks/device_noise.py sources|families|aer
 """
 
-import argparse
+import sys
 from functools import cache
 
-import numpy as np
-from scipy.special import comb
+from quality import TRAINING, TUNED_CONTROLS, draw, show, test_problems
 
-from qiskit_qap import CompactQNN, MatchingQNN, fit, load_model
-from qiskit_qap.problems import brute_force, random_problems, stack
+from qiskit_qap import CompactQNN, MatchingQNN, fit
+from qiskit_qap.experiments import study, summarise
 from qiskit_qap.runtime import TrajectoryBackend, get_backend
-from qiskit_qap.solvers import NoisyHungarian, UniformShots
+from qiskit_qap.solvers import assess
 from transpile_passes.metrics import circuit_metrics
 
-MIXED = ("tsp", "flow-distance", "lawler")
-OTHER_FAMILIES = ("matching", "asymmetric-tsp", "sparse-flow")
-TEMPERATURES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6)
-PROBLEMS, SHOTS = 600, 128
-# Nothing was chosen on the problems of the test seed.
-TRAINING_SEED, TUNING_SEED, TEST_SEED = 1, 2, 2027
+MODEL, BOSTON, SIZES = CompactQNN.pretrained(), get_backend("fake_boston"), [4, 5, 6]
 
 
 class Uncoupled(CompactQNN):
     """The same circuit with 0 for every feature from W. Its RZZ gates vanish, and their noise too."""
 
-    def __init__(self, **options):
-        super().__init__(**options)
+    def __init__(self):
+        super().__init__()
         build = self._build
 
         def without_couplings(n, x, w):
@@ -38,129 +34,52 @@ class Uncoupled(CompactQNN):
 
 
 @cache
-def problems_of(families, size, seed, count=PROBLEMS):
-    rng = np.random.default_rng(seed)
-    return stack(
-        [p for name in families for p in random_problems(name, size, count // len(families), seed=rng)]
-    )
+def uncoupled(n):
+    model = Uncoupled()
+    model.weights = MODEL.weights
+    fit(model, draw("mixed", n, TRAINING, 6000), validation=0, batch_size=64, seed=0, progress=False)
+    return model
 
 
-def optimal_shots(problems, proposals):
-    """``[problem, shot]``."""
-    misses = np.abs(problems.objectives(proposals.assignments) - brute_force(problems)[1][:, None])
-    return proposals.kept & (misses < 1e-9)
+def noisy(model=MODEL, device=BOSTON, **options):
+    return model.on(TrajectoryBackend(device, **options), tiles=1)
 
 
-def measure(proposer, problems, shots=SHOTS):
-    """For each problem, the share of optimal shots, and an unbiased estimate of the chance of one in 16."""
-    optimal = optimal_shots(problems, proposer.propose(problems, shots=shots, seed=0)).sum(axis=1)
-    return optimal / shots, 1 - comb(shots - optimal, 16) / comb(shots, 16)
-
-
-@cache
-def control(families, size):
-    tuning = problems_of(families, size, TUNING_SEED)
-    return max(map(NoisyHungarian, TEMPERATURES), key=lambda each: measure(each, tuning)[1].mean())
-
-
-def retrained_without_couplings(model, size):
-    uncoupled = Uncoupled(**model.options)
-    uncoupled.weights = model.weights
-    training = problems_of((*MIXED, "matching"), size, TRAINING_SEED, 6000)
-    fit(uncoupled, training, validation=0, batch_size=64, seed=0, progress=False)
-    return uncoupled
-
-
-def with_error(values, sign=""):
-    return f"{100 * values.mean():{sign}.1f} ± {100 * values.std() / np.sqrt(len(values)):.1f}"
-
-
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_head(*cells):
-    print_row(*cells)
-    print_row(*["---"] * len(cells))
-
-
-def sources(model, arguments):
+def sources():
     """The circuit beside its controls and ablations."""
-    device = get_backend(arguments.device)
-    noisy, ruined = (TrajectoryBackend(device, scale=scale, idle=True) for scale in (1, 200))
-    print_head("n", "Source of shots", "CZ", "Duration", "One shot optimal", "In 16", "Lead over the control")
-    for n in arguments.sizes:
-        problems, uncoupled = problems_of(MIXED, n, arguments.seed), retrained_without_couplings(model, n)
-        rows = {
-            f"Control, temperature {control(MIXED, n).temperature}": control(MIXED, n),
-            "**CompactQNN**": model.on(noisy),
-            "Without noise": model,
-            "Without couplings": uncoupled.on(noisy),
-            "Without couplings or noise": uncoupled,
-            "200 times the noise": model.on(ruined),
-            "Uniform": UniformShots(),
-        }
-        if n == 4:
-            rows["MatchingQNN, 4 blocks"] = MatchingQNN.pretrained(shallow=True).on(noisy)
-        baseline = None
-        for name, proposer in rows.items():
-            backend, cost = getattr(proposer, "backend", None), ("", "")
-            one, sixteen = measure(proposer, problems, 16 if backend is ruined else SHOTS)
-            if backend is noisy:
-                metrics = circuit_metrics(proposer.executor(n).circuit, device)
-                cost = f"{metrics.two_qubit_gates:,}", f"{metrics.duration * 1e6:.0f} µs"
-            lead = "" if baseline is None else with_error(sixteen - baseline, "+")
-            baseline = sixteen if baseline is None else baseline
-            print_row(n, name, *cost, f"{one.mean():.1%}", f"{sixteen.mean():.1%}", lead)
-
-
-def families(model, arguments):
-    """In 16 on two devices, for the mixed problems and three more families."""
-    devices = {name: get_backend(f"fake_{name.lower()}") for name in ("Boston", "Miami")}
-    proposers = [model.on(TrajectoryBackend(device, idle=True)) for device in devices.values()]
-    print_head("Problems", "n", "Control", *(cell for name in devices for cell in (f"Fake{name}", "Lead")))
-    for names in (MIXED, *((name,) for name in OTHER_FAMILIES)):
-        for n in arguments.sizes:
-            problems = problems_of(names, n, arguments.seed)
-            baseline, *ours = (measure(each, problems)[1] for each in (control(names, n), *proposers))
-            cells = [
-                cell for each in ours for cell in (f"{each.mean():.1%}", with_error(each - baseline, "+"))
-            ]
-            print_row("mixed" if names is MIXED else names[0], n, f"{baseline.mean():.1%}", *cells)
-
-
-def aer(model, arguments):
-    """Size 4 under Aer's model of the device, which has no idle decay. The errors are the shots' alone."""
-    device, problems = get_backend(arguments.device), problems_of(MIXED, 4, arguments.seed, 120)
-    rows = {
-        "Aer": (model.on(device), 16),
-        "Trajectories without idle decay": (model.on(TrajectoryBackend(device, idle=False)), 1024),
-        "Trajectories": (model.on(TrajectoryBackend(device, idle=True)), 1024),
-        "Control": (control(MIXED, 4), 1024),
+    shallow = MatchingQNN.pretrained(shallow=True)
+    methods = {
+        **TUNED_CONTROLS,
+        "CompactQNN": noisy(),
+        "Without noise": MODEL,
+        "Without couplings": lambda n: noisy(uncoupled(n)),
+        "Without couplings or noise": uncoupled,
+        "200 times the noise": {"model": noisy(scale=200), "shots": 16},
+        "Uniform": "uniform",
+        "MatchingQNN, 4 blocks": lambda n: {"model": noisy(shallow), "shots": 16} if n == 4 else None,
     }
-    print_head("Source of shots", "Shots", "Flags agree, %", "One shot optimal, %", "In 16")
-    for name, (proposer, shots) in rows.items():
-        proposals = proposer.propose(problems, shots=shots, seed=0)
-        optimal, agree = optimal_shots(problems, proposals), ""
-        if proposals.bits is not None:
-            agree = with_error(model.readout(4).check_flags(proposals.bits)[1].ravel())
-        in_16 = optimal.reshape(-1, 16).any(axis=1).mean()
-        print_row(name, f"{optimal.size:,}", agree, with_error(optimal.ravel()), f"{in_16:.1%}")
+    rows = study(test_problems, methods, grid={"n": SIZES}, shots=128)
+    show(summarise(rows, "Mean field"), "chance_1", "chance_16", "chance_16_diff")
+    for model, n in [(shallow, 4), *((each, size) for size in SIZES for each in (MODEL, uncoupled(size)))]:
+        cost = circuit_metrics(noisy(model).executor(n).circuit, BOSTON)
+        print(f"{type(model).__name__}, n = {n}: {cost.two_qubit_gates:,} CZ, {cost.duration * 1e6:.0f} µs")
 
 
-def main():
-    tables = {table.__name__: table for table in (sources, families, aer)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", default="sources", choices=tables)
-    parser.add_argument("--model", help="a CompactQNN's file, instead of the shipped one")
-    parser.add_argument("--device", default="fake_boston")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[4, 5, 6])
-    parser.add_argument("--seed", type=int, default=TEST_SEED, help="of the problems")
-    arguments = parser.parse_args()
-    tables[arguments.table](
-        load_model(arguments.model) if arguments.model else CompactQNN.pretrained(), arguments
-    )
+def families():
+    """Two devices, for the mixed problems and three more families."""
+    methods = TUNED_CONTROLS | {"FakeBoston": noisy(), "FakeMiami": noisy(device=get_backend("fake_miami"))}
+    grid = {"family": ["mixed", "matching", "asymmetric-tsp", "sparse-flow"], "n": SIZES}
+    rows = study(test_problems, methods, grid=grid, shots=128)
+    show(summarise(rows, "Mean field"), "chance_16", "chance_16_diff")
+
+
+def aer():
+    """A check of the trajectories, without and with idle decay, against Aer's model of the device."""
+    problems = draw("mixed", 4, count=120)
+    for model, shots in (MODEL.on(BOSTON, tiles=1), 16), (noisy(idle=False), 1024), (noisy(), 1024):
+        proposals = model.propose(problems, shots=shots, seed=0)
+        print(model.name, "flags agree:", proposals.flags_agree.mean(), assess(problems, proposals))
 
 
 if __name__ == "__main__":
-    main()
+    {"sources": sources, "families": families, "aer": aer}[sys.argv[1]]()

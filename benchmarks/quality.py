@@ -32,19 +32,6 @@ def tuned(control, n, family="mixed", shots=16):
 TUNED_CONTROLS = {label: partial(tuned, control) for label, control in CONTROLS.items()}
 
 
-class Recorder:
-    """A proposer that keeps what another one was asked, and what it answered."""
-
-    def __init__(self, proposer):
-        self.proposer, self.name, self.sizes = proposer, proposer.name, proposer.sizes
-        self.problems, self.proposals = [], []
-
-    def propose(self, problems, **options):
-        self.problems += problems
-        self.proposals.append(self.proposer.propose(problems, **options))
-        return self.proposals[-1]
-
-
 def show(summary, *columns, digits=1):
     """Print columns of a summary as a Markdown table, in % and with their standard errors."""
     show_row(*summary.index.names, *columns, heading=True)
