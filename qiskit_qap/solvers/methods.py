@@ -292,7 +292,7 @@ def solve_many(
             raise ValueError(f"The method {method} does not take the option {name}.")
     if METHODS[method] is _with_model:
         options["model"] = _proposer(method, model, backend, backend_options)
-    pinned = [attempt(_pin, method, *each) for each in zip(problems, *given, strict=True)]
+    pinned: list[Any] = [attempt(_pin, method, *each) for each in zip(problems, *given, strict=True)]
     fractions, rng = np.zeros(len(problems)), np.random.default_rng(seed)
 
     def report(index: int, state: Progress) -> None:

@@ -179,12 +179,15 @@ def _join(batches: Sequence[ProblemBatch]) -> ProblemBatch:
 def _share(proposals: Proposals, rows: slice) -> Proposals:
     """The proposals for some of the problems, with their share of the cost."""
     share = (rows.stop - rows.start) / len(proposals.kept)
+    arrays: dict[str, Any] = {
+        name: value[rows] for name, value in vars(proposals).items() if isinstance(value, np.ndarray)
+    }
     return replace(
         proposals,
         circuits=round(proposals.circuits * share),
         shots=round(proposals.shots * share),
         qpu_seconds=proposals.qpu_seconds and proposals.qpu_seconds * share,
-        **{name: value[rows] for name, value in vars(proposals).items() if isinstance(value, np.ndarray)},
+        **arrays,
     )
 
 

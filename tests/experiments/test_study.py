@@ -313,7 +313,7 @@ def test_a_real_device_is_refused_on_workers(tmp_path):
 
 
 def test_a_real_device_keeps_one_budget_and_a_record_spends_nothing_twice(tmp_path):
-    client, problems = Client(tmp_path / "service"), random_problems("lawler", 2, 3, seed=0)
+    client, problems = Client(tmp_path / "service", seconds=3), random_problems("lawler", 2, 3, seed=0)
 
     def rows(budget):
         on_device = MatchingQNN(blocks=1).on(
