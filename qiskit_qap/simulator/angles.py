@@ -187,13 +187,12 @@ class AngleMap:
         terms = np.column_stack([self.terms[own, 0], self.terms[own, 2 - sides], np.zeros_like(own)])
         return partial(self._add_up, terms, self.factors[own])
 
-    def spans(
-        self, steps: NDArray[np.intp], angles: NDArray[np.intp], start: int
-    ) -> tuple[NDArray[np.intp], ...]:
-        """The operands from parameter ``start`` on, by first use, if ``steps[k]`` uses ``angles[k]``.
+    def spans(self, uses: NDArray[np.intp], start: int) -> tuple[NDArray[np.intp], ...]:
+        """The operands from parameter ``start`` on, by first use, where ``uses`` pairs steps with angles.
 
         The second array holds the first step that uses each operand, and the third the step after its last.
         """
+        steps, angles = uses
         never = steps.max(initial=0)
         firsts, stops = np.full(self.count, never), np.zeros(self.count, dtype=np.intp)
         np.minimum.at(firsts, angles, steps)

@@ -31,7 +31,7 @@ class PreparedCircuit:
     """
 
     def __init__(self, circuit: QuantumCircuit, options: dict[str, Any]) -> None:
-        gates, read, used, ended = [], {}, set(), set()
+        gates, read, used, ended = [], {}, set[int](), set()
         for instruction, qubits in operations(circuit):
             name = instruction.name in ("measure", "delay", "reset") and true_name(instruction.operation)
             if name == "measure":

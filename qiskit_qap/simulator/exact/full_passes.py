@@ -81,7 +81,7 @@ class Passes:
     ) -> None:
         self._angles, self._width, self._repeated, self._batched = program.angles, width, repeated, batched
         self._backward: dict[int, list[Any]] = {}
-        records, terms, uses, self.gates = [], [], [], []
+        records, terms, uses, self.gates = list[Pass](), [], [], []
         self.slots, everything, real = program.angles.count, 2**width - 1, True
         live = lowest = 2 ** min(width, _LOWEST_QUBITS) - 1
         passes = (each for layer in layers for each in self._passes(layer))
@@ -115,7 +115,7 @@ class Passes:
             passes = self.records.copy()
             dependence = self._angles.dependence(first_parameter)[passes["angles"][:, :GROUP_QUBITS]]
             passes["summed"] = (np.ptp(dependence, axis=1) == 0) & (passes["angles"][:, 0] != ZERO)
-            first = self._angles.spans(*self.uses, first_parameter)[1].min(initial=len(passes))
+            first = self._angles.spans(self.uses, first_parameter)[1].min(initial=len(passes))
             self._backward[first_parameter] = _stages(passes[first:][::-1].copy())
         return self._backward[first_parameter]
 

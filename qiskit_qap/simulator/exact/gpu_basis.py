@@ -18,6 +18,7 @@ from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.matchings import MatchingBasis
 from qiskit_qap.simulator.exact.program import (
     Diagonal,
+    Evolution,
     RYLayer,
     Step,
     bit_mask,
@@ -155,7 +156,7 @@ def _passes(steps: list[Step]) -> Iterator[Pass]:
             yield from (Pass(RY, (angle,), target=qubit) for qubit, angle in step.angles.items())
         elif isinstance(step, Diagonal):
             yield from (Diagonal((term,)).as_pass() for term in step.terms)
-        else:
+        elif not isinstance(step, Evolution):
             yield masked_pass(step)
 
 

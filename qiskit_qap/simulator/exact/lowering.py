@@ -99,7 +99,7 @@ def _controls(operation: Operation) -> tuple[Operation, int] | None:
     if base is None or (base.name == "u" and len(operation.params) > 3):
         # CU is more than a controlled U: its fourth param is a phase.
         return None
-    if true_name(base) is None and getattr(copy(base).definition, "num_parameters", 0):
+    if true_name(base) is None and getattr(copy(base).definition, "num_parameters", False):
         # Binding a controlled gate leaves the parameters in its base gate unbound, so use its definition.
         return None
     return base, operation.ctrl_state

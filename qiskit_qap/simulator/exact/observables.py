@@ -107,7 +107,9 @@ class Observable:
         self._group_of[few] = -1
         self._numbers = np.unique(self._group_of[~few])
         self.fits_vectors = labels is None and not self._keys[self._numbers].any()
-        self.nbytes = (_GROUP_BYTES + _PROJECTION_BYTES * (x & projected).any()) * size * len(self._numbers)
+        self.nbytes = (
+            (_GROUP_BYTES + _PROJECTION_BYTES * bool((x & projected).any())) * size * len(self._numbers)
+        )
         self._groups: dict[int, tuple[csr_array | None, _Group]] = {}
 
     def apply(self, states: States, scales: Floats | None = None, out: States | None = None) -> Floats:
@@ -116,8 +118,8 @@ class Observable:
             scales, out = np.zeros(len(states)), states[:0]
         sums = np.zeros(len(states))
         if len(self._terms[0][0]):
-            real, images = (each.view(each.real.dtype).reshape(-1, LANES) for each in (states, out))
-            sums += kernels.apply_terms(*self._terms[0], _NO_DIAGONAL, real, scales.copy(), images)
+            real, added = (each.view(each.real.dtype).reshape(-1, LANES) for each in (states, out))
+            sums += kernels.apply_terms(*self._terms[0], _NO_DIAGONAL, real, scales.copy(), added)
         for unit, projection, group in self._each_group():
             own, images = states, out
             if projection is not None:
@@ -135,7 +137,7 @@ class Observable:
     def reached(self) -> Iterator[Labels]:
         """For each group, the states outside the basis to which it leads. Projectors must be onto 0 or 1."""
         for key, (_, _, (partners, _, weights)) in zip(self._keys, self._each_group(), strict=True):
-            if len(partners):
+            if len(partners) and self._labels is not None:
                 leaving = (partners < 0) & (np.abs(weights) > _CANCELLED * self.bound)
                 yield self._labels[leaving] ^ key[: self._labels.shape[1]]
 

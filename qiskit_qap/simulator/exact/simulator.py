@@ -179,7 +179,7 @@ class Simulator:
         plan = self._runner.plan(operands, copies=COPIES_FOR_OBSERVABLES)
         sums = self._observables.prepare(observables)
         wanted = np.zeros((operands.shape[1], 1), dtype=np.intp) + (
-            np.arange(len(sums)) if chosen is None else chosen
+            np.arange(len(sums)) if chosen is None else np.asarray(chosen)
         )
 
         def read(workspace: Workspace, rows: slice) -> list[list[float]]:

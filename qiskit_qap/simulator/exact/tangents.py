@@ -44,7 +44,7 @@ class Tangents:
 
     def __init__(self, basis: FullBasis, start: int) -> None:
         self._basis, self._angles = basis, basis.program.angles
-        operands, firsts, stops = self._angles.spans(*basis.passes.uses, start)
+        operands, firsts, stops = self._angles.spans(basis.passes.uses, start)
         # The state moves on from one operand to the next, unless it has passed that one's first gate.
         reached = np.append(0, stops)[:-1]
         origins = reached * (reached <= firsts)
