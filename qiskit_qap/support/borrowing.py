@@ -28,7 +28,8 @@ def borrowed(typing_context: Any, arrays: Any) -> Any:
                 array.meminfo = array.meminfo.type(None)
                 return array._getvalue()
             if isinstance(kind, types.BaseTuple):
-                for index, member in enumerate(kind):
+                members: Any = kind
+                for index, member in enumerate(members):
                     view = without_owner(member, builder.extract_value(value, index))
                     value = builder.insert_value(value, view, index)
             return value

@@ -8,6 +8,7 @@ from qiskit.providers.fake_provider import GenericBackendV2
 from qiskit.transpiler import CouplingMap, generate_preset_pass_manager
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities
+from qiskit_ibm_runtime.fake_provider import FakeKolkataV2
 from qiskit_ibm_runtime.utils import validate_isa_circuits
 
 from qiskit_qap import CompactQNN, MatchingQNN
@@ -16,8 +17,10 @@ from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.problems import random_problems
 from qiskit_qap.runtime import Executor, TrajectoryBackend, get_backend
 from qiskit_qap.runtime.aer.aer_driver import AerDriver
+from qiskit_qap.runtime.ibm.ibm_driver import IBMDriver
 from qiskit_qap.runtime.tiling import Shots, Tiling
 from tests.runtime import circuits
+from tests.runtime.stand_in import Client, connect
 
 
 def line(qubits=14, misread=(), cx_error=0.004):
@@ -230,3 +233,32 @@ def test_aer_evolves_one_density_matrix_for_each_problem(monkeypatch):
     assert len(executor.sample_tiles(np.ones((4, 4)), [0, 0], shots=1024).qubits) == 2
     executor.outputs(np.ones((4, 4)), [0, 0])
     assert rows == [2, 2, 4]
+
+
+def on_ibm(client, tmp_path):
+    """The outputs of a request that takes three tiles, and what ran it."""
+    options = {"shots": 2500, "seed": 0, "correct_readout": True, "job_record": tmp_path / "record"}
+    executor = circuits.OnRows(chain(), connect(client), **options)
+    return executor.outputs(circuits.random_values(chain(), rows=3)), executor
+
+
+def test_a_tiled_job_is_read_by_its_own_tiles_after_a_new_calibration(tmp_path):
+    client = Client(tmp_path / "service", ["interrupted"], device=FakeKolkataV2)
+    with pytest.raises(KeyboardInterrupt):
+        on_ibm(client, tmp_path)
+    (sent,) = client.program(client.jobs[0]).items
+    assert sent.circuit.num_clbits == 3 * 4
+    drifted = Client(client.folder, device=FakeKolkataV2, avoid_qubits=range(12))
+    outputs, executor = on_ibm(drifted, tmp_path)
+    assert len(drifted.jobs) == 1 and len(executor.tiles) < 3
+    expected = circuits.marginals(chain(), circuits.random_values(chain(), rows=3))
+    np.testing.assert_allclose(outputs, expected, atol=0.08)
+
+
+def test_a_record_from_before_tiles_serves_a_request_that_would_now_take_several(tmp_path, monkeypatch):
+    client = Client(tmp_path / "service", device=FakeKolkataV2)
+    with monkeypatch.context() as before:
+        before.setattr(IBMDriver, "fills_chip", False)
+        first, _ = on_ibm(client, tmp_path)
+    again, executor = on_ibm(client, tmp_path)
+    assert len(client.jobs) == 1 and len(executor.tiles) > 1 and (first == again).all()
