@@ -82,7 +82,8 @@ def in_some_matching(allowed: Bits) -> Bits:
     moves = chains = np.take_along_axis(allowed, columns, axis=2)
     for _ in range(allowed.shape[1].bit_length()):
         chains = np.matmul(chains, chains, dtype=np.float32) > 0
-    usable = moves & chains.mT & moves.diagonal(0, 1, 2).all(axis=1, keepdims=True)[..., None]
+    has_matching = moves.diagonal(0, 1, 2).all(axis=1)
+    usable = moves & chains.mT & np.reshape(has_matching, (-1, 1, 1))
     return np.take_along_axis(usable, columns.argsort(axis=2), axis=2)
 
 
