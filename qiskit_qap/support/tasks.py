@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import pickle
+import sys
 import warnings
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
@@ -12,12 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
+from threadpoolctl import threadpool_limits
 
 from qiskit_qap.support.conventions import RunError
 
 #: The folder in which the running task's trainings keep their checkpoints, if there is one.
 CHECKPOINT_FOLDER: ContextVar[Path | None] = ContextVar("checkpoint_folder", default=None)
 _ON_A_WORKER = ContextVar("on_a_worker", default=False)
+_IMPORTING_PROCESS = os.getpid()
 
 NO_DEVICE_ON_WORKERS = (
     "A real device cannot be used with executor=, since each worker would spend a budget of its own."
@@ -83,7 +87,17 @@ def _call(task: Callable[[], Any], checkpoints: Path | None, on_a_worker: bool =
     return task()
 
 
+def _keep_to_one_thread() -> None:
+    """A forked process inherits its parent's thread pools without their threads, and would wait for ever."""
+    threadpool_limits(1)
+    os.environ["QISKIT_IN_PARALLEL"] = "TRUE"
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
 def _work(payload: bytes) -> bytes:
+    if os.getpid() != _IMPORTING_PROCESS:
+        _keep_to_one_thread()
     try:
         task, checkpoints = pickle.loads(payload)
         return cloudpickle.dumps(copy_context().run(_call, task, checkpoints, on_a_worker=True))
