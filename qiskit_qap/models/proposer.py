@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -176,6 +176,17 @@ class CircuitProposer:
         """
         own = replace(workload, identity=f"{workload.identity} {self.name} {self.model.weights.tolist()}")
         return self.executor(workload.size).plan_rounds(own, self.executor)
+
+    def released_subproblems(
+        self, size: int, first_round: Callable[[int], tuple[Problems, Seed]], *search: Any
+    ) -> int | None:
+        """With how many sub-problems a search on a real device repeats the jobs of an earlier release.
+
+        :meta private:
+        """
+        return self.executor(size).released_subproblems(
+            lambda count: self._prepare(*first_round(count))[1:], *search
+        )
 
     def _proposals(self, executor: Executor, features: Floats, taken: Shots, seed: Seed) -> Proposals:
         readout, bits, (count, shots) = executor.ansatz.readout, taken.bits, taken.tiles.shape

@@ -291,6 +291,14 @@ class Executor:
         budget = QpuBudget.of(self._driver.backend) if record or self._has_budget else None
         return plan_rounds(work, lambda size: executor_for(size)._driver, budget, record)
 
+    def released_subproblems(self, first_round: Callable[[int], Any], *search: Any) -> int | None:
+        """As a real device's driver gives them. ``first_round`` gives features and weights.
+
+        :meta private:
+        """
+        driver: Any = self._driver
+        return driver.released_subproblems(lambda count: Runs(self._values(*first_round(count))), *search)
+
     def _price(self, requests: Sequence[Request]) -> float:
         return float(sum(QpuBudget.of(self._driver.backend).prices(jobs_for(requests))))
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,7 @@ import numpy as np
 from qiskit_qap.problems import TSP, HasTraits, ProblemBatch, Proposals, Proposer, Traits, normalise, stack
 from qiskit_qap.solvers.planning import shared_rounds
 from qiskit_qap.solvers.result import Failure, Result, SolveCall, WorkDone, attempt
-from qiskit_qap.solvers.shots import ShotSource, distinct, draw_together
+from qiskit_qap.solvers.shots import ShotSource, distinct, draw_together, shares_jobs
 from qiskit_qap.support import Indices, RunError
 
 if TYPE_CHECKING:
@@ -63,6 +65,9 @@ def solve_by_sampling(proposer: Proposer, call: SolveCall) -> Result:
 
 def solve_together(proposer: Any, calls: Sequence[SolveCall]) -> list[Result | Failure]:
     """The outcome of each call. Their circuits share a job in each round, if there are several calls."""
+    given = calls[0].subproblems
+    if len(calls) == 1 and shares_jobs(proposer) and proposer.traits.paid:
+        calls = [_as_released(proposer, calls[0])]
     begun = [attempt(_begin, proposer, call) for call in calls]
     tasks: list[Any] = [task for task in begun if not isinstance(task, Exception)]
     searches = [task for task in tasks if not isinstance(task, WholeProblem)]
@@ -83,7 +88,26 @@ def solve_together(proposer: Any, calls: Sequence[SolveCall]) -> list[Result | F
             answers = draw_together([task.source for task in active], [task.pose() for task in active])
             for task, proposals in zip(active, answers, strict=True):
                 task.accept(proposals)
+    if calls[0].subproblems != given and "qpu_seconds" in ending.stopped:
+        ending.stopped += f" Give subproblems={calls[0].subproblems} too, as an earlier release planned them."
     return [task if isinstance(task, Exception) else _outcome(task, ending.stopped) for task in begun]
+
+
+def _as_released(proposer: Any, call: SolveCall) -> SolveCall:
+    """The call, with the budget that an earlier release planned if the job record holds that search."""
+
+    def first_round(subproblems: int) -> tuple[ProblemBatch, np.random.Generator]:
+        trial = replace(call, rng=deepcopy(call.rng), subproblems=subproblems)
+        return _begin(proposer, trial).pose(), trial.rng
+
+    size = piece_size(proposer, call.problem.size, call.subproblem_size)
+    if size == call.problem.size or not hasattr(proposer, "released_subproblems"):
+        return call
+    shots = call.shots or (
+        proposer.executor(size).cost(gradient=False)[1] if call.decode else _SHOTS_FOR_A_SUBPROBLEM
+    )
+    planned = proposer.released_subproblems(size, first_round, shots, call.subproblems, call.rounds)
+    return replace(call, subproblems=planned) if planned else call
 
 
 def _begin(proposer: Proposer, call: SolveCall) -> WholeProblem | Annealing:

@@ -26,6 +26,7 @@ from tests.runtime.stand_in import Client, connect, make_service
 HERE = Path(__file__).parent
 RELEASES = ("fc064c5", "fdb56bd")
 EXPECTED = {release: json.loads((HERE / release / "expected.json").read_text()) for release in RELEASES}
+SEARCHED, SEARCH = random_problems("flow-distance", 7, 1, seed=0)[0], {"subproblem_size": 3, "shots": 4}
 
 
 def released(*patterns):
@@ -146,12 +147,42 @@ def test_a_checkpoint_from_before_tiles_stays_on_one(copy, expected, monkeypatch
 
 
 @released("*/search")
-def test_a_search_resumes_given_the_number_of_its_subproblems(copy, expected):
-    client, problem = Client("own-service"), random_problems("flow-distance", 7, 1, seed=0)[0]
-    options = {"subproblems": 21, "subproblem_size": 3, "shots": 4, "job_record": copy, "seed": 0}
-    result = solve(problem, backend=connect(client), **options)
+@pytest.mark.parametrize("budget", [{"subproblems": 21}, {"qpu_seconds": 8}])
+def test_a_search_resumes_with_the_plan_of_its_release(copy, expected, budget):
+    client = Client("own-service")
+    for _ in range(2):
+        result = solve(SEARCHED, backend=connect(client), job_record=copy, seed=0, **SEARCH, **budget)
+        assert not client.jobs
+        assert (result.rounds, result.moves, result.objective) == (3, 14, pytest.approx(10.148083916957294))
+
+
+@released("*/search")
+def test_a_search_that_its_release_left_unfinished_pays_only_for_the_rest(copy, expected):
+    shutil.rmtree(next(copy.glob("b180b8f0*")))
+    client, options = Client("own-service"), {"job_record": copy, "seed": 0, **SEARCH}
+    first = solve(SEARCHED, backend=connect(client), qpu_seconds=7.5, **options)
+    result = solve(SEARCHED, backend=connect(client), subproblems=21, **options)
+    assert first.subproblems >= 14 and (result.subproblems, len(client.jobs)) == (21, 1)
+
+
+@released("*/search")
+@pytest.mark.parametrize("change", [{"seed": 1}, {"seed": 0, "qpu_seconds": 30}, {"subproblems": 40}])
+def test_no_search_pays_on_top_of_unclaimed_jobs_of_a_release(copy, expected, change):
+    client, options = Client("own-service"), {"job_record": copy, **SEARCH}
+    with pytest.raises(ValueError, match="earlier release.*another folder"):
+        solve(SEARCHED, backend=connect(client), **options, **change)
     assert not client.jobs
-    assert (result.rounds, result.moves, result.objective) == (3, 14, pytest.approx(10.148083916957294))
+
+
+@released("*/search")
+def test_a_new_search_may_follow_one_that_was_resumed(copy, expected):
+    client, options = Client("own-service"), {"job_record": copy, **SEARCH}
+    solve(SEARCHED, backend=connect(client), seed=0, qpu_seconds=8, **options)
+    assert (
+        solve(SEARCHED, backend=connect(client), seed=1, subproblems=1, **options).rounds
+        == len(client.jobs)
+        == 1
+    )
 
 
 @released("*/controls")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +26,8 @@ from qiskit_qap.runtime.driver import Driver, Runs, draw_seed
 from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.jobs import Jobs, Unsent
 from qiskit_qap.runtime.ibm.pricing import Request, jobs_for, share_jobs
-from qiskit_qap.runtime.ibm.record import open_entry
+from qiskit_qap.runtime.ibm.record import load_entries, open_entry
+from qiskit_qap.runtime.ibm.released_searches import released_subproblems
 from qiskit_qap.runtime.ibm.settings import shot_settings
 from qiskit_qap.runtime.tiling import Shots, Tiling
 from qiskit_qap.support import Floats, RunError
@@ -107,6 +108,23 @@ class IBMDriver(Driver):
 
     def plan_record(self, search: str) -> Path:
         return self._record / f"plan-{digest([self.backend.name, self._settings, search])[:24]}.json"
+
+    def released_subproblems(
+        self, first_round: Callable[[int], Runs], shots: int, subproblems: int | None, rounds: int | None
+    ) -> int | None:
+        """With how many sub-problems a search repeats the jobs of an earlier release, if it does."""
+        entries = [
+            entry
+            for entry in load_entries(self._record, self._settings)
+            if entry.backend == self.backend.name and entry.parts[0].shots == shots
+        ]
+        return released_subproblems(
+            entries,
+            lambda count: self._key(first_round(count), shots),
+            subproblems,
+            rounds,
+            self.options.qpu_seconds,
+        )
 
     def _prepare(self) -> None:
         refuse_on_a_worker()

@@ -79,6 +79,10 @@ class Entry:
         fields = {name: value for name, value in asdict(self).items() if name != "folder"}
         write_record(self.folder / "jobs.json", "jobs", _JOBS_VERSION, fields)
 
+    def is_from_earlier_release(self) -> bool:
+        """Whether its file has an earlier version, which it loses as soon as a run uses the entry."""
+        return bool(read_record(self.folder / "jobs.json", "jobs", _JOBS_VERSION)["version"] < 3)
+
     def unsent(self) -> list[tuple[int, Part]]:
         """The parts that need a job: those that had none, or only failed ones."""
         covered = {attempt.part for attempt in self.attempts if attempt.state != "failed"}
@@ -114,8 +118,7 @@ def open_entry(
     record: Path, key: str, seed: int, backend: str, parts: Sequence[Part], settings: dict[str, Any]
 ) -> Entry:
     """The entry that already serves this request, or a new one that is not stored yet."""
-    entries = [_load(path) for path in sorted(record.glob(f"{key}-*/jobs.json"))]
-    entries = [entry for entry in entries if entry.serves(settings)]
+    entries = load_entries(record, settings, key)
     for entry in entries:
         if seed in entry.seeds:
             return entry
@@ -123,6 +126,12 @@ def open_entry(
     entry = next((entry for entry in entries if not entry.delivered), fresh)
     entry.seeds.append(seed)
     return entry
+
+
+def load_entries(record: Path, settings: dict[str, Any], key: str = "*") -> list[Entry]:
+    """The entries whose shots were taken with these settings: all of them, or those of one request."""
+    entries = map(_load, sorted(record.glob(f"{key}-*/jobs.json")))
+    return [entry for entry in entries if entry.serves(settings)]
 
 
 def load_plan(path: Path) -> list[tuple[int, int, float]]:
