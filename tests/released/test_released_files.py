@@ -169,7 +169,7 @@ def test_a_search_that_its_release_left_unfinished_pays_only_for_the_rest(copy, 
 @pytest.mark.parametrize("change", [{"seed": 1}, {"seed": 0, "qpu_seconds": 30}, {"subproblems": 40}])
 def test_no_search_pays_on_top_of_unclaimed_jobs_of_a_release(copy, expected, change):
     client, options = Client("own-service"), {"job_record": copy, **SEARCH}
-    with pytest.raises(ValueError, match="earlier release.*another folder"):
+    with pytest.raises(ValueError, match=r"earlier release.*another folder"):
         solve(SEARCHED, backend=connect(client), **options, **change)
     assert not client.jobs
 
