@@ -5,16 +5,23 @@ from __future__ import annotations
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from qiskit_qap.problems.checks import as_matrix
 from qiskit_qap.problems.conversions import affinity, edge_affinities, edge_lengths
 from qiskit_qap.problems.penalties import Treatment
+from qiskit_qap.problems.point_matching import match_points
 from qiskit_qap.problems.qap import QAP, check_lawler_size
 from qiskit_qap.support import Floats, Indices
 
 #: The start and the search hold about six tables of this size squared, which then take 1.2 GB.
 MAX_POINTS = 5_000
+# Up to this size, a fifth of the mean distance is close to the spacing of the points, and needs no trial.
+_LARGEST_WITHOUT_A_TRIAL = 32
+# The points that a trial matches, and the mean score of their edges above which the sets fit rigidly. Sets
+# that do not fit reach 0.2 to 0.4 by chance.
+_TRIAL_POINTS, _RIGID_SCORE = 200, 0.45
 
 
 class PointsQAP(QAP):
@@ -23,7 +30,7 @@ class PointsQAP(QAP):
     Args:
         first: ``[item, axis]``.
         second: ``[place, axis]``.
-        bandwidth: By default a fifth of the mean distance in ``first``.
+        bandwidth: As for :meth:`QAP.from_points`.
 
     Attributes:
         lengths: The distances within ``first``, and those within ``second``. The arguments are
@@ -44,6 +51,8 @@ class PointsQAP(QAP):
         lengths, other_lengths, self.bandwidth = edge_lengths(self.first, self.second, bandwidth)
         self.lengths = lengths, other_lengths
         self.linear = np.zeros((self.items, self.places))
+        if bandwidth is None and min(self.items, self.places) > _LARGEST_WITHOUT_A_TRIAL:
+            self._narrow_if_rigid()
 
     @property
     def K(self) -> Floats:
@@ -64,6 +73,21 @@ class PointsQAP(QAP):
         edges = affinity(first[np.ix_(items, items)], second[np.ix_(places, places)], self.bandwidth)
         np.fill_diagonal(edges, self.linear[items, places])
         return edges.sum()
+
+    def _narrow_if_rigid(self) -> None:
+        """Take half the points' spacing as the bandwidth, if a trial matching fits that closely.
+
+        Under a wider one, a stray point gains by pushing a whole chain of others onto their neighbours'
+        partners. But only the wider one finds the partners in a copy that is scaled or bent.
+        """
+        wide, denser = self.bandwidth, max(self.first, self.second, key=len)
+        spacing = np.median(scipy.spatial.KDTree(denser).query(denser, [2])[0])
+        if 0 < spacing / 2 < wide:
+            self.bandwidth = float(spacing / 2)
+            places = match_points(self, np.random.default_rng(0), lambda: True, _TRIAL_POINTS)
+            items = np.flatnonzero(places >= 0)
+            if self.score(items, places[items]) < _RIGID_SCORE * len(items) * (len(items) - 1):
+                self.bandwidth = wide
 
     def _value(self, permutation: Indices) -> float:
         items = np.flatnonzero(permutation[: self.items] < self.places)

@@ -153,7 +153,9 @@ class QAP:
         Args:
             first: ``[item, axis]``.
             second: ``[place, axis]``.
-            bandwidth: By default a fifth of the mean distance in ``first``.
+            bandwidth: By default a fifth of the mean distance in ``first``. Sets of over 32 points get half
+                the distance between neighbours if a trial matching fits that closely, since stray points
+                then displace no others.
 
         Returns:
             The problem, which is maximised.

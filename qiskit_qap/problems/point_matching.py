@@ -1,14 +1,17 @@
-"""A start for matching two point sets, from their distances alone."""
+"""A quick classical matching of two point sets, from their distances alone."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
-from qiskit_qap.problems import PointsQAP
 from qiskit_qap.support import Floats, Indices
+
+if TYPE_CHECKING:
+    from qiskit_qap.problems.point_sets import PointsQAP
 
 # The most points from which misfits are measured, and the most that a trial matches.
 _SAMPLE = 100
@@ -21,11 +24,12 @@ _TRIAL_WORK, _TRIALS = 8e6, (4, 60)
 _REFINEMENTS = 8
 
 
-def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable[[], bool]) -> Indices:
+def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable[[], bool], most: int | None = None) -> Indices:
     """Guess a few pairs in several ways, refine each guess, and extend the best to all points.
 
     One guess pairs the points whose sorted distances to all others are alike, which bears much noise. The
     others seek a small constellation of the smaller set in the larger, which bears points without a partner.
+    With ``most``, only about so many points of the smaller set get a partner.
     """
     order = slice(None, None, 1 if problem.items <= problem.places else -1)
     first, second = problem.lengths[order]
@@ -48,14 +52,17 @@ def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable
             best = (score, rows[ranking], partners[ranking])
         return best
 
-    everyone, sample = np.arange(len(first)), rng.permutation(len(first))[:_SAMPLE]
+    shuffled = rng.permutation(len(first))
+    everyone, sample = np.sort(shuffled[:most]), shuffled[:_SAMPLE]
     # Pairs that were fixed have left their trace in the linear term, which then makes the best guess.
-    likeness = (
-        problem.linear.transpose((0, 1)[order]) if problem.linear.any() else -_profile_misfits(first, second)
+    unlikeness = (
+        -problem.linear.transpose((0, 1)[order])[everyone]
+        if problem.linear.any()
+        else _profile_misfits(first[everyone], second)
     )
-    partners = _assign(-likeness)
-    ranking = (-likeness[everyone, partners]).argsort()
-    best = refine(sample, *refine(everyone, ranking, partners[ranking])[1:])
+    partners = _assign(unlikeness)
+    ranking = unlikeness[np.arange(len(everyone)), partners].argsort()
+    best = refine(sample, *refine(everyone, everyone[ranking], partners[ranking])[1:])
     for _ in range(int(np.clip(_TRIAL_WORK / len(second) ** 2, *_TRIALS))):
         if in_time():
             points = rng.permutation(len(first))[:_CONSTELLATION]
@@ -74,7 +81,7 @@ def misfits(first: Floats, second: Floats, points: Indices, partners: Indices) -
 
 def _profile_misfits(first: Floats, second: Floats) -> Floats:
     profiles = (
-        np.sort(each)[:, np.linspace(0, len(each) - 1, _QUANTILES).round().astype(int)]
+        np.sort(each)[:, np.linspace(0, each.shape[1] - 1, _QUANTILES).round().astype(int)]
         for each in (first, second)
     )
     return _squared_distances(*profiles)
