@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 import pygmtools
 import torch
+from measuring import show_row
 
 from qiskit_qap import MatchingQNN, QapLayer
 from qiskit_qap.experiments import read_house
@@ -102,13 +103,13 @@ def main():
         data = pairs(early, STEPS * BATCH, rng), pairs(early, 100, rng), pairs(late, TEST_PAIRS, rng)
         for name, solver in solvers.items():
             results[name].append(measure(solver, *data))
-    print("| Solver | Fixed | Learned | Lengths alone | ms of CPU a step |\n" + "| --- " * 5 + "|")
+    show_row("Solver", "Fixed", "Learned", "Lengths alone", "ms of CPU a step", heading=True)
     for name, rows in results.items():
         *means, milliseconds = np.mean(rows, axis=0)
         cells = (
             f"{mean:.1f} ± {sd:.1f}" for mean, sd in zip(means, np.std(rows, axis=0, ddof=1), strict=False)
         )
-        print(f"| {name} | {' | '.join(cells)} | {milliseconds:.0f} |")
+        show_row(name, *cells, f"{milliseconds:.0f}")
 
 
 if __name__ == "__main__":

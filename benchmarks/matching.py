@@ -1,7 +1,7 @@
 """Graph matching at real sizes: the default solve beside its start, the controls, tabu search and pylibmgm.
 
     pip install pylibmgm
-    OMP_NUM_THREADS=1 python benchmarks/matching.py DATA/matching/qap_000.dd.gz small large points
+    OMP_NUM_THREADS=1 python benchmarks/matching.py DATA/matching/qap_000.dd.gz small large points strays
 
 Times include reading the file or building the problem, but not the imports. Objectives and times are means.
 """
@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pylibmgm.solver
 from measuring import show_row
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from qiskit_qap import QAP, read_problem, solve
 
@@ -56,6 +56,8 @@ def timed(make_problem, method, **options):
 
 def compare_on_file(content):
     """``[method, (objective, seconds)]``, with pylibmgm first."""
+    import pylibmgm.solver
+
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "matching.dd").write_bytes(content)
         began = time.perf_counter()
@@ -87,13 +89,34 @@ def show_points(rng, count=1_000):
         show_row(method, f"{result.objective:.2f} from {result.start_objective:.2f}", right, f"{seconds:.2f}")
 
 
+def show_strays(rng, count=300, sets=5):
+    """The share of right partners under the default bandwidth, and under a wide and a narrow fixed one."""
+    show_row("Copy", "Default", "A fifth of the mean distance", "Half the spacing", heading=True)
+    for strays, scale in ((0, 1), (0.1, 1), (0.3, 1), (0.5, 1), (0, 1.05)):
+        right, paired = [], round(count * (1 - strays))
+        for _ in range(sets):
+            first, order = rng.random((count, 2)), rng.permutation(count)
+            second = scale * first + rng.normal(0, 0.05 / count**0.5, first.shape)
+            second[paired:] = rng.random((count - paired, 2))
+            second = second[order] @ np.linalg.qr(rng.random((2, 2)))[0]
+            spacing = np.median(KDTree(first).query(first, [2])[0])
+            for bandwidth in (None, pdist(first).mean() / 5, spacing / 2):
+                result = solve(QAP.from_points(first, second, bandwidth=bandwidth), subproblems=500, seed=0)
+                right.append((result.assignment == order.argsort())[:paired].mean())
+        means = np.reshape(right, (sets, -1)).mean(axis=0)
+        show_row(f"{strays:.0%} strays, scale {scale}", *(f"{mean:.1%}" for mean in means))
+
+
 def main():
     for method in METHODS:
         timed(partial(QAP.from_points, *np.random.default_rng(0).random((2, 9, 2))), method)
     timed(partial(QAP, np.eye(25), partial=True), "uniform")
     for name in sys.argv[1:]:
-        show_row(name, "Objective", "As good as pylibmgm", "Seconds", heading=True)
         rng = np.random.default_rng(100)
+        if name == "strays":
+            show_strays(rng)
+            continue
+        show_row(name, "Objective", "As good as pylibmgm", "Seconds", heading=True)
         if name == "points":
             show_points(rng)
         elif name in GENERATED:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich import box
@@ -16,7 +17,6 @@ from qiskit_qap.problems import QAP, TSP
 from qiskit_qap.problems.files.solution_writing import format_solution, solution_rows
 from qiskit_qap.problems.files.text import format_number
 from qiskit_qap.solvers import Result
-from qiskit_qap.solvers.result import CONTROLS
 from qiskit_qap.support import Indices, printable
 
 
@@ -42,6 +42,17 @@ def print_outcome(result: Result | Exception, form: str, file: Path | None) -> N
     if form != "json":
         for line in _summary(result):
             (stdout if form == "table" else stderr).print(line, soft_wrap=True)
+
+
+def print_total(outcomes: Sequence[Result | Exception], form: str) -> None:
+    """Print the QPU time of several files that shared a device's jobs."""
+    shares = [each.qpu_seconds for each in outcomes if isinstance(each, Result) and each.qpu_seconds]
+    if len(shares) > 1:
+        (stdout if form == "table" else stderr).print(
+            f"QPU time of all {len(shares)} files: {sum(shares):.0f} s (estimated). They shared their "
+            "jobs, so each file's work shows the wall time of all.",
+            soft_wrap=True,
+        )
 
 
 def describe_objective(problem: QAP, objective: float) -> str:
@@ -78,7 +89,7 @@ def _summary(result: Result) -> list[str]:
         work.append(_count(result.starts, "start"))
     lines = [describe_objective(result.problem, result.objective)]
     if result.controls:
-        reached = (f"{_value(objective)} by {CONTROLS[name]}" for name, objective in result.controls.items())
+        reached = (f"{_value(objective)} by {name}" for name, objective in result.controls.items())
         lines.append(f"No circuit, same shots: {', '.join(reached)}")
     if result.start_objective is not None:
         lines.append(f"Start: {_value(result.start_objective)}")

@@ -171,7 +171,7 @@ def run(
 
     It needs no training and no account. Ctrl-C ends a search with its best answer so far.
     """
-    from qiskit_qap.cli.result_text import print_outcome
+    from qiskit_qap.cli.result_text import print_outcome, print_total
     from qiskit_qap.loading import load_model
     from qiskit_qap.problems import read_problem
     from qiskit_qap.problems.files.solution_reading import read_pins, read_solution
@@ -242,13 +242,15 @@ def run(
         **options,
     )
     # Neither a full disk nor a closed pipe may cost an answer, so every step runs, the last one added first.
+    form = "json" if json else form
     with ExitStack() as steps:
+        steps.callback(print_total, outcomes, form)
         for file, outcome, own_output, own_plot in reversed(
             [*zip(files, outcomes, outputs, plots, strict=True)]
         ):
             if not isinstance(outcome, Exception):
                 steps.callback(write_plot, own_plot, partial(_draw, outcome))
-            steps.callback(print_outcome, outcome, "json" if json else form, file if len(files) > 1 else None)
+            steps.callback(print_outcome, outcome, form, file if len(files) > 1 else None)
             if own_output and not isinstance(outcome, Exception):
                 steps.callback(outcome.save, own_output)
     if failures := sum(isinstance(outcome, Exception) for outcome in outcomes):

@@ -22,7 +22,7 @@ from qiskit_qap.experiments.methods import (
     trained_ngm,
 )
 from qiskit_qap.experiments.training import OnTourLength, Supervised
-from qiskit_qap.models import ConstrainedQAOA, MatchingQNN, PenalisedQAOA
+from qiskit_qap.models import ConstrainedQAOA, MatchingQNN, PenalisedQAOA, QapQNN
 from qiskit_qap.solvers import MeanField, Metropolis, NoisyHungarian, UniformShots
 from qiskit_qap.solvers.matchers import import_pygmtools
 
@@ -32,6 +32,7 @@ _SHOTS = 1024
 # Unscaled, the nine couplings of a vertex rotate its qubit too far. The factor was tuned on other seeds than
 # those of the published results.
 MATCHING_INPUT_SCALE = 0.4
+_FOR_MATCHING = partial(QapQNN, input_scale=MATCHING_INPUT_SCALE)
 
 
 @dataclass(frozen=True)
@@ -113,12 +114,14 @@ class Setting:
 
     def on_four_cities(self, **model: Any) -> Trained:
         """The paper's model and loss."""
-        return Trained(Supervised(steps=self.pick(150, 400), restarts=self.pick(1, 4), **model))
+        return Trained(
+            Supervised(steps=self.pick(150, 400), restarts=self.pick(1, 4), model=partial(QapQNN, **model))
+        )
 
     def on_four_nodes(self) -> Supervised:
         """The paper's model and loss, on true matchings."""
         steps = self.pick(30, 150)
-        return Supervised(steps=steps, batch_size=8, on_truth=True, input_scale=MATCHING_INPUT_SCALE)
+        return Supervised(steps=steps, batch_size=8, on_truth=True, model=_FOR_MATCHING)
 
 
 def _figure_7(setting: Setting) -> Experiment:
@@ -152,10 +155,8 @@ def _table_1(setting: Setting) -> Experiment:
         DataColumn(f"scaling {scaling}, noise {noise}", setting.points(nodes=3, scaling=scaling, noise=noise))
         for scaling, noise in ((0.4, 0.0), (0.3, 0.1), (0.2, 0.2), (0.1, 0.3))
     ]
-    narrow = Supervised(
-        steps=setting.pick(100, 300), restarts=setting.pick(1, 2), input_scale=MATCHING_INPUT_SCALE
-    )
-    wide = replace(narrow, m=2, steps=setting.pick(10, 60), batch_size=4, restarts=1)
+    narrow = Supervised(steps=setting.pick(100, 300), restarts=setting.pick(1, 2), model=_FOR_MATCHING)
+    wide = Supervised(steps=setting.pick(10, 60), batch_size=4, model=partial(_FOR_MATCHING, m=2))
     rows = [
         MethodRow("QAP-QNN, m = 1", Trained(narrow), paper=(0.0, 0.03153, 0.03481, 0.0027)),
         MethodRow(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
@@ -15,8 +15,7 @@ from qiskit.providers import BackendV2
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.experiments.problem_sets import Part
 from qiskit_qap.experiments.trial import Trial
-from qiskit_qap.models import CircuitModel, ConstrainedQAOA, PenalisedQAOA
-from qiskit_qap.models.files import default_model
+from qiskit_qap.models import CircuitModel
 from qiskit_qap.models.proposer import CircuitProposer
 from qiskit_qap.problems import (
     DecodesMarginals,
@@ -26,45 +25,26 @@ from qiskit_qap.problems import (
     Proposer,
     random_problems,
 )
-from qiskit_qap.runtime import traits_of
 from qiskit_qap.runtime.backends import HeldBackend
 from qiskit_qap.runtime.conditions import backend_behaviour, circuit_behaviour
 from qiskit_qap.runtime.options import Options
-from qiskit_qap.solvers import (
-    METHODS,
-    ExactSolutions,
-    MeanField,
-    Metropolis,
-    NoisyHungarian,
-    Progress,
-    UniformShots,
-    solve,
-)
+from qiskit_qap.solvers import Progress, solve
 from qiskit_qap.solvers.budget import stopwatch
-from qiskit_qap.solvers.matchers import ALGORITHMS, ClassicalMatcher, Matcher
+from qiskit_qap.solvers.matchers import Matcher
+from qiskit_qap.solvers.methods import check_method, proposer_of
 from qiskit_qap.solvers.quality import score
+from qiskit_qap.solvers.sampling import SUBPROBLEM_SIZE, nearest_to_default
 from qiskit_qap.support import RunError, check_count
 from qiskit_qap.support.behaviour import fingerprint, seeded_globals, state_of
 from qiskit_qap.support.tasks import describe
 
-#: The methods of ``solve`` that are proposers, beside ``"model"``. A name and its proposer fare alike.
-PROPOSERS: dict[str, Callable[[], Any]] = {
-    "uniform": UniformShots,
-    "hungarian": NoisyHungarian,
-    "mean-field": MeanField,
-    "metropolis": Metropolis,
-    "exact": ExactSolutions,
-    "qaoa": PenalisedQAOA,
-    "c-qaoa": ConstrainedQAOA,
-    **{name: partial(ClassicalMatcher, name) for name in ALGORITHMS},
-}
 _BATCH_OPTIONS = {"shots", "decode", "subproblems", "rounds"}
 _SEARCH_OPTIONS = _BATCH_OPTIONS | {"subproblem_size", "time_limit"}
 #: The keys of a grid that reach a method without a function of the user's.
 GRID_OPTIONS = _SEARCH_OPTIONS | {"backend"} | {field.name for field in fields(Options)}
 
+# What stops a search at a known optimum, and so ends up in its `stopped`.
 _REACHED = "The optimum is reached."
-_SUBPROBLEM_SIZE = 5
 # Small problems run in batches of a tenth of them, or of 250 if that is more, as far as their shots fit.
 _LARGEST_SMALL_SIZE, _PROBLEMS_IN_A_TASK, _SHOTS_IN_A_TASK = 8, 250, 2**16
 # A problem that may be slow is a task of its own, unless that would make more than so many tasks.
@@ -90,10 +70,7 @@ def as_keywords(method: Any) -> dict[str, Any]:
         else {"method" if isinstance(method, str) else "model": method}
     )
     name, model = keywords.setdefault("method", "model"), keywords.get("model")
-    if name not in METHODS:
-        raise ValueError(f"Unknown method {name!r}. Choose from {', '.join(METHODS)}.")
-    if isinstance(model, type):
-        raise ValueError(f"Expected an instance of {model.__name__}, not the class.")
+    check_method(name, model)
     if model is not None and not (
         name == "model" and (isinstance(model, Proposer) or hasattr(model, "answer"))
     ):
@@ -134,8 +111,7 @@ class Entrant:
         options = {key: value for key, value in keywords.items() if value is not None}
         name, method = options.pop("method"), options.pop("model", None)
         if method is None:
-            default = partial(default_model, traits_of(options.get("backend")))
-            method = (PROPOSERS | {"model": default}).get(name, lambda: name)()
+            method = proposer_of(name, options.get("backend")) or name
         model, placement = _model_and_placement(method)
         if isinstance(model, MovesToBackend) and (moving := options.keys() & GRID_OPTIONS - _SEARCH_OPTIONS):
             placement |= {key: options.pop(key) for key in moving}
@@ -170,7 +146,7 @@ class Entrant:
         if (self.samples or self.method == "qubo") and options.get("decode") != "marginals":
             options.setdefault("shots", shots)
         if self.samples and n not in shared_sizes and smaller:
-            options.setdefault("subproblem_size", min(smaller, key=lambda size: abs(size - _SUBPROBLEM_SIZE)))
+            options.setdefault("subproblem_size", nearest_to_default(smaller))
         if "time_limit" not in options and options.get("subproblem_size", n) < n:
             options.setdefault("subproblems", subproblems)
         if until_optimum and (isinstance(self.method, str) or options.keys() - _BATCH_OPTIONS):
@@ -217,13 +193,12 @@ class Entrant:
             if until_optimum:
                 options["callback"] = partial(_stop_at, problem.sign, *optimum)
             try:
-                with stopwatch() as clock:
-                    result, seconds = solve(problem, **options, seed=rng), clock()
+                result = solve(problem, **options, seed=rng)
                 # After Ctrl-C or a failed job, `solve` returns its best so far, which is no fair answer.
                 if result.stopped not in ("finished", "time limit", _REACHED):
                     raise KeyboardInterrupt if result.stopped == "interrupted" else RunError(result.stopped)
                 answer[:] = problem.complete(result.assignment)
-                rows.append((result.proposed, result.kept, seconds, result.qpu_seconds, None))
+                rows.append((result.proposed, result.kept, result.seconds, result.qpu_seconds, None))
             except Exception as error:
                 if errors == "raise":
                     raise
@@ -248,7 +223,7 @@ class Entrant:
         }
         behaviour, problems = {"settings": state_of([method, self.options], described)}, few.test
         if isinstance(method, str) or "subproblem_size" in self.options:
-            n = min(self.options.get("subproblem_size", _SUBPROBLEM_SIZE), problems[0].size)
+            n = min(self.options.get("subproblem_size", SUBPROBLEM_SIZE), problems[0].size)
             problems = random_problems("tsp", max(n, 2), _REHEARSED_PROBLEMS, seed=0)
         # A circuit may be too large for the built-in simulator.
         with seeded_globals(), suppress(MemoryError):

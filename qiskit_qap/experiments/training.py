@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -37,17 +37,14 @@ class Supervised:
 
     The labels are the truth if the data have one and ``on_truth`` is set, and else the optima. With a
     ``readout_error``, the loss sees 1,024 shots under ``bit_phase_flip`` of that probability.
+    ``model`` makes an untrained model from a ``seed``.
     """
 
     steps: int
     restarts: int = 1
     batch_size: int = 16
     on_truth: bool = False
-    blocks: int = 6
-    m: int = 1
-    repeat_encoding: bool = True
-    constraint: bool = True
-    input_scale: float = 1.0
+    model: Callable[..., CircuitModel] = QapQNN
     readout_error: float | None = None
 
     def train(self, data: Dataset, rng: np.random.Generator) -> CircuitModel:
@@ -56,7 +53,7 @@ class Supervised:
         problems = stack(data.training)
         split = _split(len(problems))
         monitored = slice(split, split + _MONITORED_BATCHES * self.batch_size)
-        models: list[CircuitModel] = [self._untrained(rng) for _ in range(self.restarts)]
+        models = [self.model(seed=rng) for _ in range(self.restarts)]
         noisy: dict[str, Any] = {}
         if self.readout_error is not None:
             noisy = {"backend": TrajectoryBackend(bit_phase_flip(self.readout_error)), "shots": _SHOTS}
@@ -74,16 +71,6 @@ class Supervised:
                 **noisy,
             )
         return _best(models, problems[split:], None if truth is None else truth[split:])
-
-    def _untrained(self, rng: np.random.Generator) -> QapQNN:
-        return QapQNN(
-            self.blocks,
-            self.m,
-            repeat_encoding=self.repeat_encoding,
-            constraint=self.constraint,
-            input_scale=self.input_scale,
-            seed=rng,
-        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
 from qiskit_qap.plots.figures import BLUE, COLOURS, GREY, PALE, RED, SKY, figure_for
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from qiskit_qap.learning import FitResult
 
 _MOST_POINTS = 200
+# The width, in points, over which the curves of a summary are spread at one x.
+_SPREAD_POINTS = 14
 _ROUND_STEPS = (1, 2, 5, 10)
 _SHARES = ("gap", "solved", "accuracy", "chance")
 
@@ -132,12 +135,16 @@ def plot_summary(
             ["method", *(key for key in keys if key != x)], sort=False, dropna=False
         )
         styles = cycle(product(("o-", "s--", "^:", "D-."), COLOURS))
-        for (names, curve), (style, colour) in zip(curves, styles, strict=False):
+        for position, ((names, curve), (style, colour)) in enumerate(zip(curves, styles, strict=False)):
             curve = curve.sort_values(x) if numeric else curve.assign(**{x: curve[x].map(_as_text)})
             label = ", ".join(map(_as_text, names))
-            ax.errorbar(
+            drawn = ax.errorbar(
                 curve[x], curve["mean"], curve["error"], fmt=style, color=colour, capsize=3, label=label
             )
+            # Each curve is drawn a little to the side, so that no error bar hides another.
+            shift = _SPREAD_POINTS * ((position + 0.5) / curves.ngroups - 0.5)
+            for artist in drawn.get_children():
+                artist.set_transform(offset_copy(ax.transData, figure, shift, units="points"))
         _finish(ax, None, _as_text(x), column)
     else:
         ax.errorbar(table["mean"], range(len(table)), xerr=table["error"], fmt="o", color=BLUE, capsize=3)

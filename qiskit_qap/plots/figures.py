@@ -32,7 +32,8 @@ FORMATS = (".png", ".pdf", ".svg")
 
 _LONGEST_NAME = 24
 _MOST_NAMES = 60
-_CORNERS = ((1, 1), (-1, 1), (1, -1), (-1, -1))
+# Where a name may stand from its point, in the order of trial. A centred name is the hardest to mistake.
+_SIDES = ((0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1))
 
 
 def new_figure(width: float, height: float, columns: int = 1, *, sharey: bool = False) -> tuple[Figure, Any]:
@@ -59,7 +60,7 @@ def as_label(name: str) -> str:
 
 
 def name_points(figure: Figure, ax: Axes, points: Floats, names: Sequence[str]) -> None:
-    """Write each name at the first free corner of its point, and leave out those that would overlap."""
+    """Write each name on the first free side of its point, and leave out those that would overlap."""
     if len(points) > _MOST_NAMES:
         return
     figure.draw_without_rendering()
@@ -68,8 +69,8 @@ def name_points(figure: Figure, ax: Axes, points: Floats, names: Sequence[str]) 
     for point, name in zip(points, names, strict=True):
         label = ax.annotate(as_label(name), point, (0, 0), textcoords="offset points", fontsize=8)
         label.set(in_layout=False, path_effects=[withStroke(linewidth=2.5, foreground="white")])
-        for right, up in _CORNERS:
-            label.set(position=(4 * right, 3 * up), ha="left" if right > 0 else "right")
+        for right, up in _SIDES:
+            label.set(position=(4 * right, 6 * up), ha=("center", "left", "right")[right])
             label.set_verticalalignment("bottom" if up > 0 else "top")
             box = label.get_window_extent().padded(1)
             inside = ax.bbox.count_contains(np.asarray(box.corners())) == 4

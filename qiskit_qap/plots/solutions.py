@@ -193,6 +193,8 @@ def _map_of(problem: TSP) -> tuple[Floats, tuple[str, str], float]:
 
 def _floor_plan(problem: FlowDistanceQAP, places: Indices) -> tuple[Floats, Floats] | None:
     """Each item's position and the flows between the items, if either matrix holds distances in a plane."""
+    if problem.coordinates is not None:
+        return problem.coordinates[places, :2], problem.flow
     points, misfit = fit_positions(problem.distance)
     if misfit <= _LARGEST_MISFIT:
         return points[places], problem.flow
@@ -202,7 +204,7 @@ def _floor_plan(problem: FlowDistanceQAP, places: Indices) -> tuple[Floats, Floa
 
 
 def _plot_floor(
-    problem: QAP, places: Indices, points: Floats, flow: Floats, title: str, ax: Axes | None
+    problem: FlowDistanceQAP, places: Indices, points: Floats, flow: Floats, title: str, ax: Axes | None
 ) -> Figure:
     figure, ax = figure_for(ax, 5.6, 4.2)
     first, second = np.triu_indices(problem.items, 1)
@@ -213,9 +215,10 @@ def _plot_floor(
     ax.add_collection(LineCollection(list(ends), linewidths=widths, colors=SKY, alpha=0.7))
     colours = [BLUE if item < problem.items else "white" for item in range(problem.size)]
     ax.scatter(points[:, 0], points[:, 1], s=30, c=colours, edgecolors=GREY, zorder=2)
-    ax.set(xlabel=_FITTED_AXES[0], ylabel=_FITTED_AXES[1], title=title)
+    xlabel, ylabel = _FITTED_AXES if problem.coordinates is None else ("x", "y")
+    ax.set(xlabel=xlabel, ylabel=ylabel, title=title)
     ax.set_aspect("equal", adjustable="datalim")
-    ax.margins(0.15)
+    ax.margins(0.2)
     items, rooms = labels(problem.item_names, problem.items), labels(problem.place_names, problem.size)
     names = [
         f"{items[item]} at {rooms[place]}" if item < problem.items else f"{rooms[place]} (empty)"

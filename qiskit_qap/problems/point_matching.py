@@ -24,7 +24,9 @@ _TRIAL_WORK, _TRIALS = 8e6, (4, 60)
 _REFINEMENTS = 8
 
 
-def match_points(problem: PointsQAP, rng: np.random.Generator, in_time: Callable[[], bool], most: int | None = None) -> Indices:
+def match_points(
+    problem: PointsQAP, rng: np.random.Generator, in_time: Callable[[], bool], most: int | None = None
+) -> Indices:
     """Guess a few pairs in several ways, refine each guess, and extend the best to all points.
 
     One guess pairs the points whose sorted distances to all others are alike, which bears much noise. The

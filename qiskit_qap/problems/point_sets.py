@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -31,6 +32,8 @@ class PointsQAP(QAP):
         first: ``[item, axis]``.
         second: ``[place, axis]``.
         bandwidth: As for :meth:`QAP.from_points`.
+        item_names: Names that results use for the points of ``first``.
+        place_names: Names that results use for those of ``second``.
 
     Attributes:
         lengths: The distances within ``first``, and those within ``second``. The arguments are
@@ -42,10 +45,17 @@ class PointsQAP(QAP):
         MemoryError: If a set has more than 5,000 points.
     """
 
-    def __init__(self, first: ArrayLike, second: ArrayLike, bandwidth: float | None = None) -> None:
+    def __init__(
+        self,
+        first: ArrayLike,
+        second: ArrayLike,
+        bandwidth: float | None = None,
+        item_names: Iterable[object] | None = None,
+        place_names: Iterable[object] | None = None,
+    ) -> None:
         self.first = as_matrix("first", first, square=False)
         self.second = as_matrix("second", second, square=False)
-        self._describe(len(self.first), len(self.second), "max", None, None)
+        self._describe(len(self.first), len(self.second), "max", item_names, place_names)
         if self.size > MAX_POINTS:
             raise MemoryError(f"A set may have {MAX_POINTS:,} points at most, but one has {self.size:,}.")
         lengths, other_lengths, self.bandwidth = edge_lengths(self.first, self.second, bandwidth)

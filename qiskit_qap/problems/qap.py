@@ -144,7 +144,14 @@ class QAP:
         )
 
     @staticmethod
-    def from_points(first: ArrayLike, second: ArrayLike, *, bandwidth: float | None = None) -> PointsQAP:
+    def from_points(
+        first: ArrayLike,
+        second: ArrayLike,
+        *,
+        bandwidth: float | None = None,
+        item_names: Iterable[object] | None = None,
+        place_names: Iterable[object] | None = None,
+    ) -> PointsQAP:
         """Match each point of ``first`` to one of ``second``, so that their distances agree best.
 
         Two edges of lengths d and e score ``exp(-((d - e) / bandwidth)^2)``, so turning, mirroring or
@@ -156,6 +163,8 @@ class QAP:
             bandwidth: By default a fifth of the mean distance in ``first``. Sets of over 32 points get half
                 the distance between neighbours if a trial matching fits that closely, since stray points
                 then displace no others.
+            item_names: Names that results use for the points of ``first``.
+            place_names: Names that results use for those of ``second``.
 
         Returns:
             The problem, which is maximised.
@@ -171,7 +180,7 @@ class QAP:
         """
         from qiskit_qap.problems.point_sets import PointsQAP
 
-        return PointsQAP(first, second, bandwidth)
+        return PointsQAP(first, second, bandwidth, item_names, place_names)
 
     @staticmethod
     def from_graphs(first: Any, second: Any, *, weight: str | None = "weight") -> FlowDistanceQAP:
@@ -396,9 +405,14 @@ class FlowDistanceQAP(QAP):
         item_names: Names that results use for the items.
         place_names: Names that results use for the places.
 
+    Attributes:
+        coordinates: ``[place, axis]`` for drawing, if a file gave the places as points.
+
     Raises:
         ValueError: If a matrix has the wrong shape or a NaN, or the names do not fit.
     """
+
+    coordinates: Floats | None = None
 
     def __init__(
         self,

@@ -8,9 +8,10 @@ from qiskit_qap.solvers.controls import (
     TunableControl,
     UniformShots,
 )
-from qiskit_qap.solvers.methods import METHODS, solve, solve_many
+from qiskit_qap.solvers.methods import METHODS
 from qiskit_qap.solvers.quality import Quality, assess
 from qiskit_qap.solvers.result import Progress, Result, WorkDone
+from qiskit_qap.solvers.solving import solve, solve_many
 
 __all__ = [
     "METHODS",

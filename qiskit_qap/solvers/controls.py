@@ -91,7 +91,7 @@ class NoisyHungarian(TunableControl):
     """Linear assignment on the normalised h plus Gumbel noise. It sees what the circuit sees, except W.
 
     Attributes:
-        temperature: The scale of the noise. On the development files, 0.15 to 0.3 do equally well.
+        temperature: The scale of the noise. In searches on QAPLIB, 0.15 to 0.3 do equally well.
     """
 
     temperature: float = 0.2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from qiskit_qap.problems import QAP, Proposer, brute_force
 from qiskit_qap.problems.enumeration import best_allowed
 from qiskit_qap.problems.pinning import NOWHERE, Remainder, as_assignment
-from qiskit_qap.solvers.result import Result, SolveCall
+from qiskit_qap.solvers.budget import Stopwatch
+from qiskit_qap.solvers.result import Progress, Result, SolveCall
 
 
 class Pins(Remainder):
@@ -21,15 +22,18 @@ class Pins(Remainder):
         super().__init__(whole, fixed)
         self._start = None if start is None else self.restrict(as_assignment(whole, start))
 
-    def shrink(self, call: SolveCall) -> SolveCall:
-        """The same call for the remaining problem. Its progress is reported for the whole one."""
-        problem = self.problem or call.problem
-        self._is_default = not (call.shots or call.subproblems or call.decode or call.time_limit)
-        return replace(
-            call,
-            problem=problem,
+    def call(
+        self, rng: np.random.Generator, clock: Stopwatch, report: Callable[[Progress], None], options: Any
+    ) -> SolveCall:
+        """A method's call for the remaining problem. Its progress is reported for the whole one."""
+        problem = self.problem or self.whole
+        return SolveCall(
+            problem,
+            rng,
+            clock,
+            lambda state: report(replace(state, objective=state.objective + self.offset)),
             start=None if self._start is None else problem.complete(self._start),
-            report=lambda state: call.report(replace(state, objective=state.objective + self.offset)),
+            **options,
         )
 
     def trivial_result(self, model: object) -> Result | None:
@@ -45,11 +49,13 @@ class Pins(Remainder):
             problem=self.whole, assignment=assignment, method="the pins and brute force (no circuit)"
         )
 
-    def restore(self, result: Result) -> Result:
+    def restore(self, call: SolveCall, result: Result) -> Result:
         """The result for the whole problem. It is the start, unless the method found a better answer."""
         part, sign = result.problem, result.problem.sign
+        # The default effort must not fail on a small problem whose few allowed answers all shots missed.
         has_missed = result.circuits and result.stopped == "finished" and np.isinf(result.objective)
-        if self._is_default and has_missed and (allowed := best_allowed(part)) is not None:
+        is_default = not (call.shots or call.subproblems or call.decode or call.time_limit)
+        if is_default and has_missed and (allowed := best_allowed(part)) is not None:
             result.assignment = part.trim(allowed)
             result.method = f"backtracking (no circuit), since {result.method} found no allowed answer"
         if self._start is not None:

@@ -16,10 +16,8 @@ from qiskit_qap.problems.files.solution_writing import as_json_number, solution_
 from qiskit_qap.solvers.budget import SearchBudget, Stopwatch
 from qiskit_qap.support import Bits, Indices, RunError
 
-#: The methods without a circuit that stand beside a result from a backend, strongest first, and their names.
-CONTROLS = {"mean-field": "the mean field", "hungarian": "noisy Hungarians", "uniform": "uniform shots"}
-
-
+#: The methods without a circuit that stand beside a result from a backend, strongest first.
+CONTROLS = ("mean-field", "hungarian", "uniform")
 #: What may go wrong with one problem of many, and must not cost the others their answers.
 Failure = ValueError | RunError | MemoryError
 Value = TypeVar("Value")
@@ -113,7 +111,8 @@ class WorkDone:
         moves: The candidates that the search accepted, or the steps of tabu search.
         starts: The different assignments from which a search began.
         start_objective: The objective of a given start, or the best of those from which a search began.
-        seconds: The wall time.
+        seconds: The wall time, without the compiling of kernels and without the controls. Problems that
+            share their jobs each have the time of all.
         qpu_seconds: The estimated QPU time, if the backend is or imitates a device. Each job counts in
             whole seconds, as IBM bills it, and the problems of ``solve_many`` share them.
         measured: Each batch of problems that circuits got, with its bits ``[problem, shot, bit]``.

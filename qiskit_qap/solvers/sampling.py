@@ -19,8 +19,8 @@ from qiskit_qap.support import Indices, RunError
 if TYPE_CHECKING:
     from qiskit_qap.solvers.search.decomposition import Annealing
 
-# The default size of a sub-problem. Size 6 takes the simulator ten times as long, and gains too little.
-_SUBPROBLEM_SIZE = 5
+#: The default size of a sub-problem. Size 6 takes the simulator ten times as long, and gains too little.
+SUBPROBLEM_SIZE = 5
 _SHOTS_FOR_A_SUBPROBLEM = 16
 _SHOTS_FOR_A_WHOLE_PROBLEM, _SHOTS_FOR_A_WHOLE_PROBLEM_ON_A_BACKEND = 4096, 256
 
@@ -156,10 +156,15 @@ def piece_size(proposer: Proposer, whole: int, wanted: int | None = None) -> int
         return min(wanted, whole)
     if whole in sizes:
         return whole
-    size = min((size for size in sizes if size < whole), key=lambda size: abs(size - _SUBPROBLEM_SIZE))
+    size = nearest_to_default(size for size in sizes if size < whole)
     if size < 2:
         raise ValueError(f"Sub-problems need at least 2 items, but {takes}.")
     return size
+
+
+def nearest_to_default(sizes: Iterable[int]) -> int:
+    """Of these ascending sizes, the one that suits sub-problems best."""
+    return min(sizes, key=lambda size: abs(size - SUBPROBLEM_SIZE))
 
 
 def _canonical_order(whole: ProblemBatch) -> list[Indices]:

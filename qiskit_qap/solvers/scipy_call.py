@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from qiskit_qap.problems import QAP
-from qiskit_qap.solvers.methods import solve
+from qiskit_qap.solvers.solving import solve
 
 _SCIPYS_METHODS = ("faq", "2opt")
 _SCIPYS_OPTIONS = (

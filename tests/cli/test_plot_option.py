@@ -115,3 +115,18 @@ def test_the_result_outlives_a_failed_plot(cli, tmp_path, monkeypatch):
     run = cli("solve", DESKS, "-o", answer, "--plot", tmp_path / "plan.png", "--json")
     assert json.loads(run.out)["assignment"] == json.loads(answer.read_text())["assignment"]
     assert (run.code, "The result is complete" in run.err, "No space left" in run.err) == (1, True, True)
+
+
+def test_matched_points_keep_their_names(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("id,x,y\nant,0,0\nbee,1,0\ncat,0,3\n")
+    (tmp_path / "b.csv").write_text("x,y,name\n5,8,C\n5,5,A\n6,5,B\n")
+    run = cli("solve", tmp_path / "a.csv", "--match", tmp_path / "b.csv", "--format", "csv")
+    assert run.out.split() == ["item,place", "ant,A", "bee,B", "cat,C"]
+
+
+def test_places_that_were_given_as_points_are_drawn_there(cli, tmp_path, drawn):
+    (tmp_path / "flows.csv").write_text("from,to,flow\na,b,5\nb,c,2\n")
+    (tmp_path / "rooms.csv").write_text("name,x,y\nP,10,0\nQ,14,0\nR,10,7\nS,30,9\n")
+    cli("solve", tmp_path / "flows.csv", "--distances", tmp_path / "rooms.csv", "--plot", tmp_path / "a.png")
+    assert sorted(drawn[0].collections[-1].get_offsets().tolist()) == [[10, 0], [10, 7], [14, 0], [30, 9]]
+    assert drawn[0].get_xlabel() == "x"

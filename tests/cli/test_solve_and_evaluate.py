@@ -137,7 +137,10 @@ def test_a_noisy_answer_stands_beside_the_controls(cli):
     answer = json.loads(cli(*arguments, "--json").out)
     field, hungarian, uniform = (answer["controls"][name] for name in ("mean-field", "hungarian", "uniform"))
     out = cli(*arguments).out
-    assert (
-        f"{field:.0f} by the mean field, {hungarian:.0f} by noisy Hungarians, {uniform:.0f} by uniform" in out
-    )
+    assert f"{field:.0f} by mean-field, {hungarian:.0f} by hungarian, {uniform:.0f} by uniform" in out
     assert f"Start: {answer['start_objective']:.0f}\n" in out
+
+
+def test_files_that_share_jobs_end_with_their_whole_qpu_time(cli):
+    out = cli("solve", *["examples/four_desks.dat"] * 2, "--backend", "trajectory_boston", "--shots", 4).out
+    assert "QPU time of all 2 files: 3 s" in out.splitlines()[-1]

@@ -1,15 +1,16 @@
+import time
 from functools import partial
 
 import numpy as np
 import pytest
 
-from qiskit_qap import QAP, MatchingQNN, solve
+from qiskit_qap import QAP, MatchingQNN, QapQNN, solve
 from qiskit_qap.experiments import Dataset, DistortedPoints, RandomTours, compare, study
-from qiskit_qap.experiments.entrants import PROPOSERS
 from qiskit_qap.experiments.methods import DiagonalOnly, FlippedReadout, Sampled, Trained
 from qiskit_qap.experiments.training import OnTourLength, Supervised
 from qiskit_qap.problems import Proposals, random_problems
 from qiskit_qap.solvers import METHODS, NoisyHungarian, UniformShots, assess
+from qiskit_qap.solvers.methods import proposer_of
 from qiskit_qap.solvers.qaoa import ConstrainedQAOA
 from qiskit_qap.support import RunError
 
@@ -73,7 +74,7 @@ def test_a_name_gets_the_shots_of_its_proposer(name, proposer, cities):
     assert compare(data, [name], shots=64, subproblems=20)[name].objective <= named.objective
 
 
-@pytest.mark.parametrize("name", sorted(METHODS.keys() - PROPOSERS.keys() - {"model"}))
+@pytest.mark.parametrize("name", [name for name in METHODS if not proposer_of(name, None)])
 def test_every_other_method_gets_the_shots_or_takes_none(name, monkeypatch):
     problem, seen = random_problems("tsp", 3, 1, seed=0), []
 
@@ -140,7 +141,8 @@ def test_training_beats_a_random_tour_by_far(recipe):
 def test_training_under_inverted_readout_learns_to_undo_it():
     data = DistortedPoints(nodes=2, noise=0.02, training=20, test=4).make(seed=0)
     method = Trained(
-        Supervised(steps=40, blocks=2, readout_error=1.0), partial(FlippedReadout, 1.0, 256, False)
+        Supervised(steps=40, model=partial(QapQNN, 2), readout_error=1.0),
+        partial(FlippedReadout, 1.0, 256, False),
     )
     assert compare(data, {"model": method})["model"].accuracy > 0.9
 
@@ -156,8 +158,22 @@ def test_a_figure_means_the_same_in_assess_and_in_compare():
 def test_readout_errors_reach_the_answers(on_aer):
     data = DistortedPoints(nodes=2, noise=0.02, training=20, test=4).make(seed=0)
     methods = [
-        Trained(Supervised(steps=40, blocks=2), partial(FlippedReadout, error, 256, on_aer))
+        Trained(Supervised(steps=40, model=partial(QapQNN, 2)), partial(FlippedReadout, error, 256, on_aer))
         for error in (0.0, 1.0)
     ]
     clean, inverted = (each.accuracy for each in compare(data, methods).values())
     assert clean > 0.9 > 0.1 > inverted
+
+
+def test_the_seconds_on_a_backend_leave_out_the_controls(monkeypatch):
+    class OnABackend(UniformShots):
+        backend = "any"
+
+        def simulation_time(self, size, problems, shots):
+            return 0.0, ""
+
+    hours, clock, control = [], time.monotonic, METHODS["hungarian"]
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 3600 * len(hours))
+    monkeypatch.setitem(METHODS, "hungarian", lambda call: hours.append(1) or control(call))
+    rows = study(random_problems("tsp", 9, 1, seed=0), [OnABackend()], subproblems=4, progress=False)
+    assert hours == [1] and rows.seconds.item() < 3600

@@ -1,8 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from qiskit_qap.learning import FitResult, Validation
-from qiskit_qap.plots import plot_noise_sweep, plot_training
+from qiskit_qap.plots import plot_noise_sweep, plot_summary, plot_training
 
 
 def curves(figure):
@@ -45,3 +46,11 @@ def test_bad_series_are_named():
         plot_noise_sweep([0, 1], {"model": [1, 2, 3]})
     with pytest.raises(ValueError, match="row of numbers"):
         plot_training([])
+
+
+def test_equal_curves_of_a_summary_are_drawn_side_by_side():
+    index = pd.MultiIndex.from_product([[1, 2], ["a", "b"]], names=["depth", "method"])
+    ax = plot_summary(pd.DataFrame({"gap": 0.5, "gap_se": 0.1}, index)).axes[0]
+    first, second = (each.lines[0].get_transform().transform((1, 0.5)) for each in ax.containers)
+    assert second[0] - first[0] > 5 and second[1] == first[1]
+    assert ax.get_xlim()[0] < 1 < 2 < ax.get_xlim()[1]

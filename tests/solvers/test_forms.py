@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import pdist
 
 from qiskit_qap import QAP, read_problem, solve
 from qiskit_qap.problems import Proposals, all_objectives, brute_force, normalise, permutations
@@ -194,3 +195,15 @@ def test_input_beyond_the_limits_or_with_a_nan_is_refused(tmp_path):
         QAP(sparse.diags_array([1, np.nan, 1, 1]))
     with pytest.raises(ValueError, match="square"):
         QAP(sparse.eye_array(4, 9))
+
+
+@pytest.mark.parametrize(("strays", "scale", "is_narrow"), [(30, 1, True), (0, 1.08, False)])
+def test_the_default_bandwidth_bears_stray_points_or_another_scale(strays, scale, is_narrow):
+    rng = np.random.default_rng(7)
+    first, order = rng.random((100, 2)), rng.permutation(100)
+    second = np.vstack([scale * first[: 100 - strays], rng.random((strays, 2))])
+    problem = QAP.from_points(first, (second + rng.normal(0, 0.004, second.shape))[order, ::-1])
+    right = solve(problem, method="mean-field", subproblems=200, seed=0).assignment == order.argsort()
+    assert right[: 100 - strays].mean() > (0.95 if is_narrow else 0.85)
+    assert (problem.bandwidth != pytest.approx(pdist(first).mean() / 5)) == is_narrow
+    assert QAP.from_points(first[:32], first[:32]).bandwidth == pytest.approx(pdist(first[:32]).mean() / 5)

@@ -66,7 +66,7 @@ def test_on_a_device_all_sizes_share_a_job_and_searches_advance_together():
         256,
         16 * results[4].subproblems,
     ]
-    assert all(result.controls.keys() == CONTROLS.keys() for result in results)
+    assert all(tuple(result.controls) == CONTROLS for result in results)
     # The estimate allows 2 s for what the service bills as 1.7 s.
     assert 0 <= round(sum(result.qpu_seconds for result in results)) - client.charge <= len(client.jobs)
 

@@ -51,11 +51,15 @@ def read_points(
     Raises:
         ValueError: The file is damaged, ambiguous or too large.
     """
-    source = Source(Path(path), encoding, decimal, columns)
+    return read_named_points(Source(Path(path), encoding, decimal, columns), with_names=False)[0]
+
+
+def read_named_points(source: Source, *, with_names: bool = True) -> tuple[Floats, list[str] | None]:
+    """As :func:`read_points`, with the points' names if a table gives any."""
     with source.blamed():
         if source.suffix in _SUFFIXES and source.suffix not in _ROW_SUFFIXES:
             source.refuse_columns()
-        return _read_points(source)
+        return _read_points(source, with_names=with_names)
 
 
 def read_shapes(
@@ -87,20 +91,21 @@ def read_shapes(
     for name, source in _find_shapes(Source(Path(path), encoding, decimal, columns)):
         with source.blamed():
             is_mesh = source.suffix in MESH_SUFFIXES
-            shapes[name] = read_mesh(source).sample(SURFACE_POINTS, 0) if is_mesh else _read_points(source)
+            shapes[name] = read_mesh(source).sample(SURFACE_POINTS, 0) if is_mesh else _read_points(source)[0]
         check_array_bytes(held := held + shapes[name].nbytes)
     if not shapes:
         raise ValueError(f"{path} holds no shapes. Their files end in {', '.join(filter(None, _SUFFIXES))}.")
     return shapes
 
 
-def _read_points(source: Source) -> Floats:
+def _read_points(source: Source, *, with_names: bool = False) -> tuple[Floats, list[str] | None]:
     points: Any
+    names = None
     match source.suffix:
         case suffix if suffix in _ROW_SUFFIXES:
             named = parse_columns(source.columns)
             with open_sheet(source) as sheet:
-                points = read_table_points(sheet, named)
+                points, names = read_table_points(sheet, named, with_names=with_names)
         case suffix if suffix in MESH_SUFFIXES:
             points = read_mesh(source).vertices
         case ".json":
@@ -114,7 +119,7 @@ def _read_points(source: Source) -> Floats:
     matrix = as_matrix("The point set", points, square=False)
     if matrix.shape[1] not in (2, 3):
         raise ValueError(f"Expected rows of 2 or 3 coordinates, but found the shape {matrix.shape}.")
-    return matrix.copy()
+    return matrix.copy(), names
 
 
 def _read_json(source: Source) -> Any:

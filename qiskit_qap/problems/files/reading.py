@@ -15,7 +15,7 @@ from qiskit_qap.problems.files.arrays import read_npy, read_npz
 from qiskit_qap.problems.files.columns import PAIRS, are_numbered, has_heading, parse_columns
 from qiskit_qap.problems.files.dd import parse_dd
 from qiskit_qap.problems.files.matrices import NamedMatrix
-from qiskit_qap.problems.files.points import read_points
+from qiskit_qap.problems.files.points import read_named_points
 from qiskit_qap.problems.files.qaplib import is_qaplib, parse_qaplib
 from qiskit_qap.problems.files.sheet import Sheet
 from qiskit_qap.problems.files.source import Columns, DecimalMark, Source
@@ -77,18 +77,18 @@ def read_problem(
     """
     if negative not in (None, "forbidden", "number"):
         raise ValueError(f"negative must be 'forbidden' or 'number', not {negative!r}.")
+    source = Source(Path(path), encoding, decimal, columns)
     if match is not None:
         if distances or sense == "min" or negative:
             raise ValueError(
                 "--match (match= in Python) takes neither --distances, --negative nor --sense min."
             )
-        sets = (
-            read_points(each, decimal=decimal, columns=columns, encoding=encoding) for each in (path, match)
+        (first, items), (second, places) = (
+            read_named_points(replace(source, path=Path(each))) for each in (path, match)
         )
-        return QAP.from_points(*sets, bandwidth=bandwidth)
+        return QAP.from_points(first, second, bandwidth=bandwidth, item_names=items, place_names=places)
     if bandwidth is not None:
         raise ValueError("--bandwidth is for two files of points. Give the second with --match.")
-    source = Source(Path(path), encoding, decimal, columns)
     if distances is not None:
         return _read_layout(source, replace(source, path=Path(distances)), sense or "min", negative)
     with source.blamed():
@@ -152,9 +152,11 @@ def _read_layout(flows: Source, places: Source, sense: Sense, negative: Negative
         roads = _settle_negative(
             distance.values, distance.names, negative or ("number" if sense == "max" else None)
         )
-    return QAP.from_flow_distance(
+    problem = QAP.from_flow_distance(
         flow.values, roads, sense=sense, item_names=flow.names, place_names=distance.names
     )
+    problem.coordinates = None if distance.geographic else distance.coordinates
+    return problem
 
 
 def _own_columns(named: dict[str, str], sheet: Sheet, *, flows: bool) -> dict[str, str]:

@@ -64,12 +64,11 @@ def read_table(sheet: Sheet, named: Mapping[str, str], noun: str) -> NamedMatrix
                 raise refusal
             _refuse_numbered_roads(rows)
             _refuse_identifiers(table, rows)
-    points, geographic, names = _coordinates(table), "latitude" in table.roles, None
+    points, geographic = _coordinates(table), "latitude" in table.roles
     distances = (TSP.from_latitude_longitude if geographic else TSP.from_coordinates)(points).distances
     # The problem that is made of the distances takes them over without a copy.
     distances.flags.writeable = True
-    if (column := find_names(table)) is not None:
-        table.roles["name"], names = column, _numbered_apart(table.names(column))
+    names = _read_names(table)
     table.report(len(points), noun)
     return NamedMatrix(distances.view(Unshared), names, True, points, geographic)
 
@@ -83,8 +82,10 @@ def refuse_long_table(top: Sheet, named: Mapping[str, str]) -> None:
         )
 
 
-def read_table_points(sheet: Sheet, named: Mapping[str, str]) -> Floats:
-    """The coordinates in a table, under any headings."""
+def read_table_points(
+    sheet: Sheet, named: Mapping[str, str], *, with_names: bool = False
+) -> tuple[Floats, list[str] | None]:
+    """The coordinates in a table, under any headings, and their names if it has any and they are wanted."""
     headed = find_list(sheet, named)
     table = headed or find_coordinates(sheet)
     if not table or layout(table.roles) == PAIRS:
@@ -92,9 +93,17 @@ def read_table_points(sheet: Sheet, named: Mapping[str, str]) -> Floats:
     points, roles = _coordinates(table), table.roles
     if not headed and "z" in roles and sheet.source.suffix != ".xyz":
         _refuse_identifiers(table, points)
+    names = _read_names(table) if with_names else None
     table.report(len(points), "points")
     # Degrees have no x and y, so they keep the file's order.
-    return points[:, ::-1] if roles.get("longitude", 0) < roles.get("latitude", 0) else points
+    return points[:, ::-1] if roles.get("longitude", 0) < roles.get("latitude", 0) else points, names
+
+
+def _read_names(table: Sheet) -> list[str] | None:
+    if (column := find_names(table)) is None:
+        return None
+    table.roles["name"] = column
+    return _numbered_apart(table.names(column))
 
 
 def _coordinates(table: Sheet) -> Floats:

@@ -9,8 +9,8 @@ import scipy
 
 from qiskit_qap.problems import QAP, FlowDistanceQAP, PointsQAP, SparseQAP
 from qiskit_qap.problems.conversions import conflicts
-from qiskit_qap.solvers.search.assignment_kernels import LAYOUT, POINTS, SPARSE, TABLE, Costs, move
 from qiskit_qap.problems.point_matching import misfits
+from qiskit_qap.solvers.search.assignment_kernels import LAYOUT, POINTS, SPARSE, TABLE, Costs, move
 from qiskit_qap.support import Floats, Indices
 
 # A move of a point updates all candidates. So two sets get about so many, but each point at least the second.

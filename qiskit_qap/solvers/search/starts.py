@@ -8,10 +8,10 @@ import numpy as np
 import scipy
 
 from qiskit_qap.problems import QAP, PointsQAP, SparseQAP
+from qiskit_qap.problems.point_matching import match_points
 from qiskit_qap.solvers.result import SolveCall
 from qiskit_qap.solvers.search.assignment_kernels import Costs, add_couplings
 from qiskit_qap.solvers.search.costs import as_costs
-from qiskit_qap.problems.point_matching import match_points
 from qiskit_qap.support import Floats, Indices
 from qiskit_qap.support.borrowing import borrowed
 from qiskit_qap.support.jit import jit
