@@ -126,6 +126,23 @@ def unpacked(vectors):
     return (vectors[::2] + 1j * vectors[1::2]).ravel()
 
 
+@pytest.mark.parametrize("flips", [1, 6, 8, 0x40, 0x43, 0x68])
+def test_a_flip_exchanges_the_amplitudes_on_which_an_odd_number_of_gates_act(flips):
+    """One gate has no control, and the other reads the highest qubit."""
+    pivot, odd = (1 << flips.bit_length() >> 1) // LANES, STATES < 0x80
+    step = Pass(records.FLIP, flips=flips, mask=pivot, selectors=8, stop_slot=2, live=15, block=15)
+    angles, passes = in_lanes([np.pi / 2, np.pi]), as_records([step])
+    numbers = full_sweeps.Numbers(angles, angles[:0], angles[:0], 0 * angles, 0 * angles, in_lanes([0] * 3))
+    full_sweeps.fill_turns(passes, numbers)
+    state, back = packed(STATE), Backward(packed(ADJOINT), angles[:0], np.zeros(angles.shape))
+    full_sweeps.run(passes, numbers, (0, 0, 1), state, back)
+    assert_close(
+        [unpacked(state), unpacked(back.adjoint)], np.stack([STATE, ADJOINT])[:, STATES ^ flips * odd]
+    )
+    full_sweeps.run(passes, numbers, (0, 0, 1), state, None)
+    assert np.array_equal(state, packed(STATE))
+
+
 @pytest.mark.parametrize("name", PASSES)
 def test_a_pass_on_the_full_basis_forward_backward_and_in_forward_mode(name):
     step, terms, generators = PASSES[name]

@@ -28,6 +28,7 @@ OTHERS = [
     "cry",
     "cp",
     "swap",
+    "ecr",
     "ccx",
     "xx_plus_yy",
     "parity",
@@ -90,10 +91,31 @@ def test_a_layered_circuit_has_the_state_of_statevector_and_the_gradient_of_diff
     np.testing.assert_allclose(single[1], gradient[start:], atol=1e-4)
 
 
+@pytest.mark.parametrize("width", [4, 11])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_long_run_of_flips_and_swaps_gives_the_state_of_statevector(width, seed):
+    rng, circuit = np.random.default_rng(seed), library.efficient_su2(width, reps=1, entanglement="full")
+    for _ in range(120):
+        a, b, c = rng.permutation(width)[:3].tolist()
+        if (chance := rng.random() * seed) < 1.9:
+            circuit.cx(a, b)
+        elif chance < 2.5:
+            circuit.swap(a, b)
+        else:
+            circuit.ccx(a, b, c, ctrl_state=int(rng.integers(4)))
+    values = random_values(circuit, 1, seed)
+    expected = Statevector(circuit.assign_parameters(values[0])).data
+    np.testing.assert_allclose(
+        Simulator(circuit, precision="double").statevector(values)[0], expected, atol=1e-11
+    )
+
+
 @pytest.mark.parametrize(
     ("circuit", "passes"),
     [
-        (library.efficient_su2(16, reps=4, entanglement="full"), 39),
+        (library.efficient_su2(16, reps=4, entanglement="full"), 95),
+        (library.n_local(16, ["rx", "ry"], "cx", "pairwise", reps=2), 70),
+        (library.n_local(16, "ry", "swap", "linear", reps=2), 45),
         (library.zz_feature_map(16, 1, "linear"), 9),
     ],
 )

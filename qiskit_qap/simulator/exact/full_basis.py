@@ -17,7 +17,7 @@ from qiskit_qap.simulator.exact.layering import layers
 from qiskit_qap.simulator.exact.observables import Observable
 from qiskit_qap.simulator.exact.program import Diagonal, LoweredCircuit, bit_mask
 from qiskit_qap.simulator.kernels import full_sweeps, full_tables
-from qiskit_qap.simulator.kernels.records import DIAGONAL, PERMUTATION, Backward
+from qiskit_qap.simulator.kernels.records import DIAGONAL, Backward
 from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.memory import aligned, check_fit
@@ -46,10 +46,9 @@ class FullBasis(Basis):
         self.width = self.offset + max(program.width, GROUP_QUBITS)
         self.size = 2 ** (self.width - self.offset)
         self.start = bit_mask(program.start)
-        self._layers = list(layers(program, self.offset, self.width))
-        self.kinds = {layer[0].kind for layer in self._layers}
+        self._layers = list(layers(program, self.offset))
         self.repeated = self._repeated() if self.width <= _MOST_QUBITS_FOR_FACTORS else None
-        self.scratch_numbers = 2 * bool(self.repeated) + 2 * (PERMUTATION in self.kinds)
+        self.scratch_numbers = 2 * bool(self.repeated)
 
     @cached_property
     def passes(self) -> Passes:
@@ -114,7 +113,6 @@ class FullWorkspace(CpuWorkspace):
             allocate(2 * len(self._passes.records) + 1),
         )
         self._numbers = full_sweeps.Numbers(self._angles, self.tables, factors, cosines, sines, scales)
-        self._spare = allocate(2 * rows * (PERMUTATION in basis.kinds))
         self._start_row, self._start_lane = divmod(basis.start << basis.offset, LANES)
         self._qubits = slice(basis.offset, basis.offset + basis.program.width)
 
@@ -131,9 +129,6 @@ class FullWorkspace(CpuWorkspace):
 
     def restart(self) -> None:
         self._clear(self.state)
-        if len(self._spare):
-            # A permutation of a real state leaves the imaginary parts as it finds them.
-            self._clear(self._spare)
         lanes = slice(self._start_lane, self._start_lane + self._count)
         self.state[2 * self._start_row, lanes] = self._numbers.scales[-1, lanes]
 
@@ -229,25 +224,7 @@ class FullWorkspace(CpuWorkspace):
                 self.run(stage, self.state, backs)
                 continue
             gate, lanes = self._passes.gates[stage], slice(self._count)
-            if gate.kind == PERMUTATION:
-                sources = *gate.content[bool(backs)], self._passes.records[stage]["imaginary"]
-                self.state = self._permuted(self.state, sources)
-                if backs:
-                    self.adjoint = self._permuted(self.adjoint, sources)
-                    backs = [back._replace(adjoint=self.adjoint) for back in backs]
-                continue
             hamiltonian = self._basis.evolutions[gate.content.terms]
             found = self.run_evolution(hamiltonian, self._angles[gate.angle, lanes], bool(backs))
             if backs:
                 gradients[0, gate.angle, lanes] += found * self._numbers.scales[2 * stage + 1, lanes]
-
-    def _permuted(self, state: NDArray[Any], sources: Any) -> NDArray[Any]:
-        """The permuted state, in the spare array. The state's own becomes the spare one."""
-        permuted, self._spare = self._spare, state
-        threads = self._threads
-        share_out(
-            range(threads),
-            lambda _, share: full_sweeps.permute(*sources, share, threads, state, permuted),
-            threads,
-        )
-        return permuted

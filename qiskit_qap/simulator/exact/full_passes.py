@@ -15,7 +15,8 @@ from qiskit_qap.simulator.exact.layering import Gate, ry_group
 from qiskit_qap.simulator.exact.program import Diagonal, LoweredCircuit, join_local
 from qiskit_qap.simulator.kernels.records import (
     DIAGONAL,
-    PERMUTATION,
+    EVOLUTION,
+    FLIP,
     REPEATED,
     RY,
     RY_ON_LANES,
@@ -64,7 +65,7 @@ class Passes:
     Attributes:
         records: All passes, in their order.
         forward: The same as stages.
-        gates: The first gate of each.
+        gates: The first gate of each pass.
         terms: What adds up to each slot. The slots are numbered after the program's angles.
         read_tables: The tables that some pass reads.
         uses: Two rows, which pair the passes with the angles on which they depend.
@@ -120,16 +121,16 @@ class Passes:
         return self._backward[first_parameter]
 
     def _is_real(self, gate: Gate) -> bool:
-        """Whether it is RY, a permutation, or a phase of 1 or -1."""
+        """Whether it is RY, a flip, or a phase of 1 or -1."""
         if gate.kind == TURN and not gate.flips and self._angles.last_parameter([gate.angle]) < 0:
             return gate.factor * self._angles.constants[gate.angle] % pi == 0
-        return gate.kind in (RY, PERMUTATION)
+        return gate.kind in (RY, FLIP)
 
     def _passes(self, layer: list[Gate]) -> Iterator[_Planned]:
         kind = layer[0].kind
         if kind == RY:
             yield self._ry_pass(layer)
-        elif kind == TURN:
+        elif kind in (TURN, FLIP):
             yield from self._turn_passes(layer)
         elif kind == DIAGONAL:
             for gate in layer:
@@ -184,9 +185,9 @@ class Passes:
 
 
 def _stages(passes: Array) -> list[Any]:
-    """Each run of passes that the kernels take, and between them the number of each that Python runs."""
-    runs = (passes[first:stop] for first, stop in join_local(passes["kind"] < PERMUTATION))
-    return [run if run["kind"][0] < PERMUTATION else run["listing"].item() for run in runs]
+    """Each run of passes that the kernels take, and between them the number of each evolution."""
+    runs = (passes[first:stop] for first, stop in join_local(passes["kind"] != EVOLUTION))
+    return [run if run["kind"][0] != EVOLUTION else run["listing"].item() for run in runs]
 
 
 def _planned(gates: list[Gate], record: Pass, slots: Sequence[list[Gate]] = ()) -> _Planned:
@@ -211,7 +212,7 @@ def _turn_pass(gates: list[Gate]) -> _Planned:
     selectors = read & union(~term.reads | term.value ^ value for term in terms)
     mask = read & ~selectors
     record = Pass(
-        TURN,
+        gates[0].kind,
         flips=flips,
         mask=mask >> LANE_BITS,
         value=(value & mask) >> LANE_BITS,

@@ -17,16 +17,17 @@ from qiskit_qap.simulator.exact.grouping import subsets, tiles
 from qiskit_qap.simulator.exact.labels import Labels
 from qiskit_qap.simulator.exact.matchings import MatchingBasis
 from qiskit_qap.simulator.exact.program import (
+    ControlledRX,
     Diagonal,
-    Evolution,
+    Flip,
+    Phase,
     RYLayer,
     Step,
     bit_mask,
-    masked_pass,
     without_partners,
 )
 from qiskit_qap.simulator.kernels import cuda as kernels
-from qiskit_qap.simulator.kernels.records import DIAGONAL, RY, Pass, as_records
+from qiskit_qap.simulator.kernels.records import DIAGONAL, FLIP, PHASE, RX, RY, Pass, as_records
 from qiskit_qap.support import Bits, Floats, Indices
 
 _THREADS = kernels.THREADS
@@ -152,12 +153,17 @@ class _Item:
 
 def _passes(steps: list[Step]) -> Iterator[Pass]:
     for step in without_partners(steps):
-        if isinstance(step, RYLayer):
-            yield from (Pass(RY, (angle,), target=qubit) for qubit, angle in step.angles.items())
-        elif isinstance(step, Diagonal):
-            yield from (Diagonal((term,)).as_pass() for term in step.terms)
-        elif not isinstance(step, Evolution):
-            yield masked_pass(step)
+        match step:
+            case RYLayer(angles):
+                yield from (Pass(RY, (angle,), target=qubit) for qubit, angle in angles.items())
+            case Diagonal(terms):
+                yield from (Diagonal((term,)).as_pass() for term in terms)
+            case Phase(ones, angle, zeros):
+                yield Pass(PHASE, (angle,), mask=bit_mask(ones + zeros), value=bit_mask(ones))
+            case ControlledRX(target, angle, zeros, ones):
+                yield Pass(RX, (angle,), target=target, mask=bit_mask(ones + zeros), value=bit_mask(ones))
+            case Flip(target, ones, zeros):
+                yield Pass(FLIP, target=target, mask=bit_mask(ones + zeros), value=bit_mask(ones))
 
 
 def _integers(numbers: Any) -> Any:

@@ -10,7 +10,6 @@ from qiskit_qap.simulator.exact.full_basis import FullBasis
 from qiskit_qap.simulator.exact.observables import COPIES_FOR_OBSERVABLES, Observable
 from qiskit_qap.simulator.exact.runner import Runner
 from qiskit_qap.simulator.exact.tangents import Tangents
-from qiskit_qap.simulator.kernels.records import EVOLUTION, PERMUTATION
 from qiskit_qap.support import Floats, Indices
 
 
@@ -71,7 +70,7 @@ class Gradients:
         basis = self._runner.basis
         if not isinstance(basis, FullBasis) or start <= basis.program.last_parameter_in_tables:
             return None
-        if basis.kinds & {PERMUTATION, EVOLUTION}:
+        if basis.program.evolutions:
             return None
         if start not in self._tangents:
             # This refuses a circuit that is too wide for either method, before its passes are listed.

@@ -6,18 +6,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from qiskit.synthesis import synth_cnot_count_full_pmh
 
+from qiskit_qap.circuits.instructions import operations
 from qiskit_qap.simulator.angles import ZERO
 from qiskit_qap.simulator.exact.grouping import groups
 from qiskit_qap.simulator.exact.program import ControlledRX, Diagonal, Flip, LoweredCircuit, Phase, RYLayer
-from qiskit_qap.simulator.kernels.records import DIAGONAL, EVOLUTION, FLIP, PERMUTATION, RY, TURN
+from qiskit_qap.simulator.kernels.records import DIAGONAL, EVOLUTION, FLIP, RY, TURN
 from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
-from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
-from qiskit_qap.support import Indices
+from qiskit_qap.simulator.kernels.vectors import LANE_BITS
 
-# From this many on, a run of X and CX gates is faster as one permutation. That takes room for another state,
-# which is spared beyond this width.
-_FLIPS_FOR_A_PERMUTATION, _MOST_PERMUTED_QUBITS = 6, 26
 # A constant table with up to this many entries for each qubit is faster as single phases.
 _SPARSE_ENTRIES = 3
 
@@ -26,7 +24,8 @@ class Gate(NamedTuple):
     """A gate on the kernels' qubits, which acts on the basis states b with ``b & reads == value``.
 
     A TURN is ``exp(-i factor angle X)``, where X flips the qubits ``flips``. Without any, it is a phase.
-    If it reads some of the qubits that it flips, then it also acts on the flipped states.
+    A FLIP is that X itself. If either reads some of the qubits that it flips, then it also acts on the
+    flipped states.
     """
 
     kind: int
@@ -38,16 +37,18 @@ class Gate(NamedTuple):
     content: Any = None
 
 
-def layers(program: LoweredCircuit, offset: int, width: int) -> Iterator[list[Gate]]:
-    """Gates of one kind: RY on a group of qubits, turns that flip the same qubits, or any others.
+def layers(program: LoweredCircuit, offset: int) -> Iterator[list[Gate]]:
+    """Gates of one kind: RY on a group of qubits, turns or flips of the same qubits, or any others.
 
-    The kernels see ``width`` qubits, of which the program's begin at ``offset``.
+    The program's qubits begin at ``offset`` among those that the kernels see.
     """
-    gates = _without_flips(_without_rx(_gates(program, offset), program.quarter_turns[0]), program, width)
-    for stretch in groups(gates, key=lambda gate: not gate.flips):
-        yield from groups(
-            stretch, key=lambda gate: (gate.kind, ry_group(gate) if gate.kind == RY else gate.flips)
-        )
+    gates = _with_fewer_flips(_with_swaps(_gates(program, offset)), offset + program.width)
+    # A pass costs the same for one RY as for three, so they wait until no other gate can go ahead of them.
+    for stretch in groups(_without_rx(gates, program.quarter_turns[0]), key=lambda gate: gate.kind == RY):
+        for part in groups(stretch, key=lambda gate: not gate.flips):
+            yield from groups(
+                part, key=lambda gate: (gate.kind, ry_group(gate) if gate.kind == RY else gate.flips)
+            )
 
 
 def ry_group(gate: Gate) -> int:
@@ -75,7 +76,7 @@ def _gates(program: LoweredCircuit, offset: int) -> Iterator[Gate]:
                 read = mask(*ones, *zeros, *[target] * bool(set(partners) & {*ones, *zeros}))
                 yield Gate(TURN, mask(target, *partners), read, mask(*ones), angle, 0.5)
             case Flip(target, ones, zeros):
-                yield Gate(FLIP, mask(target), mask(*ones, *zeros), mask(*ones))
+                yield Gate(FLIP, mask(target), mask(*ones, *zeros), mask(*ones), program.quarter_turns[0])
             case Diagonal(terms) if all(sparse[table] for table, _ in terms):
                 for table, angle in terms:
                     for u, v in np.argwhere(program.forms[table]).tolist():
@@ -85,6 +86,35 @@ def _gates(program: LoweredCircuit, offset: int) -> Iterator[Gate]:
                 yield Gate(DIAGONAL, 0, everything, content=step)
             case _:
                 yield Gate(EVOLUTION, everything, angle=step.angle, content=step)
+
+
+def _with_fewer_flips(gates: Iterable[Gate], width: int) -> Iterator[Gate]:
+    """A run of CX gates is a linear map of the bits, for which elimination may find a shorter run."""
+
+    def is_cx(gate: Gate) -> bool:
+        return gate.kind == FLIP and gate.reads.bit_count() == gate.value.bit_count() == 1
+
+    for run in groups(gates, key=is_cx):
+        if is_cx(run[0]) and len(run) > width:
+            linear_map = np.eye(width, dtype=bool)
+            for gate in run:
+                linear_map[gate.flips.bit_length() - 1] ^= linear_map[gate.reads.bit_length() - 1]
+            pairs = (qubits for _, qubits in operations(synth_cnot_count_full_pmh(linear_map, 1)))
+            others = [run[0]._replace(flips=1 << to, reads=1 << by, value=1 << by) for by, to in pairs]
+            run = min(run, others, key=len)
+        yield from run
+
+
+def _with_swaps(gates: Iterable[Gate]) -> list[Gate]:
+    """Three CX gates back and forth exchange two qubits, which takes one pass."""
+    joined: list[Gate] = []
+    for gate in gates:
+        back = gate._replace(flips=gate.value, reads=gate.flips, value=gate.flips)
+        if gate.kind == FLIP and gate.reads == gate.value and joined[-2:] == [gate, back]:
+            joined[-2:] = [gate._replace(flips=gate.flips | gate.reads, reads=gate.flips | gate.reads)]
+        else:
+            joined.append(gate)
+    return joined
 
 
 def _without_rx(gates: Iterable[Gate], quarter_turn: int) -> Iterator[Gate]:
@@ -103,30 +133,3 @@ def _without_rx(gates: Iterable[Gate], quarter_turn: int) -> Iterator[Gate]:
         waiting ^= changed
         yield gate._replace(kind=RY) if is_rx else gate
     yield from phases(waiting, 1)
-
-
-def _without_flips(gates: Iterable[Gate], program: LoweredCircuit, width: int) -> Iterator[Gate]:
-    """Long runs of X and CX become permutations. Any other flip is RX by a half turn, times i."""
-
-    def is_affine(gate: Gate) -> bool:
-        return gate.kind == FLIP and gate.reads.bit_count() <= 1 and width <= _MOST_PERMUTED_QUBITS
-
-    for run in groups(gates, key=is_affine):
-        if is_affine(run[0]) and len(run) >= _FLIPS_FOR_A_PERMUTATION:
-            yield Gate(PERMUTATION, 2**width - 1, content=(_sources(run[::-1], width), _sources(run, width)))
-            continue
-        for gate in run:
-            if gate.kind == FLIP:
-                gate = gate._replace(kind=TURN, angle=program.quarter_turns[0])
-                yield gate._replace(flips=0, factor=-1)
-            yield gate
-
-
-def _sources(flips: list[Gate], width: int) -> tuple[Indices, Indices]:
-    """Where these flips take the basis states, as the two arrays that ``full_sweeps.permute`` combines."""
-    lows = 2 ** max(LANE_BITS, width // 2)
-    states = np.append(np.arange(lows), np.arange(0, 2**width, lows))
-    for gate in flips:
-        states ^= gate.flips * (states & gate.reads == gate.value)
-    positions = states + (states & -LANES)
-    return positions[:lows] ^ positions[0], positions[lows:]

@@ -152,6 +152,11 @@ def _xx_minus_yy(out: StepWriter, qubits: Qubits, theta: Sum, beta: Sum) -> None
     out.phase(beta, qubits[:1])
 
 
+def _ecr(out: StepWriter, qubits: Qubits) -> None:
+    out.pauli(constant(pi / 2), qubits[1:], qubits[:1])
+    out.flip(qubits[0])
+
+
 def _swap(out: StepWriter, qubits: Qubits) -> None:
     for target in (0, 1, 0):
         out.flip(qubits[target], [qubits[1 - target]])
@@ -171,6 +176,7 @@ _GATES: dict[str, Callable[..., None]] = {
     "h": lambda out, qubits: _u(out, qubits, constant(pi / 2), (), constant(pi)),
     "u": _u,
     "cu": _cu,
+    "ecr": _ecr,
     "swap": _swap,
     "xx_plus_yy": _xx_plus_yy,
     "xx_minus_yy": _xx_minus_yy,

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qiskit.quantum_info import SparseObservable
 
 from qiskit_qap.simulator.angles import AngleMap
-from qiskit_qap.simulator.kernels.records import DIAGONAL, FLIP, PHASE, RX, Pass
+from qiskit_qap.simulator.kernels.records import DIAGONAL, Pass
 from qiskit_qap.support import Bits, Indices
 
 
@@ -147,15 +147,6 @@ def without_ry(program: LoweredCircuit) -> Iterator[ControlledRX | Flip | Phase 
 def bit_mask(qubits: Iterable[int]) -> int:
     """The signed 64-bit integer in which these bits are 1."""
     return sum(-(1 << 63) if qubit == 63 else 1 << qubit for qubit in qubits)
-
-
-def masked_pass(step: ControlledRX | Flip | Phase, offset: int = 0) -> Pass:
-    """The step for kernels that test its controls by a bit mask, and see qubit q as ``offset + q``."""
-    mask, value = bit_mask(step.ones + step.zeros) << offset, bit_mask(step.ones) << offset
-    if isinstance(step, Phase):
-        return Pass(PHASE, (step.angle,), mask=mask, value=value)
-    kind, angles = (FLIP, ()) if isinstance(step, Flip) else (RX, (step.angle,))
-    return Pass(kind, angles, target=offset + step.target, mask=mask, value=value)
 
 
 def join_local(local: Bits) -> Indices:

@@ -13,8 +13,6 @@ carries. Where that would be so small that the amplitudes overflow, a pass appli
 
 from typing import NamedTuple
 
-import numpy as np
-
 from qiskit_qap.simulator.kernels import ry_layer, turns
 from qiskit_qap.simulator.kernels.amplitudes import (
     diagonal_phase,
@@ -27,6 +25,7 @@ from qiskit_qap.simulator.kernels.amplitudes import (
 )
 from qiskit_qap.simulator.kernels.records import (
     DIAGONAL,
+    FLIP,
     REPEATED,
     RY_ON_LANES,
     RY_ON_ROWS,
@@ -35,7 +34,6 @@ from qiskit_qap.simulator.kernels.records import (
     Pass,
 )
 from qiskit_qap.simulator.kernels.vectors import (
-    LANES,
     Array,
     Vec,
     add_to,
@@ -47,6 +45,7 @@ from qiskit_qap.simulator.kernels.vectors import (
     lanes_above,
     lanes_where,
     load,
+    nearest_whole,
     splat,
     store,
 )
@@ -67,7 +66,7 @@ class Numbers(NamedTuple):
         tables: The diagonals' tables, one after the other.
         factors: The cosine and sine of the repeated diagonal's phase for each row, laid out as a state.
         cosines: The cosine of each slot.
-        sines: Its sine, or for RY its tangent.
+        sines: Its sine, or for RY its tangent. A flip has the squares of both.
         scales: Two rows for each pass: the cosines that it applies, or 0 for none, and the factor that
             makes up for those that the state and the adjoint both lack when they come back to it.
             A last row holds the cosines for the start.
@@ -116,6 +115,10 @@ def fill_turns(passes: Array, numbers: Numbers) -> None:
                 cos, sin = cos_sin(load(angles, slot))
                 # A real state's imaginary parts may be stale, so not even a rounding error may mix them in.
                 sin = sin * step.imaginary
+            elif step.kind == FLIP:
+                sin = cos_sin(load(angles, slot))[1]
+                sin = nearest_whole(sin * sin)
+                cos = 1.0 - sin
             else:
                 cos, sin = cos_tan(load(angles, slot))
                 lacking = lacking * cos
@@ -150,7 +153,7 @@ def _run_diagonal(step: Pass, numbers: Numbers, state: Array, back: Backward | N
 
 @inline
 def _run_pass(step: Pass, numbers: Numbers, state: Array, back: Backward | None, row: int) -> None:
-    if step.kind == TURN:
+    if step.kind in (TURN, FLIP):
         turns.run(step, numbers.cosines, numbers.sines, state, back, row)
     elif step.kind == RY_ON_LANES:
         ry_layer.run_on_lanes(step, numbers.sines, state, back, row)
@@ -204,23 +207,3 @@ def feed_tangent(
             offsets, factors = diagonal_terms(step, rates, len(state) // 2)
             for row in range(len(state) // 2):
                 feed(tangent, row, diagonal_phase(numbers.tables, offsets, factors, row), state, row, 0)
-
-
-@kernel
-def permute(
-    lows: Array, highs: Array, imaginary: int, share: int, shares: int, state: Array, out: Array
-) -> None:
-    """The basis state ``high * len(lows) + low`` gets the amplitude from ``highs[high] ^ lows[low]``.
-
-    That is the position of its real part among the state's numbers. Unsigned indices spare the test for
-    negative ones.
-    """
-    numbers = state.reshape(-1)
-    for high in range(share * len(highs) // shares, (share + 1) * len(highs) // shares):
-        for low in range(0, len(lows), LANES):
-            row, first = np.uint64(2 * (high * len(lows) + low) // LANES), highs[high] ^ lows[low]
-            for lane in range(LANES):
-                source = first ^ lows[lane]
-                out[row, lane] = numbers[np.uint64(source)]
-                if imaginary:
-                    out[row + np.uint64(1), lane] = numbers[np.uint64(source + LANES)]

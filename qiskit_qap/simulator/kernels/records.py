@@ -7,9 +7,9 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import Array
 
-#: The kinds of pass. The full basis has the first three and the last four, of which Python runs the last
-#: two. REPEATED is a diagonal with stored phase factors.
-RY_ON_LANES, RY_ON_ROWS, TURN, RY, RX, PHASE, FLIP, DIAGONAL, REPEATED, PERMUTATION, EVOLUTION = range(11)
+#: The kinds of pass. The full basis has all but RY, RX and PHASE. REPEATED is a diagonal with stored phase
+#: factors, and Python runs an EVOLUTION.
+RY_ON_LANES, RY_ON_ROWS, TURN, RY, RX, PHASE, FLIP, DIAGONAL, REPEATED, EVOLUTION = range(10)
 TABLES_PER_DIAGONAL = 3
 #: ``factor * angles[angle]`` adds to a ``slot`` of the pass ``step``, in the lanes that meet ``mask``
 #: and ``value``.
@@ -31,14 +31,14 @@ class Pass(NamedTuple):
         listing: On the reachable basis, the number of the list of the rows that it changes. On the full
             basis, the number of the pass.
         reached: On the reachable basis, how many rows the passes before a diagonal can have filled.
-        flips: The qubits that a turn flips, with those that number the lanes.
+        flips: The qubits that a turn or a flip changes, with those that number the lanes.
         selectors: The bits on which a turn's angle depends.
         counted: 1 if it depends only on how many of them are 1.
         first_slot: The first of the further rows of angles that belong to this pass alone.
         stop_slot: Where they end.
         summed: 1 if only the sum of an RY pass's gradients matters, which its first slot then gets.
         batched: 1 if the lanes are instances, so that an RY pass has other angles in each.
-        imaginary: 0 if the state is still real, so that an RY pass can skip the imaginary parts.
+        imaginary: 0 if the state is still real, so that RY and a flip can skip the imaginary parts.
         sweep: The number of its sweep.
         live: The bits that the passes up to the end of its sweep have flipped.
         block: The bits that vary within a block of its sweep.

@@ -4,6 +4,9 @@ That is RX, RXX and their kin under any controls, and a phase where ``flips`` is
 basis state b, so one pass does all gates that flip the same qubits and read only a few others. It is in the
 lane of b, and in the pass's slot for what the row of b reads at the ``selectors``.
 
+A flip, which is X under any controls, has ``a[b] <- cos(t_b)^2 a[b] + sin(t_b)^2 a[b ^ flips]``. Each gate
+adds a quarter turn to ``t_b``, so the two amplitudes change places if an odd number of gates act on them.
+
 Rows that miss ``mask`` and ``value`` are skipped. If the turn joins two rows, the mask admits one.
 """
 
@@ -15,16 +18,19 @@ from qiskit_qap.simulator.kernels.amplitudes import (
     run_rx,
     run_turn,
 )
-from qiskit_qap.simulator.kernels.records import Backward, Pass
+from qiskit_qap.simulator.kernels.records import FLIP, Backward, Pass
 from qiskit_qap.simulator.kernels.vectors import (
     LANES,
     Array,
+    Vec,
     count_ones,
     exchange_lanes,
     inline,
     kernel,
+    lanes_above,
     load,
     splat,
+    store,
 )
 
 
@@ -54,25 +60,38 @@ def _run_counted(
 
 
 @inline
+def _flip(state: Array, k: int, free: int, flips: int, stays: Vec, moves: Vec, lanes: int) -> None:
+    """Flip the vectors whose numbers differ from k in the ``free`` bits alone, with their partners."""
+    for _ in range(1 << count_ones(free)):
+        x, y = load(state, k), exchange_lanes(load(state, k ^ flips), lanes)
+        store(state, k, stays * x + moves * y)
+        if flips:
+            store(state, k ^ flips, exchange_lanes(stays * y + moves * x, lanes))
+        k = next_within(k, free)
+
+
+@inline
 def _run(
     step: Pass, cosines: Array, sines: Array, state: Array, back: Backward | None, row: int, lanes: int
 ) -> None:
-    rows, varied, free = (
-        step.flips // LANES,
-        step.block & step.selectors,
-        step.block & ~step.selectors & ~step.mask,
-    )
+    rows, varied = step.flips // LANES, step.block & step.selectors
+    free = step.block & ~step.selectors & ~step.mask
     packed, packed_varied = _packed(row, step.selectors), _packed(varied, step.selectors)
     for _ in range(1 << count_ones(varied)):
         slot = step.first_slot + packed
         cos, sin, gradient = load(cosines, slot), load(sines, slot), splat(state, 0.0)
-        for _ in range(1 << count_ones(free)):
-            if rows:
-                gradient += run_rx(state, back, row, row ^ rows, cos, sin, lanes)
-            else:
-                gradient += run_turn(state, back, 2 * row, 2 * row + 1, cos, sin, lanes)
-            row = next_within(row, free)
-        add_gradient(back, slot, gradient)
+        if step.kind != FLIP:
+            for _ in range(1 << count_ones(free)):
+                if rows:
+                    gradient += run_rx(state, back, row, row ^ rows, cos, sin, lanes)
+                else:
+                    gradient += run_turn(state, back, 2 * row, 2 * row + 1, cos, sin, lanes)
+                row = next_within(row, free)
+            add_gradient(back, slot, gradient)
+        elif lanes_above(sin, 0.5):
+            _flip(state, 2 * row, 2 * free + step.imaginary, 2 * rows, cos, sin, lanes)
+            if back is not None:
+                _flip(back.adjoint, 2 * row, 2 * free + step.imaginary, 2 * rows, cos, sin, lanes)
         row, packed = next_within(row, varied), next_within(packed, packed_varied)
 
 

@@ -317,7 +317,8 @@ def odd(mask: Any) -> int:
 
 
 @_intrinsic(lambda vector: vector(vector))
-def _nearest_whole(code: _Code, vector: Any) -> Any:
+def nearest_whole(code: _Code, vector: Any) -> Any:
+    """Each lane, rounded."""
     lanes = f"v{LANES}" if code.result.lanes > 1 else ""
     return code.call(f"llvm.rint.{lanes}f{code.result.dtype.bitwidth}", vector)
 
@@ -367,7 +368,7 @@ _PI_HEAD = 3.140625
 @inline
 def cos_sin(angle: Vec) -> tuple[Vec, Vec]:
     """The cosine and the sine in each lane."""
-    half_turns = _nearest_whole(angle * (1 / math.pi))
+    half_turns = nearest_whole(angle * (1 / math.pi))
     rest = angle - half_turns * _PI_HEAD - half_turns * (math.pi - _PI_HEAD)
     square = rest * rest
     cos, sin = _cosine_series(square), rest * _sine_series(square)
