@@ -198,7 +198,7 @@ class Entrant:
                 if result.stopped not in ("finished", "time limit", _REACHED):
                     raise KeyboardInterrupt if result.stopped == "interrupted" else RunError(result.stopped)
                 answer[:] = problem.complete(result.assignment)
-                rows.append((result.proposed, result.kept, result.seconds, result.qpu_seconds, None))
+                rows.append((result.proposed, result.kept, result.counted_seconds, result.qpu_seconds, None))
             except Exception as error:
                 if errors == "raise":
                     raise

@@ -111,8 +111,8 @@ class WorkDone:
         moves: The candidates that the search accepted, or the steps of tabu search.
         starts: The different assignments from which a search began.
         start_objective: The objective of a given start, or the best of those from which a search began.
-        seconds: The wall time, without the compiling of kernels and without the controls. Problems that
-            share their jobs each have the time of all.
+        seconds: The wall time, without the controls. Problems that share their jobs each have that of all.
+        counted_seconds: The same without the compiling of kernels, as a time limit and a study count it.
         qpu_seconds: The estimated QPU time, if the backend is or imitates a device. Each job counts in
             whole seconds, as IBM bills it, and the problems of ``solve_many`` share them.
         measured: Each batch of problems that circuits got, with its bits ``[problem, shot, bit]``.
@@ -133,6 +133,7 @@ class WorkDone:
     starts: int = 0
     start_objective: float | None = None
     seconds: float = 0.0
+    counted_seconds: float = field(default=0.0, repr=False)
     qpu_seconds: float | None = None
     measured: list[tuple[ProblemBatch, Bits]] = field(default_factory=list, repr=False, compare=False)
     proposals: list[Proposals] = field(default_factory=list, repr=False, compare=False)

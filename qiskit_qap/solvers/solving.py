@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -240,6 +241,7 @@ class _Run:
 
     def _solve_group(self, group: Sequence[int]) -> bool:
         """Note the outcomes of these problems, and tell whether Ctrl-C has ended their work."""
+        started = time.monotonic()
         with stopwatch() as clock:
             calls = [
                 self.pinned[index].call(self.rng, clock, partial(self.report, index), self.options)
@@ -250,7 +252,7 @@ class _Run:
             else:
                 found = [attempt(METHODS[self.method], *calls)]
             for index, call, outcome in zip(group, calls, found, strict=True):
-                self._outcomes[index] = attempt(_whole_result, self.pinned[index], call, outcome)
+                self._outcomes[index] = attempt(_whole_result, self.pinned[index], call, outcome, started)
             # The controls come last, so that their time counts for no result, and Ctrl-C in them loses none.
             if self.with_controls:
                 for index, call in zip(group, calls, strict=True):
@@ -299,10 +301,10 @@ def _trivial_result(pins: Pins, model: object) -> Result | None:
     return result
 
 
-def _whole_result(pins: Pins, call: SolveCall, outcome: Result | Failure) -> Result | Failure:
+def _whole_result(pins: Pins, call: SolveCall, outcome: Result | Failure, started: float) -> Result | Failure:
     if isinstance(outcome, Result):
         _check_allowed(outcome := pins.restore(call, outcome))
-        outcome.seconds = call.clock()
+        outcome.seconds, outcome.counted_seconds = time.monotonic() - started, call.clock()
     return outcome
 
 

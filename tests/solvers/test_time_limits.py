@@ -40,7 +40,7 @@ def test_compiling_does_not_use_up_the_limit(clock):
 
     result = solve(read_problem(CASES / "ring40.csv"), model=Compiling(), time_limit=3, seed=0)
     assert result.objective == pytest.approx(627.67, abs=0.01)
-    assert result.seconds == pytest.approx(33, abs=0.5)
+    assert (result.seconds, result.counted_seconds) == pytest.approx((33, 3), abs=0.5)
 
 
 @pytest.mark.parametrize("subproblems", [None, 10**6])
