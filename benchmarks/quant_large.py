@@ -1,4 +1,4 @@
-"""QuAnt beyond exhaustive search, with its default settings, beside its controls and classical methods.
+"""QuAnt beyond exhaustive search, with its default settings, beside its baselines and classical methods.
 
     python benchmarks/quant_large.py rules       # Sudoku, Latin squares and rosters from examples
     python benchmarks/quant_large.py signal      # a noisy signal of 40 bits
@@ -11,12 +11,11 @@ Each part prints its figures over the seeds 0, 1 and 2. Times are processor seco
 
 import multiprocessing
 import resource
-import sys
 import time
 
 import numpy as np
 import psutil
-from measuring import show_figures
+from quant_parts import run
 from scipy.optimize import linear_sum_assignment
 
 from qiskit_qap import QAP, quant, solve
@@ -42,9 +41,8 @@ def models(task, examples, seed):
 def all_different(values, *groupings):
     """``[bit, bit]``: the pairs that give one value to two fields of a group, or two values to one field."""
     together = np.any([groups[:, None] == groups for groups in groupings], axis=0)
-    return np.kron(together, np.eye(values, dtype=bool)) ^ np.kron(
-        np.eye(len(together)), np.ones((values, values))
-    ).astype(bool)
+    same_value = np.kron(together, np.eye(values, dtype=bool))
+    return same_value ^ np.kron(np.eye(len(together)), np.ones((values, values))).astype(bool)
 
 
 def sudoku(box):
@@ -83,16 +81,14 @@ def puzzles(banned, values, seed, count=100):
     while len(grids) < 1000 + count:
         grid = backtrack(banned, np.ones((task.fields, values), dtype=bool), rng, iter(range(500)))
         grids += [] if grid is None else [grid]
-    examples, test = task.examples(grids, known=task.fields * 4 // 9, seed=rng).split(
-        count / len(grids), seed=rng
-    )
+    hinted = task.examples(grids, known=task.fields * 4 // 9, seed=rng)
+    examples, test = hinted.split(count / len(grids), seed=rng)
     partial = np.array(test.instances)
 
     def valid(answers):
         codes = task.encoding.encode(answers) > 0
-        return 100 * np.mean(
-            ~(codes @ banned & codes).any(axis=1) & ((partial < 0) | (partial == answers)).all(axis=1)
-        )
+        keeps_hints = ((partial < 0) | (partial == answers)).all(axis=1)
+        return 100 * np.mean(keeps_hints & ~(codes @ banned & codes).any(axis=1))
 
     return task, examples, partial, valid
 
@@ -105,6 +101,14 @@ def returned(model, partial, **options):
         return refusal.answers.filled(0)
 
 
+def backtracked(task, examples, partial, rng):
+    """The completions that avoid every pair of values that no example has. A failure gives all zeros."""
+    codes = task.encoding.encode(examples.answers).astype(float)
+    unseen, allowed = codes.T @ codes == 0, (partial[:, :, None] < 0) | task.features(partial)
+    found = (backtrack(unseen, each, rng, iter(range(20_000))) for each in allowed)
+    return [0 * partial[0] if each is None else each for each in found]
+
+
 def rules(seed):
     latin = all_different(7, *np.divmod(np.arange(49), 7)), 7
     for name, rule_set in {"Sudoku": sudoku(3), "Latin squares": latin, "Rosters": roster()}.items():
@@ -113,26 +117,9 @@ def rules(seed):
             # Diag's fields are independent, so more reads would find nothing new.
             sampler = quant.as_solver("simulated", reads=5) if model.variant == "diag" else None
             answers, solving = timed(returned, model, partial, sampler=sampler, seed=seed)
-            yield (
-                f"{name}, {model.name}",
-                {
-                    "valid": valid(answers),
-                    "refused": (~answers.any(axis=1)).sum(),
-                    "training": seconds,
-                    "100 answers": solving,
-                },
-            )
-        codes, rng = task.encoding.encode(examples.answers).astype(float), np.random.default_rng(seed)
-        allowed = (partial[:, :, None] < 0) | task.features(partial)
-        answers, solving = timed(
-            list,
-            (
-                backtrack(unseen, each, rng, iter(range(20_000)))
-                for unseen in [codes.T @ codes == 0]
-                for each in allowed
-            ),
-        )
-        answers = [0 * partial[0] if each is None else each for each in answers]
+            figures = {"valid": valid(answers), "refused": (~answers.any(axis=1)).sum()}
+            yield f"{name}, {model.name}", figures | {"training": seconds, "100 answers": solving}
+        answers, solving = timed(backtracked, task, examples, partial, np.random.default_rng(seed))
         yield f"{name}, backtracking", {"valid": valid(answers), "100 answers": solving}
 
 
@@ -145,9 +132,8 @@ def signal(seed):
     rng = np.random.default_rng(seed)
     bits = (rng.random((5000, 40)) < np.r_[0.5, [0.1] * 39]).cumsum(axis=1) % 2
     seen = rng.normal(bits, 0.6)
-    for model, seconds in models(
-        quant.CustomTask(40, quant.BitString(40)), quant.Examples(seen[:4000], bits[:4000]), seed
-    ):
+    task = quant.CustomTask(40, quant.BitString(40))
+    for model, seconds in models(task, quant.Examples(seen[:4000], bits[:4000]), seed):
         yield model.name, rated(model.predict(seen[4000:], seed=seed) == bits[4000:]) | {"training": seconds}
     # With the true model, maxima give the minimum of the hand-written QUBO, and sums the likeliest bits.
     evidence, steps = -((seen[4000:, :, None] - [0, 1]) ** 2) / 0.72, np.log([[0.9, 0.1], [0.1, 0.9]])
@@ -162,10 +148,8 @@ def signal(seed):
 def turned_points(count, size, rng):
     """Points in the unit square as complex numbers, their turned, noisy and shuffled copies, and the QAPs."""
     points, answers = rng.random((count, size, 2)) @ [1, 1j], rng.random((count, size)).argsort()
-    copies = points * np.exp(2j * np.pi * rng.random((count, 1))) + rng.normal(0, 0.04, (count, size, 2)) @ [
-        1,
-        1j,
-    ]
+    turned = points * np.exp(2j * np.pi * rng.random((count, 1)))
+    copies = turned + rng.normal(0, 0.04, (count, size, 2)) @ [1, 1j]
     pairs = np.stack([points, np.take_along_axis(copies, answers.argsort(), 1)], axis=1)
     return pairs, quant.Examples([as_problem(pair) for pair in pairs], answers)
 
@@ -208,28 +192,24 @@ def chip(seed):
     model = next(models(task, examples, seed))[0]
     for topology in "pegasus", "zephyr":
         annealer = Annealer(mock_qpu(topology, sweeps=640, seed=seed))
-        figures = {"valid": valid(returned(model, partial, sampler=annealer))}
-        tiles = annealer.layout(model.coupled).tiles
-        chains = [len(chain) for tile in tiles for chain in tile]
-        figures |= {
+        chains = [len(chain) for tile in annealer.layout(model.coupled).tiles for chain in tile]
+        figures = {
+            "valid": valid(returned(model, partial, sampler=annealer)),
             "couplings": np.triu(model.coupled, 1).sum(),
             "mean chain": np.mean(chains),
             "longest": max(chains),
+            "calls": annealer.calls,
+            "broken": 100 * annealer.broken_chains / annealer.chains,
         }
-        yield (
-            topology,
-            figures | {"calls": annealer.calls, "broken": 100 * annealer.broken_chains / annealer.chains},
-        )
+        yield topology, figures
 
 
 def cost_of_training(fields, reach):
     """100 steps on random labellings of 10 values, with couplings between bits up to ``reach`` apart."""
     task, bits = quant.Completion(fields, 10), np.arange(10 * fields, dtype=np.int16)
     examples = task.examples(np.random.default_rng(0).integers(10, size=(256, fields)), seed=0)
-    model, before = (
-        quant.QuAnt(task, mask=abs(bits[:, None] - bits) <= reach),
-        psutil.Process().memory_info().rss,
-    )
+    model = quant.QuAnt(task, mask=abs(bits[:, None] - bits) <= reach)
+    before = psutil.Process().memory_info().rss
     seconds = timed(quant.train, model, examples, steps=100, progress=False)[1]
     added = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
     return {"couplings": len(model.scalable.weights), "training": seconds, "MB": added / 1e6}
@@ -243,5 +223,4 @@ def scaling(seed):
 
 
 if __name__ == "__main__":
-    part = {each.__name__: each for each in (rules, signal, matching, chip, scaling)}[sys.argv[1]]
-    show_figures(row for seed in range(3) for row in part(seed))
+    run(__doc__, rules, signal, matching, chip, scaling)

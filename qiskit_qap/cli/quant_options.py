@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from rich.table import Table
 
-from qiskit_qap.cli.console import stdout
+from qiskit_qap.cli.console import print_json, stdout
 
 if TYPE_CHECKING:
     from qiskit_qap.quant import QuAnt, Solver, Task
@@ -48,10 +48,10 @@ def make_solver(sampler: str, reads: int, topology: str | None, seed: int, model
     if sampler == "mock-qpu":
         from qiskit_qap.quant.annealing import wrap_sampler
 
-        return wrap_sampler(sampler, reads, len(model.mask), topology or "pegasus", seed)
+        return wrap_sampler(sampler, reads, model.most_bits, topology or "pegasus", seed)
     if topology:
         raise ValueError("--topology is for --sampler mock-qpu only.")
-    return as_solver(sampler, reads=reads, bits=len(model.mask))
+    return as_solver(sampler, reads=reads, bits=model.most_bits)
 
 
 def classical_answers(task: Task, instances: Any) -> tuple[str, Any]:
@@ -74,8 +74,13 @@ def check_qpu_budget(sampler: str, calls: int, limit: int) -> None:
         )
 
 
-def print_report(rows: Iterable[tuple[str, str]], usage: dict[str, Any]) -> None:
-    """A table of ``rows``, then of the solver's usage."""
+def print_report(
+    fields: dict[str, Any], rows: Iterable[tuple[str, str]], solver: Solver, as_json: bool
+) -> None:
+    """The ``fields`` as JSON or else the ``rows`` as a table, followed by the solver's usage."""
+    usage = solver.usage
+    if as_json:
+        return print_json(fields | usage)
     table = Table(show_header=False, box=None)
     table.add_column()
     table.add_column(overflow="fold")

@@ -39,6 +39,7 @@ from qiskit_qap.support import RunError
 
 if TYPE_CHECKING:
     from qiskit_qap.problems import QAP
+    from qiskit_qap.problems.files.sheet import Sheet
     from qiskit_qap.quant import Completion, Examples, QuAnt
 
 #: The fields of the JSON object, the rows of the table, and how to draw the answer.
@@ -77,7 +78,8 @@ def run(
 ) -> None:
     """Answer your own files with a trained network, beside the classical method."""
     from qiskit_qap.problems import read_problem
-    from qiskit_qap.quant import Completion, GraphMatching, load, read_labellings, read_points, read_willow
+    from qiskit_qap.quant import Completion, GraphMatching, load, read_points, read_willow
+    from qiskit_qap.quant.labellings import read_table
     from qiskit_qap.quant.tasks.matching import keypoint_problem
 
     check_plot(plot, model_file, *files, distances, force=force)
@@ -86,10 +88,10 @@ def run(
     if isinstance(model.task, Completion):
         if len(files) > 1 or answers > 1 or distances or sense or negative or columns:
             raise ValueError("A model for completion takes one table, and gives one answer for each row.")
-        partial = read_labellings(files[0], model.task, encoding=encoding)[1]
+        _, partial, table, field_columns = read_table(files[0], model.task, encoding)
         check_qpu_budget(sampler, model.qpu_calls([len(partial)]), max_qpu_calls)
         write_plot(plot, lambda plots: plots.plot_qubo(model.qubos(partial[:1])[0]))
-        return _complete(model, model.task, partial, seed, as_json=as_json)
+        return _complete(model, model.task, partial, table, field_columns, seed, as_json)
     if model.task.name == "custom":
         raise ValueError(f"{model_file} holds a custom task. Use it from Python, with qiskit_qap.quant.load.")
     matcher = isinstance(model.task, GraphMatching)
@@ -127,10 +129,7 @@ def run(
         else:
             check_qpu_budget(sampler, model.qpu_calls([1], answers=answers), max_qpu_calls)
             fields, rows, draw = _align(model, (source, target), answers, seed)
-    if as_json:
-        print_json({"task": model.task.name, **fields, **model.solver.usage})
-    else:
-        print_report(rows, model.solver.usage)
+    print_report({"task": model.task.name, **fields}, rows, model.solver, as_json)
     write_plot(plot, draw)
 
 
@@ -143,8 +142,10 @@ def _is_labelled(file: Path) -> bool:
         return False
 
 
-def _complete(model: QuAnt, task: Completion, partial: Any, seed: int, *, as_json: bool) -> None:
-    """Print the rows as CSV or JSON. A refused row keeps its gaps, and is named at the end."""
+def _complete(
+    model: QuAnt, task: Completion, partial: Any, table: Sheet, columns: list[int], seed: int, as_json: bool
+) -> None:
+    """Print the table with its gaps filled, or its fields as JSON. A refused row keeps its gaps."""
     from qiskit_qap.problems.files.solution_writing import as_cell
     from qiskit_qap.quant import AnswerRefused
 
@@ -158,9 +159,11 @@ def _complete(model: QuAnt, task: Completion, partial: Any, seed: int, *, as_jso
     if as_json:
         print_json({"task": task.name, "rows": rows, "refused": list(reasons), **model.solver.usage})
     else:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(
-            map(as_cell, row) for row in (task.headings, *rows) if row
-        )
+        # The other columns stay, since they tell the rows apart.
+        table.cells[:, columns] = rows
+        header = table.headings.tolist() if any(table.headings) else task.headings
+        lines = (map(as_cell, row) for row in (header, *table.cells) if len(row))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(lines)
     for index, reason in reasons.items():
         stderr.print(f"Labelling {index + 1}: {reason}", soft_wrap=True)
     if reasons:
@@ -180,13 +183,9 @@ def _align(model: QuAnt, pair: tuple[Any, Any], count: int, seed: int) -> Report
         fields, label = {"angle_degrees": answer}, "Angle, anticlockwise"
     if count > 1:
         fields["answers"] = found
-    named = (
-        (label, answer),
-        *(("Or", other) for other in others),
-        (name, classical),
-    )
     rows = [
-        (name, ", ".join(f"{a:.2f}" for a in np.atleast_1d(angles)) + " degrees") for name, angles in named
+        (heading, ", ".join(f"{each:.2f}" for each in np.atleast_1d(angles)) + " degrees")
+        for heading, angles in [(label, answer), *(("Or", other) for other in others), (name, classical)]
     ]
     return {**fields, "classical": classical}, rows, lambda plots: plots.plot_qubo(model.qubos([pair])[0])
 
@@ -201,55 +200,51 @@ def _match(model: QuAnt, problem: QAP, count: int, max_qpu_calls: int, seed: int
     from qiskit_qap.problems.files.text import format_number
     from qiskit_qap.solvers import solve
 
-    if count > 1:
-        if problem.size != model.sizes[-1] and not model.scalable:
-            raise ValueError(
-                f"--answers needs a problem of the model's size {model.sizes[-1]}, not {problem.size}."
-            )
-        return _list_matchings(model, problem, count, seed)
-    small = problem.size in model.sizes
-    parts = None
+    small, parts = problem.size in model.sizes, None
     if not small and model.traits.paid:
         parts = min(_PARTS_ON_A_QPU, max_qpu_calls)
-        stderr.print(f"The problem is solved in {parts} parts, which takes at most as many QPU calls.")
-    result = solve(problem, model=model, subproblems=parts, seed=seed)
+    if count > 1:
+        answers, method = _several_matchings(model, problem, count, seed), model.name
+    else:
+        if parts:
+            stderr.print(f"The problem is solved in {parts} parts, which takes at most as many QPU calls.")
+        result = solve(problem, model=model, subproblems=parts, seed=seed)
+        kind, method = "tour" if isinstance(problem, TSP) else "assignment", result.method
+        answers = [{kind: getattr(result, kind), "objective": result.objective}]
     if model.scalable:
-        name, (best,) = classical_answers(model.task, [problem])
-        classical = problem.objective(best)
+        name, best = "Tabu search", solve(problem, method="tabu", seed=0)
     else:
         size, name = (None, "Brute force") if small else (model.sizes[-1], "With brute force on the parts")
-        classical = solve(
-            problem, method="exact", subproblems=parts, subproblem_size=size, seed=seed
-        ).objective
-    answer = {"tour": result.tour} if isinstance(problem, TSP) else {"assignment": result.assignment}
-    rows = [(key.title(), " ".join(map(str, places))) for key, places in answer.items()]
-    rows += [("Objective", format_number(result.objective)), (name, format_number(classical))]
-    fields = {**answer, "objective": result.objective, "method": result.method, "classical": classical}
-    return fields, rows, lambda plots: plots.plot_solution(problem, result.assignment)
-
-
-def _list_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> Report:
-    from qiskit_qap.problems.files.text import format_number
-
-    found = _distinct(model.predict([problem], answers=count, seed=seed)[0])
-    answers: list[dict[str, Any]] = [
-        {"assignment": problem.trim(each), "objective": problem.objective(each)} for each in found
+        best = solve(problem, method="exact", subproblems=parts, subproblem_size=size, seed=seed)
+    rows = [
+        (key.title(), format_number(value) if key == "objective" else " ".join(map(str, value)))
+        for answer in answers
+        for key, value in answer.items()
     ]
-    answers = [answer for answer in answers if math.isfinite(answer["objective"])]
+    fields = {**answers[0], "method": method, "classical": best.objective}
+    if count > 1:
+        fields["answers"] = answers
+    drawn = fields["assignment"] if count > 1 else result.assignment
+    return (
+        fields,
+        [*rows, (name, format_number(best.objective))],
+        methodcaller("plot_solution", problem, drawn),
+    )
+
+
+def _several_matchings(model: QuAnt, problem: QAP, count: int, seed: int) -> list[dict[str, Any]]:
+    if problem.size != model.sizes[-1] and not model.scalable:
+        raise ValueError(
+            f"--answers needs a problem of the model's size {model.sizes[-1]}, not {problem.size}."
+        )
+    answers = [
+        {"assignment": problem.trim(each), "objective": objective}
+        for each in _distinct(model.predict([problem], answers=count, seed=seed)[0])
+        if math.isfinite(objective := problem.objective(each))
+    ]
     if not answers:
         raise RunError("Each of the model's answers uses a forbidden entry.")
-    name, (best,) = classical_answers(model.task, [problem])
-    classical = problem.objective(best)
-    rows = [
-        (
-            "Assignment",
-            f"{' '.join(map(str, each['assignment']))}, objective {format_number(each['objective'])}",
-        )
-        for each in answers
-    ]
-    fields = {**answers[0], "answers": answers, "method": model.name, "classical": classical}
-    rows.append((name, format_number(classical)))
-    return fields, rows, lambda plots: plots.plot_solution(problem, fields["assignment"])
+    return answers
 
 
 def _rate_matchings(model: QuAnt, examples: Examples, count: int, seed: int) -> Report:
@@ -257,13 +252,8 @@ def _rate_matchings(model: QuAnt, examples: Examples, count: int, seed: int) -> 
     assignments = found[:, 0]
     name, best = classical_answers(model.task, examples.instances)
     accuracy, classical = (model.task.score(answers, examples.answers) for answers in (assignments, best))
-    rows = [
-        (
-            "Accuracy",
-            f"{accuracy:.1%} on all {len(examples):,} problems, whether or not they were trained on",
-        ),
-        (name, f"{classical:.1%}"),
-    ]
+    scope = f"all {len(examples):,} problems, whether or not they were trained on"
+    rows = [("Accuracy", f"{accuracy:.1%} on {scope}"), (name, f"{classical:.1%}")]
     fields = {"assignments": assignments, "accuracy": accuracy, "classical": classical}
     if count > 1:
         fields["answers"] = found

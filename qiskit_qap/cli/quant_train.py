@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from qiskit_qap.cli.console import JsonOption, SeedOption, print_json, stderr
+from qiskit_qap.cli.console import JsonOption, SeedOption, stderr
 from qiskit_qap.cli.outputs import ForceOption, claim_training_output
 from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import ColumnsOption, DecimalOption, EncodingOption
@@ -27,17 +28,16 @@ if TYPE_CHECKING:
     from qiskit_qap.gradient_descent.checkpoint import Checkpoint
     from qiskit_qap.quant import QuAnt
     from qiskit_qap.quant.datasets import TaskData
-    from qiskit_qap.support import Floats
 
 _DATA, _NETWORK, _TRAINING = "Data", "Network", "Training"
+_ROTATIONS = ["registration-2d", "rotation-3d"]
 _TASKS_OF_OPTION = {
     "k": ["graph-matching"],
     "symmetric": ["graph-matching", "registration-2d"],
-    "angles": ["registration-2d"],
-    "resample": ["registration-2d"],
-    "limits": ["rotation-3d"],
-    "wrong": ["rotation-3d"],
-    "one-stage": ["registration-2d", "rotation-3d"],
+    **dict.fromkeys(["angles", "resample"], _ROTATIONS[:1]),
+    **dict.fromkeys(["limits", "wrong"], _ROTATIONS[1:]),
+    "one_stage": _ROTATIONS,
+    **dict.fromkeys(["noise", "instances", "columns"], ("graph-matching", *_ROTATIONS)),
 }
 _SHARE_OF_SYMMETRIC_OUTLINES = 0.5
 
@@ -79,15 +79,10 @@ def run(
     ] = None,
     symmetric: Annotated[
         bool,
-        _option(
-            _DATA,
-            "Graphs with two right matchings, or half of the outlines symmetric.",
-            "--symmetric",
-            metavar="",
-        ),
+        _option(_DATA, "Graphs with two right matchings, or half of the outlines symmetric.", "--symmetric"),
     ] = False,
     resample: Annotated[
-        bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample", metavar="")
+        bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample")
     ] = False,
     wrong: Annotated[
         float | None, _option(_DATA, "The share of wrong 3D correspondences.", metavar="SHARE")
@@ -111,10 +106,7 @@ def run(
     one_stage: Annotated[
         bool,
         _option(
-            _NETWORK,
-            "One QUBO for a rotation, by default on the published narrow range.",
-            "--one-stage",
-            metavar="",
+            _NETWORK, "One QUBO for a rotation, by default on the published narrow range.", "--one-stage"
         ),
     ] = False,
     layers: Annotated[
@@ -154,155 +146,118 @@ def run(
     """Train a network and rate it on held-out data. If interrupted, the same command resumes."""
     checkpoint = claim_training_output(context, out, "QuAnt model", [data], force=force)
     check_plot(plot, data, out=out, force=force)
-    from qiskit_qap.quant import QuAnt, released_checkpoints, train
+    from qiskit_qap.quant import QuAnt, checkpoints, train
+    from qiskit_qap.quant.prediction import qubo_counts
     from qiskit_qap.quant.training import qubos_ahead, split_validation
 
-    saved = released_checkpoints.load(checkpoint)
-    specific: dict[str, Any] = {"k": k, "angles": angles, "limits": limits, "wrong": wrong}
-    specific |= {"symmetric": symmetric or None, "resample": resample or None, "one-stage": one_stage or None}
-    reading = {"decimal": decimal, "columns": columns, "encoding": encoding}
-    dataset = _dataset(
-        task,
-        data,
-        specific,
-        noise,
-        saved,
-        count=instances,
-        published=preset == "published",
-        seed=seed,
-        **reading,
+    saved = checkpoints.load(checkpoint)
+    dataset = _dataset(SimpleNamespace(**context.params), saved)
+    model = QuAnt(
+        dataset.task, preset=preset, variant=variant, layers=layers, width=width, mask=mask, seed=seed
     )
-    network: dict[str, Any] = {"variant": variant, "layers": layers, "width": width, "mask": mask}
-    model = QuAnt(dataset.task, preset=preset, **network, seed=seed)
     solver = make_solver(sampler, reads, topology, seed, model)
+    answers = 2 if symmetric and task == "graph-matching" else 1
 
-    def afford(qubos: list[int]) -> None:
+    def use_solver(training_qubos: list[int]) -> None:
+        """From here on the model calls the sampler, if the rest of the run keeps to the limit of calls."""
         model.solver = solver
-        if calls := model.calls_for(solver, qubos + model.qubo_counts(len(dataset.test), answers)):
+        qubos = training_qubos + qubo_counts(model, len(dataset.test), answers)
+        if calls := model.solver_for(None).qpu_calls(model.coupled, qubos):
             check_qpu_budget(sampler, calls, max_qpu_calls)
             stderr.print(f"This run will make {calls:,} QPU calls in all, for training and the test.")
 
-    schedule: dict[str, Any] = {
-        "steps": steps,
-        "epochs": epochs,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-    }
+    schedule = {name: context.params[name] for name in ("steps", "epochs", "batch_size", "learning_rate")}
     examples, held_out = split_validation(dataset.training, validation)
-    total, size = model.task.recipe.override(**schedule).schedule(len(examples))
-    answers = 2 if symmetric and task == "graph-matching" else 1
     if not model.scalable:
-        afford(qubos_ahead(model, total, size, held_out, saved))
-
+        total, size = model.task.recipe.override(**schedule).schedule(len(examples))
+        use_solver(qubos_ahead(model, total, size, held_out, saved))
     losses = train(
         model, examples, validation=held_out or 0, **schedule, checkpoint=checkpoint, progress=True, seed=seed
     )
     model.save(out)
     if model.scalable:
         # Such a model learns without the sampler, and its embedding depends on the couplings that it kept.
-        afford([])
-    figures = {"task": task, "out": str(out), **_rate(model, dataset, losses, answers, seed)}
+        use_solver([])
+    scores, score_rows = _test(model, dataset, answers, seed)
     # The checkpoint outlasts the test, so that a sampler that fails there costs no training.
     checkpoint.unlink(missing_ok=True)
-    if as_json:
-        print_json(figures | solver.usage)
-    else:
-        print_report(_rows(figures, model.task.metric), solver.usage)
-    write_plot(plot, lambda plots: plots.plot_training(losses))
-
-
-def _dataset(
-    task: str,
-    data: Path | None,
-    specific: dict[str, Any],
-    noise: float | None,
-    saved: Checkpoint | None,
-    **shared: Any,
-) -> TaskData:
-    from qiskit_qap.quant import Registration2D, Rotation3D, datasets
-
-    for option, value in specific.items():
-        if value is not None and task not in _TASKS_OF_OPTION[option]:
-            raise ValueError(f"--{option} is for --task {' or '.join(_TASKS_OF_OPTION[option])} only.")
-    if task == "completion":
-        if noise or shared["count"] or shared["columns"]:
-            raise ValueError("--noise, --instances and --columns are not for --task completion.")
-        return datasets.completion_data(data, encoding=shared["encoding"], seed=shared["seed"])
-    symmetric = bool(specific["symmetric"])
-    if task == "graph-matching":
-        return datasets.matching_data(data, k=specific["k"], noise=noise, symmetric=symmetric, **shared)
-    # A checkpoint of a one-stage run, which the size of its network's input reveals, goes on with one stage.
-    inputs = len(saved.weights.get("centre", ())) if saved else 0
-    kind = Registration2D if task == "registration-2d" else Rotation3D
-    staged = not specific["one-stage"] and inputs != kind(staged=False).input_size
-    shared["noise"] = noise or 0
-    if task == "rotation-3d":
-        space = Rotation3D(specific["limits"], staged=staged)
-        return datasets.rotation_data(data, task=space, wrong=specific["wrong"] or 0, **shared)
-    plane = Registration2D(*specific["angles"] or (), staged=staged)
-    share, resample = symmetric * _SHARE_OF_SYMMETRIC_OUTLINES, bool(specific["resample"])
-    return datasets.registration_data(data, task=plane, symmetric=share, resample=resample, **shared)
-
-
-def _rate(model: QuAnt, dataset: TaskData, losses: Floats, answers: int, seed: int) -> dict[str, Any]:
-    from qiskit_qap.quant import AnswerRefused, Completion, GraphMatching
-
-    task, test = model.task, dataset.test
-    extras: dict[str, Any] = {}
-    baselines, refused = {"constant": dataset.constant_score()}, 0
-    try:
-        found = model.predict(test.instances, answers=answers, check=isinstance(task, Completion), seed=seed)
-    except AnswerRefused as refusal:
-        found, refused = refusal.answers.filled(-1), len(refusal.reasons)
-    if isinstance(task, Completion):
-        extras["completed"] = 1 - refused / len(test)
-    else:
-        extras["classical_method"], classical = classical_answers(task, test.instances)
-        baselines["classical"] = task.rate(classical, test)
-    if answers > 1 and isinstance(task, GraphMatching) and not task.one_hot:
-        extras["both_answers"] = task.rate(found, test, several=True)
-        baselines["classical_both_answers"] = task.rate(
-            task.best_matchings(test.instances, 2), test, several=True
-        )
-    if model.validations:
-        extras["validations"] = model.validations
     window = max(1, len(losses) // 20)
-    return {
+    initial, final = losses[:window].mean(), losses[-window:].mean()
+    fields = {
+        "task": task,
+        "out": str(out),
         "data": dataset.source,
         "training_examples": len(dataset.training),
         "test_examples": len(dataset.test),
         "steps": len(losses),
-        "initial_loss": losses[:window].mean(),
-        "final_loss": losses[-window:].mean(),
-        task.metric: task.rate(found[:, 0], test),
-        **extras,
-        "baselines": baselines,
+        "initial_loss": initial,
+        "final_loss": final,
     }
+    loss = f"{initial:.3f} -> {final:.3f} in {len(losses):,} steps"
+    rows = [("Model", str(out)), ("Data", dataset.source), ("Loss", loss), *score_rows]
+    print_report(fields | scores, rows, solver, as_json)
+    write_plot(plot, lambda plots: plots.plot_training(losses))
 
 
-def _rows(figures: dict[str, Any], metric: str) -> list[tuple[str, str]]:
-    label, form = ("Accuracy", "{:.1%}") if metric == "accuracy" else ("Error", "{:.2f} degrees")
-    rows = [
-        ("Model", figures["out"]),
-        ("Data", figures["data"]),
-        (
-            "Loss",
-            f"{figures['initial_loss']:.3f} -> {figures['final_loss']:.3f} in {figures['steps']:,} steps",
-        ),
-        (label, f"{form.format(figures[metric])} on {figures['test_examples']:,} held-out examples"),
-    ]
-    if "completed" in figures:
+def _dataset(given: SimpleNamespace, saved: Checkpoint | None) -> TaskData:
+    """The task and its examples, from the command's options."""
+    from qiskit_qap.quant import Registration2D, Rotation3D, datasets
+
+    for option, tasks in _TASKS_OF_OPTION.items():
+        if getattr(given, option) and given.task not in tasks:
+            raise ValueError(f"--{option.replace('_', '-')} is for --task {' or '.join(tasks)} only.")
+    if given.task == "completion":
+        return datasets.completion_data(given.data, encoding=given.encoding, seed=given.seed)
+    reading = {"decimal": given.decimal, "columns": given.columns, "encoding": given.encoding}
+    options, published = {"count": given.instances, "seed": given.seed}, given.preset == "published"
+    if given.task == "graph-matching":
+        options |= {"k": given.k, "noise": given.noise, "symmetric": given.symmetric, "published": published}
+        return datasets.matching_data(given.data, **options, **reading)
+    # A checkpoint of a one-stage run, which the size of its network's input reveals, goes on with one stage.
+    inputs = len(saved.weights.get("centre", ())) if saved else 0
+    kind: Any = Registration2D if given.task == "registration-2d" else Rotation3D
+    staged = not given.one_stage and inputs != kind(staged=False).input_size
+    if kind is Rotation3D:
+        ranges, options["wrong"] = [given.limits or None], given.wrong or 0
+    else:
+        ranges = given.angles or []
+        options |= {"symmetric": given.symmetric * _SHARE_OF_SYMMETRIC_OUTLINES, "resample": given.resample}
+    task = kind(*ranges, staged=staged, published=published)
+    return datasets.rotation_data(task, given.data, reading=reading, noise=given.noise or 0, **options)
+
+
+def _test(
+    model: QuAnt, dataset: TaskData, answers: int, seed: int
+) -> tuple[dict[str, Any], list[tuple[str, str]]]:
+    """The scores of the model and of its baselines, as fields for JSON and as rows of a table."""
+    from qiskit_qap.quant import AnswerRefused, Completion, GraphMatching
+
+    task, test, refused = model.task, dataset.test, 0
+    try:
+        found = model.predict(test.instances, answers=answers, check=isinstance(task, Completion), seed=seed)
+    except AnswerRefused as refusal:
+        found, refused = refusal.answers.filled(-1), len(refusal.reasons)
+    score, baselines = task.rate(found[:, 0], test), {"constant": dataset.constant_score()}
+    fields: dict[str, Any] = {task.metric: score, "baselines": baselines}
+    if model.validations:
+        fields["validations"] = model.validations
+    held_out = f"{len(test):,} held-out examples"
+    if isinstance(task, Completion):
         # Half of the fields seldom leave just one completion, so few answers equal the example.
-        rows[-1] = (
-            "Completed",
-            f"{figures['completed']:.1%} of {figures['test_examples']:,} held-out examples",
-        )
-        return rows
-    rows += [
-        ("Constant guess", form.format(figures["baselines"]["constant"])),
-        (figures["classical_method"], form.format(figures["baselines"]["classical"])),
+        fields["completed"] = share = 1 - refused / len(test)
+        return fields, [("Completed", f"{share:.1%} of {held_out}, within the learned rules")]
+    fields["classical_method"], classical = classical_answers(task, test.instances)
+    baselines["classical"] = task.rate(classical, test)
+    label, show = ("Accuracy", "{:.1%}") if task.metric == "accuracy" else ("Error", "{:.2f} degrees")
+    rows = [
+        (label, f"{show.format(score)} on {held_out}"),
+        ("Constant guess", show.format(baselines["constant"])),
+        (fields["classical_method"], show.format(baselines["classical"])),
     ]
-    if "both_answers" in figures:
-        classical = figures["baselines"]["classical_both_answers"]
-        rows.append(("Both answers", f"{figures['both_answers']:.1%}, and by brute force {classical:.1%}"))
-    return rows
+    if answers > 1 and isinstance(task, GraphMatching) and not task.one_hot:
+        both, best = (
+            task.rate(each, test, several=True) for each in (found, task.best_matchings(test.instances, 2))
+        )
+        fields["both_answers"], baselines["classical_both_answers"] = both, best
+        rows.append(("Both answers", f"{both:.1%}, and by brute force {best:.1%}"))
+    return fields, rows

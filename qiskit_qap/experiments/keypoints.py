@@ -11,7 +11,7 @@ import numpy as np
 
 from qiskit_qap.experiments.data import Dataset
 from qiskit_qap.problems import QAP, read_points, stack
-from qiskit_qap.quant.labelled_files import read_willow
+from qiskit_qap.quant.datasets import read_willow
 from qiskit_qap.support import Floats, Seed, check_count
 
 

@@ -1,19 +1,20 @@
-"""QuAnt, the method of :term:`the poster`: a network writes a QUBO whose minimum encodes the answer.
+"""In :term:`QuAnt`, a network writes a QUBO whose minimum encodes the answer.
 
 The Ocean side, which is imported only when a sampler is used, is :mod:`qiskit_qap.quant.annealing`.
 """
 
 from qiskit_qap.problems import read_points, read_shapes
+from qiskit_qap.quant.datasets import read_willow, split_shapes
 from qiskit_qap.quant.encodings import Bins, BitString, Encoding, OneHot, Permutation
 from qiskit_qap.quant.exhaustive import exhaustive_search
-from qiskit_qap.quant.labelled_files import read_willow, split_shapes
 from qiskit_qap.quant.labellings import read_labellings
 from qiskit_qap.quant.layer import QuboLayer
+from qiskit_qap.quant.loading import load
 from qiskit_qap.quant.masks import hardware_mask
-from qiskit_qap.quant.model import QuAnt, as_solver, load
-from qiskit_qap.quant.ranking import AnswerRefused
+from qiskit_qap.quant.model import QuAnt
+from qiskit_qap.quant.prediction import AnswerRefused
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.solver import ExhaustiveSearch, SamplerError, Solver
+from qiskit_qap.quant.solver import ExhaustiveSearch, SamplerError, Solver, as_solver
 from qiskit_qap.quant.tasks import (
     Completion,
     CustomTask,

@@ -1,4 +1,4 @@
-"""QuAnt's array types, and the check for numbers that come from a user."""
+"""QuAnt's arrays: the check of a user's numbers, and operations on batches of states."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,12 +45,18 @@ def energies(qubos: Floats, states: States) -> Floats:
     return np.einsum("bki,bki->bk", x @ qubos, x)
 
 
-def ranks(found: NDArray, columns: int | NDArray) -> NDArray:
-    """``found[:, columns]``, where a row's first entry stands in for any beyond its last."""
-    return found[:, np.where(np.less(columns, found.shape[1]), columns, 0)]
+def at_ranks(found: NDArray, ranks: int | NDArray) -> NDArray:
+    """``found[:, ranks]``, where a row's first entry stands in for any beyond its last."""
+    return found[:, np.where(np.less(ranks, found.shape[1]), ranks, 0)]
 
 
-def repeats(states: States) -> NDArray[np.bool_]:
+def without_dropped(found: NDArray, dropped: Mask) -> NDArray:
+    """``found[row, rank, ...]`` without the ``dropped`` entries, filled up with each row's first."""
+    rows, order = np.arange(len(found))[:, None], dropped.argsort(axis=1, kind="stable")
+    return found[rows, np.where(dropped[rows, order], order[:, :1], order)]
+
+
+def repeats(states: States) -> Mask:
     """Which of ``states[batch, count, bits]`` have come earlier in their row."""
     packed = np.ascontiguousarray(np.packbits(states, axis=2))
     keys = packed.view(f"S{packed.shape[2]}")[..., 0]

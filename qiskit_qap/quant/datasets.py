@@ -2,33 +2,40 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
 
 from qiskit_qap.problems import read_shapes
-from qiskit_qap.quant.labelled_files import read_willow, split_shapes
+from qiskit_qap.problems.files.arrays import read_matchings
+from qiskit_qap.problems.files.source import Source
+from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.labellings import read_labellings
+from qiskit_qap.quant.model_files import FilePath
 from qiskit_qap.quant.tasks import Examples, GraphMatching, Registration2D, Rotation3D, Task
+from qiskit_qap.quant.tasks.point_pairs import as_points
 from qiskit_qap.support import Floats, Seed
-
-DataPath = str | os.PathLike[str] | None
+from qiskit_qap.support.holding_out import split_indices
 
 TEST_EXAMPLES = 2000
-# Where each test example takes a good part of a second.
+# Fewer are tested where each needs simulated annealing, which takes a good part of a second.
 _ANNEALED_TESTS = 50
 # One split for all seeds, so that no run's test shapes are another run's training shapes.
 _SPLIT_SEED = 100
 _TEST_SHARE = 0.25
 _WILLOW_TEST_SHARE = 1 / 3
-# The poster's recipes count epochs, so the size of their training set fixes the length of the training.
+# The published recipes count epochs, so the size of their training set fixes the length of the training.
 _PUBLISHED_GRAPHS = 5640
 _PUBLISHED_PAIRS = 8000
 # Stages draw new angles in each epoch, so they need few pairs.
 _STAGED_PAIRS = 4000
+# Shapes are copies if their points differ by at most this share of the radius.
+_SAME_SHAPE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -46,13 +53,12 @@ class TaskData:
 
     def constant_score(self) -> float:
         """The task's metric on the test set for the one answer that suits the training set best."""
-        answers = self.training.answers
-        guess = self.task.constant_guess(answers[:, 0] if self.training.several else answers)
+        guess = self.task.constant_guess(self.training.answer_sets[:, 0])
         return self.task.rate(np.broadcast_to(guess, (len(self.test), *np.shape(guess))), self.test)
 
 
 def matching_data(
-    data: DataPath = None,
+    data: FilePath | None = None,
     *,
     k: int | None = None,
     noise: float | None = None,
@@ -62,12 +68,12 @@ def matching_data(
     seed: Seed = None,
     **reading: Any,
 ) -> TaskData:
-    """RandGraph, a Willow ``.npz`` file of labelled problems, or problems made from files of keypoints.
+    """Random graphs, a Willow ``.npz`` file of labelled problems, or problems made from files of keypoints.
 
     Args:
-        data: The file, or a folder or zip file of keypoints. None means RandGraph.
+        data: The file, or a folder or zip file of keypoints. None means random graphs.
         k: The number of nodes. The default is the file's, or 4.
-        noise: RandGraph's noise. The default is 0.2, or on symmetric graphs 0.05.
+        noise: The random graphs' noise. The default is 0.2, or on symmetric graphs 0.05.
         symmetric: Make random graphs with two right matchings.
         count: The number of training examples to make.
         published: Size the training set for the published preset.
@@ -75,80 +81,65 @@ def matching_data(
         **reading: For :func:`read_shapes`, such as ``encoding``.
     """
     rngs = np.random.default_rng(seed).spawn(2)
-    if data is not None and noise is not None:
-        raise ValueError("Noise is added only to random graphs, not to data from files.")
-    if data is not None and symmetric:
-        raise ValueError("Only random graphs are made symmetric, not data from files.")
+    if data is not None and (symmetric or noise is not None):
+        raise ValueError("Only random graphs are made symmetric or get noise, not data from files.")
     count = _PUBLISHED_GRAPHS if published and count is None else count
     if data is not None and (file := _labelled_file(Path(data))):
         return _willow_data(file, k, count, rngs[0])
     task = GraphMatching(4 if k is None else k, symmetric=symmetric)
-    counts = (
-        min(60_000, 20_000_000 // task.k**4) if count is None else count,
-        _ANNEALED_TESTS if task.one_hot else TEST_EXAMPLES,
-    )
+    # Larger graphs get fewer examples, so that their cost matrices fit into memory.
+    count = count or min(60_000, 20_000_000 // task.k**4)
+    counts = count, _ANNEALED_TESTS if task.one_hot else TEST_EXAMPLES
     if data is None:
         noise = task.usual_noise if noise is None else noise
-        sets = [task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)]
-        kind = "symmetric random" if symmetric else "random"
-        return TaskData(task, sets[0], sets[1], f"{kind} graphs of {task.k} nodes with noise {noise:g}")
-    images, source = _split(data, None, "keypoint sets", reading)
-    training = task.generate_from_keypoints(counts[0], images[0], seed=rngs[0])
-    return TaskData(task, training, task.generate_from_keypoints(counts[1], images[1], seed=rngs[1]), source)
-
-
-def registration_data(
-    data: DataPath = None,
-    *,
-    task: Registration2D | None = None,
-    noise: float = 0.0,
-    shuffle: bool = True,
-    symmetric: float = 0.0,
-    resample: bool = False,
-    count: int | None = None,
-    published: bool = False,
-    seed: Seed = None,
-    **reading: Any,
-) -> TaskData:
-    """Turned copies of the 2D shapes in ``data``, or of random outlines. See ``Registration2D.generate``."""
-    task, rngs = (task or Registration2D()).for_preset(published), np.random.default_rng(seed).spawn(2)
-    shapes, source = ((None, None), "random outlines") if data is None else _split(data, 2, "shapes", reading)
-    counts = _pairs(task, 20_000) if count is None else count, TEST_EXAMPLES
-    training, test = (
-        task.generate(
-            n, shapes=part, noise=noise, shuffle=shuffle, symmetric=symmetric, resample=resample, seed=rng
+        training, test = (
+            task.generate(n, noise=noise, seed=rng) for n, rng in zip(counts, rngs, strict=True)
         )
-        for n, part, rng in zip(counts, shapes, rngs, strict=True)
-    )
+        source = f"{'symmetric ' * symmetric}random graphs of {task.k} nodes with noise {noise:g}"
+    else:
+        images, source = _split(data, None, "keypoint sets", reading)
+        training, test = (
+            task.generate_from_keypoints(n, part, seed=rng)
+            for n, part, rng in zip(counts, images, rngs, strict=True)
+        )
     return TaskData(task, training, test, source)
 
 
 def rotation_data(
-    data: DataPath = None,
+    task: Registration2D | Rotation3D,
+    data: FilePath | None = None,
     *,
-    task: Rotation3D | None = None,
-    wrong: float = 0.0,
-    noise: float = 0.0,
     count: int | None = None,
-    published: bool = False,
     seed: Seed = None,
-    **reading: Any,
+    reading: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> TaskData:
-    """Rotated copies of the 3D shapes in ``data``, or of random boxes. See ``Rotation3D.generate``.
+    """Rotated copies of the shapes in ``data``, or of random ones.
 
-    The training shapes are stretched and posed at random. The test shapes stay as their files have them.
+    In 3D, the training shapes are stretched and posed at random. The test shapes stay as they are.
+
+    Args:
+        task: Its ``generate`` makes the pairs.
+        data: A folder or zip file of shapes.
+        count: The number of training examples.
+        seed: For the examples. The split of the files is fixed.
+        reading: For :func:`read_shapes`, such as ``encoding``.
+        **options: For ``task.generate``, such as ``noise``.
     """
-    task, rngs = (task or Rotation3D()).for_preset(published), np.random.default_rng(seed).spawn(2)
-    shapes, source = ((None, None), "random boxes") if data is None else _split(data, 3, "shapes", reading)
-    counts = _pairs(task, 50_000) if count is None else count, TEST_EXAMPLES
-    training, test = (
-        task.generate(n, shapes=part, wrong=wrong, noise=noise, vary=vary, seed=rng)
-        for n, part, vary, rng in zip(counts, shapes, (True, False), rngs, strict=True)
+    in_3d, (training_rng, test_rng) = isinstance(task, Rotation3D), np.random.default_rng(seed).spawn(2)
+    made = (None, None), "random boxes" if in_3d else "random outlines"
+    shapes, source = made if data is None else _split(data, 3 if in_3d else 2, "shapes", reading or {})
+    usual = (
+        _STAGED_PAIRS if task.staged else _PUBLISHED_PAIRS if task.published else 50_000 if in_3d else 20_000
     )
-    return TaskData(task, training, test, source)
+    varied = options | {"vary": True} if in_3d else options
+    training = task.generate(count or usual, shapes=shapes[0], **varied, seed=training_rng)
+    return TaskData(
+        task, training, task.generate(TEST_EXAMPLES, shapes=shapes[1], **options, seed=test_rng), source
+    )
 
 
-def completion_data(data: DataPath, *, encoding: str = "utf-8", seed: Seed = None) -> TaskData:
+def completion_data(data: FilePath | None, *, encoding: str = "utf-8", seed: Seed = None) -> TaskData:
     """The labellings in a table, each with a random half of its fields known."""
     if data is None:
         raise ValueError("Completion learns from a table of complete labellings. Name it with --data.")
@@ -157,17 +148,62 @@ def completion_data(data: DataPath, *, encoding: str = "utf-8", seed: Seed = Non
     return TaskData(task, *task.examples(rows, seed=seed).split(share, seed=_SPLIT_SEED), str(data))
 
 
-def _pairs(task: Registration2D | Rotation3D, unstaged: int) -> int:
-    return _STAGED_PAIRS if task.staged else _PUBLISHED_PAIRS if task.published else unstaged
+def read_willow(path: FilePath) -> Examples:
+    """Read examples for ``GraphMatching``, in the layout of QuAnt's Willow benchmark.
+
+    Args:
+        path: A .npz file. ``W[problem, k*k, k*k]`` holds costs to minimise, in which "i matches a" has the
+            index ``k*i + a``. ``perm[problem, i]`` is the true partner of node i.
+
+    Returns:
+        The problems, reordered to this package's index ``a*k + i``, with their answers.
+
+    Raises:
+        ValueError: The file is damaged, or holds other arrays.
+    """
+    source = Source(Path(path))
+    with source.blamed():
+        return Examples(*read_matchings(source))
+
+
+def split_shapes(
+    shapes: Mapping[str, ArrayLike], test_share: float, *, seed: Seed = None
+) -> tuple[dict[str, Floats], dict[str, Floats]]:
+    """Divide shapes at random. Copies of a shape are dropped, so that none is on both sides.
+
+    Args:
+        shapes: Points by name, as from :func:`read_shapes`.
+        test_share: The share to hold out.
+        seed: For the choice.
+
+    Returns:
+        The training shapes and the test shapes.
+
+    Raises:
+        ValueError: If fewer than two shapes differ, or the share is not between 0 and 1.
+    """
+    distinct = _without_copies(
+        {name: as_finite(f"The shape {name}", points) for name, points in shapes.items()}
+    )
+    if len(distinct) < 2:
+        raise ValueError(f"Training and testing need at least two different shapes, not {len(distinct)}.")
+    training, test = split_indices(len(distinct), test_share, seed)
+    return dict(distinct[index] for index in training), dict(distinct[index] for index in test)
+
+
+def _without_copies(shapes: Mapping[str, Floats]) -> list[tuple[str, Floats]]:
+    """A copy may have another position, unit or rounding. Eight of its points serve as a fingerprint."""
+    fingerprints = np.zeros((len(shapes), 8, 3))
+    for row, (name, points) in zip(fingerprints, shapes.items(), strict=True):
+        scaled = as_points(f"The shape {name}", points, 3 if points.shape[1:] == (3,) else 2)
+        row[:, : scaled.shape[1]] = scaled[np.linspace(0, len(scaled) - 1, 8).astype(int)]
+    copies = {later for _, later in KDTree(fingerprints.reshape(-1, 24)).query_pairs(_SAME_SHAPE, p=np.inf)}
+    return [shape for index, shape in enumerate(shapes.items()) if index not in copies]
 
 
 def _labelled_file(path: Path) -> Path | None:
     """The ``.npz`` file that ``path`` is, or that lies directly in it."""
-    files = [
-        file
-        for file in (sorted(path.iterdir()) if path.is_dir() else [path])
-        if file.suffix.lower() == ".npz"
-    ]
+    files = [file for file in (path.iterdir() if path.is_dir() else [path]) if file.suffix.lower() == ".npz"]
     if len(files) > 1:
         raise ValueError(f"{path} holds {len(files)} .npz files. Name the one to train on.")
     return files[0] if files else None
@@ -180,14 +216,11 @@ def _willow_data(file: Path, k: int | None, count: int | None, rng: np.random.Ge
         raise ValueError(f"{file} holds graphs of {task.k} nodes, not {k}.")
     training, test = examples.split(_WILLOW_TEST_SHARE, seed=_SPLIT_SEED)
     source = f"{file.name}, split at random into {len(training):,} and {len(test):,} problems"
-    return TaskData(
-        task, training if count is None else task.renumber(training, count, seed=rng), test, source
-    )
+    return TaskData(task, task.renumber(training, count, seed=rng) if count else training, test, source)
 
 
-def _split(
-    data: str | os.PathLike[str], dimensions: int | None, noun: str, reading: dict[str, Any]
-) -> tuple[tuple[dict[str, Floats], dict[str, Floats]], str]:
+def _split(data: FilePath, dimensions: int | None, noun: str, reading: Mapping[str, Any]) -> tuple[Any, str]:
+    """The training shapes and the test shapes in ``data``, and words for them."""
     shapes = {name: p for name, p in read_shapes(data, **reading).items() if dimensions in (None, p.shape[1])}
     if not shapes:
         raise ValueError(f"{data} holds no {dimensions}D shapes, which this task needs.")

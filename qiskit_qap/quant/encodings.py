@@ -178,10 +178,9 @@ class Bins(Encoding):
         low, high = as_finite("low", self.low), as_finite("high", self.high)
         if low.ndim > 1 or low.shape != high.shape or not low.size or not (low < high).all():
             raise ValueError(f"Each low must have a high above it, unlike {self.low} and {self.high}.")
-        for name, ends in (("low", low), ("high", high)):
-            object.__setattr__(self, name, tuple(ends.tolist()) if ends.ndim else float(ends))
-        object.__setattr__(self, "width", check_count("width", self.width))
-        object.__setattr__(self, "gray", bool(self.gray))
+        for name, ends in ("low", low), ("high", high):
+            vars(self)[name] = tuple(ends.tolist()) if ends.ndim else float(ends)
+        vars(self).update(width=check_count("width", self.width), gray=bool(self.gray))
         if self.width > MAX_FIELD:
             raise ValueError(f"width must be at most {MAX_FIELD} bits, not {self.width}.")
 

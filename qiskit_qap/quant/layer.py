@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from qiskit_qap.quant.arrays import repeats
 from qiskit_qap.quant.losses import energy
 from qiskit_qap.quant.masks import as_mask
-from qiskit_qap.quant.model import SamplerLike, as_solver
-from qiskit_qap.quant.solver import LOW_STATES
+from qiskit_qap.quant.solver import LOW_STATES, SamplerLike, as_solver
 from qiskit_qap.support import Seed, check_count
 
 

@@ -1,6 +1,6 @@
 """Losses on a batch of QUBOs.
 
-The states that a solver found enter as constants. That is the poster's gradient: the minimiser is almost
+The states that a solver found enter as constants. That is the published gradient: the minimiser is almost
 everywhere constant in A, so nothing is propagated through the solver.
 """
 
@@ -148,7 +148,7 @@ def pure_loss(outputs: Tensor, truth: States, sharpness: float | None = None) ->
     Args:
         outputs: The signed bits ``[batch, bits]``.
         truth: ``[batch, bits]``.
-        sharpness: If given, a cross-entropy replaces the L1 loss of :term:`the poster`.
+        sharpness: If given, a cross-entropy replaces the published L1 loss.
 
     Returns:
         The batch's mean.

@@ -15,7 +15,7 @@ def hardware_mask(name: str, bits: int, *, field: int = 1) -> Mask:
     """Choose which couplings a QUBO may use.
 
     ``"dense"`` allows every coupling, ``"fields"`` those within each run of ``field`` bits, and
-    ``"diagonal"`` none. ``"chimera"`` is the mask of :term:`the poster`, the first qubits of a Chimera graph.
+    ``"diagonal"`` none. ``"chimera"`` is the published mask, the first qubits of a Chimera graph.
     ``"pegasus"`` and ``"zephyr"`` are well-connected pieces of those graphs. On its own topology, such a mask
     needs one qubit for each bit and no chains.
 

@@ -1,12 +1,10 @@
-"""The network that writes QUBOs."""
+"""The model: a network that writes QUBOs, and what a user can ask of it."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -15,34 +13,28 @@ from torch import Tensor, nn
 
 from qiskit_qap.gradient_descent.loop import seeded_torch
 from qiskit_qap.problems import QAP, Proposals, Traits, stack
-from qiskit_qap.problems.files.sheet import listed
-from qiskit_qap.quant.arrays import Mask, ranks
+from qiskit_qap.quant import prediction
+from qiskit_qap.quant.arrays import Mask
 from qiskit_qap.quant.encodings import BitString, OneHot
 from qiskit_qap.quant.masks import as_mask
-from qiskit_qap.quant.model_files import MODEL, FilePath, describe, read_tensors, rebuild_task, write_tensors
+from qiskit_qap.quant.model_files import FilePath, describe, write_tensors
 from qiskit_qap.quant.networks import MLP, PairCouplings, ScalableNetwork, SharedCouplings
-from qiskit_qap.quant.ranking import checked_answers, lowest_answers
-from qiskit_qap.quant.solver import DEFAULT_READS, EXACT_BITS, ExhaustiveSearch, Solver
+from qiskit_qap.quant.solver import EXACT_BITS, ExhaustiveSearch, SamplerLike, Solver, as_solver
 from qiskit_qap.quant.tasks import Completion, Examples, GraphMatching, Task
-from qiskit_qap.quant.tasks.base import Inputs, Instances
+from qiskit_qap.quant.tasks.base import Instances
 from qiskit_qap.quant.tasks.matching import MAX_NODES
 from qiskit_qap.support import Floats, Seed, check_count
 
 if TYPE_CHECKING:
     import dimod
 
-SamplerLike: TypeAlias = "str | Solver | dimod.Sampler"
-
 PRESETS = ("default", "published")
 VARIANTS = ("qubo", "diag", "pure")
 
-#: Who writes the couplings, with the default layers and width of the MLPs.
-COUPLINGS = {"instance": (5, 78), "shared": (2, 78), "pairs": (2, 16)}
+#: For each kind of couplings, the default layers and width of the MLPs.
+_USUAL_SIZES = {"instance": (5, 78), "shared": (2, 78), "pairs": (2, 16)}
 #: A QUBO reaches its solver as a dense matrix, which at this size takes 134 MB.
 MAX_BITS = 4096
-
-# A prediction solves so many QUBOs at a time, or fewer if their matrices would have more entries.
-_PREDICTION_BATCH, _PREDICTION_ENTRIES = 1024, 2**22
 
 
 class QuAnt(nn.Module):
@@ -56,8 +48,8 @@ class QuAnt(nn.Module):
 
     Args:
         task: What to learn.
-        preset: ``"default"``, or ``"published"`` for the input, encoding, losses and schedule of
-            :term:`the poster`.
+        preset: ``"default"``, or ``"published"`` for the input, encoding, losses and schedule with
+            which :term:`QuAnt` was published.
         variant: ``"qubo"``, or a baseline: ``"diag"`` has no couplings, and ``"pure"`` outputs the bits
             themselves and needs no solver.
         couplings: ``"instance"`` if the MLP writes them all for each instance. ``"shared"`` if they are plain
@@ -65,7 +57,7 @@ class QuAnt(nn.Module):
             for a :class:`BitString` of more than 24 bits. ``"pairs"`` if a small MLP writes each from one
             affinity, as it does for one-hot graph matching.
         layers: The MLP's linear layers: by default 5, or 2 with couplings that scale.
-        width: Their width: by default 78, or 16 for pairs. The poster uses 32 and 78.
+        width: Their width: by default 78, or 16 for pairs. The authors use 32 and 78.
         backbone: A torch module to use instead of the MLP. It maps the standardised inputs
             ``[batch, task.input_size]`` to B, as ``bits * bits`` numbers each, or for Pure ``bits``.
         mask: A name that :func:`hardware_mask` knows, or a boolean matrix. The default is the recipe's.
@@ -106,13 +98,13 @@ class QuAnt(nn.Module):
         self.preset, self.variant = _choice("preset", preset, PRESETS), _choice("variant", variant, VARIANTS)
         self.task = task.for_preset(preset == "published")
         self.couplings = _couplings(self.task, couplings, self.task.published or backbone is not None)
-        usual_layers, usual_width = COUPLINGS[self.couplings]
+        usual_layers, usual_width = _USUAL_SIZES[self.couplings]
         self.layers = layers = check_count("layers", usual_layers if layers is None else layers)
         self.width = width = check_count("width", usual_width if width is None else width)
         bits, inputs = self.task.encoding.bits, self.task.input_size
         if bits > MAX_BITS:
             raise ValueError(f"A QUBO may have {MAX_BITS:,} bits at most, but this task needs {bits:,}.")
-        self.solver = as_solver(sampler, bits=bits)
+        self.solver = as_solver(sampler, bits=self.most_bits)
         allowed = as_mask(self.task.recipe.mask if mask is None else mask, bits, self.task.encoding.field)
         self.register_buffer("mask", torch.from_numpy(allowed if variant == "qubo" else np.eye(bits) > 0))
         if self.couplings == "pairs" and not allowed.all():
@@ -218,7 +210,7 @@ class QuAnt(nn.Module):
         if self.variant == "pure":
             raise ValueError("The variant pure writes no QUBO. It outputs the bits themselves.")
         model = self._sized(instances)
-        return model._outputs(model.task.inputs(self.task.without_strays(instances)))
+        return prediction.network_outputs(model, model.task.inputs(self.task.without_strays(instances)))
 
     def to_bqm(self, instance: Any) -> dimod.BinaryQuadraticModel:
         """Write one instance's QUBO for any Ocean tool.
@@ -253,10 +245,9 @@ class QuAnt(nn.Module):
         Raises:
             SamplerError: If the sampler fails.
         """
-        solver, qubos = self.solver_for(sampler), self.qubos(instances)
-        model = self._sized(instances)
-        model.announce(solver, [len(qubos)], "Sampling")
-        return solver.sample(qubos, mask=model.coupled, seed=seed)
+        solver, qubos, mask = self.solver_for(sampler), self.qubos(instances), self._sized(instances).coupled
+        solver.announce(mask, [len(qubos)], "Sampling")
+        return solver.sample(qubos, mask=mask, seed=seed)
 
     def predict(
         self,
@@ -288,19 +279,9 @@ class QuAnt(nn.Module):
             AnswerRefused: If the check fails for any instance. It holds the other answers.
             SamplerError: If the sampler fails.
         """
-        if (model := self._sized(instances)) is not self:
-            return model.predict(instances, answers=answers, sampler=sampler, check=check, seed=seed)
-        solver, count = self.solver_for(sampler), 1 if answers is None else check_count("answers", answers)
-        instances = self.task.without_strays(instances)
-        prepared, columns = self.task.prepare(instances), 0 if answers is None else np.arange(count)
-
-        def find(rows: list[int]) -> NDArray:
-            self.announce(solver, self.qubo_counts(len(rows), count), "Prediction")
-            return self.answer(prepared[rows], count, solver, seed)
-
-        if check:
-            return checked_answers(self.task, instances, find, columns, self._answer_check)
-        return ranks(find(list(range(len(prepared)))), columns)
+        return prediction.predict(
+            self._sized(instances), instances, answers, self.solver_for(sampler), check, seed
+        )
 
     def evaluate(
         self,
@@ -326,15 +307,6 @@ class QuAnt(nn.Module):
         """
         found = self.predict(examples.instances, answers=answers, sampler=sampler, check=False, seed=seed)
         return self.task.rate(found, examples, several=answers is not None)
-
-    def answer(self, prepared: NDArray, count: int, solver: Solver, seed: Seed) -> NDArray:
-        """The unchecked and unannounced answers ``[row, answer, ...]`` to the rows of ``task.prepare``.
-
-        :meta private:
-        """
-        lowest = partial(self._lowest, solver, np.random.default_rng(seed))
-        batches = np.split(prepared, self._batch_starts(len(prepared))[1:])
-        return np.concatenate([self.task.answer(batch, lowest, count) for batch in batches])
 
     def save(self, path: FilePath) -> None:
         """Write the model for :func:`load`. The sampler is not stored.
@@ -380,7 +352,7 @@ class QuAnt(nn.Module):
         return Traits(fast=not (paid or self.scalable), paid=paid)
 
     def propose(self, problems: Sequence[QAP], *, shots: int, seed: Seed = None) -> Proposals:
-        """Answer assignment problems by their QUBOs' minima, as a :term:`proposer`.
+        """Answer assignment problems by their QUBOs' minima, as ``solve`` asks of a model.
 
         Args:
             problems: Problems of one size, up to the task's k.
@@ -397,14 +369,23 @@ class QuAnt(nn.Module):
         task = GraphMatching(max(batch.size, 2)) if self._matching.one_hot else self._matching
         places = self.predict(task.pad(batch), check=False, seed=seed)[:, None, : batch.size]
         # Ranking the places keeps the answer valid even if an item went to the padding.
-        return Proposals(places.argsort().argsort(), np.ones((len(batch), 1), dtype=bool))
+        return Proposals.all_kept(places.argsort().argsort())
 
-    def solver_for(self, sampler: SamplerLike | None) -> Solver:
-        """The solver for ``sampler``, or without one the model's own.
+    @property
+    def most_bits(self) -> int:
+        """The size of the largest QUBO that the model can write, which its solver must take.
 
         :meta private:
         """
-        return self.solver if sampler is None else as_solver(sampler, bits=len(self.mask))
+        return MAX_NODES**2 if self.couplings == "pairs" else self.task.encoding.bits
+
+    def solver_for(self, sampler: SamplerLike | None) -> Solver:
+        """The solver for ``sampler``, or without one the model's own. The variant pure calls no sampler.
+
+        :meta private:
+        """
+        solver = self.solver if sampler is None else as_solver(sampler, bits=self.most_bits)
+        return ExhaustiveSearch() if self.variant == "pure" else solver
 
     def qpu_calls(
         self, batches: Iterable[int], *, answers: int = 1, sampler: SamplerLike | None = None
@@ -419,32 +400,8 @@ class QuAnt(nn.Module):
         Returns:
             The calls, which are 0 for any other sampler.
         """
-        counts = [count for size in batches for count in self.qubo_counts(size, answers)]
-        return self.calls_for(self.solver_for(sampler), counts)
-
-    def qubo_counts(self, instances: int, answers: int = 1) -> list[int]:
-        """The sizes of the batches of QUBOs that a prediction solves.
-
-        :meta private:
-        """
-        sizes = np.diff([*self._batch_starts(instances), instances]).tolist()
-        return [count for size in sizes for count in self.task.qubo_counts(size, answers)]
-
-    def calls_for(self, solver: Solver, qubo_counts: Sequence[int]) -> int:
-        """How many QPU calls batches of so many of this model's QUBOs take.
-
-        :meta private:
-        """
-        return solver.qpu_calls(self.coupled, qubo_counts) if qubo_counts and self.variant != "pure" else 0
-
-    def announce(self, solver: Solver, qubo_counts: Sequence[int], activity: str) -> None:
-        """State on standard error how many QPU calls lie ahead, if any.
-
-        :meta private:
-        """
-        if calls := self.calls_for(solver, qubo_counts):
-            noun = "call" if calls == 1 else "calls"
-            print(f"{activity} will make {calls:,} QPU {noun} ({solver.name}).", file=sys.stderr)
+        counts = [count for size in batches for count in prediction.qubo_counts(self, size, answers)]
+        return self.solver_for(sampler).qpu_calls(self.coupled, counts)
 
     @property
     def _matching(self) -> GraphMatching:
@@ -452,129 +409,15 @@ class QuAnt(nn.Module):
             raise ValueError(f"A model for the task {self.task.name} cannot solve assignment problems.")
         return self.task
 
-    def _batch_starts(self, instances: int) -> range:
-        return range(0, instances, min(_PREDICTION_BATCH, _PREDICTION_ENTRIES // self.mask.numel() + 1))
-
     def _sized(self, instances: Instances) -> QuAnt:
-        """This model, or for matchings of another size one of that size with the same network."""
+        """This model, or for matchings of another size one that writes their QUBOs with the same network."""
         # Anything but a list of problems is left to the task, which names the fault.
         listed_problems = self.couplings == "pairs" and isinstance(instances, Sized)
         if not listed_problems or (size := stack(instances[:1]).size) == self._matching.k:
             return self
-        model = QuAnt(replace(self._matching, k=size), variant=self.variant, sampler=self.solver)
+        model = QuAnt(replace(self._matching, k=size), variant=self.variant, sampler="exact")
         model.scalable = self.scalable
         return model
-
-    @property
-    def _answer_check(self) -> Callable[[Any, NDArray], None] | None:
-        """What raises for an answer that can be seen to be wrong, if anything can."""
-        task, network = self.task, self.scalable
-        if not (
-            isinstance(task, Completion) and isinstance(network, SharedCouplings) and self.variant == "qubo"
-        ):
-            return None if type(task).check_answer is Task.check_answer else task.check_answer
-
-        def check(instance: Any, answer: NDArray) -> None:
-            if broken := network.broken_fields(task.encoding.encode([answer])):
-                names = [task.headings[each] if task.headings else each for each in broken]
-                raise ValueError(
-                    "No sample keeps the learned rules. The best one breaks them at the "
-                    f"{listed('field', names)}. The known fields may allow no completion, the sampler may "
-                    "need more reads, or the model more examples."
-                )
-            task.check_answer(instance, answer)
-
-        return check
-
-    def _outputs(self, inputs: Inputs) -> Floats:
-        training = self.training
-        try:
-            with torch.no_grad():
-                return self.eval()(torch.from_numpy(inputs)).double().numpy()
-        finally:
-            self.train(training)
-
-    def _lowest(self, solver: Solver, rng: np.random.Generator, inputs: Inputs, count: int) -> NDArray:
-        encoding, outputs = self.task.encoding, self._outputs(inputs)
-        if self.variant == "pure":
-            # A one-hot field takes the value with the highest output.
-            states: NDArray = outputs if isinstance(encoding, OneHot) else (outputs > 0).astype(np.uint8)
-            return np.asarray(encoding.decode(states))[:, None].repeat(count, axis=1)
-        return lowest_answers(self.task, outputs, count, solver, self.coupled, rng)
-
-
-def load(
-    path: FilePath,
-    *,
-    task: Task | None = None,
-    backbone: nn.Module | None = None,
-    sampler: SamplerLike = "auto",
-) -> QuAnt:
-    """Read a model that ``QuAnt.save`` wrote.
-
-    Args:
-        path: The file.
-        task: Needed only if the task has code of the user's own, since a file holds no code.
-        backbone: Likewise a module of the form that the model was made with. It gets the stored weights.
-        sampler: What minimises the model's QUBOs: see :func:`as_solver`.
-
-    Returns:
-        The model.
-
-    Raises:
-        ValueError: If the file is damaged or newer, or ``task`` or ``backbone`` is missing or another.
-    """
-    settings, tensors = read_tensors(path, MODEL)
-    stored = settings.pop("task")
-    task = rebuild_task(path, stored) if task is None else task
-    mismatch = f"{path} was trained for another task than {task}."
-    if task.encoding.bits != len(tensors["mask"]):
-        raise ValueError(mismatch)
-    if bool(settings.pop("backbone", None)) != (backbone is not None):
-        wanted = (
-            "has its author's own backbone. Use load(path, backbone=...)"
-            if backbone is None
-            else "has no backbone"
-        )
-        raise ValueError(f"{path} {wanted}.")
-    settings.setdefault("couplings", "instance")
-    model = QuAnt(task, **settings, backbone=backbone, mask=tensors["mask"].numpy(), sampler=sampler, seed=0)
-    if describe(model.task) != stored or model.centre.shape != tensors["centre"].shape:
-        raise ValueError(mismatch)
-    try:
-        model.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise ValueError(f"{path} was trained with another backbone. {error}") from error
-    return model
-
-
-def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS, bits: int = 0) -> Solver:
-    """Choose what minimises QUBOs.
-
-    Args:
-        sampler: ``"auto"``, ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"``, a :class:`Solver` or any
-            ``dimod.Sampler``. One with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled
-            into each call.
-        reads: The samples that a sampler draws for each QUBO.
-        bits: The size of the QUBOs. ``"auto"`` is exhaustive search up to 24 bits, and simulated annealing
-            beyond.
-
-    Returns:
-        The solver.
-
-    Raises:
-        ValueError: If the name is unknown, or ``"qpu"`` finds no credentials.
-        RunError: If the QPU cannot be reached.
-    """
-    if isinstance(sampler, Solver):
-        return sampler
-    if sampler == "auto":
-        sampler = "exact" if bits <= EXACT_BITS else "simulated"
-    if sampler == "exact":
-        return ExhaustiveSearch()
-    from qiskit_qap.quant.annealing import wrap_sampler  # Ocean takes a second to import.
-
-    return wrap_sampler(sampler, reads, bits)
 
 
 def _couplings(task: Task, asked: str | None, whole_network: bool) -> str:

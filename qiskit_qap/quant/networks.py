@@ -31,6 +31,7 @@ _HIGHEST_CUT = 0.4
 _MARGIN_SHARE = 0.6
 # Below this share of all pairs, adding up the couplings one by one beats a product of dense matrices.
 _SPARSE = 0.03
+# An energy that rules a bit out.
 _IMPOSSIBLE = 1e3
 
 
@@ -70,6 +71,7 @@ class ScalableNetwork(nn.Module, ABC):
     margin: Tensor
 
     def __init__(self, encoding: Encoding, distinct_bits: int) -> None:
+        """``distinct_bits`` is the length of ``floor`` and ``ceiling``: 1 if all bits are treated alike."""
         super().__init__()
         self.values = encoding.field if isinstance(encoding, OneHot) else 1
         self.floor, self.ceiling = (nn.Buffer(torch.zeros(distinct_bits)) for _ in range(2))
@@ -220,10 +222,8 @@ class SharedCouplings(ScalableNetwork):
             return states @ self.matrix(strengths)
         # Each bit is a bag of its neighbours, whose states are added up with the couplings as weights.
         bits, order = self.pairs.flatten().sort()
-        neighbours, starts = (
-            self.pairs.flip(0).flatten()[order],
-            torch.searchsorted(bits, torch.arange(len(self.bias))),
-        )
+        neighbours = self.pairs.flip(0).flatten()[order]
+        starts = torch.searchsorted(bits, torch.arange(len(self.bias)))
         return nn.functional.embedding_bag(
             neighbours,
             states.T.contiguous(),

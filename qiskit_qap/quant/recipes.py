@@ -21,8 +21,8 @@ class Recipe:
         epochs: The length in passes over the examples.
         sharpness: The default loss is a softmax over ``-sharpness * energy``.
         margin_weight: The weight of the default loss's margin to the solver's best wrong state.
-        uniqueness_weight: The weight of the poster's uniqueness loss.
-        mlp_weight: The weight of the poster's MLP loss.
+        uniqueness_weight: The weight of the published uniqueness loss.
+        mlp_weight: The weight of the published MLP loss.
 
     Raises:
         ValueError: If a count or the learning rate is not positive.

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from qiskit_qap.quant.arrays import Mask, States, as_qubos, energies, ranks, repeats
+from qiskit_qap.quant.arrays import Mask, States, as_qubos, at_ranks, energies, repeats, without_dropped
 from qiskit_qap.quant.exhaustive import exhaustive_search
 from qiskit_qap.support import Floats, RunError, Seed
 
 if TYPE_CHECKING:
     import dimod
+
+SamplerLike: TypeAlias = "str | Solver | dimod.Sampler"
 
 DEFAULT_READS = 100
 #: The largest QUBO that is searched exhaustively by default. It takes about a hundredth of a second.
@@ -88,6 +91,15 @@ class Solver(ABC):
         """
         return 0
 
+    def announce(self, mask: Mask, batches: Sequence[int], activity: str) -> None:
+        """State on standard error how many QPU calls lie ahead, if any.
+
+        :meta private:
+        """
+        if batches and (calls := self.qpu_calls(mask, batches)):
+            noun = "call" if calls == 1 else "calls"
+            print(f"{activity} will make {calls:,} QPU {noun} ({self.name}).", file=sys.stderr)
+
     @property
     def usage(self) -> dict[str, Any]:
         """The solver's name and whatever it has counted so far, for a report."""
@@ -102,15 +114,42 @@ class ExhaustiveSearch(Solver):
     def solve(
         self, qubos: ArrayLike, *, count: int = 1, mask: Mask | None = None, seed: Seed = None
     ) -> States:
-        return ranks(exhaustive_search(qubos, count=count)[0], np.arange(count))
+        return at_ranks(exhaustive_search(qubos, count=count)[0], np.arange(count))
+
+
+def as_solver(sampler: SamplerLike, *, reads: int = DEFAULT_READS, bits: int = 0) -> Solver:
+    """Choose what minimises QUBOs.
+
+    Args:
+        sampler: ``"auto"``, ``"exact"``, ``"simulated"``, ``"mock-qpu"``, ``"qpu"``, a :class:`Solver` or any
+            ``dimod.Sampler``. One with a hardware graph, such as ``DWaveSampler()``, gets many QUBOs tiled
+            into each call.
+        reads: The samples that a sampler draws for each QUBO.
+        bits: The size of the QUBOs. ``"auto"`` is exhaustive search up to 24 bits, and simulated annealing
+            beyond.
+
+    Returns:
+        The solver.
+
+    Raises:
+        ValueError: If the name is unknown, or ``"qpu"`` finds no credentials.
+        RunError: If the QPU cannot be reached.
+    """
+    if isinstance(sampler, Solver):
+        return sampler
+    if sampler == "auto":
+        sampler = "exact" if bits <= EXACT_BITS else "simulated"
+    if sampler == "exact":
+        return ExhaustiveSearch()
+    from qiskit_qap.quant.annealing import wrap_sampler  # Ocean takes a second to import.
+
+    return wrap_sampler(sampler, reads, bits)
 
 
 def lowest_distinct(qubos: Floats, reads: States, count: int) -> States:
     """What :meth:`Solver.solve` returns, from ``reads[batch, read, bits]`` in any order."""
-    rows = np.arange(len(reads))[:, None]
-    values = np.where(repeats(reads), np.inf, energies(qubos, reads))
-    order = ranks(values.argsort(axis=1, kind="stable"), np.arange(count))
-    return reads[rows, np.where(np.isinf(values[rows, order]), order[:, :1], order)]
+    ranked = np.take_along_axis(reads, energies(qubos, reads).argsort(kind="stable")[:, :, None], axis=1)
+    return at_ranks(without_dropped(ranked, repeats(ranked)), np.arange(count))
 
 
 def as_sample_set(qubo: Floats, reads: States, **details: Any) -> dimod.SampleSet:

@@ -1,16 +1,13 @@
-"""QuAnt's training: its batches, its losses, and which checkpoint belongs to a run."""
+"""QuAnt's training: its batches, the loss of each, and its validation."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any, TypeGuard
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -19,20 +16,19 @@ from torch import Tensor
 
 from qiskit_qap.gradient_descent.checkpoint import Checkpoint
 from qiskit_qap.gradient_descent.loop import Diverged, TrainingLoop, cosine_decay, load_weights, seeded_torch
-from qiskit_qap.gradient_descent.optimiser_behaviour import optimiser_behaviour, schedule_behaviour
-from qiskit_qap.quant import losses, released_checkpoints
+from qiskit_qap.quant import checkpoints, losses
 from qiskit_qap.quant.arrays import States
-from qiskit_qap.quant.encodings import Encoding, OneHot
-from qiskit_qap.quant.model import QuAnt, SamplerLike
+from qiskit_qap.quant.encodings import OneHot
+from qiskit_qap.quant.model import QuAnt
 from qiskit_qap.quant.model_files import FilePath
 from qiskit_qap.quant.networks import SharedCouplings
+from qiskit_qap.quant.prediction import qubo_counts, unchecked_answers
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.solver import EXACT_BITS, SamplerError, Solver
+from qiskit_qap.quant.solver import EXACT_BITS, SamplerLike, Solver
 from qiskit_qap.quant.tasks import Examples, Task
 from qiskit_qap.quant.tasks.base import Inputs
-from qiskit_qap.quant.tasks.stages import TurnTask
+from qiskit_qap.quant.tasks.stages import RotationTask
 from qiskit_qap.support import Floats, Seed
-from qiskit_qap.support.behaviour import seeded_globals
 
 _WARM_UP_SHARE = 0.03
 _VALIDATIONS = 10
@@ -42,8 +38,6 @@ _PRUNING_SHARE = 0.6
 _RIVALS = 8
 # These numbers join the seed, so that the inputs' statistics and the epochs have streams of their own.
 _STATISTICS, _EPOCH = range(2)
-# Each model's last run. An interrupted model no longer has its starting weights, but may go on with that run.
-_LAST_RUN: WeakKeyDictionary[QuAnt, dict[str, Any]] = WeakKeyDictionary()
 
 
 def train(
@@ -98,29 +92,37 @@ def train(
     inputs, labels = task.prepare(examples.instances), _labels(task, examples)
     total, size = recipe.schedule(len(inputs))
     pruning = math.ceil(total * _PRUNING_SHARE) if model.couplings == "shared" else 0
-    judge = _Judge(model, solver, held_out, total, pruning) if held_out else None
-    state = released_checkpoints.load(checkpoint) or Checkpoint()
-    key, published = int(np.random.default_rng(seed).integers(2**63)), task.published
-    key = state.settings.get("seed", key) if seed is None else key
+    state = checkpoints.load(checkpoint) or Checkpoint()
+    run_seed = int(np.random.default_rng(seed).integers(2**63))
+    run_seed = state.settings.get("seed", run_seed) if seed is None else run_seed
+    validator = _Validator(model, solver, held_out, total, pruning) if held_out else None
     # The default preset's shorter memory of the gradients keeps its high rate stable.
-    betas = (0.9, 0.999 if published else 0.98)
+    betas = (0.9, 0.999 if task.published else 0.98)
     adam = partial(torch.optim.Adam, lr=recipe.learning_rate, betas=betas, fused=True)
-    decay = None if published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
+    decay = None if task.published else cosine_decay(total, warm_up=_WARM_UP_SHARE)
     loop = TrainingLoop(model, total, adam, decay, state=state, path=checkpoint)
-    batches = partial(_batches, task, inputs, examples, size, key)
+    batches = partial(_batches, task, inputs, examples, size, run_seed)
     if checkpoint is not None:
-        _claim_checkpoint(checkpoint, loop, model, recipe, key, [inputs, labels], judge, batches)
+        validated = validator.behaviour() if validator else None
+        checkpoints.claim(checkpoint, loop, model, recipe, run_seed, [inputs, labels], validated, batches(0))
     resumed = len(state.losses)
-    if model.standardises and not (resumed or published or model.steps):
-        _standardise(model, task.augment(inputs, examples.answers, _stream(key, _STATISTICS))[0])
+    if model.standardises and not (resumed or task.published or model.steps):
+        rng = np.random.default_rng([run_seed, _STATISTICS, 0])
+        _standardise(model, task.augment(inputs, examples.answers, rng)[0])
 
     # The published loss and that on sets need the lowest states. For a small QUBO, they cost little anyway.
-    needs_states = published or examples.several or len(model.mask) <= EXACT_BITS
+    needs_states = task.published or examples.several or len(model.mask) <= EXACT_BITS
     solves = sampler is not None or (needs_states and not model.scalable)
+    step_solver = solver if solves and model.variant != "pure" else None
     if model.scalable:
         truth = torch.from_numpy(labels.reshape(len(inputs), -1, len(model.mask))[:, 0] > 0)
 
-    def report(restart: int, step: int) -> None:
+    def loss(batch: tuple[Tensor, States]) -> Tensor:
+        value = _loss(model, recipe, step_solver, *batch, len(inputs), run_seed, len(state.losses))
+        model.steps += 1
+        return value
+
+    def between_steps(restart: int, step: int) -> None:
         if isinstance(model.scalable, SharedCouplings):
             # Fine tuning keeps to the couplings that there are, and so to their embedding.
             if step == 0 and not solves:
@@ -128,35 +130,21 @@ def train(
             if step == pruning:
                 model.scalable.prune(truth)
         # The one-hot penalties must follow the weights wherever QUBOs are solved.
-        if model.scalable and step in ({0, *_validation_steps(total)} if solves or judge else {total}):
+        if model.scalable and step in ({0, *_validation_steps(total)} if solves or validator else {total}):
             model.scalable.calibrate(model.standardised(torch.from_numpy(inputs)), truth, size)
-        if judge:
-            judge.look(state, step, key)
+        if validator:
+            validator.rate(state, step, run_seed)
         if callback and step > resumed:
             callback(step, total, state.losses[-1])
 
-    model.announce(solver, qubos_ahead(model, total, size * solves, held_out, state), "Training")
-    with _one_thread() if model.backbone is None else nullcontext(), _saved_on_failure(loop):
+    solver.announce(model.coupled, qubos_ahead(model, total, size * solves, held_out, state), "Training")
+    with _one_thread() if model.backbone is None else nullcontext(), checkpoints.saved_on_failure(loop):
         model.train()
-        loop.run(
-            lambda batch: _loss(
-                model,
-                recipe,
-                solver if solves else None,
-                batch[0],
-                batch[1],
-                len(inputs),
-                key,
-                len(state.losses),
-            ),
-            lambda restart, first: batches(first),
-            report,
-            progress=progress,
-        )
-    if judge:
+        loop.run(loss, lambda restart, first: batches(first), between_steps, progress=progress)
+    if validator:
         loop.save()
         load_weights(model, state.notes["best weights"])
-    model.validations = [tuple(each) for each in state.notes["validations"]] if judge else []
+    model.validations = list(map(tuple, state.notes.get("validations", ())))
     return np.array(state.losses)
 
 
@@ -174,13 +162,13 @@ def qubos_ahead(
     state = state or Checkpoint()
     counts = [size] * (total - len(state.losses)) if size else []
     if validation:
-        looks = len(_validation_steps(total)) - len(state.notes.get("validations", []))
-        counts += model.qubo_counts(len(validation), _answers_sought(model.task, validation)) * looks
+        left = len(_validation_steps(total)) - len(state.notes.get("validations", []))
+        counts += qubo_counts(model, len(validation), _answers_sought(model.task, validation)) * left
     return counts
 
 
 def _validation_steps(total: int) -> set[int]:
-    return {math.ceil(total * look / _VALIDATIONS) for look in range(1, _VALIDATIONS + 1)}
+    return {math.ceil(total * part / _VALIDATIONS) for part in range(1, _VALIDATIONS + 1)}
 
 
 def _answers_sought(task: Task, examples: Examples) -> int:
@@ -188,86 +176,37 @@ def _answers_sought(task: Task, examples: Examples) -> int:
     return examples.answers.shape[1] if examples.several and not _is_staged(task) else 1
 
 
-def _is_staged(task: Task) -> TypeGuard[TurnTask]:
-    return isinstance(task, TurnTask) and task.staged
+def _is_staged(task: Task) -> TypeGuard[RotationTask]:
+    return isinstance(task, RotationTask) and task.staged
 
 
-class _Judge:
+class _Validator:
     """Rates the model on the validation examples, and keeps the best weights in the run's state."""
 
     def __init__(self, model: QuAnt, solver: Solver, examples: Examples, total: int, first: int) -> None:
         """Weights from before the step ``first`` are rated, but make way for the later ones."""
         self._model, self._solver, self._examples, self._first = model, solver, examples, first
         self._steps, self._count = _validation_steps(total), _answers_sought(model.task, examples)
-        self.arrays = [model.task.prepare(examples.instances), _labels(model.task, examples)]
+        self._arrays = [model.task.prepare(examples.instances), _labels(model.task, examples)]
 
     def behaviour(self) -> list[Any]:
         """The examples, and the task's score for answers that are off by one example."""
         task, examples = self._model.task, self._examples
         shifted = np.roll(examples.answers, 1, axis=0)
-        return [*self.arrays, task.metric, task.rate(shifted, examples, several=examples.several)]
+        return [*self._arrays, task.metric, task.rate(shifted, examples, several=examples.several)]
 
-    def look(self, state: Checkpoint, step: int, key: int) -> None:
+    def rate(self, state: Checkpoint, step: int, seed: int) -> None:
+        """Rate the model if that is due at this step."""
         model, history = self._model, state.notes.setdefault("validations", [])
         if step not in self._steps or step in dict(history):
             return
-        found = model.answer(self.arrays[0], self._count, self._solver, key)
+        found = unchecked_answers(model, self._arrays[0], self._count, self._solver, seed)
         several = self._count > 1
         score = model.task.rate(found if several else found[:, 0], self._examples, several=several)
         sign = 1 if model.task.metric == "accuracy" else -1
         if all(sign * score >= sign * earlier for at, earlier in history if at >= self._first):
             state.notes["best weights"] = {name: each.clone() for name, each in model.state_dict().items()}
         history.append([step, score])
-
-
-def _claim_checkpoint(
-    path: FilePath,
-    loop: TrainingLoop,
-    model: QuAnt,
-    recipe: Recipe,
-    key: int,
-    data: list[NDArray],
-    judge: _Judge | None,
-    batches: Callable[[int], Iterator[tuple[Tensor, States]]],
-) -> None:
-    """Raise if the loop's state is another run's. No QUBO is solved for that, and the sampler may change."""
-    state = loop.state
-    # A run whose sampler failed in the first step has nothing to lose. A checkpoint of `fit` has "problems".
-    if not state.losses and "problems" not in state.settings:
-        state.settings, state.outdated = {}, False
-    interrupted, outdated = _LAST_RUN.get(model) == state.settings, state.outdated
-    if outdated:
-        released_checkpoints.check(state, path, model, recipe, key, data + (judge.arrays if judge else []))
-    settings = {
-        "seed": key,
-        "model": [model.settings, model.mask, model.task.encoding.field],
-        **asdict(recipe),
-    }
-    # Inputs with a large offset, such as map coordinates, show a change only once that offset is taken out.
-    settings |= {"examples": [*data, data[0] - data[0][0]], "validation": judge and judge.behaviour()}
-    with seeded_torch(0), seeded_globals():
-        effects = {
-            **optimiser_behaviour(loop.optimizer),
-            "scheduler": schedule_behaviour(loop.optimizer, loop.scheduler, loop.steps),
-            "augmentation": next(batches(0)),
-        }
-        if not interrupted:
-            settings["starting weights"] = list(model.state_dict().values())
-            effects["network"] = _network_behaviour(model)
-    state.claim(path, settings, effects)
-    _LAST_RUN[model] = state.settings
-    if outdated:
-        state.save(path)
-
-
-@torch.no_grad()
-def _network_behaviour(model: QuAnt) -> list[Any]:
-    """The outputs for a fixed batch, and which weights learn."""
-    inputs = torch.from_numpy(np.random.RandomState(0).standard_normal((8, model.task.input_size)))
-    # A layer such as batch normalisation updates its buffers, so it gets copies of them.
-    buffers = {name: each.clone() for name, each in model.named_buffers()}
-    outputs = torch.func.functional_call(model.train(), buffers, inputs.to(model.centre.dtype))
-    return [outputs, [each.requires_grad for each in model.parameters()]]
 
 
 def _labels(task: Task, examples: Examples) -> NDArray:
@@ -283,10 +222,6 @@ def _codes(task: Task, answers: NDArray, several: bool) -> States:
     return task.encoding.encode(answers.reshape(-1, *answers.shape[2:])).reshape(*answers.shape[:2], -1)
 
 
-def _stream(key: int, purpose: int, index: int = 0) -> np.random.Generator:
-    return np.random.default_rng([key, purpose, index])
-
-
 def _standardise(model: QuAnt, inputs: Inputs) -> None:
     spread = inputs.std(axis=0, dtype=np.float64)
     constant = spread <= 1e-6 * np.abs(inputs).max(axis=0)
@@ -295,12 +230,12 @@ def _standardise(model: QuAnt, inputs: Inputs) -> None:
 
 
 def _batches(
-    task: Task, inputs: NDArray, examples: Examples, size: int, key: int, step: int
+    task: Task, inputs: NDArray, examples: Examples, size: int, seed: int, step: int
 ) -> Iterator[tuple[Tensor, States]]:
     """Endless batches, from ``step`` on."""
     per_epoch, answers = len(inputs) // size, examples.answers
     for epoch in count(step // per_epoch):
-        rng = _stream(key, _EPOCH, epoch)
+        rng = np.random.default_rng([seed, _EPOCH, epoch])
         varied, labels = (inputs, answers) if task.published else task.augment(inputs, answers, rng)
         truth = _codes(task, labels, examples.several and not _is_staged(task))
         order = rng.permutation(len(inputs))
@@ -315,35 +250,31 @@ def _loss(
     inputs: Tensor,
     truth: States,
     examples: int,
-    key: int,
+    seed: int,
     done: int,
 ) -> Tensor:
     """The loss of a batch, from a training set of so many ``examples``, after ``done`` steps."""
     # Hidden fields are drawn at random, as a backbone's dropout is, and a resumed run must draw the same.
-    with seeded_torch(key + done) if model.scalable or model.backbone is not None else nullcontext():
+    with seeded_torch(seed + done) if model.scalable or model.backbone is not None else nullcontext():
         if model.scalable:
             # The right answers of a set take turns.
             truth = truth if truth.ndim == 2 else truth[:, done % truth.shape[1]].copy()
             likelihood = model.scalable.loss(model.standardised(inputs), truth, examples)
-            if solver is None or model.variant == "pure":
-                model.steps += 1
+            if solver is None:
                 return likelihood
-        output, layer_outputs = model.with_layer_outputs(inputs)
+        output, layers = model.with_layer_outputs(inputs)
     values = output.detach().numpy()
     if not math.isfinite(values.sum()):
         raise Diverged(done + 1)
-    found = None
-    if solver and model.variant != "pure":
-        wanted = 2 if truth.ndim == 2 else truth.shape[1] + _RIVALS
-        found = solver.solve(values, count=wanted, mask=model.coupled, seed=key + done)
-    model.steps += 1
+    wanted = 2 if truth.ndim == 2 else truth.shape[1] + _RIVALS
+    found = solver.solve(values, count=wanted, mask=model.coupled, seed=seed + done) if solver else None
     if model.scalable and found is not None:
         return likelihood + recipe.margin_weight * losses.margin_loss(output, truth, found, 1.0)
     if model.task.published:
-        return _published_loss(output, truth, found, recipe) + recipe.mlp_weight * losses.mlp_loss(
-            layer_outputs
-        )
-    return _default_loss(output, truth, found, recipe, model.task.encoding)
+        return _published_loss(output, truth, found, recipe) + recipe.mlp_weight * losses.mlp_loss(layers)
+    # An MLP that writes the whole QUBO learns the one-hot rule itself, from flips of single bits.
+    code = model.task.encoding
+    return _default_loss(output, truth, found, recipe, 1 if isinstance(code, OneHot) else code.field)
 
 
 def _published_loss(output: Tensor, truth: States, found: States | None, recipe: Recipe) -> Tensor:
@@ -353,9 +284,7 @@ def _published_loss(output: Tensor, truth: States, found: States | None, recipe:
     return losses.accuracy_loss(output, truth, found[:, 0]) + recipe.uniqueness_weight * uniqueness
 
 
-def _default_loss(
-    output: Tensor, truth: States, found: States | None, recipe: Recipe, code: Encoding
-) -> Tensor:
+def _default_loss(output: Tensor, truth: States, found: States | None, recipe: Recipe, field: int) -> Tensor:
     if truth.ndim == 3 and found is not None:
         return losses.set_loss(output, truth, found, recipe.sharpness)
     if output.ndim == 2:
@@ -363,8 +292,6 @@ def _default_loss(
         first = truth if truth.ndim == 2 else np.array([min(codes) for codes in truth.tolist()])
         return losses.pure_loss(output, first, recipe.sharpness)
     margin = 0 if found is None else losses.margin_loss(output, truth, found, recipe.sharpness)
-    # An MLP that writes the whole QUBO learns the one-hot rule itself, from flips of single bits.
-    field = 1 if isinstance(code, OneHot) else code.field
     return losses.softmax_loss(output, truth, field, recipe.sharpness) + recipe.margin_weight * margin
 
 
@@ -377,26 +304,3 @@ def _one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-@contextmanager
-def _saved_on_failure(loop: TrainingLoop) -> Iterator[None]:
-    """Save the run when the sampler fails, which it does before its step has changed any weight.
-
-    An interrupt can come in the middle of an update, so then the last checkpoint stays.
-    """
-    try:
-        yield
-    except SamplerError as error:
-        if loop.path is None:
-            raise
-        loop.save()
-        raise SamplerError(
-            f"{error}\nThe first {len(loop.state.losses):,} steps are saved in {loop.path}. "
-            "Repeat the run to go on."
-        ) from error
-    except Diverged:
-        if loop.path:
-            # A diverged run's checkpoint could only diverge again, and would block a run at a lower rate.
-            Path(loop.path).unlink(missing_ok=True)
-        raise

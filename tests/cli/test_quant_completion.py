@@ -81,12 +81,51 @@ def test_partial_rows_follow_the_headings(tmp_path, text):
         (",lat,\nlate,,", TASK, "Line 1, column 2: 'lat' is none"),
         ("Ann,Bob,Cy\nlate,,", TASK, "heading 'Bo'"),
         ("1,late,,", TASK, "Expected 3 columns"),
+        ("Ann,Bo,Cy\nlate,,\n,,\nnight,,", TASK, "empty in the line 3. If that is a labelling"),
+        ('"";"";""\nnight;late;', TASK, "empty in the line 1"),
+        (pd.DataFrame(DAYS[::-1]).to_csv(index=False), None, "Line 1 could be a header or a labelling"),
+        ("1,2,3\n" + "2,3,1\n3,1,2\n1,2,3\n" * 3, None, "Line 1 could be a header"),
+        ("Ann,Bo,Cy\n" + "Bo,Cy,Ann\nCy,Ann,Bo\n" * 3, None, "Line 1 could be a header"),
+        ("0,1,2\n2,,\n,1,", Completion(3, 3), "Line 1 could be a header"),
     ],
-    ids=range(8),
+    ids=range(14),
 )
 def test_a_slip_is_named(tmp_path, text, task, cause):
     with pytest.raises(ValueError, match=cause):
         read_labellings(written(tmp_path, text), task)
+
+
+def test_an_empty_row_of_a_workbook_is_not_skipped(tmp_path):
+    partial = pd.DataFrame([["late", "", ""], ["", "", ""], ["night", "", ""]], columns=TASK.headings)
+    partial.to_excel(tmp_path / "table.xlsx", index=False)
+    with pytest.raises(ValueError, match="empty in the line 3"):
+        read_labellings(tmp_path / "table.xlsx", TASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ann,Bo,Cy\n\nlate,,\n\n#N/A,early,\n,,\n",
+        'Plan\n,,\nAnn,Bo,Cy,Note\nlate,,,"two\nlines"\n,early,,',
+    ],
+)
+def test_blank_lines_and_notes_are_no_rows_and_a_missing_first_cell_is_no_comment(tmp_path, text):
+    assert read_labellings(written(tmp_path, text), TASK)[1].tolist() == [[1, -1, -1], [-1, 0, -1]]
+
+
+@pytest.mark.parametrize(("rows", "index"), [(DAYS, True), (np.c_[DAYS, DAYS[:, 0]], False)])
+def test_the_column_numbers_of_pandas_are_a_header_where_they_can_be_no_example(tmp_path, rows, index):
+    task, read = read_labellings(written(tmp_path, pd.DataFrame(rows).to_csv(index=index)))
+    np.testing.assert_array_equal(read, rows)
+    partial = np.where(np.eye(*rows[:2].shape), rows[:2], -1)
+    for reader in task, Completion(task.fields, task.values):
+        text = pd.DataFrame(partial).replace(-1, np.nan).to_csv(index=index)
+        np.testing.assert_array_equal(read_labellings(written(tmp_path, text), reader)[1], partial)
+
+
+def test_predict_keeps_the_columns_that_name_the_rows(cli, model, tmp_path):
+    run = cli("quant", "predict", model, written(tmp_path, "Week,Cy,Bo,Ann\n7,late,,early\n"))
+    assert (run.code, run.out) == (0, "Week,Cy,Bo,Ann\n7,late,night,early\n")
 
 
 def test_train_learns_from_a_table_and_rates_the_model(cli, tmp_path):

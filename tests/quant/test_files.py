@@ -6,8 +6,8 @@ import pytest
 from scipy.io import savemat
 
 from qiskit_qap.problems import brute_force
-from qiskit_qap.quant import read_points, read_shapes, read_willow, split_shapes
-from qiskit_qap.quant.datasets import matching_data, registration_data, rotation_data
+from qiskit_qap.quant import Registration2D, Rotation3D, read_points, read_shapes, read_willow, split_shapes
+from qiskit_qap.quant.datasets import matching_data, rotation_data
 
 POINTS = [[0.5, 1.0], [2.0, -3.0], [4.0, 0.25]]
 SQUARE = "OFF\n4 1 0\n0 0 0\n2 0 0\n2 1 0\n0 1 0\n4 0 1 2 3\n"
@@ -163,6 +163,10 @@ def test_the_public_willow_files(data):
 def test_the_public_shapes_and_meshes(data):
     glued = read_points(data / "vision/odd_files/glued_header_bathtub_0002.off")
     assert glued.shape == (700, 3)
-    assert rotation_data(data / "vision/modelnet", count=1).source.startswith("9 training and 3 test")
+    assert rotation_data(Rotation3D(), data / "vision/modelnet", count=1).source.startswith(
+        "9 training and 3 test"
+    )
     # Both zip files hold the same 1,256 shapes, of which three repeat others.
-    assert registration_data(data / "vision/shapes2d", count=1).source.startswith("940 training and 313 test")
+    assert rotation_data(Registration2D(), data / "vision/shapes2d", count=1).source.startswith(
+        "940 training and 313 test"
+    )

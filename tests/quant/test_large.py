@@ -208,6 +208,11 @@ def test_a_long_bit_string_from_a_file_of_version_2_keeps_its_network(tmp_path):
     np.testing.assert_array_equal(load(path).qubos([[1, 2, 3]]), model.qubos([[1, 2, 3]]))
 
 
+def test_a_small_one_hot_matcher_answers_problems_beyond_exhaustive_search():
+    answer = QuAnt(GraphMatching(4, one_hot=True), seed=0).predict(turned_points(1, 7, 0).instances, seed=0)
+    assert sorted(answer[0]) == list(range(7))
+
+
 def test_pickled_models_work_with_and_without_the_attributes_of_this_release(latin):
     earlier, problems = QuAnt(GraphMatching(3), seed=0), turned_points(2, 3, 0).instances
     expected = earlier.qubos(problems)

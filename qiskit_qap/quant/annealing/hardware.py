@@ -103,18 +103,16 @@ def check_call(sampler: dimod.Sampler, qubits: int, parameters: Mapping[str, Any
 
 def _microseconds(qpu: Any, qubits: int, parameters: dict[str, Any]) -> float:
     """A call's duration: Ocean's estimate, or for a mock the sum of the times that the parameters set."""
-    if isinstance(getattr(qpu, "solver", None), StructuredSolver) and qpu.properties.get(
-        "problem_timing_data"
-    ):
+    is_real = isinstance(getattr(qpu, "solver", None), StructuredSolver)
+    if is_real and qpu.properties.get("problem_timing_data"):
         return qpu.solver.estimate_qpu_access_time(qubits, **parameters)
 
     def setting(name: str) -> float:
         return parameters.get(name) or qpu.properties.get(f"default_{name}", 0)
 
     anneal = schedule[-1][0] if (schedule := parameters.get("anneal_schedule")) else setting("annealing_time")
-    return setting("programming_thermalization") + parameters["num_reads"] * (
-        anneal + setting("readout_thermalization")
-    )
+    per_read = anneal + setting("readout_thermalization")
+    return setting("programming_thermalization") + parameters["num_reads"] * per_read
 
 
 def _same_variables(sampler: dimod.Sampler) -> list[Any]:

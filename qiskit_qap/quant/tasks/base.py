@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field, replace
@@ -62,6 +61,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.answers)
 
+    @property
+    def answer_sets(self) -> NDArray:
+        """``[instance, answer, ...]``, also where each instance has just one right answer."""
+        return self.answers if self.several else self.answers[:, None]
+
     def split(self, test_share: float, *, seed: Seed = None) -> tuple[Examples, Examples]:
         """Divide the examples at random.
 
@@ -76,10 +80,16 @@ class Examples:
             ValueError: If the share is not between 0 and 1, or there is only one example.
         """
         training, test = (
-            Examples([self.instances[index] for index in part], self.answers[part], several=self.several)
+            Examples(_subset(self.instances, part), self.answers[part], several=self.several)
             for part in split_indices(len(self), test_share, seed)
         )
         return training, test
+
+
+def _subset(instances: Instances, rows: list[int]) -> Instances:
+    if isinstance(instances, Generated):
+        return Generated(len(rows), lambda index, rng: instances[rows[index]], 0)
+    return [instances[index] for index in rows]
 
 
 def _filled_up(sets: Any) -> list[list[Any]]:
@@ -87,12 +97,6 @@ def _filled_up(sets: Any) -> list[list[Any]]:
         raise ValueError("With several=True, each instance needs a list of at least one right answer.")
     longest = max(map(len, sets), default=0)
     return [[*as_array("answers", answers), *[answers[0]] * (longest - len(answers))] for answers in sets]
-
-
-def first_distinct(answers: NDArray, dropped: NDArray[np.bool_]) -> NDArray:
-    """``answers[row, count, ...]`` without those that are ``dropped``, filled up with each row's first."""
-    rows, order = np.arange(len(answers))[:, None], dropped.argsort(axis=1, kind="stable")
-    return answers[rows, np.where(dropped[rows, order], order[:, :1], order)]
 
 
 class Generated(Sequence[Any]):
@@ -115,19 +119,13 @@ class Generated(Sequence[Any]):
         position = self._indices[index]
         return self._make(position, np.random.default_rng([self._key, position]))
 
-    def converted(self, convert: Callable[[Any], Any]) -> Generated:
-        """The same instances in another form, which must give the same network inputs."""
-        view = copy.copy(self)
-        view._make = lambda *arguments: convert(self._make(*arguments))
-        return view
-
 
 @dataclass(frozen=True)
 class Task(ABC):
     """A kind of problem. :class:`CustomTask` covers most needs without a subclass.
 
     Attributes:
-        published: Whether the input, the encoding and the recipe are the poster's. ``QuAnt`` sets it.
+        published: Whether the input, the encoding and the recipe are the published ones. ``QuAnt`` sets it.
     """
 
     name: ClassVar[str] = "custom"
@@ -209,7 +207,7 @@ class Task(ABC):
             ValueError: If the shapes of the answers differ.
         """
         found = predicted if several else predicted[:, None]
-        right = examples.answers if examples.several else examples.answers[:, None]
+        right = examples.answer_sets
         if (len(found), *found.shape[2:]) != (len(right), *right.shape[2:]):
             raise ValueError(f"Expected answers of the shape {found[:, 0].shape}, not {right[:, 0].shape}.")
         if not several:

@@ -105,8 +105,5 @@ class Completion(Task):
         return np.where(partial < 0, lowest(prepared, count + _SPARE_ANSWERS), partial)
 
     def _partial(self, inputs: NDArray) -> NDArray[np.intp]:
-        return (
-            (inputs.reshape(-1, self.values) @ np.arange(1, self.values + 1) - 1)
-            .astype(int)
-            .reshape(-1, self.fields)
-        )
+        """The partial labellings that the one-hot ``inputs`` encode."""
+        return (inputs.reshape(-1, self.fields, self.values) @ np.arange(1, self.values + 1) - 1).astype(int)

@@ -61,8 +61,9 @@ class GraphMatching(Task):
         object.__setattr__(self, "k", check_count("k", self.k, minimum=2))
         if self.k > MAX_NODES:
             raise ValueError(f"k must be at most {MAX_NODES}, not {self.k}. solve() splits larger problems.")
-        object.__setattr__(self, "symmetric", bool(self.symmetric))
-        object.__setattr__(self, "one_hot", bool(self.one_hot) or self.k > _MOST_IN_BINARY)
+        vars(self).update(
+            symmetric=bool(self.symmetric), one_hot=bool(self.one_hot) or self.k > _MOST_IN_BINARY
+        )
         if self.symmetric and self.published:
             raise ValueError("The published preset learns one answer. Symmetric graphs need the default.")
 
@@ -82,9 +83,7 @@ class GraphMatching(Task):
             )
         if self.one_hot:
             return Recipe(learning_rate=0.05, batch_size=16, steps=400)
-        if self.symmetric:
-            return Recipe(steps=4000)
-        return Recipe(steps=2000 if self.k <= 4 else 3000)
+        return Recipe(steps=4000 if self.symmetric else 2000 if self.k <= 4 else 3000)
 
     @property
     def usual_noise(self) -> float:
@@ -105,7 +104,7 @@ class GraphMatching(Task):
         return np.hstack([linear, couplings[:, first[self.k**2 :], second[self.k**2 :]]])
 
     def classical(self, instances: Instances) -> NDArray[np.intp] | None:
-        """Answer by brute force on the QAP itself, which :term:`the poster` calls *Direct*.
+        """Answer by brute force on the QAP itself, which the authors of QuAnt call *Direct*.
 
         Args:
             instances: QAPs of size k.
@@ -145,7 +144,7 @@ class GraphMatching(Task):
         return np.take_along_axis(inputs, columns, 1), renumbered.reshape(answers.shape)
 
     def generate(self, count: int, *, noise: float | None = None, seed: Seed = None) -> Examples:
-        """Draw RandGraph problems, of a random weighted graph D and a renumbered, noisy copy D'.
+        """Draw problems of a random weighted graph D and a renumbered, noisy copy D'.
 
         Matching i with a and j with b costs ``|D[i, j] - D'[a, b]|``. The answer is the renumbering, which
         under noise is not always the cheapest matching. A symmetric D stays the same when some pairs of nodes
@@ -173,9 +172,8 @@ class GraphMatching(Task):
             graphs = np.where(mirrored, _renumbered(graphs, exchange), graphs)
             answers = np.stack([answers, np.take_along_axis(answers, exchange, axis=1)], axis=1)
         copies = _renumbered(graphs, origin)
-        copies += check_noise(self.usual_noise if noise is None else noise) * rng.standard_normal(
-            copies.shape
-        )
+        noise = check_noise(self.usual_noise if noise is None else noise)
+        copies += noise * rng.standard_normal(copies.shape)
         costs = graphs[:, None, :, None, :] - copies[:, :, None, :, None]
         costs = np.abs(costs, out=costs).reshape(count, k * k, k * k)
         return Examples(ProblemBatch(costs, np.full(count, -1)), answers, several=self.symmetric)
@@ -277,11 +275,8 @@ class GraphMatching(Task):
 def keypoint_problem(first: Floats, second: Floats) -> QAP:
     """``QAP.from_points``, after bringing two sets of equally many keypoints to one scale."""
     if len(first) == len(second):
-        dimensions = first.shape[-1]
-        first, second = (
-            as_points("The source", first, dimensions),
-            as_points("The target", second, dimensions),
-        )
+        first = as_points("The source", first, first.shape[-1])
+        second = as_points("The target", second, first.shape[-1])
     return QAP.from_points(first, second)
 
 

@@ -26,6 +26,8 @@ from qiskit_qap.support.jit import jit
 Plane = NDArray[np.complex128]
 
 HIGHEST_ORDER = 64
+# The orders' indices with two more at each end, for a moving mean over five.
+_REFLECTED_ORDERS = np.pad(np.arange(HIGHEST_ORDER), 2, mode="reflect")
 
 _MOST_POINTS_IN_PAIRS = 1000
 _NEIGHBOURS = 12
@@ -76,9 +78,8 @@ class WeightedOutline:
     def of(cls, points: Floats) -> WeightedOutline:
         """From ``[point, 2]``."""
         plane = distinct(points)
-        crowding = (_crowding if len(plane) <= _MOST_POINTS_IN_PAIRS else _crowding_on_a_grid)(
-            coordinates(plane)
-        )
+        measure = _crowding if len(plane) <= _MOST_POINTS_IN_PAIRS else _crowding_on_a_grid
+        crowding = measure(coordinates(plane))
         neighbours = crowding(np.ones(len(plane)))
         weights = 1 / neighbours
         reach = abs(plane - complex(_quantile(plane.real, 0.5), _quantile(plane.imag, 0.5)))
@@ -104,8 +105,11 @@ class WeightedOutline:
         return outline, shrinkage
 
     def mirrored(self) -> WeightedOutline:
-        """The mirror image in the x axis."""
-        return replace(self, points=self.points.conj())
+        """The mirror image in the x axis. Its moments and edges are mirrored too, and not found again."""
+        image = replace(self, points=self.points.conj())
+        signs = np.array([[1], [-1], [1], [-1]], dtype=np.float32)
+        vars(image).update(moments=self.moments.conj(), edges=self.edges * signs)
+        return image
 
     @cached_property
     def moments(self) -> Plane:
@@ -158,9 +162,8 @@ def _crowding_on_a_grid(xy: Floats) -> Callable[[Floats], Floats]:
 
     def crowding(weights: Floats) -> Floats:
         grid = np.bincount(index.ravel(), (shares * weights[:, None]).ravel(), shape.prod()).reshape(shape)
-        return (gaussian_filter(grid, _BANDWIDTH / _CELL, mode="constant").ravel()[index] * shares).sum(
-            axis=1
-        )
+        blurred = gaussian_filter(grid, _BANDWIDTH / _CELL, mode="constant")
+        return (blurred.ravel()[index] * shares).sum(axis=1)
 
     return crowding
 
@@ -172,25 +175,37 @@ def turned_moments(source: WeightedOutline, target: WeightedOutline) -> Plane:
     """
     product = (target.moments * source.moments.conj()).sum(axis=0)
     unexplained = (np.abs(source.moments) ** 2 + np.abs(target.moments) ** 2).sum(axis=0) - 2 * abs(product)
-    noise = np.convolve(np.pad(unexplained.clip(0), 2, mode="reflect"), np.full(5, 0.2), mode="valid")
+    noise = np.convolve(unexplained.clip(0)[_REFLECTED_ORDERS], np.full(5, 0.2), mode="valid")
     strength = np.abs(product) / (noise + 1e-12)
     return np.exp(1j * np.angle(product)) * np.minimum(np.log1p(strength) / 8, 1)
 
 
-def icp(source: WeightedOutline, target: WeightedOutline, starts: Floats) -> tuple[Floats, Floats]:
-    """Iterative closest points from each start: the angles in degrees, and the distances that are left."""
-    angles, misfits = _minimise_misfit(*_sides(source, target, 200), np.radians(starts), 30)
+def icp(
+    source: WeightedOutline, target: WeightedOutline, starts: Floats, goal: float = math.inf
+) -> tuple[Floats, Floats]:
+    """Iterative closest points from each start: the angles in degrees, and the distances that are left.
+
+    A start is given up once its misfit falls too slowly to get below ``goal``.
+    """
+    angles, misfits = _minimise_misfit(*_sides(source, target, 200), np.radians(starts), 30, goal)
     return np.degrees(angles), misfits
 
 
-def best_fits(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats, Floats, float]:
+def best_fits(
+    source: WeightedOutline, target: WeightedOutline, goal: float = math.inf
+) -> tuple[Floats, Floats, float]:
     """:func:`icp` from the best of 90 angles and from the moments' angle, and a random angle's misfit."""
-    misfits = _minimise_misfit(*_sides(source, target, 32), np.radians(_SWEEP), 1)[1]
+    misfits = _minimise_misfit(*_sides(source, target, 32), np.radians(_SWEEP), 1, goal)[1]
     dips = np.flatnonzero((misfits <= np.roll(misfits, 1)) & (misfits <= np.roll(misfits, -1)))
-    dips = dips[misfits[dips] < 1.5 * misfits.min() + _SWEEP_ERROR]
+    dips = dips[misfits[dips] < 1.5 * min(misfits.min(), goal) + _SWEEP_ERROR]
     agreement = np.fft.fft(np.r_[0, turned_moments(source, target)], 1440).real
     starts = np.r_[_SWEEP[dips[misfits[dips].argsort()[:_STARTS]]], agreement.argmax() / 4]
-    return *icp(source, target, starts), float(misfits.mean())
+    return *icp(source, target, starts, goal), float(misfits.mean())
+
+
+def fits_below(source: WeightedOutline, target: WeightedOutline, goal: float) -> bool:
+    """Whether some angle leaves a misfit below ``goal``. That is quicker to tell than the best misfit."""
+    return goal > 0 and best_fits(source, target, goal)[1].min() < goal
 
 
 def _sides(
@@ -207,22 +222,21 @@ def _sides(
 
 @jit()
 def _minimise_misfit(
-    source_side: tuple, target_side: tuple, starts: Floats, rounds: int
+    source_side: tuple, target_side: tuple, starts: Floats, rounds: int, goal: float
 ) -> tuple[Floats, Floats]:
     """Gauss-Newton steps on the distances from each side's points to the other's edges, while they fall."""
     angles, misfits = starts.copy(), np.full(len(starts), np.inf)
     for index, angle in enumerate(starts):
-        for _ in range(rounds):
-            first, second = (
-                _mean_square_distance(*source_side, np.exp(1j * angle)),
-                _mean_square_distance(*target_side, np.exp(-1j * angle)),
-            )
+        for left in range(rounds, 0, -1):
+            first = _mean_square_distance(*source_side, np.exp(1j * angle))
+            second = _mean_square_distance(*target_side, np.exp(-1j * angle))
             misfit = math.sqrt((first[0] + second[0]) / 2)
             if misfit >= misfits[index]:
                 break
+            is_hopeless = misfit - left * (misfits[index] - misfit) > goal
             angles[index], misfits[index] = angle, misfit
             step = (second[1] - first[1]) / (first[2] + second[2] + 1e-12)
-            if abs(step) < 1e-5:
+            if is_hopeless or abs(step) < 1e-5:
                 break
             angle += min(max(step, -0.2), 0.2)
     return angles, misfits
@@ -270,12 +284,17 @@ def random_outline(rng: np.random.Generator, symmetry: int = 1) -> Plane:
 
 def resampled(outline: Plane, rng: np.random.Generator) -> Plane:
     """70 to 200 new points on the closed polygon, up to four times as dense on one side as on the other."""
-    closed = np.r_[outline, outline[0]]
-    lengths = np.r_[0, np.abs(np.diff(closed)).cumsum()]
     count = rng.integers(70, 201)
     shares = (np.arange(count) + rng.random(count)) / count
     shares += rng.uniform(0, 0.6) * np.sin(2 * np.pi * (shares + rng.random())) / (2 * np.pi)
-    return np.interp(shares % 1 * lengths[-1], lengths, closed)
+    return along_outline(outline, shares % 1)
+
+
+def along_outline(outline: Plane, shares: Floats) -> Plane:
+    """The points at these shares of the way around the closed polygon."""
+    closed = np.r_[outline, outline[0]]
+    lengths = np.r_[0, np.abs(np.diff(closed)).cumsum()]
+    return np.interp(shares * lengths[-1], lengths, closed)
 
 
 def symmetry_order(points: Floats) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,10 @@ from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
 from qiskit_qap.quant.tasks import outlines
-from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
+from qiskit_qap.quant.tasks.base import Examples, Generated, Instances
 from qiskit_qap.quant.tasks.outlines import Plane, WeightedOutline, coordinates, distinct
 from qiskit_qap.quant.tasks.point_pairs import Shapes, as_pair, as_shapes, check_correspondence, check_noise
-from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
+from qiskit_qap.quant.tasks.stages import TOLERANCE, RotationTask
 from qiskit_qap.support import Floats, Seed, check_count
 
 # The stages read the moments of the orders 1 to 12, and that of the clearest higher order.
@@ -40,12 +41,16 @@ _AS_GOOD = 1.25
 _SHARE_OF_SPACING, _SHARE_OF_TYPICAL = 0.5, 0.3
 
 
-class _StrayFree(tuple[Floats, Floats]):
-    """Two point sets that are known to have no strays."""
+class _Pair(tuple[WeightedOutline, WeightedOutline]):
+    """The outlines of a source and a target. Their best fits are found once, for all checks."""
+
+    @cached_property
+    def fits(self) -> tuple[Floats, Floats, float]:
+        return outlines.best_fits(*self)
 
 
 @dataclass(frozen=True)
-class Registration2D(TurnTask):
+class Registration2D(RotationTask):
     """Find the anticlockwise angle, in degrees, that turns one 2D point set into another.
 
     An instance is a pair ``(source, target)`` of arrays ``[point, 2]``. Their order, number, spacing,
@@ -71,7 +76,7 @@ class Registration2D(TurnTask):
         whole = self.staged and self.low is None and self.high is None
         for name, default in zip(self._range_fields, (-180, 180) if whole else (0, 60), strict=True):
             given = getattr(self, name)
-            object.__setattr__(self, name, float(default if given is None else given))
+            vars(self)[name] = float(default if given is None else given)
         if not self.low < self.high <= self.low + 360:
             raise ValueError(f"The angles must rise and span at most 360 degrees: {self.low} to {self.high}.")
 
@@ -107,7 +112,7 @@ class Registration2D(TurnTask):
         """
         answers = []
         for instance in instances:
-            angles, misfits, _ = outlines.best_fits(*_outlines(instance))
+            angles, misfits, _ = _without_strays(instance).fits
             offsets = _wrapped(angles[misfits <= misfits.min() + _EXACT_FIT / 10] - self._middle)
             answers.append(self._middle + offsets[np.abs(offsets).argmin()])
         return np.array(answers)
@@ -125,11 +130,11 @@ class Registration2D(TurnTask):
             check_correspondence(*as_pair(instance, 2, corresponding=True))
         if self._reach >= 180:
             return
-        source, target = _outlines(instance)
-        angles, best = _right_angles(source, target)
+        pair = _without_strays(instance)
+        angles, best = _right_angles(pair)
         if np.abs(_wrapped(angles - self._middle)).min() > self._reach + 0.5:
             # A shape of high symmetry has more right angles than were tried.
-            inside, misfits = outlines.icp(source, target, np.linspace(self.low, self.high, 9))
+            inside, misfits = outlines.icp(*pair, np.linspace(self.low, self.high, 9))
             if not (_as_good(misfits, best) & (np.abs(inside - self._middle) <= self._reach + 0.5)).any():
                 raise ValueError(
                     f"The point sets align at about {_wrapped(angles[0]):.0f} degrees, but the model knows "
@@ -146,13 +151,13 @@ class Registration2D(TurnTask):
         Raises:
             ValueError: Unless it is within 5 degrees of an angle that fits about as well as the best.
         """
-        source, target = _outlines(instance)
-        (nearby,), (misfit,) = outlines.icp(source, target, np.array([answer]))
+        pair = _without_strays(instance)
+        (nearby,), (misfit,) = outlines.icp(*pair, np.array([answer]))
         # The best angle is itself uncertain by about a degree for each percent of misfit.
         near = abs(nearby - answer) <= TOLERANCE - min(2, 100 * misfit)
         if near and misfit < _ROUNDING:
             return
-        angles, best = _right_angles(source, target)
+        angles, best = _right_angles(pair)
         if not (near and _as_good(misfit, best)):
             raise ValueError(
                 f"The model's answer of {answer:.1f} degrees does not align the point sets. They align at "
@@ -188,15 +193,14 @@ class Registration2D(TurnTask):
             ValueError: If a setting or a shape is invalid.
         """
         if not 0 <= symmetric <= 1 or (symmetric and not self.staged):
-            raise ValueError(
-                f"symmetric must be a share from 0 to 1, and 0 without stages, not {symmetric!r}."
-            )
+            raise ValueError(f"symmetric must be from 0 to 1, and 0 without stages, not {symmetric!r}.")
         rng = np.random.default_rng(seed)
         given = [] if shapes is None else as_shapes(shapes, 2)
         forms = [points @ np.array([1, 1j]) if resample else distinct(points) for points in given]
         angles = rng.uniform(self.low, self.high, check_count("count", count))
         turns = np.exp(1j * np.radians(angles))
         check_noise(noise)
+        # For each pair: its order of symmetry, whether its outline is random, and else which shape it shows.
         orders, made, chosen = np.ones(count, dtype=int), np.full(count, not given), None
         if given and self.staged:
             chosen = rng.integers(len(given), size=count)
@@ -237,30 +241,26 @@ class Registration2D(TurnTask):
         angles = self._middle + _wrapped(rotations.as_rotvec(degrees=True)[:, 2] - self._middle)
         return angles.clip(self.low, self.high)
 
-    def _without_strays(self, instance: Any, *, search: bool) -> Any:
-        return _outlines(instance) if search else _StrayFree(instance)
+    def _without_strays(self, instance: Any) -> _Pair:
+        return _without_strays(instance)
 
     def _summary(self, instance: Any) -> Plane:
         """The orders that are read, and how their moments have turned."""
-        turned = outlines.turned_moments(*_outlines(instance, search=False))
+        turned = outlines.turned_moments(*_outlines(instance))
         # A shape without a lower moment has a symmetry of the lowest order that is about as clear as any.
         higher = np.abs(turned[_ORDERS:])
         columns = np.r_[:_ORDERS, _ORDERS + (higher >= 0.8 * higher.max()).argmax()]
         return np.array([columns + 1, turned[columns]])
 
-    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
-        orders, turned = summaries[:, 0], summaries[:, 1]
-        return np.stack([orders, turned * np.exp(-1j * orders * turns.as_rotvec()[:, 2:])], axis=1)
-
-    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
+    def _rest_of_rotation(self, summaries: NDArray, turns: Rotation, reach: float | Floats) -> list[Floats]:
         """Each order's phase on the circle, and the turn that it stands for in units of the reach."""
-        orders, turned = summaries[:, 0].real, summaries[:, 1]
-        turned = turned / (np.abs(turned).max(axis=1, keepdims=True) + 1e-3)
-        shares = np.clip(np.angle(turned, deg=True) / (orders * reach), -2, 2)
-        level = np.broadcast_to(np.log(reach), (len(turned), 1))
-        return np.hstack([turned.real, turned.imag, np.abs(turned) * shares, level], dtype=np.float32)
+        orders = summaries[:, 0]
+        turned = summaries[:, 1] * np.exp(-1j * orders * turns.as_rotvec()[:, 2:])
+        turned /= np.abs(turned).max(axis=1, keepdims=True) + 1e-3
+        shares = np.clip(np.angle(turned, deg=True) / (orders.real * reach), -2, 2)
+        return [turned.real, turned.imag, np.abs(turned) * shares]
 
-    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+    def _hard_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
         order = int(rng.choice(np.r_[_SYMMETRIES, rng.integers(13, 41)])) if rng.random() < 0.9 else 1
         source = outlines.random_outline(rng, order)
         if order <= 2 and rng.random() < 0.4:
@@ -268,10 +268,8 @@ class Registration2D(TurnTask):
         # Shapes that are only nearly symmetric are the hardest, and teach the network to heed faint orders.
         if order > 1 and rng.random() < 0.8:
             phases = np.outer(np.arange(len(source)) / len(source), np.r_[-4:0, 2:6]) + rng.random(8)
-            source, order = (
-                source + np.exp(2j * np.pi * phases) @ rng.random(8) * 10 ** rng.uniform(-3, -1.5),
-                1,
-            )
+            source = source + np.exp(2j * np.pi * phases) @ rng.random(8) * 10 ** rng.uniform(-3, -1.5)
+            order = 1
         target = source
         if rng.random() < 0.8:
             target = outlines.resampled(source, rng) if rng.random() < 0.7 else source
@@ -283,21 +281,24 @@ def _wrapped(degrees: Any) -> Any:
     return (degrees + 180) % 360 - 180
 
 
-def _outlines(instance: Any, *, search: bool = True) -> tuple[WeightedOutline, WeightedOutline]:
-    """The two point sets. With ``search``, lonely points are dropped unless they fit as well as the rest."""
-    if isinstance(instance, tuple) and list(map(type, instance)) == [WeightedOutline] * 2:
-        return instance
-    search = search and not isinstance(instance, _StrayFree)
-    source, target = map(WeightedOutline.of, as_pair(instance, 2))
-    if not (search and (source.lonely.any() or target.lonely.any())) or _are_congruent(source, target):
-        return source, target
+def _outlines(instance: Any) -> _Pair:
+    return instance if isinstance(instance, _Pair) else _Pair(map(WeightedOutline.of, as_pair(instance, 2)))
+
+
+def _without_strays(instance: Any) -> _Pair:
+    """The outlines without their lonely points, unless those fit as well as the rest."""
+    source, target = pair = _outlines(instance)
+    if pair is instance or not (source.lonely.any() or target.lonely.any()) or _are_congruent(*pair):
+        return pair
     (first, shrinkage), (second, other_shrinkage) = source.without_lonely(), target.without_lonely()
     # A far stray makes every misfit look small, so this one is measured against the size of the rest.
-    misfit = (_least_misfit(source, target) + _ROUNDING / 10) * max(shrinkage, other_shrinkage)
-    rivals = (_least_misfit(each, second) for each in (first, first.mirrored()))
-    if misfit < _ROUNDING or (misfit < _NO_FIT and _as_good(misfit, min(rivals))):
-        return source, target
-    return first, second
+    misfit = (pair.fits[1].min() + _ROUNDING / 10) * max(shrinkage, other_shrinkage)
+    clearly_better = (misfit - _EXACT_FIT) / _AS_GOOD
+    if misfit >= _NO_FIT or any(
+        outlines.fits_below(each, second, clearly_better) for each in (first, first.mirrored())
+    ):
+        return _Pair((first, second))
+    return pair
 
 
 def _are_congruent(source: WeightedOutline, target: WeightedOutline) -> bool:
@@ -307,19 +308,15 @@ def _are_congruent(source: WeightedOutline, target: WeightedOutline) -> bool:
     return is_copy and source.points[~source.lonely].std() > 0.3
 
 
-def _least_misfit(source: WeightedOutline, target: WeightedOutline) -> float:
-    return outlines.best_fits(source, target)[1].min()
-
-
 def _as_good(misfits: Any, best: float) -> Any:
     return misfits <= _AS_GOOD * best + _EXACT_FIT
 
 
-def _right_angles(source: WeightedOutline, target: WeightedOutline) -> tuple[Floats, float]:
+def _right_angles(pair: _Pair) -> tuple[Floats, float]:
     """The angles that fit about as well as the best, which comes first, and its misfit."""
-    angles, misfits, typical = outlines.best_fits(source, target)
+    (source, target), (angles, misfits, typical) = pair, pair.fits
     best = misfits.min()
-    if _least_misfit(source.mirrored(), target) + _ROUNDING < _MIRRORED * best:
+    if outlines.fits_below(source.mirrored(), target, _MIRRORED * best - _ROUNDING):
         raise ValueError("No rotation aligns the point sets: one is a mirror image of the other.")
     spacing = max(source.spacing, target.spacing)
     if best > np.clip(max(_SHARE_OF_SPACING * spacing, _SHARE_OF_TYPICAL * typical), _CLOSE_FIT, _NO_FIT):

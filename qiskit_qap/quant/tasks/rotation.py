@@ -14,13 +14,13 @@ from scipy.spatial.transform import Rotation
 from qiskit_qap.quant.arrays import as_finite
 from qiskit_qap.quant.encodings import Bins
 from qiskit_qap.quant.recipes import Recipe
-from qiskit_qap.quant.tasks.base import Examples, Generated, Inputs, Instances
+from qiskit_qap.quant.tasks.base import Examples, Generated, Instances
 from qiskit_qap.quant.tasks.point_pairs import Shapes, as_pair, as_shapes, check_correspondence, check_noise
-from qiskit_qap.quant.tasks.stages import TOLERANCE, TurnTask
+from qiskit_qap.quant.tasks.stages import TOLERANCE, RotationTask
 from qiskit_qap.support import Floats, Seed, check_count
 
 _RANDOM_CLOUD_POINTS = 2048
-_ALL_ROTATIONS, _POSTER_LIMITS = (180.0, 90.0, 180.0), (20.0, 10.0, 20.0)
+_ALL_ROTATIONS, _PUBLISHED_LIMITS = (180.0, 90.0, 180.0), (20.0, 10.0, 20.0)
 # A row is judged by its inner products with so many other rows.
 _ANCHORS = 16
 # A variance below this share of the whole is rounding, and no extent.
@@ -38,7 +38,7 @@ class _Bulk(tuple[Floats, Floats]):
 
 
 @dataclass(frozen=True)
-class Rotation3D(TurnTask):
+class Rotation3D(RotationTask):
     """Find the rotation that turns one 3D point cloud into another.
 
     An instance is a pair ``(source, target)`` of arrays ``[point, 3]``, whose position and scale may differ.
@@ -59,7 +59,7 @@ class Rotation3D(TurnTask):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        default = _ALL_ROTATIONS if self.staged else _POSTER_LIMITS
+        default = _ALL_ROTATIONS if self.staged else _PUBLISHED_LIMITS
         limits = as_finite("limits", default if self.limits is None else self.limits)
         if limits.shape != (3,) or (limits <= 0).any() or (limits > _ALL_ROTATIONS).any():
             raise ValueError(f"limits must be three positive angles up to 180, 90 and 180: {self.limits}.")
@@ -112,10 +112,9 @@ class Rotation3D(TurnTask):
             ValueError: If they fix no rotation, or align at one that the model cannot answer.
         """
         best = _best_fit(instance)[0]
-        if (
-            self.limits != _ALL_ROTATIONS
-            and (abs(angles := self._angles(best)) > np.add(self.limits, 2)).any()
-        ):
+        if self.limits == _ALL_ROTATIONS:
+            return
+        if (abs(angles := self._angles(best)) > np.add(self.limits, 2)).any():
             raise ValueError(
                 f"The clouds align at about {_rounded(angles)} degrees, but the model "
                 f"knows only {list(self.limits)} either way. Train it on a wider range."
@@ -133,9 +132,8 @@ class Rotation3D(TurnTask):
         """
         best, uncertainty = _best_fit(instance)
         # The trace of a rotation by the angle t is 1 + 2 cos t.
-        if np.vdot(self._rotations(answer).as_matrix(), best) < 1 + 2 * np.cos(
-            np.radians(TOLERANCE - uncertainty)
-        ):
+        least_trace = 1 + 2 * np.cos(np.radians(TOLERANCE - uncertainty))
+        if np.vdot(self._rotations(answer).as_matrix(), best) < least_trace:
             raise ValueError(
                 f"The model's answer of {_rounded(answer)} degrees does not align the clouds. They align at "
                 f"about {_rounded(self._angles(best))} degrees."
@@ -171,7 +169,7 @@ class Rotation3D(TurnTask):
             raise ValueError(f"wrong must be a share of at least 0 and below 1, not {wrong!r}.")
         check_noise(noise)
         rng = np.random.default_rng(seed)
-        clouds = [_random_box(rng)] if shapes is None else as_shapes(shapes, 3)
+        clouds = [rng.uniform(-1, 1, (_RANDOM_CLOUD_POINTS, 3))] if shapes is None else as_shapes(shapes, 3)
         angles = rng.uniform(-1, 1, (check_count("count", count), 3)) * self.limits
         if self.staged and self.limits == _ALL_ROTATIONS:
             angles = self._answers(Rotation.random(count, rng=rng))
@@ -205,24 +203,19 @@ class Rotation3D(TurnTask):
     def _angles(self, matrices: Floats) -> Floats:
         return self._answers(Rotation.from_matrix(matrices))
 
-    def _without_strays(self, instance: Any, *, search: bool) -> _Bulk:
-        return _bulk(instance) if search else _Bulk(as_pair(instance, 3))
+    def _without_strays(self, instance: Any) -> _Bulk:
+        return _bulk(instance)
 
     def _summary(self, instance: Any) -> Floats:
         return _whitened_cross_covariance(*as_pair(instance, 3, corresponding=True))
 
-    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
-        return turns.as_matrix().mT @ summaries
+    def _rest_of_rotation(self, summaries: NDArray, turns: Rotation, reach: float | Floats) -> list[Floats]:
+        """The symmetric part of the cross-covariance, and its antisymmetric part in units of the reach."""
+        rest, (rows, columns) = turns.as_matrix().mT @ summaries, np.triu_indices(3)
+        twist = (rest - rest.mT)[:, [2, 0, 1], [1, 2, 0]] / np.minimum(np.radians(reach), 1)
+        return [(rest + rest.mT)[:, rows, columns], twist.clip(-4, 4)]
 
-    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
-        """The symmetric part, and the antisymmetric part in units of the reach."""
-        rows, columns = np.triu_indices(3)
-        twist = (summaries - summaries.mT)[:, [2, 0, 1], [1, 2, 0]] / np.minimum(np.radians(reach), 1)
-        level = np.broadcast_to(np.log(reach), (len(twist), 1))
-        symmetric = (summaries + summaries.mT)[:, rows, columns]
-        return np.hstack([symmetric, twist.clip(-4, 4), level], dtype=np.float32)
-
-    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+    def _hard_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
         sides = np.array([1, 10 ** rng.uniform(-2, 0), 0])
         sides[2] = sides[1] * 10 ** rng.uniform(-2, 0) * (rng.random() < 0.8)
         cloud = rng.standard_normal((rng.integers(20, 200), 3)) * sides
@@ -250,7 +243,7 @@ def _bulk(instance: object) -> _Bulk:
     pair = as_pair(instance, 3, corresponding=True)
     rows = np.hstack(pair)
     sample = rows[:: math.ceil(len(rows) / _SAMPLE)]
-    # Lost points are often all stored at one place, which counts once.
+    # Lost points are often all stored at one place, which counts once. The product gives each row one key.
     most = sample = sample[np.unique(sample @ np.sqrt([2, 3, 5, 7, 11, 13]), return_index=True)[1]]
     if len(sample) < _FEWEST:
         return _Bulk(pair)
@@ -344,10 +337,6 @@ def _rounded(angles: NDArray) -> list[int]:
 def _cross_covariances(instances: Instances) -> Floats:
     pairs = (as_pair(instance, 3, corresponding=True) for instance in instances)
     return np.array([target.T @ source / len(source) for source, target in pairs])
-
-
-def _random_box(rng: np.random.Generator) -> Floats:
-    return rng.uniform(-1, 1, (_RANDOM_CLOUD_POINTS, 3))
 
 
 def _random_forms(count: int, log_stretch: float, rng: np.random.Generator) -> Floats:

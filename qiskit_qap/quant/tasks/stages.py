@@ -5,15 +5,16 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sized
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from qiskit_qap.quant.arrays import without_dropped
 from qiskit_qap.quant.encodings import Bins, as_answers
-from qiskit_qap.quant.tasks.base import Generated, Inputs, Instances, Lowest, Task, first_distinct
+from qiskit_qap.quant.tasks.base import Generated, Inputs, Instances, Lowest, Task
 from qiskit_qap.support import Floats
 
 #: In degrees: no answer is returned that lies further from a rotation that aligns the points.
@@ -24,11 +25,11 @@ _STARTS_PER_ANSWER, _MOST_STARTS = 8, 32
 # How far a training example is from its answer, in units of the stage's reach. Some are out of reach, as a
 # pair is after a poor answer of the stage before.
 _SPREADS = (0.3, 1.0, 1.0, 1.0, 3.0)
-_FEWEST_PRACTICE_PAIRS, _MOST_PRACTICE_PAIRS = 1000, 6000
+_FEWEST_HARD_PAIRS, _MOST_HARD_PAIRS = 1000, 6000
 
 
 @dataclass(frozen=True)
-class TurnTask(Task):
+class RotationTask(Task):
     """What the 2D and the 3D task share. One network writes the QUBOs of all stages.
 
     A pair of point sets is summarised once. A summary can be turned as the target would be, so a stage costs
@@ -48,12 +49,11 @@ class TurnTask(Task):
     staged: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "staged", bool(self.staged) and not self.published)
-        defaults = {name: None for name in self._range_fields if getattr(self, name) is None}
-        object.__setattr__(self, "_left_open", defaults)
+        left_open = {name: None for name in self._range_fields if getattr(self, name) is None}
+        vars(self).update(staged=bool(self.staged) and not self.published, _left_open=left_open)
 
     def for_preset(self, published: bool) -> Self:
-        """A range that was left open becomes the poster's under the published preset."""
+        """A range that was left open becomes the authors' narrow one under the published preset."""
         return replace(self, published=published, **vars(self)["_left_open"])
 
     @property
@@ -80,22 +80,18 @@ class TurnTask(Task):
     def features(self, instances: Instances) -> Any:
         """What the first stage reads."""
         summaries = np.array([self._summary(instance) for instance in instances])
-        return self._stage_inputs(
-            self._turned_back(summaries, self._first_turns(len(summaries))), self._reach
-        )
+        return self._stage_inputs(summaries, self._first_turns(len(summaries)), self._reach)
 
     def without_strays(self, instances: Instances) -> Instances:
-        if self.published or not isinstance(instances, Sized):
+        # Generated pairs have no strays, and would fill the memory if they were all made at once.
+        if self.published or isinstance(instances, Generated) or not isinstance(instances, Sized):
             return instances
-        if isinstance(instances, Generated):
-            # These have no strays, so the checks can be spared the search.
-            return instances.converted(partial(self._without_strays, search=False))
-        return [self._without_strays(instance, search=True) for instance in instances]
+        return list(map(self._without_strays, instances))
 
     def prepare(self, instances: Instances) -> NDArray:
         if not self.staged:
             return self.inputs(instances)
-        return self._in_chunks("summaries", instances, lambda part: np.array(list(map(self._summary, part))))
+        return self._in_chunks("summaries", instances, lambda part: np.array([*map(self._summary, part)]))
 
     def qubo_counts(self, instances: int, answers: int) -> list[int]:
         later = [instances * self._start_count(answers)] * (len(self.reaches) - 1)
@@ -106,9 +102,7 @@ class TurnTask(Task):
             return lowest(prepared, count)
         turns, starts = self._first_turns(len(prepared)), self._start_count(count)
         for stage, reach in enumerate(self.reaches):
-            values = lowest(
-                self._stage_inputs(self._turned_back(prepared, turns), reach), 1 if stage else starts
-            )
+            values = lowest(self._stage_inputs(prepared, turns, reach), 1 if stage else starts)
             if not stage:
                 rows = np.arange(len(prepared)).repeat(starts)
                 prepared, turns = prepared[rows], turns[rows]
@@ -122,8 +116,8 @@ class TurnTask(Task):
         if not self.staged:
             return inputs, answers
         own = rng.permutation(len(inputs))[len(inputs) // 2 :]
-        size = min(max(len(inputs), _FEWEST_PRACTICE_PAIRS), _MOST_PRACTICE_PAIRS)
-        summaries, truths = _practice(type(self), size)
+        size = min(max(len(inputs), _FEWEST_HARD_PAIRS), _MOST_HARD_PAIRS)
+        summaries, truths = _hard_pairs(type(self), size)
         drawn = rng.integers(size, size=len(inputs) // 2)
         parts = [(inputs[own], self._quaternions(answers[own])), (summaries[drawn], truths[drawn])]
         views, labels = zip(
@@ -134,7 +128,7 @@ class TurnTask(Task):
     def _stage_examples(
         self, summaries: NDArray, right: NDArray, rng: np.random.Generator
     ) -> tuple[Inputs, Floats]:
-        """Undo each rotation up to a random rest. The label is the shortest turn on to a right answer."""
+        """Undo each rotation up to a random remainder. The label is the shortest turn that is left."""
         count = len(summaries)
         reach = rng.choice(self.reaches, (count, 1))
         left = rng.uniform(-1, 1, (count, 3))[:, self._axes] * reach * rng.choice(_SPREADS, (count, 1))
@@ -143,9 +137,12 @@ class TurnTask(Task):
         way = applied.inv() * Rotation.from_quat(right[np.arange(count), nearest])
         shortest = way.as_rotvec(degrees=True)[:, self._axes]
         labels = self._middle + self._reach * np.clip(shortest / reach, -0.999, 0.999)
-        return self._stage_inputs(self._turned_back(summaries, applied), reach), labels.reshape(
-            count, *self._answer_shape
-        )
+        return self._stage_inputs(summaries, applied, reach), labels.reshape(count, *self._answer_shape)
+
+    def _stage_inputs(self, summaries: NDArray, turns: Rotation, reach: float | Floats) -> Inputs:
+        """What the network reads once ``turns`` are undone. ``reach`` is one number, or ``[pair, 1]``."""
+        level = np.broadcast_to(np.log(reach), (len(summaries), 1))
+        return np.hstack([*self._rest_of_rotation(summaries, turns, reach), level], dtype=np.float32)
 
     def _quaternions(self, answers: NDArray) -> Floats:
         """``[pair, right answer, 4]``."""
@@ -157,7 +154,7 @@ class TurnTask(Task):
         for shift in range(1, answers.shape[1]):
             gaps = self.distances(answers[:, shift:], answers[:, :-shift]).reshape(len(answers), -1)
             repeated[:, shift:] |= gaps < TOLERANCE
-        return first_distinct(answers, repeated)
+        return without_dropped(answers, repeated)
 
     def _start_count(self, answers: int) -> int:
         """How many of the first stage's states are followed through the later stages."""
@@ -199,28 +196,24 @@ class TurnTask(Task):
         """The inverse of :meth:`_rotations`."""
 
     @abstractmethod
-    def _without_strays(self, instance: Any, *, search: bool) -> Any:
-        """One pair in the form that the checks take as it is. With ``search``, its strays are dropped."""
+    def _without_strays(self, instance: Any) -> Any:
+        """One pair without its strays, in a form that the checks do not search again."""
 
     @abstractmethod
     def _summary(self, instance: Any) -> NDArray:
         """All that the stages need of a pair."""
 
     @abstractmethod
-    def _turned_back(self, summaries: NDArray, turns: Rotation) -> NDArray:
-        """The summaries of the same pairs, with their targets turned back."""
+    def _rest_of_rotation(self, summaries: NDArray, turns: Rotation, reach: float | Floats) -> list[Floats]:
+        """Blocks of inputs ``[pair, input]`` that describe the pairs with their targets turned back."""
 
     @abstractmethod
-    def _stage_inputs(self, summaries: NDArray, reach: float | Floats) -> Inputs:
-        """What the network reads in a stage of this reach, or with a reach ``[pair, 1]`` for each pair."""
-
-    @abstractmethod
-    def _practice_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
+    def _hard_pair(self, rng: np.random.Generator) -> tuple[Any, NDArray]:
         """A pair that is thin, flat, symmetric or noisy, and its right answers, always equally many."""
 
 
 @lru_cache(maxsize=4)
-def _practice(kind: type[TurnTask], count: int) -> tuple[NDArray, NDArray]:
+def _hard_pairs(kind: type[RotationTask], count: int) -> tuple[NDArray, NDArray]:
     task, rng = kind(), np.random.default_rng(0)
-    pairs, answers = zip(*(task._practice_pair(rng) for _ in range(count)), strict=True)
+    pairs, answers = zip(*(task._hard_pair(rng) for _ in range(count)), strict=True)
     return task.prepare(pairs), task._quaternions(np.array(answers))
