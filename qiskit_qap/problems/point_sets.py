@@ -20,9 +20,9 @@ from qiskit_qap.support import Floats, Indices
 MAX_POINTS = 5_000
 # Up to this size, a fifth of the mean distance is close to the spacing of the points, and needs no trial.
 _LARGEST_WITHOUT_A_TRIAL = 32
-# The points that a trial matches, and the mean score of their edges above which the sets fit rigidly. Sets
-# that do not fit reach 0.2 to 0.4 by chance.
-_TRIAL_POINTS, _RIGID_SCORE = 200, 0.45
+# The points that a trial matches. The sets fit rigidly if the edges among the best third of those pairs have
+# this mean score. A rigid copy with up to 60% of strays reaches about 0.95, and a scaled one 0.55 to 0.8.
+_TRIAL_POINTS, _RIGID_SCORE = 200, 0.83
 
 
 class PointsQAP(QAP):
@@ -79,10 +79,13 @@ class PointsQAP(QAP):
 
         :meta private:
         """
+        return self._edge_scores(items, places).sum()
+
+    def _edge_scores(self, items: Indices, places: Indices) -> Floats:
         first, second = self.lengths
         edges = affinity(first[np.ix_(items, items)], second[np.ix_(places, places)], self.bandwidth)
         np.fill_diagonal(edges, self.linear[items, places])
-        return edges.sum()
+        return edges
 
     def _narrow_if_rigid(self) -> None:
         """Take half the points' spacing as the bandwidth, if a trial matching fits that closely.
@@ -96,7 +99,8 @@ class PointsQAP(QAP):
             self.bandwidth = float(spacing / 2)
             places = match_points(self, np.random.default_rng(0), lambda: True, _TRIAL_POINTS)
             items = np.flatnonzero(places >= 0)
-            if self.score(items, places[items]) < _RIGID_SCORE * len(items) * (len(items) - 1):
+            best = items[self._edge_scores(items, places[items]).sum(axis=1).argsort()[-len(items) // 3 :]]
+            if self.score(best, places[best]) < _RIGID_SCORE * len(best) * (len(best) - 1):
                 self.bandwidth = wide
 
     def _value(self, permutation: Indices) -> float:
