@@ -13,6 +13,7 @@ from qiskit.primitives import StatevectorEstimator
 from qiskit_aer.primitives import EstimatorV2, SamplerV2
 from qiskit_machine_learning.connectors import TorchConnector
 from qiskit_machine_learning.gradients import ParamShiftEstimatorGradient
+from scipy.optimize import quadratic_assignment
 
 import qiskit_qap as qap
 from qiskit_qap import problems, quant
@@ -76,6 +77,18 @@ CASES = [
         10,
         partial(work.solving, "tabu", inputs.layout),
         ("FAQ", partial(work.solving, "faq", inputs.layout)),
+    ),
+    Case("`solve_many`", "problems", 20, work.many, ("`solve` for each", work.one_by_one)),
+    Case("`solve_many` on tiles", "problems", 10, lambda n: work.many(n, backend=TRAJECTORIES())),
+    Case("`study` and `summarise`", "problems", 100, work.studying),
+    Case("`solve`, two point sets", "points", 60, work.point_matching),
+    Case("`solve`, all but 5 items fixed", "items", 20, work.pinned),
+    Case(
+        "`quadratic_assignment`",
+        "items",
+        7,
+        partial(work.scipy_call, qap.quadratic_assignment),
+        ("SciPy's", partial(work.scipy_call, quadratic_assignment)),
     ),
     Case("`model.marginals`, tours", "problems", 100, partial(work.marginals, "tsp")),
     Case(
@@ -182,6 +195,13 @@ CASES = [
     Case("QuAnt's `train`, graphs", "steps", 10, partial(work.quant_training, MATCHING)),
     Case("QuAnt's `train`, 3D", "steps", 10, partial(work.quant_training, SPACE)),
     Case("QuAnt's `predict`, graphs", "graphs", 500, partial(work.quant_predicting, MATCHING)),
+    Case(
+        "QuAnt's `train`, rosters",
+        "fields",
+        10,
+        lambda n: partial(quant.train, *work.rosters(n), steps=50, progress=False),
+    ),
+    Case("QuAnt's `predict`, rosters", "rosters", 10, work.completing),
     alignment("2D", PLANE),
     alignment("3D", SPACE),
     Case(

@@ -19,6 +19,7 @@ from qiskit_aer.noise import NoiseModel, depolarizing_error
 
 import qiskit_qap as qap
 from qiskit_qap import plots, quant
+from qiskit_qap.experiments import study, summarise
 from qiskit_qap.runtime import get_backend
 from qiskit_qap.simulator import Simulator
 
@@ -58,6 +59,49 @@ def solving(method, make_problem, size):
 def device_search(subproblems):
     options = {"backend": get_backend("trajectory_boston"), "subproblem_size": 4, "shots": 64, "seed": 0}
     return partial(qap.solve, tour(30), subproblems=subproblems, **options)
+
+
+def many(count, **options):
+    return partial(qap.solve_many, problems(4, count), seed=0, **options)
+
+
+def one_by_one(count):
+    return partial(lambda each: [qap.solve(problem, seed=0) for problem in each], problems(4, count))
+
+
+def studying(count):
+    methods = {"circuit": qap.MatchingQNN.pretrained(), "control": "mean-field"}
+    return partial(lambda each: summarise(study(each, methods, seeds=2, progress=False)), problems(4, count))
+
+
+def point_matching(count):
+    points = RNG.random((count, 2))
+    turned = RNG.permutation(
+        points @ [[0.6, 0.8], [-0.8, 0.6]] + RNG.normal(0, 0.05 / count**0.5, points.shape)
+    )
+    return lambda: qap.solve(qap.QAP.from_points(points, turned), subproblems=1000, seed=0)
+
+
+def pinned(items):
+    return partial(qap.solve, layout(items), fixed={item: item for item in range(5, items)}, seed=0)
+
+
+def scipy_call(function, items):
+    return partial(function, *RNG.random((2, items, items)), options={"rng": np.random.default_rng(0)})
+
+
+def rosters(fields):
+    """Neighbouring fields differ."""
+    task = quant.Completion(fields=fields, values=4)
+    return quant.QuAnt(task, seed=0), task.examples(
+        RNG.integers(1, 4, (300, fields)).cumsum(axis=1) % 4, seed=0
+    )
+
+
+def completing(count):
+    model, examples = rosters(20)
+    quant.train(model, examples, steps=300, seed=0, progress=False)
+    return partial(model.predict, examples.instances[:count], check=False, seed=0)
 
 
 def marginals(kind, count):
