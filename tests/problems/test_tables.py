@@ -7,6 +7,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from qiskit_qap.problems import TSP, read_problem
+from qiskit_qap.problems.files.source import Source
+from qiskit_qap.problems.files.splitting import open_sheet
 
 NAMES = ["NA", "Zürich", 'The "Hub", east; dock', "007", "X", "Y"]
 MATRIX = [[0, 5, 3], [5, 0, 4], [3, 4, 0]]
@@ -205,3 +207,9 @@ def test_an_array_header_that_claims_a_billion_rows_allocates_nothing(save):
     for path in (save(header.getvalue(), "array.npy"), save(archive.getvalue(), "array.npz")):
         with pytest.raises(ValueError, match=r"shape \(1000000000, 2\).*truncated"):
             read_problem(path)
+
+
+def test_rows_with_only_a_first_cell_are_split_at_the_delimiter_that_occurs(tmp_path):
+    (path := tmp_path / "rota.csv").write_text("late,,\nnight,,\n")
+    with open_sheet(Source(path)) as sheet:
+        assert sheet.cells.tolist() == [["late", "", ""], ["night", "", ""]]

@@ -164,7 +164,7 @@ class Sheet:
 
     def report(self, count: int, noun: str, matrix: Sequence[int] = ()) -> None:
         """Log in one line what the columns of the roles and of a ``matrix`` gave, and what was left out."""
-        used = [f"{min(matrix) + 1} to {max(matrix) + 1} as a matrix"] if matrix else []
+        used = [f"{self.label(min(matrix))} to {self.label(max(matrix))} as a matrix"] if matrix else []
         used += [f"{role}={self.label(column)}" for role, column in self.roles.items()]
         unused = sorted(set(self.filled_columns()).difference(self.roles.values(), matrix))
         left_out = "; ".join(filter(None, [listed("column", list(map(self.label, unused))), *self.left_out]))

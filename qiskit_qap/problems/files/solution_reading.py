@@ -141,7 +141,7 @@ def read_pins(path: str | os.PathLike[str], problem: QAP) -> dict[int, int]:
             items, places = cities[cities > 0] - 1, stops[cities > 0] - 1
         else:
             raise ValueError("Expected a column 'stop' beside 'city'.")
-        table.report(len(table.cells), "pins")
+        table.report(len(table.cells), "pins" if len(table.cells) != 1 else "pin")
     return dict(zip(items.tolist(), places.tolist(), strict=True))
 
 

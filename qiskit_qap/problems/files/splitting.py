@@ -80,11 +80,12 @@ def _delimiter(start: str, *, is_table: bool) -> str:
         if "\t" not in start and not any("," in word or ";" in word for row in words for word in row):
             return " "
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def merit(delimiter: str) -> tuple[int, int, bool]:
         rows = [cells for _, cells in _split(start, delimiter, checked=False) if any(cells[1:])]
         cells = itertools.chain(*rows)
         # Two coordinates may share a cell, whose comma is then no delimiter.
-        return sum(is_value(c) or bool(delimiter != "," and split_numbers(c, 2)) for c in cells), len(rows)
+        values = sum(is_value(c) or bool(delimiter != "," and split_numbers(c, 2)) for c in cells)
+        return values, len(rows), delimiter in start
 
     return max("\t;,", key=merit)
 
