@@ -13,7 +13,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from qiskit_qap.support import read_record, write_record
+from qiskit_qap.support import naming_damage, read_record, write_record
 from qiskit_qap.support.behaviour import differences, digest, fingerprint
 
 FilePath = str | os.PathLike[str]
@@ -66,13 +66,11 @@ class Checkpoint:
         if path is None or not Path(path).exists():
             return None
         record = read_record(path, *_FORMAT)
-        try:
+        with naming_damage(path):
             if record["version"] == 1:
                 return upgrade(record["run"]) if upgrade else cls(record["run"]["settings"], outdated=True)
             if record["sha256"] != digest(record["run"]):
                 raise ValueError("its contents do not match their checksum")
-        except (KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{path} is damaged: {error}") from error
         run = _unpack(record["run"])
         run |= {name: run[name].tolist() for name in _SERIES if name in run}
         run.update(moments=dict(run["moments"]), outdated=record["version"] < 3)

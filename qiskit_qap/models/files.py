@@ -11,7 +11,7 @@ from qiskit_qap.models.matching_qnn import MatchingQNN
 from qiskit_qap.models.qaoa import ConstrainedQAOA, PenalisedQAOA
 from qiskit_qap.models.qap_qnn import QapQNN
 from qiskit_qap.problems import Traits
-from qiskit_qap.support import check_count, holds_tensors, read_record
+from qiskit_qap.support import check_count, holds_tensors, naming_damage, read_record
 
 _BUILT_IN = {
     family.family: family for family in (CompactQNN, MatchingQNN, QapQNN, ConstrainedQAOA, PenalisedQAOA)
@@ -44,7 +44,7 @@ def load_circuit_model(
         )
     if not custom and (build or encode):
         raise ValueError(f"{path} holds a built-in model, which takes no build= or encode=.")
-    try:
+    with naming_damage(path):
         if build and encode:
             model = CircuitModel(build, encode, record["weights"])
         else:
@@ -52,8 +52,4 @@ def load_circuit_model(
             model.weights = record["weights"]
         model.size = None if record["size"] is None else check_count("size", record["size"])
         model.sense = {"max": "max", "min": "min", None: None}[record.get("sense")]
-    except KeyError as error:
-        raise ValueError(f"{path} is damaged: {error} is missing or unknown.") from error
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
     return model

@@ -91,6 +91,16 @@ def read_record(path: str | os.PathLike[str], kind: str, version: int) -> dict[s
     return record
 
 
+@contextmanager
+def naming_damage(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Blame the file for a field that is missing or wrong, while a record from it is interpreted."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"{error} is missing or unknown." if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged: {cause}") from error
+
+
 def holds_tensors(path: str | os.PathLike[str]) -> bool:
     """A safetensors file starts with its header's length in 8 bytes, and JSON has no run of zero bytes."""
     with Path(path).open("rb") as file:

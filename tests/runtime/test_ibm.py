@@ -22,6 +22,7 @@ from tests.runtime.stand_in import LIMITS, MOCK, NAME, TOKEN, Client, Clock, con
 ANSATZ = circuits.matching_ansatz(2)
 VALUES = circuits.random_values(ANSATZ, rows=3)
 SHOTS = 200
+ATTEMPT = {"part": 0, "seconds": 1, "tag": "qiskit-qap-0", "job_id": None, "state": "submitting"}
 
 
 @pytest.fixture
@@ -182,10 +183,14 @@ def test_a_job_of_another_account_is_not_silently_repeated(client, record):
     ("name", "change", "message"),
     [
         ("jobs", {"version": 4}, "Upgrade"),
-        ("jobs", {"attempts": [{"part": 0, "seconds": 1, "pub": -1}]}, "damaged"),
-        ("jobs", {"attempts": [{"part": 0, "seconds": 1, "tiling": {"rows": 3}}]}, "damaged"),
-        ("jobs", {"attempts": [{"part": 7, "seconds": 1}]}, "damaged"),
-        ("jobs", {"attempts": [{"part": 0, "seconds": float("nan")}]}, "damaged"),
+        ("jobs", {"attempts": [ATTEMPT | {"pub": -1}]}, "damaged.*-1"),
+        ("jobs", {"attempts": [ATTEMPT | {"tiling": {"rows": 3}}]}, "damaged.*shots"),
+        ("jobs", {"attempts": [ATTEMPT | {"part": 7}]}, "damaged.*part"),
+        ("jobs", {"attempts": [ATTEMPT | {"seconds": float("nan")}]}, "damaged.*QPU time"),
+        ("jobs", {"attempts": [{"part": 0, "seconds": 1}]}, "damaged: 'tag' is missing"),
+        ("jobs", {"seeds": [2.9e18]}, "damaged: a seed"),
+        ("jobs", {"delivered": "false"}, "damaged: delivered"),
+        ("shots-0", {"shape": [SHOTS, 3, 8]}, "damaged: its shape"),
         ("jobs", {"parts": [[None, 3, SHOTS, 2.0]]}, "damaged"),
         ("shots-0", {"bits": "AAAA"}, "damaged"),
     ],

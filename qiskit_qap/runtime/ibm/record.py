@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import base64
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from math import inf
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ import numpy as np
 
 from qiskit_qap.runtime.ibm.limits import Part
 from qiskit_qap.runtime.tiling import Shots, Tiling
-from qiskit_qap.support import Bits, check_count, read_record, write_record
+from qiskit_qap.support import Bits, check_count, naming_damage, read_record, write_record
 
 # IBM's service may refuse a job's tag that is longer than this.
 TAG_LENGTH = 24
@@ -70,6 +70,9 @@ class Entry:
 
     def serves(self, settings: dict[str, Any]) -> bool:
         """Whether its shots were taken as a run with these settings would take them."""
+        if settings.get("tiles") == 1 and any(attempt.tiling is None for attempt in self.attempts):
+            # A job from before version 3 ran on one tile, though its settings do not say so.
+            settings = {name: value for name, value in settings.items() if name != "tiles"}
         if self.settings is not None:
             return self.settings == settings
         # A record of version 1 holds shots without decoupling, from a release that had only these choices.
@@ -104,7 +107,9 @@ class Entry:
             tiling = tilings[index] or Tiling(rows, min(shots, part.shots), part.shots, (qubits,))
             shape = (tiling.circuits, tiling.repetitions, len(tiling.qubits) * len(qubits))
             record = read_record(self._shots_file(index), "shots", _SHOTS_VERSION)
-            with _naming_damage(self._shots_file(index)):
+            with naming_damage(self._shots_file(index)):
+                if tuple(record["shape"]) != shape:
+                    raise ValueError(f"its shape is {record['shape']}, and that of its job {list(shape)}")
                 packed = np.frombuffer(base64.b64decode(record["bits"], validate=True), dtype=np.uint8)
                 bits = np.unpackbits(packed)[: np.prod(shape)].reshape(shape)
             by_start.setdefault(part.start, []).append(tiling.unpack(bits.astype(np.bool_)))
@@ -139,7 +144,7 @@ def load_plan(path: Path) -> list[tuple[int, int, float]]:
     if not path.exists():
         return []
     record = read_record(path, "search-plan", _PLAN_VERSION)
-    with _naming_damage(path):
+    with naming_damage(path):
         return [
             (check_count("a round's size", width), check_count("the rounds left", left), float(seconds))
             for width, left, seconds in record["rounds"]
@@ -152,32 +157,42 @@ def save_plan(path: Path, rounds: Sequence[tuple[int, int, float]]) -> None:
 
 
 def _load(path: Path) -> Entry:
+    """The checks are strict, since a field that was misread could make a run pay for a job again."""
     record = read_record(path, "jobs", _JOBS_VERSION)
-    with _naming_damage(path):
+    with naming_damage(path):
+        _check_types(record, backend=str, seeds=list, delivered=bool)
         parts = [Part(*part) for part in record["parts"]]
-        attempts = [Attempt(**attempt) for attempt in record["attempts"]]
-        if any(attempt.state not in _STATES or attempt.part not in range(len(parts)) for attempt in attempts):
-            raise ValueError("a job has an unknown state or part")
-        counts = [count for part in parts for count in part[:3]]
-        for attempt, stored in zip(attempts, record["attempts"], strict=True):
-            counts += attempt.estimate, attempt.pub
-            if attempt.tiling:
-                attempt.tiling, part = Tiling(**stored["tiling"]), parts[attempt.part]
-                check_count("a tiling's repetitions", attempt.tiling.repetitions * len(attempt.tiling.qubits))
-                if (attempt.tiling.rows, attempt.tiling.shots) != (part.stop - part.start, part.shots):
-                    raise ValueError("a job's tiling is not that of its part")
-        for count in counts:
-            check_count("a count of circuits, shots or seconds", count, minimum=0)
-        seconds = [part.seconds for part in parts] + [attempt.seconds for attempt in attempts]
-        if not all(0 <= time < inf for time in seconds):
+        attempts = [_read_attempt(stored, parts) for stored in record["attempts"]]
+        _check_counts(*record["seeds"], *(count for part in parts for count in part[:3]))
+        times = [part.seconds for part in parts] + [attempt.seconds for attempt in attempts]
+        if not all(0 <= seconds < inf for seconds in times):
             raise ValueError("a job's QPU time is not a number of seconds")
-        seeds, settings = list(record["seeds"]), record.get("settings")
-        return Entry(path.parent, record["backend"], parts, seeds, attempts, record["delivered"], settings)
+    backend, seeds, delivered = record["backend"], record["seeds"], record["delivered"]
+    return Entry(path.parent, backend, parts, seeds, attempts, delivered, record.get("settings"))
 
 
-@contextmanager
-def _naming_damage(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+def _read_attempt(stored: dict[str, Any], parts: Sequence[Part]) -> Attempt:
+    _check_types({"reported": False, **stored}, tag=str, job_id=str | None, state=str, reported=bool)
+    attempt = Attempt(**stored)
+    _check_counts(attempt.part, attempt.estimate, attempt.pub)
+    if attempt.state not in _STATES or attempt.part >= len(parts):
+        raise ValueError("a job has an unknown state or part")
+    if attempt.tiling:
+        attempt.tiling = tiling = Tiling(**stored["tiling"])
+        _check_counts(tiling.rows, tiling.shots, *chain(*tiling.qubits))
+        check_count("a tiling's repetitions", tiling.repetitions * len(tiling.qubits))
+        start, stop, shots, _ = parts[attempt.part]
+        if (tiling.rows, tiling.shots) != (stop - start, shots):
+            raise ValueError("a job's tiling is not that of its part")
+    return attempt
+
+
+def _check_types(fields: dict[str, Any], **types: Any) -> None:
+    for name, kind in types.items():
+        if not isinstance(fields[name], kind):
+            raise ValueError(f"{name} cannot be {fields[name]!r}")
+
+
+def _check_counts(*counts: int) -> None:
+    for count in counts:
+        check_count("a seed, a count or an index", count, minimum=0)
