@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from copy import copy
+from copy import deepcopy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, partial
@@ -139,8 +139,9 @@ def _named_backend(name: str, noise_model: NoiseModel | None, fractional_gates: 
         raise ValueError(f"{name} has its own noise. A noise model needs the backend aer or trajectory.")
     if family == "ibm":
         return _real_device(name, fractional_gates)
-    # The budget belongs to the backend object, so each call gives a new one, as it does for a real device.
-    return copy(_fake_device(device)) if family == "fake" else runtime.TrajectoryBackend(_fake_device(device))
+    # Each call gives a backend of its own, so that none shares its budget, its options or its calibration.
+    snapshot = deepcopy(_fake_device(device))
+    return snapshot if family == "fake" else runtime.TrajectoryBackend(snapshot)
 
 
 @cache
@@ -156,7 +157,7 @@ def _fake_device(device: str) -> BackendV2:
         similar = get_close_matches(device, classes) or ["boston", "miami"]
         raise ValueError(f"There is no snapshot of a device {device!r}. Try {' or '.join(similar)}.")
     snapshot = classes[device]()
-    # The calibration is read on first use. Reading it now lets all copies share it.
+    # The calibration is read on first use. That is slower than copying it, so it is read once.
     _ = snapshot.target
     return snapshot
 

@@ -7,7 +7,7 @@ from qiskit_ibm_runtime.accounts import AccountNotFoundError
 
 from qiskit_qap import MatchingQNN
 from qiskit_qap.cli.backend_options import resolve_backend
-from qiskit_qap.runtime import TrajectoryBackend, get_backend
+from qiskit_qap.runtime import TrajectoryBackend, bit_phase_flip, get_backend
 from qiskit_qap.support import RunError
 from tests.runtime import circuits
 from tests.runtime.stand_in import NAME, TOKEN, Client, make_service
@@ -36,7 +36,8 @@ def test_the_noise_option_takes_effect(name, noise, expected):
 
 def test_a_snapshot_serves_both_simulators():
     device, trajectories = get_backend("fake_manila"), get_backend("trajectory_manila")
-    assert isinstance(trajectories, TrajectoryBackend) and trajectories.target["cx"] is device.target["cx"]
+    assert isinstance(trajectories, TrajectoryBackend)
+    assert str(trajectories.target["cx"]) == str(device.target["cx"])
 
 
 @pytest.mark.parametrize(
@@ -114,3 +115,12 @@ def test_the_command_keeps_more_shots_with_readout_correction(cli, pair, tmp_pat
     command = ["solve", pair, "--backend", "trajectory_boston", "--model", model, "--json"]
     raw, corrected = (json.loads(cli(*command, *flag).out) for flag in ([], ["--correct-readout"]))
     assert corrected["kept_share"] > raw["kept_share"]
+
+
+def test_editing_one_snapshot_changes_no_other():
+    edited = get_backend("fake_manila")
+    error = edited.target["measure"][0,].error
+    edited.set_options(noise_model=bit_phase_flip(0.1))
+    edited.target["measure"][0,].error = 0.4
+    assert get_backend("fake_manila").options.noise_model is None
+    assert get_backend("trajectory_manila").target["measure"][0,].error == error

@@ -158,7 +158,6 @@ def test_a_fake_device_has_aers_own_noise_but_builds_it_only_where_it_is_used(mo
     (model,) = built
     noisy = {qubit for _, qubits, _ in noise_models.gate_errors(model) for qubit in qubits}
     assert noisy == set(active_qubits(executor.circuit))
-    assert get_backend("fake_guadalupe").target is device.target
 
 
 @pytest.mark.parametrize(
