@@ -153,10 +153,11 @@ def resolve_backend(
         "tile_gap": tile_gap,
     }
     options: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    if name is None and (fractional_gates or layout):
-        raise ValueError("--initial-layout and --fractional-gates need a device. Name one with --backend.")
-    if name is None and options.keys() & {"tiles", "tile_gap"}:
-        raise ValueError("--tiles and --tile-gap need a device. Name one with --backend.")
+    if name is None and (fractional_gates or options.keys() & {"initial_layout", "tiles", "tile_gap"}):
+        raise ValueError(
+            "--initial-layout, --fractional-gates, --tiles and --tile-gap need a device. "
+            "Name one with --backend."
+        )
     if name is None and noise is None:
         return None, options
     from qiskit_qap.runtime import get_backend, traits_of

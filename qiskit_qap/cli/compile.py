@@ -57,7 +57,7 @@ DeviceOption = Annotated[
     typer.Option(
         "--backend",
         metavar="NAME",
-        help="fake_NAME, trajectory_NAME or ibm_NAME, as for solve. No job is sent.",
+        help="fake_NAME, trajectory_NAME or ibm_NAME, as for solve. It takes no QPU time.",
     ),
 ]
 SizeOption = Annotated[
@@ -69,6 +69,13 @@ LevelOption = Annotated[
 ]
 StockOption = Annotated[
     bool, typer.Option(help="Also compile with stock Qiskit, which takes longer.", metavar="")
+]
+DryRunOption = Annotated[
+    tuple[int, int] | None,
+    typer.Option(
+        metavar="CIRCUITS SHOTS",
+        help="Have IBM check and price a job of so many circuits and shots for each, free of charge.",
+    ),
 ]
 OutOption = Annotated[
     Path | None,
@@ -95,6 +102,7 @@ def run(
     tiles: TilesOption = None,
     tile_gap: TileGapOption = None,
     stock: StockOption = True,
+    dry_run: DryRunOption = None,
     out: OutOption = None,
     plot: Annotated[Path | None, plot_option("the tiles on the chip")] = None,
     force: ForceOption = False,
@@ -109,7 +117,7 @@ def run(
     from qiskit_qap.runtime import traits_of
     from qiskit_qap.runtime.compilation import compile_for
     from qiskit_qap.runtime.options import Options
-    from qiskit_qap.runtime.tiles import next_tile, side_by_side
+    from qiskit_qap.runtime.tiles import further_tiles, side_by_side
     from qiskit_qap.solvers.sampling import piece_size
     from transpile_passes.metrics import circuit_metrics
     from transpile_passes.passes import FoldRzzAngles
@@ -132,7 +140,8 @@ def run(
     device, keywords = resolve_backend(
         backend, layout=layout, fractional_gates=fractional_gates, tiles=tiles, tile_gap=tile_gap
     )
-    options = Options(**keywords, optimization_level=optimization_level)
+    keywords["optimization_level"] = optimization_level
+    options = Options(**keywords)
     if device is None or not traits_of(device).gate_noise:
         raise ValueError("Aer runs the layers without compiling them. Name a device, such as fake_boston.")
     network = default_model(traits_of(device)) if model is None else load_circuit_model(model)
@@ -140,10 +149,15 @@ def run(
     ansatz, values = network.ansatz(size), _known_values(network, problem, size)
 
     with stderr.status("Compiling") as status:
+        price = None
+        if dry_run:
+            status.update("Waiting for IBM's dry run")
+            executor = network.on(device, **keywords).executor(size)
+            seconds = executor.usage(*dry_run, dry_run=True)
+            price = {"circuits": dry_run[0], "shots": dry_run[1], "qpu_seconds": seconds}
         # As solve does, compile first: numbers would let gates vanish that its circuit keeps.
         routed = [compile_for(ansatz, device.target, options, seed=seed)]
-        while tile := next_tile(ansatz, device.target, options, routed, seed=seed):
-            routed.append(tile)
+        routed += further_tiles(ansatz, device.target, options, routed, seed=seed)
         for tile in routed:
             tile.global_phase = 0
             tile.assign_parameters(values, inplace=True, strict=False)
@@ -165,6 +179,7 @@ def run(
         **asdict(circuit_metrics(compiled, device)),
         "tiles": [{**asdict(circuit_metrics(tile, device)), "patch": active_qubits(tile)} for tile in copies],
         "stock": None if baseline is None else asdict(circuit_metrics(baseline, device)),
+        "dry_run": price,
         "file": None if out is None else str(out),
     }
     if json:
@@ -228,5 +243,9 @@ def _print_report(report: dict[str, Any]) -> None:
         stdout.print(table)
     else:
         stdout.print("It runs as one tile.")
+    if price := report["dry_run"]:
+        stdout.print(
+            "IBM prices {circuits:,} circuits of {shots:,} shots at {qpu_seconds:g} s.".format(**price)
+        )
     if report["file"]:
         stdout.print(f"Wrote {report['file']}", soft_wrap=True)

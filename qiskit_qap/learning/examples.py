@@ -85,13 +85,12 @@ def make_examples(
         rows = [row for row, problem in enumerate(listed) if problem.size == size]
         if labels is None:
             check_listable(len(rows), size)
-        batch = stack([listed[row] for row in rows])
+        batch = stack(chosen := [listed[row] for row in rows])
         batch = batch if softened else ProblemBatch(batch.true_K, batch.signs)
         features = model.encode(batch)
         if labels is None and output == "permutations":
             groups.append(EncodedProblems(size, features, permutation_scores(batch)))
             continue
-        chosen = [listed[row] for row in rows]
         if labels is None:
             targets, gaps = optimal_labels(batch), _gaps(batch)
         else:

@@ -156,10 +156,8 @@ def fit(
     weights, leads = processes.agree(model.weights.tolist()), processes.rank == 0
     if not state.settings:
         starts = [weights, *(model.random_weights(rng).tolist() for _ in range(restarts - 1))]
-        state.notes = processes.agree(
-            {"starts": starts, "history": [], "finalists": [], "gradient": options.get("gradient")}
-            | {"tiles": "auto"}
-        )
+        defaults = {"gradient": options.get("gradient"), "tiles": "auto"}
+        state.notes = processes.agree({"starts": starts, "history": [], "finalists": [], **defaults})
     module = torch.nn.ParameterDict({"weights": torch.tensor(model.weights)})
     decay = cosine_decay(steps) if isinstance(scheduler, str) else scheduler
     path, costly = checkpoint if leads else None, not traits_of(backend).fast

@@ -93,7 +93,8 @@ class Trainer:
     """Feeds a loop whose module holds the circuit's weights. Under ``torchrun``, processes share every batch.
 
     The notes of the loop's state hold the ``history``, and for each restart its ``starts`` and its best
-    weights, the ``finalists``. They also name the ``gradient``, whose default may differ between releases.
+    weights, the ``finalists``. They also name the ``gradient`` and the ``tiles``, whose defaults differ
+    between releases.
 
     Attributes:
         options: For the executors, as the user gave them.
@@ -170,12 +171,11 @@ class Trainer:
 
     def batch_loss(self, seeded: tuple[EncodedProblems, list[int]]) -> torch.Tensor:
         """The mean loss of one of :meth:`batches`. Its gradient is this process's share of the whole."""
-        self._reseed(seeded[1])
-        if self._processes.count == 1:
-            return self.mean_loss(self._outputs(seeded[0]), seeded[0])
-        mine = seeded[0][self._processes.share]
+        batch, seed = seeded
+        self._reseed(seed)
+        mine = batch[self._processes.share]
         loss = self.mean_loss(self._outputs(mine), mine) if len(mine) else self._weights.sum()
-        share = loss * (len(mine) / len(seeded[0]))
+        share = loss * (len(mine) / len(batch))
         return share - share.detach() + self._processes.add_up(share.detach().clone())
 
     @torch.no_grad()
@@ -234,6 +234,4 @@ class Trainer:
         self._rng.bit_generator.state = np.random.PCG64([self.seed, *seed, self._processes.rank]).state
 
     def _outputs(self, problems: EncodedProblems) -> torch.Tensor:
-        return network_outputs(
-            self._networks[problems.size], torch.from_numpy(problems.features), self._weights
-        )
+        return network_outputs(self._networks[problems.size], torch.tensor(problems.features), self._weights)

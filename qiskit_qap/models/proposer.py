@@ -110,11 +110,7 @@ class CircuitProposer:
             ValueError: If the model or the backend does not take this size.
             RunError: If a device's job fails, or its budget is spent.
         """
-        n, features, weights = self._prepare(problems, rng := np.random.default_rng(seed))
-        executor = self.executor(n)
-        return self._proposals(
-            executor, features, executor.sample_tiles(features, weights, shots=shots, seed=rng), rng
-        )
+        return self.propose_together([(problems, shots)], seed=seed)[0]
 
     def decode_marginals(
         self, problems: Problems, *, shots: int | None = None, seed: Seed = None
@@ -162,11 +158,9 @@ class CircuitProposer:
         for problems, shots in batches:
             n, features, weights = self._prepare(problems, rng)
             asked.append((self.executor(n), features, weights, shots))
+        answers = zip(asked, Executor.sample_together(asked, rng), strict=True)
         return [
-            replace(self._proposals(executor, features, taken, rng), qpu_seconds=seconds)
-            for (executor, features, *_), (taken, seconds) in zip(
-                asked, Executor.sample_together(asked, rng), strict=True
-            )
+            self._proposals(executor, features, *answer, rng) for (executor, features, *_), answer in answers
         ]
 
     def plan_rounds(self, workload: Workload) -> Iterator[tuple[int, int]]:
@@ -188,7 +182,9 @@ class CircuitProposer:
             lambda count: self._prepare(*first_round(count))[1:], *search
         )
 
-    def _proposals(self, executor: Executor, features: Floats, taken: Shots, seed: Seed) -> Proposals:
+    def _proposals(
+        self, executor: Executor, features: Floats, taken: Shots, seconds: float | None, seed: Seed
+    ) -> Proposals:
         readout, bits, (count, shots) = executor.ansatz.readout, taken.bits, taken.tiles.shape
         if executor.options.correct_readout:
             decoded = readout.decode_corrected(
@@ -196,7 +192,6 @@ class CircuitProposer:
             )
         else:
             decoded = readout.decode(bits, features, seed, repair=False)
-        seconds = executor.usage(count, shots)
         where = () if seconds is None else (taken.tiles, taken.qubits)
         circuits = count * self.model.circuits_per_problem
         return Proposals(*decoded, circuits, count * shots, bits, seconds, readout.flags_agree(bits), *where)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -104,7 +103,6 @@ def compile_for(
         )
     flags = flags if options.flags is None else options.flags
     level = options.optimization_level if level is None else level
-    effort: dict[str, Any] = {} if level is None else {"optimization_level": level}
     manager = options.pass_manager
     if manager is None:
         layout = _initial_layout(ansatz, target, options)
@@ -114,7 +112,7 @@ def compile_for(
             flags=flags,
             measure_flags=flags,
             seed_transpiler=seed,
-            **effort,
+            optimization_level=2 if level is None else level,
         )
     try:
         circuit = manager.run(measured(ansatz.circuit, ansatz.readout))

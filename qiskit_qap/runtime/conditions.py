@@ -42,12 +42,9 @@ def backend_behaviour(backend: BackendV2 | None, keywords: dict[str, Any]) -> di
     """The backend, its simulated noise and the options. A real device stays the same through calibrations."""
     options = Options.from_keywords(keywords)
     described = {name: getattr(options, name) for name in _DECISIVE_OPTIONS}
-    # A missing entry counts as None, which is what a checkpoint from before these options must match.
-    described |= {
-        name: keywords.get(name)
-        for name in ("tiles", "tile_gap")
-        if keywords.get(name) != getattr(Options, name)
-    }
+    # A default is stored as None, so that it matches the missing entry in a checkpoint from before tiles.
+    for name in ("tiles", "tile_gap"):
+        described[name] = None if vars(options)[name] == getattr(Options, name) else vars(options)[name]
     described["backend"] = backend and [backend.name, "rzz" in backend.target]
     described["pass_manager or sampler_options"] = described["noise"] = None
     if backend and (options.pass_manager is not None or options.sampler_options):

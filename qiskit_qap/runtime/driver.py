@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil
+from math import ceil, inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,7 @@ from qiskit_qap.support import Bits, Floats, Indices
 
 if TYPE_CHECKING:
     from qiskit.circuit import QuantumCircuit
-    from qiskit.primitives import BaseSamplerV2, SamplerPubResult
+    from qiskit.primitives import SamplerPubResult
     from qiskit.providers import BackendV2
     from qiskit_aer.noise import NoiseModel
     from qiskit_ibm_runtime.options_models import SamplerOptions
@@ -36,9 +36,6 @@ if TYPE_CHECKING:
 _DEVICE_QUBITS = 20
 #: The most qubits at which a simulator that evolves a dense state for each shot takes minutes, not hours.
 SHOT_BY_SHOT_QUBITS = 15
-# A job is billed in whole seconds, after about 1.7 s of overhead. Shots whose delays take no longer than this
-# fit into the rest of that second, so more tiles would save nothing.
-_FREE_SECONDS = 0.27
 #: The advice on a long wait for our own simulator.
 SMALLER_WORK = "use a smaller size, fewer blocks or fewer problems"
 
@@ -60,11 +57,6 @@ class Runs:
         if self.offsets is None:
             return Runs(self.values[rows])
         return Runs(self.values, self.offsets[rows])
-
-    def split(self, rows: int) -> list[Runs]:
-        """Parts of at most ``rows`` circuits, and at least one."""
-        rows = max(rows, 1)
-        return [self[start : start + rows] for start in range(0, len(self), rows)]
 
     def on(self, tile: int, tiling: Tiling) -> Runs:
         """What one tile runs."""
@@ -91,6 +83,7 @@ class Driver:
         approximation: Why :attr:`trajectories` does not follow the backend exactly, or ``None`` if it does.
         faster_way: What to do instead of a long wait.
         fills_chip: Whether a wider circuit is known to cost no more, so that tiles are the default.
+        seconds_for_a_tile: By default, a request takes a tile for each so many seconds of its shots.
     """
 
     compiled: CompiledCircuit
@@ -100,6 +93,9 @@ class Driver:
     approximation: str | None = "a device's errors are known only by their rates"
     faster_way = "take fewer shots or problems"
     fills_chip = False
+    # A job is billed in whole seconds, after about 1.7 s of overhead. Shots that take no longer than this fit
+    # into the rest of that second, so more tiles would save nothing.
+    seconds_for_a_tile = 0.27
 
     def __init__(
         self, ansatz: Ansatz, backend: Any, options: Options, circuit: QuantumCircuit | None = None
@@ -152,10 +148,12 @@ class Driver:
         return self
 
     def tiles(self, most: int | None = None) -> list[Driver]:
-        """So many tiles, or as many as the options and the chip allow. Each is routed when first needed."""
-        later = self._later_tiles
-        while None not in later and (most is None or 1 + len(later) < most):
-            later.append(self._next_tile())
+        """So many tiles, or as many as the options and the chip allow. They are routed when first needed."""
+        later, wanted = self._later_tiles, most or inf
+        if None not in later and 1 + len(later) < wanted:
+            later += self._further_tiles(wanted)
+            if 1 + len(later) < wanted:
+                later.append(None)
         return [self, *filter(None, later)][:most]
 
     def tiles_for(self, shots: float) -> int:
@@ -163,7 +161,7 @@ class Driver:
         if self.options.tiles != "auto":
             return len(self.tiles())
         delay = getattr(self.backend, "default_rep_delay", None) or USUAL_REP_DELAY
-        return len(self.tiles(ceil(shots * delay / _FREE_SECONDS)))
+        return len(self.tiles(ceil(shots * delay / self.seconds_for_a_tile)))
 
     def tiling(
         self,
@@ -194,39 +192,24 @@ class Driver:
 
     def sample_tiles(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Shots:
         """Independent shots of a request."""
-        if len(tiling.qubits) == tiling.slots == 1:
-            return tiling.unpack(self.sample(runs, tiling.repetitions, rng))
-        return tiling.unpack(self._sample_side_by_side(runs, tiling, rng))
-
-    def readout_errors(self, qubits: Sequence[int]) -> Floats:
-        """``[qubit, true bit, bit read]`` for any of the backend's qubits."""
-        from qiskit_qap.simulator.trajectories.rates import DeviceNoise
-
-        noise = self.simulated_noise(self.backend) or DeviceNoise(self.backend.target)
-        if isinstance(noise, DeviceNoise):
-            return np.array([noise.measurement(qubit)[1] for qubit in qubits])
-        from qiskit_qap.simulator.noise_models import measurement_errors
-
-        return np.array([measurement_errors(noise, qubit).confusion for qubit in qubits])
-
-    def sampler(self, rng: np.random.Generator) -> BaseSamplerV2:
-        """The sampler for one job."""
         from qiskit.primitives import BackendSamplerV2
 
         seed = {"seed_simulator": draw_seed(rng)} if hasattr(self.backend.options, "seed_simulator") else {}
-        return BackendSamplerV2(backend=self.backend, options=seed)
+        sampler = BackendSamplerV2(backend=self.backend, options=seed)
+        job = sampler.run([self.pub(runs, tiling)], shots=tiling.repetitions)
+        return tiling.unpack(read_bits(job.result()[0]))
 
-    def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        """Independent shots of this tile alone, as ``[circuit, shot, bit]``."""
-        pub = (self.compiled.circuit, runs.angles(self.compiled))
-        return read_bits(self.sampler(rng).run([pub], shots=shots).result()[0])
+    def readout_errors(self, qubits: Sequence[int]) -> Floats:
+        """``[qubit, true bit, bit read]`` for any of the backend's qubits."""
+        noise = self._pauli_noise()
+        return np.array([np.matmul(*noise.measurement(qubit)) for qubit in qubits])
 
     def observe(self, runs: Runs, outcomes: Bits | None, *, misread: bool) -> Floats:
         """The exact marginals or probabilities of ``outcomes``, with the readout errors if ``misread``."""
         raise NotImplementedError
 
     def seconds(self, circuits: int, shots: int | None) -> float:
-        """Roughly how long :meth:`sample` takes, or :meth:`observe` without ``shots``. 0 if unknown."""
+        """Roughly how long the shots take, or :meth:`observe` without ``shots``. 0 if unknown."""
         return 0.0
 
     def sample_together(
@@ -291,20 +274,15 @@ class Driver:
         """One row of angles that are nothing special, to judge what a simulation will cost."""
         return self._angles_at(np.random.default_rng(0).uniform(0.3, 0.9, len(self.ansatz.parameters)))[None]
 
-    def _sample_side_by_side(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Bits:
-        return read_bits(
-            self.sampler(rng).run([self.pub(runs, tiling)], shots=tiling.repetitions).result()[0]
-        )
-
-    def _next_tile(self) -> Driver | None:
+    def _further_tiles(self, most: float) -> list[Driver]:
         wanted = self.fills_chip or self.options.tiles != "auto"
         if not (wanted and self.is_device and self.backend.coupling_map):
-            return None
-        from qiskit_qap.runtime.tiles import next_tile
+            return []
+        from qiskit_qap.runtime.tiles import further_tiles
 
         placed = [tile.circuit for tile in (self, *filter(None, self._later_tiles))]
-        circuit = next_tile(self.ansatz, self.backend.target, self.options, placed)
-        return circuit and type(self)(self.ansatz, self.backend, self.options, circuit)
+        circuits = further_tiles(self.ansatz, self.backend.target, self.options, placed, most)
+        return [type(self)(self.ansatz, self.backend, self.options, circuit) for circuit in circuits]
 
     def _angles_at(self, values: Floats) -> Floats:
         try:
@@ -325,13 +303,18 @@ class Driver:
 
 
 class SimulatorDriver(Driver):
-    """A simulator with gate noise. Tiles do not interact there, so each is simulated alone."""
+    """A simulator that we know. Tiles do not interact there, so each is simulated alone."""
 
     fills_chip = True
 
-    def _sample_side_by_side(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Bits:
-        tiles = enumerate(self.tiles(len(tiling.qubits)))
-        return np.dstack([tile.sample(runs.on(at, tiling), tiling.repetitions, rng) for at, tile in tiles])
+    def sample(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
+        """Independent shots of this tile alone, as ``[circuit, shot, bit]``."""
+        raise NotImplementedError
+
+    def sample_tiles(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Shots:
+        tiles: list[Any] = self.tiles(len(tiling.qubits))
+        bits = [tile.sample(runs.on(at, tiling), tiling.repetitions, rng) for at, tile in enumerate(tiles)]
+        return tiling.unpack(np.dstack(bits) if len(bits) > 1 else bits[0])
 
 
 def read_bits(result: SamplerPubResult) -> Bits:

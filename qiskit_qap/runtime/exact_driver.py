@@ -11,7 +11,7 @@ from qiskit.circuit import QuantumCircuit
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.problems import Traits
 from qiskit_qap.runtime.confusion import misreading_chances, mix_marginals
-from qiskit_qap.runtime.driver import SMALLER_WORK, Driver, Runs
+from qiskit_qap.runtime.driver import SMALLER_WORK, Runs, SimulatorDriver
 from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator import Simulator
 from qiskit_qap.support import Bits, Floats
@@ -22,7 +22,7 @@ _MOST_MISREADINGS = 1 << 25
 _PASSES_IN_A_SWEEP = 2
 
 
-class ExactDriver(Driver):
+class ExactDriver(SimulatorDriver):
     """Exact observations and their adjoint gradient, under the readout errors ``confusion`` if given."""
 
     gate_noise = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from math import sqrt
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ from qiskit_qap.runtime.ibm.budget import QpuBudget
 from qiskit_qap.runtime.ibm.pacing import plan_rounds
 from qiskit_qap.runtime.ibm.pricing import Request, jobs_for, shot_seconds
 from qiskit_qap.runtime.options import DEFAULT_SHOTS, Options
-from qiskit_qap.runtime.tiling import Shots, Tiling
+from qiskit_qap.runtime.tiling import Shots
 from qiskit_qap.support import Bits, Floats, Seed, announce_wait, check_count
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Executor:
         self.rng = np.random.default_rng(own_seed if seed is None else seed)
         # A simulated device keeps to a budget only if the user gives one.
         self._has_budget = "qpu_seconds" in options
-        self._outcomes: dict[Output, Bits | None] = {}
+        self._outcomes_of = cache(ansatz.readout.outcomes)
         self._compile()
 
     @property
@@ -176,10 +176,7 @@ class Executor:
 
         :meta private:
         """
-        runs = Runs(self._values(features, weights))
-        self._announce_runs(self._driver, len(runs), check_count("shots", shots))
-        tiling = self._driver.tiling(len(runs), shots)
-        return self._driver.sample_tiles(runs, tiling, self._begin_request(runs, tiling, seed))
+        return self.sample_together([(self, features, weights, shots)], seed)[0][0]
 
     def readout_errors(self, shots: Shots) -> Floats:
         """``[tile, bit, true value, value read]`` for the qubits that gave these shots.
@@ -261,11 +258,12 @@ class Executor:
 
     @staticmethod
     def sample_together(
-        asked: Sequence[tuple[Executor, Floats, Floats, int]], rng: np.random.Generator
-    ) -> list[tuple[Shots, float]]:
+        asked: Sequence[tuple[Executor, Floats, ArrayLike, int]], seed: Seed
+    ) -> list[tuple[Shots, float | None]]:
         """Measure several executors' circuits on one device, in shared jobs.
 
-        Each is given with its features, weights and shots, and gets its shots and its share of the QPU time.
+        Each is given with its features, weights and shots. It gets its shots, and on a device its share of
+        the QPU time.
 
         :meta private:
         """
@@ -274,11 +272,11 @@ class Executor:
             runs, driver = Runs(executor._values(features, weights)), executor._driver
             executor._announce_runs(driver, len(runs), check_count("shots", shots))
             requests.append((Request(driver, driver.tiling(len(runs), shots)), runs))
-        if first._has_budget:
-            first._driver.charge(requests, rng)
-        taken, priced = first._driver.sample_together(requests, rng), [request for request, _ in requests]
-        rate = first._price(priced) / shot_seconds(priced)
-        return [(shots, rate * request.seconds) for shots, request in zip(taken, priced, strict=True)]
+        taken, priced = first._run(requests, seed), [request for request, _ in requests]
+        if not first._driver.is_device:
+            return [(shots, None) for shots in taken]
+        price, total = first._price(priced), shot_seconds(priced)
+        return [(shots, price * (each.seconds / total)) for shots, each in zip(taken, priced, strict=True)]
 
     def plan_rounds(
         self, work: Workload, executor_for: Callable[[int], Executor]
@@ -326,11 +324,6 @@ class Executor:
     def _first_wanted(self, inputs: bool) -> int:
         return 0 if inputs else len(self.ansatz.inputs)
 
-    def _outcomes_of(self, output: Output) -> Bits | None:
-        if output not in self._outcomes:
-            self._outcomes[output] = self.ansatz.readout.outcomes(output)
-        return self._outcomes[output]
-
     def _tiles_for_outputs(self, rows: int, shots: int | None) -> int:
         """The tiles over which each row's shots are spread. Its gradient follows the same tiles."""
         # Where Aer draws all shots from one density matrix, each further tile would take as long again.
@@ -368,12 +361,15 @@ class Executor:
             faster = f"use gradient='spsa', or {self.faster_way}"
         announce_wait("This gradient", self._gradient_seconds(rows, sums, output, start), faster)
 
-    def _begin_request(self, runs: Runs, tiling: Tiling, seed: Seed) -> np.random.Generator:
-        """Charge the request to the budget, and return its source of random numbers."""
+    def _charge(self, requests: Sequence[tuple[Request, Runs]], seed: Seed) -> np.random.Generator:
+        """Take the requests from the budget, and return their source of random numbers."""
         rng = self.rng if seed is None else np.random.default_rng(seed)
         if self._has_budget:
-            self._driver.charge([(Request(self._driver, tiling), runs)], rng)
+            self._driver.charge(requests, rng)
         return rng
+
+    def _run(self, requests: Sequence[tuple[Request, Runs]], seed: Seed) -> list[Shots]:
+        return self._driver.sample_together(requests, self._charge(requests, seed))
 
     def _observe(
         self, driver: Driver, tiles: int, shots: int | None, seed: Seed, runs: Runs, outcomes: Bits | None
@@ -383,10 +379,11 @@ class Executor:
         if shots is None:
             if self._has_budget:
                 # Where a simulated device gives exact probabilities, the real one takes the default shots.
-                self._begin_request(runs, driver.tiling(len(runs), DEFAULT_SHOTS, even=True), seed)
+                tiling = driver.tiling(len(runs), DEFAULT_SHOTS, even=True)
+                self._charge([(Request(driver, tiling), runs)], seed)
             return driver.observe(runs, outcomes, misread=not correct)[None]
         tiling = driver.tiling(len(runs), shots, tiles=tiles, even=True)
-        taken = driver.sample_tiles(runs, tiling, self._begin_request(runs, tiling, seed))
+        (taken,) = self._run([(Request(driver, tiling), runs)], seed)
         inverses = [
             inverse_confusion(driver.readout_errors(q[:width])) if correct else None for q in taken.qubits
         ]

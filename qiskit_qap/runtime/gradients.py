@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import repeat
 from math import ceil, pi, sqrt
 from typing import Protocol
 
@@ -47,6 +48,7 @@ class Gradient(Protocol):
 
     def circuits(self, start: int) -> int:
         """The backend's circuits that one row takes."""
+        return 0
 
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
         """Roughly how long :meth:`gradient` takes beyond those circuits."""
@@ -116,9 +118,6 @@ class Mixture(Gradient):
     def __init__(self, tiles: list[tuple[float, Gradient]]) -> None:
         self._tiles = tiles
 
-    def circuits(self, start: int) -> int:
-        return 0
-
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
         return sum(tile.gradient_seconds(rows, sums, start) for _, tile in self._tiles)
 
@@ -143,9 +142,6 @@ class NoisyAdjoint(Gradient):
         self._sweep_seconds = driver.trajectories.sweep_seconds(driver.typical_angles)
         per_shot = min(max(_SWEEP_SECONDS_PER_SHOT / self._sweep_seconds, _FEWEST_SWEEPS), _MOST_SWEEPS)
         self._count = ceil(share * max(round(per_shot * shots), 4))
-
-    def circuits(self, start: int) -> int:
-        return 0
 
     def gradient_seconds(self, rows: int, sums: int, start: int) -> float:
         sweeps = self._directions(start) / 4 + 1 if self._runs_forward(sums, start) else sums
@@ -181,13 +177,8 @@ class NoisyAdjoint(Gradient):
             factors = reads[qubits, :, outcomes.astype(np.intp)]
         jacobians = (angles.jacobian(row, start) for row in values)
         if self._runs_forward(upstream.shape[1], start):
-            along, rows = (
-                driver.trajectories.derivatives_along,
-                zip(angles(values), jacobians, upstream, strict=True),
-            )
-            return np.array(
-                [along(at, each, factors, sums, self._count, self._rng) for at, each, sums in rows]
-            )
+            along = partial(driver.trajectories.derivatives_along, count=self._count, rng=self._rng)
+            return np.array([*map(along, angles(values), jacobians, repeat(factors), upstream)])
         by_angle = driver.trajectories.gradients(angles(values), factors, upstream, self._count, self._rng)
         return np.array([*map(np.matmul, by_angle, jacobians)])
 

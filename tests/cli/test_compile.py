@@ -9,6 +9,7 @@ from qiskit.quantum_info import Statevector
 from qiskit_qap import CompactQNN, QapQNN, read_problem
 from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.runtime import get_backend
+from tests.runtime.stand_in import MOCK, NAME, Client, make_service
 from tests.transpile_passes.helpers import assert_runs_on, distribution
 from transpile_passes.metrics import circuit_metrics
 
@@ -115,12 +116,22 @@ def test_aer_is_refused_since_its_gate_counts_would_mislead(cli, small):
         (("--backend", "fake_bostn"), "boston"),
         (("--out", "circuit.txt"), ".qpy or .qasm"),
         (("--model", "missing.json"), "missing.json"),
+        ((*QUICK, "--dry-run", 1, 1), "Only a real IBM device"),
     ],
 )
 def test_mistakes_name_their_cause(cli, small, options, cause):
     result = cli("compile", small, *options)
     assert (result.code, result.out) == (2, "")
     assert cause in result.err
+
+
+def test_a_dry_run_gives_the_price_of_the_service_and_costs_nothing(cli, small, tmp_path, monkeypatch):
+    client = Client(tmp_path / "service", seconds=17)
+    monkeypatch.setattr("qiskit_ibm_runtime.QiskitRuntimeService", lambda: make_service(client))
+    options = "--backend", NAME, "--optimization-level", 0, "--no-stock", "--dry-run", 3, 1000
+    assert "3 circuits of 1,000 shots at 17 s" in cli("compile", small, *options).out
+    (job,) = client.jobs
+    assert (job["backend"], client.work(job)["executions"], client.charge) == (MOCK, 3000, 0)
 
 
 def test_tiles_are_reported_and_written_if_asked_for(cli, small, tmp_path):

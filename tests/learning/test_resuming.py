@@ -82,6 +82,7 @@ CHANGES = [
     ("encoded features", lambda scale: {"model": own_model(scale=scale)}, 1e-6, 2e-6),
     ("problems", lambda last: {"labels": [[0, 1]] * 7 + [last]}, [0, 1], [1, 0]),
     ("step", lambda step: {"gradient": "central", "step": step}, 0.01, 0.02),
+    ("tiles", lambda tiles: {"tiles": tiles}, 1, "auto"),
     ("seed", lambda seed: {"seed": seed}, 0, 1),
 ]
 

@@ -163,7 +163,7 @@ def test_a_job_record_gives_its_shots_and_finds_its_lost_job(copy, expected):
 
 @released("*/fit-trajectory-device.checkpoint")
 def test_a_checkpoint_from_before_tiles_stays_on_one(copy, expected, monkeypatch):
-    monkeypatch.delattr("qiskit_qap.runtime.tiles._route_beside")
+    monkeypatch.delattr("qiskit_qap.runtime.tiles._route_on")
     assert runs.fit_with("trajectory-device", checkpoint=copy).history[-1].step == 12
 
 

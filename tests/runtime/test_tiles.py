@@ -1,7 +1,9 @@
+import json
 from itertools import combinations
 
 import numpy as np
 import pytest
+import torch
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 from qiskit.providers.fake_provider import GenericBackendV2
@@ -11,7 +13,7 @@ from qiskit_aer.library import SaveProbabilities
 from qiskit_ibm_runtime.fake_provider import FakeKolkataV2
 from qiskit_ibm_runtime.utils import validate_isa_circuits
 
-from qiskit_qap import CompactQNN, MatchingQNN
+from qiskit_qap import CircuitModel, CompactQNN, MatchingQNN, QapLayer, fit
 from qiskit_qap.circuits.ansatz import Ansatz
 from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.problems import random_problems
@@ -144,6 +146,71 @@ def test_outputs_and_gradients_are_those_of_the_mean_over_the_tiles(uneven, grad
     np.testing.assert_allclose(executor.jacobian(ROW[None])[0].T, expected, atol=0.03 if step else 0.012)
 
 
+def chain_model():
+    """The chain as a model, whose features are K's diagonal."""
+
+    def build(n, x, w):
+        ansatz = chain()
+        return ansatz.circuit.assign_parameters(dict(zip(ansatz.parameters, [*x, *w], strict=True)))
+
+    return CircuitModel(build, lambda problems: problems.K.diagonal(axis1=1, axis2=2), ROW[4:], size=2)
+
+
+def value_and_gradient(function, row):
+    steps = 1e-4 * np.eye(len(row))
+    return function(row), np.array([function(row + step) - function(row - step) for step in steps]) / 2e-4
+
+
+def test_a_layer_and_its_gradients_are_those_of_the_mean_over_the_tiles(uneven):
+    tiled, row = Executor(chain(), uneven, **ON_THREE), np.array([0.5, 2.0, 0.4, 1.9, *ROW[4:]])
+
+    def entry(row, tiles=slice(None)):
+        """Sinkhorn's limit for a matrix of two by two."""
+        a, b, c, d = np.sqrt(marginals_by_tile(tiled, uneven, row)[tiles].mean(axis=0))
+        return a * d / (a * d + b * c)
+
+    value, expected = value_and_gradient(entry, row)
+    assert abs(entry(row, slice(1)) - value) > 0.02 and abs(expected).max() > 0.1
+    for gradient in ("adjoint", "shift"):
+        layer = QapLayer(chain_model(), uneven, shots=150_000, gradient=gradient, **ON_THREE)
+        K = torch.diag_embed(torch.tensor(np.array([ROW[:4], row[:4]]))).requires_grad_()
+        found = layer(K)[1, 0, 0]
+        found.backward()
+        assert found.item() == pytest.approx(value, abs=0.003) and not K.grad[0].any()
+        np.testing.assert_allclose([*K.grad[1].diagonal(), *layer.weight.grad], expected, atol=0.005)
+
+
+def test_a_step_of_fit_descends_the_loss_of_the_mean_over_the_tiles(uneven):
+    problems, tiled = random_problems("lawler", 2, 1, seed=0), Executor(chain(), uneven, **ON_THREE)
+
+    def loss(marginals, _=None):
+        return (marginals @ torch.arange(4.0).double()).square().mean()
+
+    def exact(weights, tiles=slice(None)):
+        rows = (np.append(features, weights) for features in chain_model().encode(problems))
+        marginals = np.array([marginals_by_tile(tiled, uneven, row)[tiles].mean(axis=0) for row in rows])
+        return loss(torch.tensor(marginals)).item()
+
+    value, expected = value_and_gradient(exact, ROW[4:])
+    assert exact(ROW[4:], slice(1)) != pytest.approx(value, rel=0.1)
+    options = {"validation": 0, "steps": 1, "optimizer": torch.optim.SGD, "learning_rate": 1, **ON_THREE}
+    options |= {"backend": uneven, "loss": loss, "output": "marginals", "shots": 150_000}
+    for gradient in ("adjoint", "shift"):
+        result = fit(chain_model(), problems, gradient=gradient, **options)
+        assert result.steps[0].loss == pytest.approx(value, rel=0.01)
+        np.testing.assert_allclose(ROW[4:] - result.weights, expected, atol=0.03 * abs(expected).max())
+
+
+@pytest.mark.parametrize("ansatz", [chain(), circuits.matching_ansatz(2)], ids=["plain gates", "layers"])
+def test_tiles_are_the_same_in_threads_and_one_by_one(ansatz):
+    backend = TrajectoryBackend(line(28, cx_error=1e-4))
+    together, singly = (Executor(ansatz, backend, threads=threads) for threads in (3, 1))
+    singly.usage(2, 1000)
+    assert len(together.tiles) > 2
+    for one, other in zip(together.tiles, singly.tiles, strict=True):
+        assert str(one.data) == str(other.data)
+
+
 @pytest.mark.parametrize("kind", ["trajectories", "aer", "any provider"])
 def test_tiles_take_different_problems_and_return_them_in_order(kind):
     device = line(9, misread=dict.fromkeys(range(9), 0.0), cx_error=0.0)
@@ -229,16 +296,23 @@ def test_aer_evolves_one_density_matrix_for_each_problem(monkeypatch):
     monkeypatch.setattr(
         AerDriver, "sample", lambda self, runs, *rest: rows.append(len(runs)) or sample(self, runs, *rest)
     )
-    executor = Executor(chain(), AerSimulator.from_backend(line(9)), shots=1024, seed=0)
-    assert len(executor.sample_tiles(np.ones((4, 4)), [0, 0], shots=1024).qubits) == 2
-    executor.outputs(np.ones((4, 4)), [0, 0])
-    assert rows == [2, 2, 4]
+    executor = Executor(chain(), AerSimulator.from_backend(line(9)), shots=4096, seed=0)
+    assert len(executor.sample_tiles(np.ones((4, 4)), [0, 0], shots=1024).qubits) == 1
+    assert len(executor.sample_tiles(np.ones((6, 4)), [0, 0], shots=4096).qubits) == 2
+    executor.outputs(np.ones((6, 4)), [0, 0])
+    assert rows == [4, 3, 3, 6]
 
 
-def on_ibm(client, tmp_path):
+def test_no_readout_error_is_corrected_on_a_device_whose_noise_is_switched_off():
+    backend = AerSimulator.from_backend(line(9, misread=dict.fromkeys(range(9), 0.2)), noise_model=None)
+    outputs = Executor(chain(), backend, shots=10, correct_readout=True).outputs(np.zeros((1, 4)), [0, 0])
+    assert not outputs.any()
+
+
+def on_ibm(client, tmp_path, **tiles):
     """The outputs of a request that takes three tiles, and what ran it."""
     options = {"shots": 2500, "seed": 0, "correct_readout": True, "job_record": tmp_path / "record"}
-    executor = circuits.OnRows(chain(), connect(client), **options)
+    executor = circuits.OnRows(chain(), connect(client), **options, **tiles)
     return executor.outputs(circuits.random_values(chain(), rows=3)), executor
 
 
@@ -262,3 +336,13 @@ def test_a_record_from_before_tiles_serves_a_request_that_would_now_take_several
         first, _ = on_ibm(client, tmp_path)
     again, executor = on_ibm(client, tmp_path)
     assert len(client.jobs) == 1 and len(executor.tiles) > 1 and (first == again).all()
+
+
+def test_a_record_from_before_tiles_serves_a_request_for_one_tile(tmp_path):
+    client = Client(tmp_path / "service")
+    first, _ = on_ibm(client, tmp_path, tiles=1)
+    (path,) = tmp_path.glob("record/*/jobs.json")
+    record = json.loads(path.read_text()) | {"version": 2, "settings": {}}
+    del record["attempts"][0]["tiling"]
+    path.write_text(json.dumps(record))
+    assert (on_ibm(client, tmp_path, tiles=1)[0] == first).all() and len(client.jobs) == 1

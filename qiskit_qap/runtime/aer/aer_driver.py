@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,9 @@ class AerDriver(SimulatorDriver):
     """An ``AerSimulator``, or a fake IBM device on Aer."""
 
     faster_way = "use TrajectoryBackend with the same device or noise model"
+    # Aer needs about half a second to build each tile's noise model. With tiles only for requests this large,
+    # that is little beside the simulation, and a job's price is at most so much above the device's.
+    seconds_for_a_tile = 4.0
 
     @staticmethod
     def traits(backend: BackendV2) -> Traits:
@@ -62,9 +66,8 @@ class AerDriver(SimulatorDriver):
             model if model is not None or isinstance(backend, AerSimulator) else DeviceNoise(backend.target)
         )
 
-    def sampler(self, rng: np.random.Generator) -> SamplerV2:
-        options = {"run_options": self._run_options}
-        return SamplerV2.from_backend(self._simulator, seed=draw_seed(rng), options=options)
+    def readout_errors(self, qubits: Sequence[int]) -> Floats:
+        return np.array([noise_models.measurement_errors(self._model, qubit).confusion for qubit in qubits])
 
     def tiling(self, rows: int, shots: int, **choices: Any) -> Tiling:
         # A density matrix serves any number of shots, so splitting a row would only repeat the work.
@@ -133,12 +136,12 @@ class AerDriver(SimulatorDriver):
         return [options.method, options.precision, *noise_models.contents(options.noise_model)]
 
     def _prepare_noise(self, model: NoiseModel) -> None:
-        compiled, vertices = self.compiled, self.ansatz.readout.width
+        self._model, compiled = model, self.compiled
         errors = {qubit: noise_models.measurement_errors(model, qubit) for qubit in compiled.measured}
         coherent = any(each.coherent for each in errors.values())
         # Aer can draw all shots from one state under readout errors, but not under errors on `measure`.
         readout = None if coherent else {qubit: each.confusion for qubit, each in errors.items()}
-        self.confusion = np.array([errors[qubit].confusion for qubit in compiled.measured[:vertices]])
+        self.confusion = self.readout_errors(compiled.measured[: self.ansatz.readout.width])
         self._noise = noise_models.trimmed(model, self._qubits, readout)
         self.gate_noise = (
             noise_models.has_gate_noise(model) or "reset" in compiled.circuit.count_ops() or coherent
@@ -185,16 +188,18 @@ class AerDriver(SimulatorDriver):
     def _split(self, runs: Runs, rows: int) -> list[Runs]:
         # Aer runs a circuit without parameters once, however many rows it is given.
         limit = _GATES_PER_JOB // len(self.compiled.circuit.data) if len(self.compiled.angles) else 1
-        return runs.split(min(rows, limit))
+        step = max(min(rows, limit), 1)
+        return [runs[start : start + step] for start in range(0, len(runs), step)]
 
     def _fused(self, circuit: QuantumCircuit, runs: Runs) -> list[QuantumCircuit]:
         return [fuse(circuit.assign_parameters(angles)) for angles in runs.angles(self.compiled)]
 
     def _sample_job(self, runs: Runs, shots: int, rng: np.random.Generator) -> Bits:
-        if not self._fuses:
-            return super().sample(runs, shots, rng)
-        results = self.sampler(rng).run(self._fused(self.compiled.circuit, runs), shots=shots).result()
-        return np.array([read_bits(result) for result in results])
+        options, circuit = {"run_options": self._run_options}, self.compiled.circuit
+        sampler = SamplerV2.from_backend(self._simulator, seed=draw_seed(rng), options=options)
+        pubs = self._fused(circuit, runs) if self._fuses else [(circuit, runs.angles(self.compiled))]
+        results = sampler.run(pubs, shots=shots).result()
+        return np.reshape([*map(read_bits, results)], (len(runs), shots, -1))
 
     def _distributions(self, runs: Runs) -> Floats:
         circuits, binds = [self._saving], None

@@ -49,9 +49,6 @@ class IBMDriver(Driver):
     def traits(backend: IBMBackend) -> Traits:
         return replace(Driver.traits(backend), paid=True)
 
-    def sample_tiles(self, runs: Runs, tiling: Tiling, rng: np.random.Generator) -> Shots:
-        return self.sample_together([(Request(self, tiling), runs)], rng)[0]
-
     def sample_together(self, requests: Sequence[tuple[Any, Runs]], rng: np.random.Generator) -> list[Shots]:
         keys = [request.driver._key(runs, request.tiling.shots) for request, runs in requests]
         self._record.mkdir(parents=True, exist_ok=True)

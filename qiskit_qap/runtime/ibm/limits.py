@@ -177,20 +177,16 @@ def estimate_usage(
     from qiskit_qap.runtime.ibm.settings import sampler_options
 
     chosen = sampler_options(Options(sampler_options={"execution": {"rep_delay": rep_delay}}))
-    load, counts = (
-        circuit_load(circuit, backend, chosen),
-        (check_count("circuits", circuits), check_count("shots", shots)),
-    )
+    load = circuit_load(circuit, backend, chosen)
+    counts = check_count("circuits", circuits), check_count("shots", shots)
     parts = split_request(*counts, load.share_of_job, lambda rows, count: rows * count * load.seconds)
     return Usage(tuple(parts), load.fidelity)
 
 
 def _busiest_qubit(circuit: QuantumCircuit, chosen: SamplerOptions, layers: int) -> int:
     """At least the control instructions on any qubit, once the client has twirled and decoupled it."""
-    decoupling, twirled = (
-        chosen.dynamical_decoupling,
-        chosen.twirling.enable_gates or chosen.twirling.enable_measure,
-    )
+    decoupling = chosen.dynamical_decoupling
+    twirled = chosen.twirling.enable_gates or chosen.twirling.enable_measure
     wait = _DECOUPLING_INSTRUCTIONS[decoupling.sequence_type] if decoupling.enable else 0
     load: Counter[int] = Counter()
     for instruction, qubits in operations(circuit):
