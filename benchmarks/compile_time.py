@@ -1,7 +1,5 @@
 """How long compiling takes, and what our plugins add to anyone's ``transpile``. About a minute."""
 
-from __future__ import annotations
-
 import os
 import statistics
 import subprocess
@@ -11,7 +9,6 @@ import time
 
 from qiskit_qap import MatchingQNN, generate_qap_pass_manager
 from qiskit_qap.runtime import get_backend
-from transpile_passes.metrics import circuit_metrics
 from transpile_passes.routing.planning import plan_route
 
 # A new process times its first transpile, which loads the plugins, and a later one. Given an argument, it
@@ -39,8 +36,8 @@ print(hashlib.sha256(qasm3.dumps(compiled).encode()).hexdigest())
 REPEATS = 7
 
 
-def time_unrelated_circuit() -> None:
-    runs: dict[tuple[str, ...], list[list[str]]] = {(): [], ("hidden",): []}
+def time_unrelated_circuit():
+    runs = {(): [], ("hidden",): []}
     for _ in range(REPEATS):
         for arguments, outputs in runs.items():
             command = [sys.executable, "-c", UNRELATED, *arguments]
@@ -55,7 +52,7 @@ def time_unrelated_circuit() -> None:
     print("Same result:", len({run[2] for rows in runs.values() for run in rows}) == 1)
 
 
-def time_models() -> None:
+def time_models():
     backend, model = get_backend("fake_boston"), MatchingQNN(blocks=3)
     manager = generate_qap_pass_manager(backend)
     # The first route also loads or compiles Numba's kernels.
@@ -67,7 +64,7 @@ def time_models() -> None:
             started = time.perf_counter()
             compiled = manager.run(circuit)
             seconds.append(time.perf_counter() - started)
-        gates = circuit_metrics(compiled).two_qubit_gates
+        gates = compiled.count_ops()["cz"]
         print(
             f"n = {n}: {gates} CZ in {seconds[0]:.1f} s, or {seconds[1]:.1f} s with the route on disk",
             flush=True,

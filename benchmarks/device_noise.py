@@ -1,20 +1,28 @@
 """CompactQNN under a device's noise, beside the controls without a circuit. Every shot counts.
 
-Each circuit runs on the single best patch of its chip. A table takes about a minute.
+Each circuit runs on the single best patch of its chip. A table takes a few minutes at most.
 
-    python benchmarks/device_noise.py sources|families|aer
+    python benchmarks/device_noise.py sources|families|aer|tours
 """
 
 import sys
 from functools import cache
 
+import numpy as np
+from qiskit_aer import AerSimulator
+from qiskit_aer.primitives import SamplerV2
 from quality import TRAINING, TUNED_CONTROLS, draw, show, test_problems
+from scipy.stats import sem
 
 from qiskit_qap import CompactQNN, MatchingQNN, fit
+from qiskit_qap.circuits.instructions import active_qubits
 from qiskit_qap.experiments import study, summarise
+from qiskit_qap.problems import Proposals, random_problems
 from qiskit_qap.runtime import TrajectoryBackend, get_backend
+from qiskit_qap.simulator.noise_models import device_noise
 from qiskit_qap.solvers import assess
 from transpile_passes.metrics import circuit_metrics
+from transpile_passes.stock import transpile_as_stock
 
 MODEL, BOSTON, SIZES = CompactQNN.pretrained(), get_backend("fake_boston"), [4, 5, 6]
 
@@ -81,5 +89,34 @@ def aer():
         print(model.name, "flags agree:", proposals.flags_agree.mean(), assess(problems, proposals))
 
 
+def tours():
+    """What the compiler gains on Aer: the share of raw shots, none repaired, that are an optimal tour."""
+    model, problems = MatchingQNN(blocks=2), random_problems("tsp", 3, 20, seed=2)
+    training = random_problems("tsp", 3, 400, seed=0)
+    fit(model, training, learning_rate=0.08, restarts=4, steps=200, seed=0, progress=False)
+
+    def rate(label, bits, *gates):
+        grids = np.array(bits)[..., :9].reshape(len(problems), -1, 3, 3)
+        valid = ((grids.sum(axis=2) == 1) & (grids.sum(axis=3) == 1)).all(axis=2)
+        shares = [
+            assess(problem, Proposals(grid.argmax(axis=1)[None], kept[None])).optimal
+            for problem, grid, kept in zip(problems, grids, valid, strict=True)
+        ]
+        print(f"{label}: {np.mean(shares):.0%} ± {sem(shares):.0%}", *gates)
+
+    rate("No noise", model.propose(problems, shots=4000, seed=0).bits)
+    ours = model.on(BOSTON, tiles=1)
+    rate("This package", ours.propose(problems, shots=20, seed=0).bits, ours.executor(3).circuit.count_ops())
+    bits, gates, rng = [], [], np.random.default_rng(0)
+    for problem in problems:
+        # Each problem is bound first, which lets Qiskit drop its zero couplings.
+        circuit = transpile_as_stock(model.bind(problem).measure_all(inplace=False), backend=BOSTON)
+        noise = device_noise(BOSTON.target, active_qubits(circuit), circuit.count_ops())
+        sampler = SamplerV2.from_backend(AerSimulator(noise_model=noise), seed=rng.integers(1 << 62))
+        bits.append(sampler.run([circuit], shots=20).result()[0].data.meas.to_bool_array("little"))
+        gates.append(circuit.count_ops()["cz"])
+    rate("Stock Qiskit", bits, np.mean(gates), "CZ")
+
+
 if __name__ == "__main__":
-    {"sources": sources, "families": families, "aer": aer}[sys.argv[1]]()
+    {"sources": sources, "families": families, "aer": aer, "tours": tours}[sys.argv[1]]()

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 from libraries import list_files
+from measuring import show_row
+from scipy.stats import sem
 
 from qiskit_qap import CompactQNN, read_problem, solve, solve_many
 from qiskit_qap.problems import brute_force, random_problems
@@ -19,17 +21,14 @@ from qiskit_qap.runtime import get_backend
 
 def show(label, runs, optima):
     """One row for ``runs[seed][problem]``: the bill of a run, and mean gaps in % with standard errors."""
-    cells = [f"{np.mean([sum(result.qpu_seconds for result in run) for run in runs]):.0f}"]
-    objectives = [[[result.objective, *result.controls.values()] for result in run] for run in runs]
-    for gaps in 100 * abs(np.reshape(objectives, (-1, len(optima), 4)).T / np.c_[optima] - 1):
-        cells.append(f"{gaps.mean():.2f} ± {gaps.std(ddof=1) / gaps.size**0.5:.2f}")
-    print("|", " | ".join([label, *cells]), "|", flush=True)
+    bill = np.mean([sum(result.qpu_seconds for result in run) for run in runs])
+    objectives = np.array([[[result.objective, *result.controls.values()] for result in run] for run in runs])
+    gaps = 100 * abs(objectives.T / np.c_[optima] - 1)
+    show_row(label, round(bill), *(f"{each.mean():.2f} ± {sem(each, axis=None):.2f}" for each in gaps))
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--backend", default="trajectory_boston")
     parser.add_argument("--qpu-seconds", type=float, default=160, help="for all files together")
@@ -45,11 +44,7 @@ def main():
     small, seeds = random_problems("lawler", 4, 200, seed=0), range(arguments.seeds)
     # Without qpu_seconds, each call on a simulated device plans for the default of 60 s.
     model = CompactQNN.pretrained().on(get_backend(arguments.backend))
-    print(
-        "| Work | QPU seconds | Circuit | Mean field | Noisy Hungarians | Uniform shots |\n"
-        + "| --- " * 6
-        + "|"
-    )
+    show_row("Work", "QPU seconds", "Circuit", "Mean field", "Hungarian", "Uniform", heading=True)
     runs = [solve_many(small, model=model, seed=seed) for seed in seeds]
     show("200 problems of size 4", runs, [brute_force(problem)[1][0] for problem in small])
     runs = [[solve(problem, model=model, seed=seed) for problem in problems] for seed in seeds]

@@ -1,79 +1,61 @@
-"""Two-qubit gates and durations of compiled layers and models, beside stock Qiskit and Sabre. Two minutes."""
+"""Two-qubit gates and durations of compiled layers and models, beside stock Qiskit and Sabre."""
 
-from __future__ import annotations
-
-import argparse
-from itertools import permutations
+from itertools import permutations, product
 from statistics import median
 
+from measuring import show_row
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import Parameter
 from qiskit.transpiler import InstructionProperties, Target
 
-from qiskit_qap import CircuitModel, MatchingQNN, QapQNN, generate_qap_pass_manager
+from qiskit_qap import MatchingQNN, QapQNN, generate_qap_pass_manager
 from qiskit_qap.circuits import ConstraintGate
 from qiskit_qap.runtime import get_backend
 from transpile_passes.metrics import circuit_metrics
 from transpile_passes.stock import transpile_as_stock
 
-BASIS = ["u", "cx"]
-DEVICES = ("fake_boston", "fake_miami")
+BASIS = {"basis_gates": ["u", "cx"]}
 
 
-def layers(n: int, *, count: int = 1, idle: int = 0) -> QuantumCircuit:
+def layers(n, count=1, idle=0):
     circuit = QuantumCircuit(n * n + idle)
     for index in range(count):
         circuit.append(ConstraintGate(n, Parameter(f"beta{index}")), range(n * n))
     return circuit
 
 
-def compare_layers() -> None:
-    def gates(circuit: QuantumCircuit) -> int:
-        return circuit_metrics(circuit).two_qubit_gates
-
-    def flagged(n: int, count: int) -> int:
-        return gates(manager.run(layers(n, count=count).measure_all(inplace=False)))
-
-    manager = generate_qap_pass_manager(basis_gates=BASIS)
-    print(
-        "One constraint layer, all-to-all\n n  stock  no ancilla  one  up to n*n  flags  flags, first layer"
-    )
+def compare_layers():
+    """One constraint layer, with all qubits coupled."""
+    show_row("n", "Stock", "No idle qubit", "One", "n²", "Flags", "Flags, first layer", heading=True)
     for n in (3, 4, 5, 8):
-        stock = gates(transpile_as_stock(layers(n), basis_gates=BASIS))
-        bare, one, many = (
-            gates(transpile(layers(n, idle=idle), basis_gates=BASIS)) for idle in (0, 1, n * n)
-        )
-        first = flagged(n, 1)
-        print(f"{n:2} {stock:6} {bare:11} {one:4} {many:10} {flagged(n, 2) - first:6} {first:19}", flush=True)
+        compiled = [
+            transpile_as_stock(layers(n), **BASIS),
+            *(transpile(layers(n, idle=idle), **BASIS) for idle in (0, 1, n * n)),
+            *generate_qap_pass_manager(**BASIS).run(
+                [layers(n, k).measure_all(inplace=False) for k in (1, 2)]
+            ),
+        ]
+        *plain, first, both = (circuit.count_ops()["cx"] for circuit in compiled)
+        show_row(n, *plain, both - first, first)
 
 
-def compare_model(model: CircuitModel, sizes: tuple[int, ...], seed: int) -> None:
+def compare_model(model, sizes):
     """The parameterised circuit, in which every coupling is present."""
-    print(f"\n{model!r}\ndevice       n  compiler  qubits     CZ  summed error   depth  time/us  fidelity")
-    for name in DEVICES:
-        target = get_backend(name).target
-        ours = generate_qap_pass_manager(target, seed_transpiler=seed)
-        sabre = generate_qap_pass_manager(
-            target, seed_transpiler=seed, layout_method=None, routing_method=None
-        )
-        for n in sizes:
-            circuit = model.circuit(n).measure_all(inplace=False)
-            results = {
-                "stock": transpile_as_stock(circuit, target=target, seed=seed),
-                "sabre": sabre.run(circuit),
-                "ours": ours.run(circuit),
-            }
-            for compiler, compiled in results.items():
-                cost = circuit_metrics(compiled, target)
-                print(
-                    f"{name:11} {n:2}  {compiler:8} {cost.qubits:7} {cost.two_qubit_gates:6} "
-                    f"{cost.two_qubit_error:13.2f} {cost.depth:7} {1e6 * (cost.duration or 0):8.1f} "
-                    f"{cost.fidelity:9.2g}",
-                    flush=True,
-                )
+    show_row(model, "n", "Compiler", "CZ gates", "Duration in µs", "Estimated fidelity", heading=True)
+    for name, n in product(("fake_boston", "fake_miami"), sizes):
+        target, circuit = get_backend(name).target, model.circuit(n).measure_all(inplace=False)
+        for compiler, compiled in {
+            "Stock Qiskit": transpile_as_stock(circuit, target=target),
+            "Sabre": generate_qap_pass_manager(target, layout_method=None, routing_method=None).run(circuit),
+            "qiskit-qap": generate_qap_pass_manager(target).run(circuit),
+        }.items():
+            cost = circuit_metrics(compiled, target)
+            show_row(
+                name, n, compiler, cost.two_qubit_gates, f"{1e6 * cost.duration:.1f}", f"{cost.fidelity:.2g}"
+            )
 
 
-def time_without_swaps(model: CircuitModel, sizes: tuple[int, ...]) -> None:
+def time_without_swaps(model, sizes):
     """What no router can beat by much: FakeBoston's usual durations, with all qubits coupled."""
     boston = get_backend("fake_boston").target
     for n in sizes:
@@ -84,22 +66,11 @@ def time_without_swaps(model: CircuitModel, sizes: tuple[int, ...]) -> None:
             sites = permutations(range(target.num_qubits), gate.num_qubits)
             target.add_instruction(gate, dict.fromkeys(sites, usual))
         compiled = generate_qap_pass_manager(target).run(model.circuit(n).measure_all(inplace=False))
-        print(f"all coupled {n:2}: {1e6 * (circuit_metrics(compiled, target).duration or 0):.1f} us")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["layers", "matching", "paper"])
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    if arguments.only in (None, "layers"):
-        compare_layers()
-    if arguments.only in (None, "matching"):
-        compare_model(MatchingQNN(blocks=3), (3, 4, 5), arguments.seed)
-        time_without_swaps(MatchingQNN(blocks=3), (3, 4, 5))
-    if arguments.only in (None, "paper"):
-        compare_model(QapQNN(blocks=6), (3, 4), arguments.seed)
+        print(f"All coupled, n = {n}: {1e6 * circuit_metrics(compiled, target).duration:.1f} µs")
 
 
 if __name__ == "__main__":
-    main()
+    compare_layers()
+    compare_model(MatchingQNN(blocks=3), (3, 4, 5))
+    time_without_swaps(MatchingQNN(blocks=3), (3, 4, 5))
+    compare_model(QapQNN(blocks=6), (3, 4))

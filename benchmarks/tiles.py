@@ -29,19 +29,28 @@ def largest_deviation(executor, features, weights):
     return f"{(abs(together - alone) / errors).max():.1f} in {len(alone)} bits"
 
 
-def in_16(problems, proposals):
+def chance_in_16_shots(problems, proposals):
     """For each problem, an unbiased estimate of the chance that 16 shots hold an optimum."""
     misses = abs(problems.objectives(proposals.assignments) - brute_force(problems)[1][:, None]) > 1e-9
     return 100 * (1 - comb(misses.sum(axis=1), 16) / comb(SHOTS, 16))
 
 
 model = CompactQNN.pretrained()
-show_row("Device", "n", "Tiles", "QPU seconds", "In 16, %", "Change", "Largest deviation", heading=True)
+show_row(
+    "Device",
+    "n",
+    "Tiles",
+    "QPU seconds",
+    "Optimum in 16 shots, %",
+    "Change",
+    "Largest deviation",
+    heading=True,
+)
 for name, n in product(("Boston", "Miami"), (4, 5, 6)):
     problems, backend = test_problems(n), get_backend(f"trajectory_{name}")
     one, tiled = model.on(backend, tiles=1), model.on(backend)
     runs = [each.propose(problems, shots=SHOTS, seed=0) for each in (one, tiled)]
-    chances = np.array([in_16(problems, run) for run in runs])
+    chances = np.array([chance_in_16_shots(problems, run) for run in runs])
     change = chances[1] - chances[0]
     show_row(
         f"Fake{name}",
