@@ -30,14 +30,16 @@ if TYPE_CHECKING:
     from qiskit_qap.quant.datasets import TaskData
 
 _DATA, _NETWORK, _TRAINING = "Data", "Network", "Training"
-_ROTATIONS = ["registration-2d", "rotation-3d"]
+_MATCHING, _2D, _3D = "graph-matching", "registration-2d", "rotation-3d"
 _TASKS_OF_OPTION = {
-    "k": ["graph-matching"],
-    "symmetric": ["graph-matching", "registration-2d"],
-    **dict.fromkeys(["angles", "resample"], _ROTATIONS[:1]),
-    **dict.fromkeys(["limits", "wrong"], _ROTATIONS[1:]),
-    "one_stage": _ROTATIONS,
-    **dict.fromkeys(["noise", "instances", "columns"], ("graph-matching", *_ROTATIONS)),
+    "k": [_MATCHING],
+    "symmetric": [_MATCHING, _2D],
+    "angles": [_2D],
+    "resample": [_2D],
+    "limits": [_3D],
+    "wrong": [_3D],
+    "one_stage": [_2D, _3D],
+    **dict.fromkeys(["noise", "instances", "columns"], (_MATCHING, _2D, _3D)),
 }
 _SHARE_OF_SYMMETRIC_OUTLINES = 0.5
 
@@ -59,7 +61,7 @@ def run(
         _option(
             _DATA,
             "A folder or zip file of shapes or keypoints, a Willow .npz, or for completion a table with an "
-            "example in each row. Else random data.",
+            "example in each row. Without it, the examples are random.",
             metavar="PATH",
         ),
     ] = None,
@@ -156,7 +158,7 @@ def run(
         dataset.task, preset=preset, variant=variant, layers=layers, width=width, mask=mask, seed=seed
     )
     solver = make_solver(sampler, reads, topology, seed, model)
-    answers = 2 if symmetric and task == "graph-matching" else 1
+    answers = 2 if symmetric and task == _MATCHING else 1
 
     def use_solver(training_qubos: list[int]) -> None:
         """From here on the model calls the sampler, if the rest of the run keeps to the limit of calls."""
@@ -210,12 +212,12 @@ def _dataset(given: SimpleNamespace, saved: Checkpoint | None) -> TaskData:
         return datasets.completion_data(given.data, encoding=given.encoding, seed=given.seed)
     reading = {"decimal": given.decimal, "columns": given.columns, "encoding": given.encoding}
     options, published = {"count": given.instances, "seed": given.seed}, given.preset == "published"
-    if given.task == "graph-matching":
+    if given.task == _MATCHING:
         options |= {"k": given.k, "noise": given.noise, "symmetric": given.symmetric, "published": published}
         return datasets.matching_data(given.data, **options, **reading)
     # A checkpoint of a one-stage run, which the size of its network's input reveals, goes on with one stage.
     inputs = len(saved.weights.get("centre", ())) if saved else 0
-    kind: Any = Registration2D if given.task == "registration-2d" else Rotation3D
+    kind: Any = Registration2D if given.task == _2D else Rotation3D
     staged = not given.one_stage and inputs != kind(staged=False).input_size
     if kind is Rotation3D:
         ranges, options["wrong"] = [given.limits or None], given.wrong or 0

@@ -21,6 +21,13 @@ def as_finite(name: str, values: ArrayLike) -> Floats:
     return array
 
 
+def check_positive(name: str, value: float) -> float:
+    """``value``, if it is a finite number above 0."""
+    if not 0 < value < np.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}.")
+    return value
+
+
 def as_qubos(qubos: ArrayLike) -> Floats:
     """``qubos`` as a batch of square matrices."""
     array = as_finite("The QUBOs", qubos)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from qiskit_qap.quant.arrays import repeats
+from qiskit_qap.quant.arrays import check_positive, repeats
 from qiskit_qap.quant.losses import energy
 from qiskit_qap.quant.masks import as_mask
 from qiskit_qap.quant.solver import LOW_STATES, SamplerLike, as_solver
@@ -55,9 +53,7 @@ class QuboLayer(nn.Module):
         seed: Seed = None,
     ) -> None:
         super().__init__()
-        if not 0 < sharpness < math.inf:
-            raise ValueError(f"sharpness must be a positive number, not {sharpness!r}.")
-        self.bits, self.sharpness = check_count("bits", bits), sharpness
+        self.bits, self.sharpness = check_count("bits", bits), check_positive("sharpness", sharpness)
         self.solver, self._rng = as_solver(sampler, bits=bits), np.random.default_rng(seed)
         self.register_buffer("mask", torch.from_numpy(as_mask(mask, self.bits)))
 

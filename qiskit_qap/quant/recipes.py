@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from qiskit_qap.quant.arrays import check_positive
 from qiskit_qap.support import check_count
 
 
@@ -43,8 +43,7 @@ class Recipe:
         check_count("steps", self.steps)
         if self.epochs is not None:
             check_count("epochs", self.epochs)
-        if not 0 < self.learning_rate < math.inf:
-            raise ValueError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
+        check_positive("learning_rate", self.learning_rate)
 
     def override(self, **settings: Any) -> Recipe:
         """A copy with those of ``settings`` that are not None.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -15,7 +14,7 @@ from qiskit_qap.quant.annealing.hardware import find_chip, has_chip, nested
 from qiskit_qap.quant.annealing.layout import Layout
 from qiskit_qap.quant.annealing.samplers import CallReads, SamplerSolver
 from qiskit_qap.quant.annealing.tiling import find_tiles, given_tiles
-from qiskit_qap.quant.arrays import Mask
+from qiskit_qap.quant.arrays import Mask, check_positive
 from qiskit_qap.quant.solver import DEFAULT_READS
 from qiskit_qap.support import Floats
 
@@ -58,11 +57,10 @@ class Annealer(SamplerSolver):
             self._embeddings, sampler = sampler.embeddings, sampler.child
         if not has_chip(sampler):
             raise ValueError(f"{type(sampler).__name__} has no hardware graph. Use it without Annealer.")
-        if not 0 < chain_strength < math.inf:
-            raise ValueError(f"chain_strength must be a positive number, not {chain_strength!r}.")
+        self.chain_strength = check_positive("chain_strength", chain_strength)
         name = name or (nested(sampler)[-1].properties or {}).get("chip_id")
         super().__init__(sampler, reads=reads, parameters=parameters, name=name)
-        self._chip, self.chain_strength = find_chip(sampler), chain_strength
+        self._chip = find_chip(sampler)
         self.chains = self.broken_chains = 0
         self._layouts: dict[bytes, Layout] = {}
 
