@@ -36,5 +36,7 @@ def show(summary, *columns, digits=1):
     """Print columns of a summary as a Markdown table, in % and with their standard errors."""
     show_row(*summary.index.names, *columns, heading=True)
     for labels, row in summary.iterrows():
-        cells = (f"{100 * row[name]:.{digits}f} ± {100 * row[name + '_se']:.{digits}f}" for name in columns)
+        # A single problem with a single seed has no standard error.
+        pairs = (100 * row.reindex([name, f"{name}_se"]).dropna() for name in columns)
+        cells = (" ± ".join(f"{value:.{digits}f}" for value in pair) for pair in pairs)
         show_row(*np.atleast_1d(labels), *cells)
