@@ -221,3 +221,16 @@ def test_predict_names_a_missing_point_file_and_a_foreign_model(cli, models, tmp
         run = cli("quant", "predict", *arguments)
         assert run.code == 2
         assert cause in run.err
+
+
+@pytest.mark.parametrize(
+    ("options", "task"),
+    [
+        (("registration-2d", "--angles", -10, 50), Registration2D(-10, 50, staged=False)),
+        (("rotation-3d", "--limits", 30, 20, 10), Rotation3D((30, 20, 10), staged=False)),
+    ],
+)
+def test_the_range_of_a_rotation_reaches_the_model(cli, tmp_path, options, task):
+    short = "--one-stage", "--instances", 20, "--steps", 2, "--out", tmp_path / "model"
+    assert cli("quant", "train", "--task", *options, *short).code == 0
+    assert load(tmp_path / "model").task == task

@@ -144,3 +144,10 @@ def test_clouds_without_an_answer_are_refused(pair, cause):
 def test_bad_settings_are_refused(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_split_keeps_generated_pairs_with_their_answers_and_makes_them_on_demand():
+    task = Rotation3D()
+    for part in task.generate(12, seed=0).split(0.25, seed=0):
+        assert not isinstance(part.instances, list)
+        assert task.rate(task.classical(part.instances), part) < 1e-6
