@@ -130,7 +130,7 @@ def unpacked(vectors):
 def test_a_flip_exchanges_the_amplitudes_on_which_an_odd_number_of_gates_act(flips):
     """One gate has no control, and the other reads the highest qubit."""
     pivot, odd = (1 << flips.bit_length() >> 1) // LANES, STATES < 0x80
-    step = Pass(records.FLIP, flips=flips, mask=pivot, selectors=8, stop_slot=2, live=15, block=15)
+    step = Pass(records.FLIP, flips=flips, mask=pivot, selectors=8, stop_slot=2, live=15, region=15, block=15)
     angles, passes = in_lanes([np.pi / 2, np.pi]), as_records([step])
     numbers = full_sweeps.Numbers(angles, angles[:0], angles[:0], 0 * angles, 0 * angles, in_lanes([0] * 3))
     full_sweeps.fill_turns(passes, numbers)
@@ -147,7 +147,9 @@ def test_a_flip_exchanges_the_amplitudes_on_which_an_odd_number_of_gates_act(fli
 def test_a_pass_on_the_full_basis_forward_backward_and_in_forward_mode(name):
     step, terms, generators = PASSES[name]
     first, slots = len(ANGLES), 1 + max((term[0] for term in terms), default=-1)
-    passes = as_records([step._replace(first_slot=first, stop_slot=first + slots, live=15, block=15)])
+    passes = as_records(
+        [step._replace(first_slot=first, stop_slot=first + slots, live=15, region=15, block=15)]
+    )
     terms = np.array([(0, first + slot, *rest) for slot, *rest in terms], dtype=records.TERM)
     angles, rates = (in_lanes(np.append(each, np.zeros(slots))) for each in (ANGLES, RATES))
     for each in (angles, rates):

@@ -35,9 +35,10 @@ CIRCUITS = {
 
 
 def shrink_caches(monkeypatch):
-    """A circuit of 14 qubits then has many blocks, which threads share."""
+    """A circuit of 14 qubits then has many regions, which threads share."""
     monkeypatch.setattr(full_passes, "_LOWEST_QUBITS", 5)
-    monkeypatch.setattr(full_passes, "_BLOCK_QUBITS", 9)
+    monkeypatch.setattr(full_passes, "_BLOCK_QUBITS", 8)
+    monkeypatch.setattr(full_passes, "_REGION_QUBITS", 10)
     monkeypatch.setattr(full_basis, "_AMPLITUDES_PER_THREAD", 1 << 12)
 
 

@@ -133,7 +133,7 @@ class FullWorkspace(CpuWorkspace):
         self.state[2 * self._start_row, lanes] = self._numbers.scales[-1, lanes]
 
     def run(self, passes: Any, state: NDArray[Any], backs: Sequence[Backward] = ()) -> None:
-        """Run passes of the kernels. Each thread has its own blocks and sums, whatever their timing."""
+        """Run passes of the kernels. Each thread has its own regions and sums, whatever their timing."""
 
         def run_share(sweep: Any, _: int, share: int) -> None:
             place = self._start_row, share, self._threads

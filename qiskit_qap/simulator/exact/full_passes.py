@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from math import pi
 from typing import Any, NamedTuple
@@ -29,9 +29,9 @@ from qiskit_qap.simulator.kernels.records import (
 from qiskit_qap.simulator.kernels.ry_layer import GROUP_QUBITS
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES, Array
 
-# A block that spans this many qubits stays in the second-level cache with its adjoint. It holds the lowest.
-# In single precision it spans one more.
-_BLOCK_QUBITS, _LOWEST_QUBITS = 13, 7
+# With its adjoint, a region of this many qubits stays in the second-level cache, and a block in the first.
+# Both hold the lowest qubits. In single precision, each number is one higher.
+_REGION_QUBITS, _BLOCK_QUBITS, _LOWEST_QUBITS = 14, 10, 7
 # A pass has an angle for each value of its selectors. More would make too many sines for each row.
 _MOST_SELECTORS, _ROW_BITS_PER_SELECTOR = 6, 2
 _ROWS = -LANES
@@ -83,27 +83,21 @@ class Passes:
         self._angles, self._width, self._repeated, self._batched = program.angles, width, repeated, batched
         self._backward: dict[int, list[Any]] = {}
         records, terms, uses, self.gates = list[Pass](), [], [], []
-        self.slots, everything, real = program.angles.count, 2**width - 1, True
-        live = lowest = 2 ** min(width, _LOWEST_QUBITS) - 1
+        self.slots, real = program.angles.count, True
         passes = (each for layer in layers for each in self._passes(layer))
-        for sweep, (block, group) in enumerate(tiles(passes, everything, lowest, _BLOCK_QUBITS + single)):
-            live |= union(each.needs for each in group)
-            place = {"sweep": sweep, "live": live >> LANE_BITS, "block": (block & live) >> LANE_BITS}
-            for gates, record, *_, slots in group:
-                number, first = len(records), self.slots
-                for slot in slots:
-                    terms += [(number, self.slots, g.angle, g.reads % LANES, g.value, g.factor) for g in slot]
-                    self.slots += 1
-                uses += [(number, gate.angle) for gate in gates]
-                if record.kind in (DIAGONAL, REPEATED):
-                    uses += [(number, a) for a in {*record.angles, *program.forms[list(record.tables)].flat}]
-                real = real and all(map(self._is_real, gates))
-                records.append(
-                    record._replace(
-                        listing=number, first_slot=first, stop_slot=self.slots, imaginary=not real, **place
-                    )
-                )
-                self.gates.append(gates[0])
+        for number, (gates, record, *_, slots) in enumerate(_in_sweeps(passes, width, single)):
+            first = self.slots
+            for slot in slots:
+                terms += [(number, self.slots, g.angle, g.reads % LANES, g.value, g.factor) for g in slot]
+                self.slots += 1
+            uses += [(number, gate.angle) for gate in gates]
+            if record.kind in (DIAGONAL, REPEATED):
+                uses += [(number, a) for a in {*record.angles, *program.forms[list(record.tables)].flat}]
+            real = real and all(map(self._is_real, gates))
+            records.append(
+                record._replace(listing=number, first_slot=first, stop_slot=self.slots, imaginary=not real)
+            )
+            self.gates.append(gates[0])
         self.records, self.terms = as_records(records), np.array(terms, dtype=TERM)
         self.forward = _stages(self.records)
         self.uses = np.array(uses, dtype=np.intp).reshape(-1, 2).T
@@ -182,6 +176,17 @@ class Passes:
                 yield joint
             else:
                 yield from (_turn_pass([gate]) for gate in gates)
+
+
+def _in_sweeps(passes: Iterable[_Planned], width: int, single: bool) -> Iterator[_Planned]:
+    """The passes in an order that suits both caches, with their sweep, region and block in their records."""
+    live = lowest = 2 ** min(width, _LOWEST_QUBITS + single) - 1
+    for sweep, (region, in_region) in enumerate(tiles(passes, 2**width - 1, lowest, _REGION_QUBITS + single)):
+        live |= union(each.needs for each in in_region)
+        place = {"sweep": sweep, "live": live >> LANE_BITS, "region": (region & live) >> LANE_BITS}
+        for block, in_block in tiles(in_region, region & live, lowest, _BLOCK_QUBITS + single):
+            for each in in_block:
+                yield each._replace(record=each.record._replace(block=block >> LANE_BITS, **place))
 
 
 def _stages(passes: Array) -> list[Any]:

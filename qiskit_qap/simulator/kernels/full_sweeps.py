@@ -3,9 +3,10 @@
 The amplitude of the basis state b lies in row ``b // 16`` and lane ``b % 16``. Angles and gradients have a
 value for each lane. So if no gate touches the lowest four qubits, the lanes are 16 instances.
 
-A *sweep* is a range of passes. It finishes one *block* of rows, which fits the second-level cache, before it
-begins the next. A block is given by its first row and by the mask of the bits that vary within it, which need
-not be adjacent. Blocks that the start has not yet reached hold only zeros, and are skipped.
+A *sweep* is a range of passes. It finishes one *region* of rows, which fits the second-level cache, before it
+begins the next. Within a region, neighbouring passes likewise share *blocks*, which fit the first-level
+cache. Each is given by its first row and by the mask of the bits that vary within it, which need not be
+adjacent. Regions that the start has not yet reached hold only zeros, and are skipped.
 
 RY passes leave out their cosines. Those of many passes come as one factor, which the start's amplitude
 carries. Where that would be so small that the amplitudes overflow, a pass applies those from it on.
@@ -170,19 +171,31 @@ def _run_pass(step: Pass, numbers: Numbers, state: Array, back: Backward | None,
             row = next_within(row, step.block)
 
 
+@inline
+def _run_region(passes: Array, numbers: Numbers, state: Array, back: Backward | None, row: int) -> None:
+    first = 0
+    for stop in range(1, len(passes) + 1):
+        step = passes[first]
+        if stop == len(passes) or passes[stop].block != step.block:
+            for _ in range(1 << count_ones(step.region ^ step.block)):
+                for index in range(first, stop):
+                    _run_pass(passes[index], numbers, state, back, row)
+                row = next_within(row, step.region ^ step.block)
+            first = stop
+
+
 @kernel
 def run(passes: Array, numbers: Numbers, place: Place, state: Array, back: Backward | None) -> None:
-    """Run the passes on this thread's share of the blocks. For the way back they must come reversed."""
+    """Run the passes on this thread's share of the regions. For the way back they must come reversed."""
     passes, numbers, state, back = borrowed((passes, numbers, state, back))
     (start, share, shares), first = place, 0
     for stop in range(1, len(passes) + 1):
         step = passes[first]
         if stop == len(passes) or passes[stop].sweep != step.sweep:
-            row, outside = start & ~step.live, step.live & ~step.block
-            for block in range(1 << count_ones(outside)):
-                if block * shares >> count_ones(outside) == share:
-                    for index in range(first, stop):
-                        _run_pass(passes[index], numbers, state, back, row)
+            row, outside = start & ~step.live, step.live & ~step.region
+            for region in range(1 << count_ones(outside)):
+                if region * shares >> count_ones(outside) == share:
+                    _run_region(passes[first:stop], numbers, state, back, row)
                 row = next_within(row, outside)
             first = stop
 

@@ -41,7 +41,8 @@ class Pass(NamedTuple):
         imaginary: 0 if the state is still real, so that RY and a flip can skip the imaginary parts.
         sweep: The number of its sweep.
         live: The bits that the passes up to the end of its sweep have flipped.
-        block: The bits that vary within a block of its sweep.
+        region: The bits that vary within a region of its sweep.
+        block: Those of them that vary within one of its blocks.
         tile_bit: On a GPU, the target's position among the qubits of a tile.
     """
 
@@ -63,6 +64,7 @@ class Pass(NamedTuple):
     imaginary: int = 1
     sweep: int = 0
     live: int = 0
+    region: int = 0
     block: int = 0
     tile_bit: int = 0
 
