@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from math import exp, inf
 from numbers import Real
+from typing import Any
 
 from qiskit.circuit import Delay, QuantumCircuit
 from qiskit.providers import BackendV2
@@ -53,7 +54,18 @@ def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None =
     >>> metrics.qubits, metrics.two_qubit_gates, metrics.fidelity
     (2, 1, None)
     """
-    target = device.target if isinstance(device, BackendV2) else device
+    return CircuitMetrics(
+        depth=circuit.depth(),
+        two_qubit_depth=circuit.depth(lambda gate: len(gate.qubits) == 2 and not gate.is_directive()),
+        **metrics_without_depths(circuit, device.target if isinstance(device, BackendV2) else device),
+    )
+
+
+def metrics_without_depths(circuit: QuantumCircuit, target: Target | None) -> dict[str, Any]:
+    """The other fields of :class:`CircuitMetrics`, which take a third of the time.
+
+    :meta private:
+    """
     index = {qubit: position for position, qubit in enumerate(circuit.qubits)}
     # Gates run as late as possible, so times count back from the circuit's end. A qubit waits only between
     # the instructions that use it.
@@ -81,15 +93,13 @@ def circuit_metrics(circuit: QuantumCircuit, device: BackendV2 | Target | None =
             clocks[qubit] = end + duration
     if target is not None:
         fidelity *= exp(-sum(seconds * decay_rate(target, qubit) for qubit, seconds in waits.items()))
-    return CircuitMetrics(
-        qubits=len(needed_at),
-        two_qubit_gates=two_qubit_gates,
-        depth=circuit.depth(),
-        two_qubit_depth=circuit.depth(lambda gate: len(gate.qubits) == 2 and not gate.is_directive()),
-        duration=max(clocks, default=0.0) or None,
-        two_qubit_error=two_qubit_error if calibrated else None,
-        fidelity=fidelity if calibrated else None,
-    )
+    return {
+        "qubits": len(needed_at),
+        "two_qubit_gates": two_qubit_gates,
+        "duration": max(clocks, default=0.0) or None,
+        "two_qubit_error": two_qubit_error if calibrated else None,
+        "fidelity": fidelity if calibrated else None,
+    }
 
 
 def decay_rate(target: Target, qubit: int) -> float:

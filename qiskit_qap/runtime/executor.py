@@ -322,6 +322,7 @@ class Executor:
         return self._driver.for_averages if output == "marginals" else self._driver
 
     def _first_wanted(self, inputs: bool) -> int:
+        """The first parameter that a gradient covers. The inputs come before the weights."""
         return 0 if inputs else len(self.ansatz.inputs)
 
     def _tiles_for_outputs(self, rows: int, shots: int | None) -> int:
@@ -329,12 +330,14 @@ class Executor:
         # Where Aer draws all shots from one density matrix, each further tile would take as long again.
         if shots is None or (self._driver.rounding and self.options.tiles == "auto"):
             return 1
+        # Differences and shifts run about two more circuits for each weight, which makes more tiles pay.
         circuits = 1 if self.options.gradient in (None, "adjoint") else 1 + 2 * len(self.ansatz.weights)
         return self._driver.tiles_for(rows * circuits * check_count("shots", shots))
 
     def _method(self, rows: int, output: Output, start: int) -> Gradient:
         tiles = self._tiles_for_outputs(rows, self._shots)
         if (key := (output, start, tiles)) not in self._methods:
+            # An observation's error: at most that of a fair coin's mean, or without shots only rounding.
             noise = 0.5 / sqrt(self._shots) if self._shots else self._driver.rounding or 0.0
             driver = self._driver.for_averages
             observe = partial(self._observe, driver, tiles, self._shots, None)

@@ -109,6 +109,7 @@ def _adjoint(
 
 
 def _shots_for(noise: float) -> int:
+    """The shots that give an observation this standard error."""
     return _SHOTS_FOR_EXACT if noise < _EXACT else round(0.25 / noise**2)
 
 
@@ -164,6 +165,7 @@ class NoisyAdjoint(Gradient):
                 ApproximateGradientWarning,
                 stacklevel=1,
             )
+        # An observation is a product over the qubits, of factors[observation, qubit, its true bit].
         qubits = np.arange(len(driver.confusion))
         reads = (
             np.broadcast_to(np.eye(2), driver.confusion.shape)
@@ -189,6 +191,7 @@ class Differences(Gradient):
     def __init__(self, driver: Driver, observe: Observe, noise: float, rng: np.random.Generator) -> None:
         self._ansatz, self._options, self._observe, self._rng = driver.ansatz, driver.options, observe, rng
         self._turn = _BALANCE * noise ** (1 / 3)
+        # Only the parameters that the circuit holds have a gradient.
         held = set(self._ansatz.circuit.parameters)
         self._held = np.array([parameter in held for parameter in self._ansatz.parameters], dtype=np.bool_)
 

@@ -22,7 +22,7 @@ from qiskit_qap.runtime.options import Options
 from qiskit_qap.simulator.threads import share_out, thread_count
 from qiskit_qap.simulator.trajectories.rates import restricted_target
 from transpile_passes.meaning import STANDARD_NAMES
-from transpile_passes.metrics import circuit_metrics
+from transpile_passes.metrics import metrics_without_depths
 from transpile_passes.routing.device import Device
 
 # Shares of the first tile's estimated fidelity. A poor tile is routed once more, since routes differ most on
@@ -65,7 +65,7 @@ def further_tiles(
         return _route_on(free, ansatz, target, own, placed[0], seed)
 
     def fidelity(circuit: QuantumCircuit) -> float:
-        return circuit_metrics(circuit, target).fidelity or 0.0
+        return metrics_without_depths(circuit, target)["fidelity"] or 0.0
 
     # Our compiler picks the same patch at every level. So quick routes at level 0 foretell which qubits each
     # tile will find free, and the slow searches can run at the same time. A wrong guess only costs time.

@@ -77,7 +77,7 @@ class Tiling:
 
     @property
     def slots(self) -> int:
-        """Those of one row."""
+        """How many slots one row takes."""
         return ceil(self.shots / self.repetitions)
 
     @property

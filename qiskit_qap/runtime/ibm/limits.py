@@ -184,7 +184,7 @@ def estimate_usage(
 
 
 def _busiest_qubit(circuit: QuantumCircuit, chosen: SamplerOptions, layers: int) -> int:
-    """At least the control instructions on any qubit, once the client has twirled and decoupled it."""
+    """An upper bound on any qubit's control instructions, once the client has twirled and decoupled it."""
     decoupling = chosen.dynamical_decoupling
     twirled = chosen.twirling.enable_gates or chosen.twirling.enable_measure
     wait = _DECOUPLING_INSTRUCTIONS[decoupling.sequence_type] if decoupling.enable else 0

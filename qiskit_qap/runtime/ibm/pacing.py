@@ -38,9 +38,12 @@ def plan_rounds(
     """
     options, account = driver_for(work.size).options, budget or QpuBudget()
     ceiling, needed = options.qpu_seconds, max(work.subproblems // work.rounds, work.searches)
-    width, rounds, own = needed, work.rounds, 0
+    # A round's width is its number of sub-problems. Without a budget, no account sees what the search spends,
+    # so it adds up its own prices as `rehearsed`.
+    width, rounds, rehearsed = needed, work.rounds, 0
 
     def price(width: int, margin: float = _SLACK, *, first: bool = False) -> int:
+        """A round's seconds. The ``first`` also runs the problems that fit one circuit."""
         requests = [
             Request(driver := driver_for(size), driver.tiling(rows, shots or DEFAULT_SHOTS))
             for size, rows, shots in [(work.size, width, work.shots), *(work.extra if first else ())]
@@ -48,22 +51,24 @@ def plan_rounds(
         return sum(account.prices(jobs_for(requests), margin))
 
     def decide(width: int, rounds: int, first: bool) -> tuple[int, int]:
+        """The next round's width and the rounds left, given the last width and the rounds still wanted."""
         deadline = time.monotonic() + (options.timeout or inf)
-        left = account.left(ceiling - own, _ROUNDS_IN_HAND * price(width, first=first), deadline)
+        left = account.left(ceiling - rehearsed, _ROUNDS_IN_HAND * price(width, first=first), deadline)
         cheapest = price(work.searches)
-        for_wholes = price(work.searches, first=first) - cheapest
-        left -= for_wholes
+        for_whole_problems = price(work.searches, first=first) - cheapest
+        left -= for_whole_problems
         if rounds * price(width) > left:
             # Too little is left, so the rounds become fewer and narrower in equal measure.
             fewer = max(round(sqrt(rounds * max(left, 0) / price(width))), min(rounds, _FEWEST_ROUNDS))
             rounds = int(max(min(fewer, left // cheapest), 1))
-        seconds = min(price(needed), left // rounds) + for_wholes
+        seconds = min(price(needed), left // rounds) + for_whole_problems
+        # The round takes as many sub-problems as those whole seconds hold, up to twice what it needs.
         # A job is sent only if what is left also covers its margin.
         width = largest(
             2 * needed,
             lambda width: (
                 price(width, first=first) <= seconds
-                and price(width, MARGIN, first=first) <= left + for_wholes
+                and price(width, MARGIN, first=first) <= left + for_whole_problems
             ),
         )
         return max(width, work.searches), rounds
@@ -80,7 +85,8 @@ def plan_rounds(
                 return
             width, rounds = decide(width, rounds, not done)
             if record:
+                # JSON has no infinity, so a budget without a limit is stored as a huge one.
                 save_plan(record, [*planned, (width, rounds, min(ceiling, 1e18))])
         yield width, rounds
-        own += 0 if budget else price(width, 1, first=not done)
+        rehearsed += 0 if budget else price(width, 1, first=not done)
         rounds -= 1
