@@ -106,16 +106,17 @@ def tours():
 
     rate("No noise", model.propose(problems, shots=4000, seed=0).bits)
     ours = model.on(BOSTON, tiles=1)
-    rate("This package", ours.propose(problems, shots=20, seed=0).bits, ours.executor(3).circuit.count_ops())
-    bits, gates, rng = [], [], np.random.default_rng(0)
+    gates = ours.executor(3).circuit.count_ops()["cz"]
+    rate("This package", ours.propose(problems, shots=20, seed=0).bits, gates, "CZ")
+    bits, counts, rng = [], [], np.random.default_rng(0)
     for problem in problems:
         # Each problem is bound first, which lets Qiskit drop its zero couplings.
         circuit = transpile_as_stock(model.bind(problem).measure_all(inplace=False), backend=BOSTON)
         noise = device_noise(BOSTON.target, active_qubits(circuit), circuit.count_ops())
         sampler = SamplerV2.from_backend(AerSimulator(noise_model=noise), seed=rng.integers(1 << 62))
         bits.append(sampler.run([circuit], shots=20).result()[0].data.meas.to_bool_array("little"))
-        gates.append(circuit.count_ops()["cz"])
-    rate("Stock Qiskit", bits, np.mean(gates), "CZ")
+        counts.append(circuit.count_ops()["cz"])
+    rate("Stock Qiskit", bits, np.mean(counts), "CZ")
 
 
 if __name__ == "__main__":
