@@ -56,21 +56,26 @@ def match_points(
 
     shuffled = rng.permutation(len(first))
     everyone, sample = np.sort(shuffled[:most]), shuffled[:_SAMPLE]
-    # Pairs that were fixed have left their trace in the linear term, which then makes the best guess.
-    unlikeness = (
-        -problem.linear.transpose((0, 1)[order])[everyone]
-        if problem.linear.any()
-        else _profile_misfits(first[everyone], second)
-    )
-    partners = _assign(unlikeness)
-    ranking = unlikeness[np.arange(len(everyone)), partners].argsort()
-    best = refine(sample, *refine(everyone, everyone[ranking], partners[ranking])[1:])
-    for _ in range(int(np.clip(_TRIAL_WORK / len(second) ** 2, *_TRIALS))):
-        if in_time():
-            points = rng.permutation(len(first))[:_CONSTELLATION]
-            trial = refine(sample, points, _find_constellation(first[np.ix_(points, points)], second))
-            best = max(best, trial, key=lambda each: each[0])
-    items, places = refine(everyone, *best[1:])[1:][order]
+
+    def guess() -> tuple[Indices, Indices]:
+        # Pairs that were fixed have left their trace in the linear term, which then makes the best guess.
+        unlikeness = (
+            -problem.linear.transpose((0, 1)[order])[everyone]
+            if problem.linear.any()
+            else _profile_misfits(first[everyone], second)
+        )
+        partners = _assign(unlikeness)
+        ranking = unlikeness[np.arange(len(everyone)), partners].argsort()
+        best = refine(sample, *refine(everyone, everyone[ranking], partners[ranking])[1:])
+        for _ in range(int(np.clip(_TRIAL_WORK / len(second) ** 2, *_TRIALS))):
+            if in_time():
+                points = rng.permutation(len(first))[:_CONSTELLATION]
+                trial = refine(sample, points, _find_constellation(first[np.ix_(points, points)], second))
+                best = max(best, trial, key=lambda each: each[0])
+        return best[1:]
+
+    pairs = problem.fitting_pairs[order] if problem.fitting_pairs else guess()
+    items, places = refine(everyone, *pairs)[1:][order]
     assignment = np.full(problem.items, -1)
     assignment[items] = places
     return assignment
@@ -98,7 +103,13 @@ def _find_constellation(lengths: Floats, second: Floats) -> Indices:
     n = len(second)
     beams, errors = np.arange(n)[:, None], np.zeros(n)
     for count in range(1, len(lengths)):
-        totals = errors[:, None] + sum((second[beams[:, k]] - lengths[count, k]) ** 2 for k in range(count))
+        totals = np.zeros((len(beams), n))
+        for k in range(count):
+            # In place, since making these large arrays takes longer than the arithmetic.
+            differences = second[beams[:, k]]
+            differences -= lengths[count, k]
+            totals += np.square(differences, out=differences)
+        totals += errors[:, None]
         np.put_along_axis(totals, beams, np.inf, axis=1)
         width = min(_BEAM_FOR_A_PLACE * n, totals.size - 1)
         kept = totals.ravel().argpartition(width)[:width]

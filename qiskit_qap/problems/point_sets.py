@@ -45,6 +45,9 @@ class PointsQAP(QAP):
         MemoryError: If a set has more than 5,000 points.
     """
 
+    #: Items and their places from a trial that fitted rigidly, best first. A search's start extends them.
+    fitting_pairs: tuple[Indices, ...] = ()
+
     def __init__(
         self,
         first: ArrayLike,
@@ -99,9 +102,12 @@ class PointsQAP(QAP):
             self.bandwidth = float(spacing / 2)
             places = match_points(self, np.random.default_rng(0), lambda: True, _TRIAL_POINTS)
             items = np.flatnonzero(places >= 0)
-            best = items[self._edge_scores(items, places[items]).sum(axis=1).argsort()[-len(items) // 3 :]]
+            fits = self._edge_scores(items, places[items]).sum(axis=1)
+            best = items[fits.argsort()[-len(items) // 3 :]][::-1]
             if self.score(best, places[best]) < _RIGID_SCORE * len(best) * (len(best) - 1):
                 self.bandwidth = wide
+            else:
+                self.fitting_pairs = best, places[best]
 
     def _value(self, permutation: Indices) -> float:
         items = np.flatnonzero(permutation[: self.items] < self.places)
