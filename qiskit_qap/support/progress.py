@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 _SECONDS_BETWEEN_LINES = 3
 
@@ -21,8 +22,12 @@ def progress_bar(show: bool | None) -> Iterator[Callable[[float, str], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True, highlight=False, markup=False)
-    if console.is_terminal or console.is_jupyter:
+    # In a notebook, rich can draw a bar only with ipywidgets. Without them it takes the notebook for a
+    # terminal, since the kernel sets FORCE_COLOR.
+    console = Console(
+        stderr=True, highlight=False, markup=False, force_jupyter=None if find_spec("ipywidgets") else False
+    )
+    if console.is_jupyter or console.file.isatty():
         with Progress(console=console, transient=True, refresh_per_second=4, redirect_stdout=False) as bar:
             task = bar.add_task("Starting", total=None)
             yield lambda fraction, text: bar.update(task, total=1, completed=fraction, description=text)
