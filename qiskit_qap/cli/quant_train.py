@@ -81,10 +81,15 @@ def run(
     ] = None,
     symmetric: Annotated[
         bool,
-        _option(_DATA, "Graphs with two right matchings, or half of the outlines symmetric.", "--symmetric"),
+        _option(
+            _DATA,
+            "Graphs with two right matchings, or half of the outlines symmetric.",
+            "--symmetric",
+            metavar="",
+        ),
     ] = False,
     resample: Annotated[
-        bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample")
+        bool, _option(_DATA, "Sample each 2D copy anew along its outline.", "--resample", metavar="")
     ] = False,
     wrong: Annotated[
         float | None, _option(_DATA, "The share of wrong 3D correspondences.", metavar="SHARE")
@@ -108,7 +113,10 @@ def run(
     one_stage: Annotated[
         bool,
         _option(
-            _NETWORK, "One QUBO for a rotation, by default on the published narrow range.", "--one-stage"
+            _NETWORK,
+            "One QUBO for a rotation, by default on the published narrow range.",
+            "--one-stage",
+            metavar="",
         ),
     ] = False,
     layers: Annotated[

@@ -15,6 +15,11 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def die_after_five_parts(progress_line):
+    if progress_line.startswith("Measured part 5 "):
+        die()
+
+
 def run(marker=None, progress=False, trains=True, **options):
     """With a ``marker``, the first process that measures the control writes that file and is killed."""
 

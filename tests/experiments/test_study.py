@@ -372,11 +372,9 @@ def test_a_dask_cluster_gives_the_same_rows_even_if_a_worker_is_killed(tmp_path)
 
 @pytest.mark.posix
 def test_a_killed_study_resumes_to_the_same_rows(in_one_process, tmp_path):
-    options = {
-        "record": tmp_path,
-        "progress": lambda line: line.startswith("Measured part 5 ") and sweep.die(),
-    }
-    (killed := get_context("fork").Process(target=sweep.run, kwargs=options)).start()
+    options = {"record": tmp_path, "progress": sweep.die_after_five_parts}
+    # A fork of this process would wait for ever for torch's threads, which it does not inherit.
+    (killed := get_context("spawn").Process(target=sweep.run, kwargs=options)).start()
     killed.join()
     rows = sweep.run(record=tmp_path)
     assert killed.exitcode == -signal.SIGKILL and 0 < rows.attrs["reused"] < len(rows)
