@@ -60,7 +60,7 @@ def test_the_exported_bqm_has_the_qubos_energies(matcher):
     np.testing.assert_allclose(record.energy, [x @ qubo @ x for x in record.sample], atol=1e-9)
 
 
-@pytest.mark.parametrize("sampler", ["simulated", "mock-qpu", dimod.ExactSolver()], ids=str)
+@pytest.mark.parametrize("sampler", ["simulated", "mock-qpu", dimod.ExactSolver()])
 def test_one_argument_swaps_the_solver(matcher, sampler):
     problems = TEST.instances[:30]
     np.testing.assert_array_equal(
