@@ -126,7 +126,7 @@ def unpacked(vectors):
     return (vectors[::2] + 1j * vectors[1::2]).ravel()
 
 
-@pytest.mark.parametrize("flips", [1, 6, 8, 0x40, 0x43, 0x68])
+@pytest.mark.parametrize("flips", [1, 2, 4, 6, 8, 0x20, 0x40, 0x43, 0x68])
 def test_a_flip_exchanges_the_amplitudes_on_which_an_odd_number_of_gates_act(flips):
     """One gate has no control, and the other reads the highest qubit."""
     pivot, odd = (1 << flips.bit_length() >> 1) // LANES, STATES < 0x80
