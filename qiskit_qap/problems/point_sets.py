@@ -23,6 +23,8 @@ _LARGEST_WITHOUT_A_TRIAL = 32
 # The points that a trial matches. The sets fit rigidly if the edges among the best third of those pairs have
 # this mean score. A rigid copy with up to 60% of strays reaches about 0.95, and a scaled one 0.55 to 0.8.
 _TRIAL_POINTS, _RIGID_SCORE = 200, 0.83
+# Training reads the K of circuit-sized problems again and again, so those keep their edges' affinities.
+_LARGEST_WITH_KEPT_EDGES = 8
 
 
 class PointsQAP(QAP):
@@ -66,12 +68,13 @@ class PointsQAP(QAP):
         self.linear = np.zeros((self.items, self.places))
         if bandwidth is None and min(self.items, self.places) > _LARGEST_WITHOUT_A_TRIAL:
             self._narrow_if_rigid()
+        self._kept_edges = self._edges() if self.size <= _LARGEST_WITH_KEPT_EDGES else None
 
     @property
     def K(self) -> Floats:
         """The Lawler matrix, built anew each time."""
         check_lawler_size(n := self.size)
-        K = edge_affinities(self.first, self.second, self.bandwidth) + np.diag(self.linear.T.ravel())
+        K = (self._edges() if self._kept_edges is None else self._kept_edges) + np.diag(self.linear.T.ravel())
         if self.items == self.places:
             return K
         spare = [(0, n - self.places), (0, n - self.items)] * 2
@@ -83,6 +86,9 @@ class PointsQAP(QAP):
         :meta private:
         """
         return self._edge_scores(items, places).sum()
+
+    def _edges(self) -> Floats:
+        return edge_affinities(self.first, self.second, self.bandwidth)
 
     def _edge_scores(self, items: Indices, places: Indices) -> Floats:
         first, second = self.lengths
