@@ -3,13 +3,14 @@
 import os
 import sys
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import TypeVar
 
 import numba
 
 from qiskit_qap.support import check_count
+from qiskit_qap.support.interrupts import ctrl_c_postponed
 
 Task = TypeVar("Task")
 
@@ -37,12 +38,17 @@ def share_out(tasks: Iterable[Task], work: Callable[[int, Task], None], threads:
             # After an error or Ctrl-C, the other threads find nothing left to do.
             listed.clear()
 
-    others = [_pool(os.getpid()).submit(take_tasks, thread) for thread in range(1, threads)]
+    others: list[Future[None]] = []
     try:
+        # Ctrl-C inside the pool can leave a lock held or a thread unlisted, and Python then never exits.
+        with ctrl_c_postponed():
+            others = [_pool(os.getpid()).submit(take_tasks, thread) for thread in range(1, threads)]
         take_tasks(0)
     finally:
-        # Asking for a thread's error waits until it has ended.
-        errors = [other.exception() for other in others]
+        with ctrl_c_postponed():
+            listed.clear()
+            # Asking for a thread's error waits until it has ended.
+            errors = [other.exception() for other in others]
     for error in filter(None, errors):
         raise error
 

@@ -15,6 +15,8 @@ import numba
 from numba.core import event
 from numba.extending import overload
 
+from qiskit_qap.support.interrupts import ctrl_c_postponed
+
 _OUR_PACKAGES = ("qiskit_qap.", "transpile_passes.")
 _LOG = logging.getLogger("qiskit_qap")
 
@@ -43,6 +45,10 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
             # There is no machine code, so nothing has run. A damaged cache can raise any kind of error.
             dispatcher = _dispatcher(function, settings, empty_cache=True)
             return _call(dispatcher, arguments)
+
+        # Numba runs Python code to take in a random generator, and crashes if Ctrl-C interrupts that code.
+        if "Generator" in str(function.__annotations__):
+            kernel = ctrl_c_postponed()(kernel)
 
         # Another kernel that calls this one has its code linked in, and caches it as part of its own.
         overload(kernel, jit_options=settings, strict=False)(lambda *arguments, **keywords: function)
