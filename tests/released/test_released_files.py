@@ -4,6 +4,7 @@ A release's ``expected.json`` holds what that commit computed from them.
 """
 
 import json
+import platform
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +29,11 @@ HERE = Path(__file__).parent
 RELEASES = ("fc064c5", "fdb56bd")
 EXPECTED = {release: json.loads((HERE / release / "expected.json").read_text()) for release in RELEASES}
 SEARCHED, SEARCH = random_problems("flow-distance", 7, 1, seed=0)[0], {"subproblem_size": 3, "shots": 4}
+needs_the_blas_of_the_release = pytest.mark.skipif(
+    np.show_config("dicts")["Build Dependencies"]["blas"]["name"] != "scipy-openblas"
+    or platform.machine() not in ("x86_64", "AMD64"),
+    reason="these jobs are filed under angles that hold the rounding errors of OpenBLAS on x86-64",
+)
 
 
 def released(*patterns):
@@ -167,6 +173,7 @@ def test_a_checkpoint_from_before_tiles_stays_on_one(copy, expected, monkeypatch
     assert runs.fit_with("trajectory-device", checkpoint=copy).history[-1].step == 12
 
 
+@needs_the_blas_of_the_release
 @released("*/search")
 @pytest.mark.parametrize("budget", [{"subproblems": 21}, {"qpu_seconds": 8}])
 def test_a_search_resumes_with_the_plan_of_its_release(copy, expected, budget):
@@ -177,6 +184,7 @@ def test_a_search_resumes_with_the_plan_of_its_release(copy, expected, budget):
         assert (result.rounds, result.moves, result.objective) == (3, 14, pytest.approx(10.148083916957294))
 
 
+@needs_the_blas_of_the_release
 @released("*/search")
 def test_a_search_that_its_release_left_unfinished_pays_only_for_the_rest(copy, expected):
     shutil.rmtree(next(copy.glob("b180b8f0*")))
@@ -195,6 +203,7 @@ def test_no_search_pays_on_top_of_unclaimed_jobs_of_a_release(copy, expected, ch
     assert not client.jobs
 
 
+@needs_the_blas_of_the_release
 @released("*/search")
 def test_a_new_search_may_follow_one_that_was_resumed(copy, expected):
     client, options = Client("own-service"), {"job_record": copy, **SEARCH}

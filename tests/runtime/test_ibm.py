@@ -150,6 +150,13 @@ def test_a_process_killed_before_it_learns_a_job_id_submits_nothing_twice(client
     assert len(client.jobs) == 3
 
 
+def test_another_machines_rounding_does_not_repeat_a_job(client, record):
+    for error, jobs in [(0, 1), (1e-17, 1), (-3e-16, 1), (1e-5, 2)]:
+        executor = circuits.OnRows(ANSATZ, connect(client), shots=SHOTS, seed=0, job_record=record)
+        executor.outputs(VALUES * [[0], [1], [1]] + error)
+        assert len(client.jobs) == jobs
+
+
 def test_a_new_calibration_does_not_repeat_a_job(client, record):
     before = circuits.OnRows(ANSATZ, connect(client), shots=SHOTS, seed=0, job_record=record)
     outputs = before.outputs(VALUES)

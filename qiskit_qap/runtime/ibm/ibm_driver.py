@@ -38,6 +38,8 @@ logger = logging.getLogger(__name__)
 
 # Below this estimated fidelity, a run warns before it submits.
 _HOPELESS_FIDELITY = 1e-3
+# Requests whose angles agree to so many decimals are the same request.
+_KEY_DECIMALS = 7
 
 
 class IBMDriver(Driver):
@@ -166,10 +168,15 @@ class IBMDriver(Driver):
             if runs.offsets is None
             else [tile.compiled for tile in self.tiles(runs.offsets.shape[1])]
         )
+        unrounded = key.copy()
         for tile, compiled in enumerate(circuits):
-            key.update(_describe(compiled).encode())
-            key.update(repr(len(runs)).encode() + runs.angles(compiled, tile).astype("<f4").tobytes())
-        return key.hexdigest()[:24]
+            circuit, angles = f"{_describe(compiled)}{len(runs)}".encode(), runs.angles(compiled, tile)
+            # An angle of 0 comes out as 1e-17 or -1e-17, depending on the machine's linear algebra library.
+            key.update(circuit + (angles.round(_KEY_DECIMALS) + 0.0).astype("<f4").tobytes())
+            unrounded.update(circuit + angles.astype("<f4").tobytes())
+        # Jobs from before version 3 of the record are filed under the unrounded angles.
+        earlier = unrounded.hexdigest()[:24]
+        return earlier if any(self._record.glob(f"{earlier}-*")) else key.hexdigest()[:24]
 
 
 @contextmanager
