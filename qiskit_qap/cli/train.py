@@ -32,7 +32,7 @@ from qiskit_qap.cli.plot_option import check_plot, plot_option, write_plot
 from qiskit_qap.cli.problem_options import ColumnsOption, DecimalOption, EncodingOption, NegativeOption
 
 if TYPE_CHECKING:
-    from qiskit_qap.cli.train_problems import ProblemSet
+    from qiskit_qap.cli.train_problems import ProblemSplit
     from qiskit_qap.models import CircuitModel
 
 _RATINGS = {
@@ -219,7 +219,7 @@ def _make_model(name: str, blocks: int | None, m: int | None, rng: Any) -> Circu
     return load_circuit_model(name)
 
 
-def _rate(model: CircuitModel, test: ProblemSet, seed: int) -> dict[str, Any]:
+def _rate(model: CircuitModel, test: ProblemSplit, seed: int) -> dict[str, Any]:
     """One pass on the built-in simulator for the largest size, beside controls that give one answer too."""
     from qiskit_qap.solvers import MeanField, Metropolis, NoisyHungarian
     from qiskit_qap.solvers.quality import assess

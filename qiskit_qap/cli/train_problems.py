@@ -38,18 +38,18 @@ class TrainingEffort:
 
 
 @dataclass(frozen=True)
-class ProblemSet:
+class ProblemSplit:
     """The training, the validation or the test problems, with their true matchings if they have any."""
 
     problems: Sequence[QAP]
     truth: Indices | None = None
 
-    def spread(self, count: int | None) -> ProblemSet:
+    def spread(self, count: int | None) -> ProblemSplit:
         """At most ``count`` of them, from all over the list."""
         if count is None or count >= len(self.problems):
             return self
         rows = np.linspace(0, len(self.problems) - 1, count).round().astype(int)
-        return ProblemSet(
+        return ProblemSplit(
             [self.problems[row] for row in rows], None if self.truth is None else self.truth[rows]
         )
 
@@ -74,7 +74,7 @@ def default_effort(
     return TrainingEffort(steps=600, restarts=restarts, instances=3200)
 
 
-def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator) -> list[ProblemSet]:
+def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator) -> list[ProblemSplit]:
     """``count`` training problems of each size, and of each family if ``family`` is mixed or a list."""
     held_out = max(1, round(count * _HELD_OUT))
     if family == PAPER_MATCHING:
@@ -82,7 +82,7 @@ def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator
     families = _MIXED if family == "mixed" else family.split(",")
     check_listable(count * len(families), max(sizes))
     return [
-        ProblemSet(
+        ProblemSplit(
             [each for n in sizes for name in families for each in random_problems(name, n, part, seed=rng)]
         )
         for part in (count, held_out, held_out)
@@ -91,7 +91,7 @@ def generate(family: str, sizes: list[int], count: int, rng: np.random.Generator
 
 def _paper_matching(
     sizes: list[int], count: int, held_out: int, rng: np.random.Generator
-) -> list[ProblemSet]:
+) -> list[ProblemSplit]:
     """The data of the paper's Table 5."""
     from qiskit_qap.experiments import DistortedPoints
 
@@ -101,12 +101,12 @@ def _paper_matching(
     data = DistortedPoints(nodes=sizes[0], noise=0.15, training=copies).make(rng)
     truth, parts = np.asarray(data.training_truth), (slice(count), slice(count, None))
     return [
-        *(ProblemSet(data.training[rows], truth[rows]) for rows in parts),
-        ProblemSet(data.test, data.test_truth),
+        *(ProblemSplit(data.training[rows], truth[rows]) for rows in parts),
+        ProblemSplit(data.test, data.test_truth),
     ]
 
 
-def read_folder(folder: Path, rng: np.random.Generator, **reading: Any) -> list[ProblemSet]:
+def read_folder(folder: Path, rng: np.random.Generator, **reading: Any) -> list[ProblemSplit]:
     """The folder's files, with a tenth for validation and a tenth for the test."""
     paths = sorted(
         path for path in folder.iterdir() if path.is_file() and not path.name.startswith((".", "~$"))
@@ -118,4 +118,4 @@ def read_folder(folder: Path, rng: np.random.Generator, **reading: Any) -> list[
     problems = [read_problem(paths[position], **reading) for position in rng.permutation(len(paths))]
     held_out = max(1, len(paths) // 10)
     parts = problems[2 * held_out :], problems[:held_out], problems[held_out : 2 * held_out]
-    return [ProblemSet(part) for part in parts]
+    return [ProblemSplit(part) for part in parts]

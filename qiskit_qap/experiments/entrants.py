@@ -13,7 +13,7 @@ import numpy as np
 from qiskit.providers import BackendV2
 
 from qiskit_qap.experiments.data import Dataset
-from qiskit_qap.experiments.problem_sets import Part
+from qiskit_qap.experiments.problem_sets import ProblemPart
 from qiskit_qap.experiments.trial import Trial
 from qiskit_qap.models import CircuitModel
 from qiskit_qap.models.proposer import CircuitProposer
@@ -162,7 +162,7 @@ class Entrant:
         fitting = 1 + _SHOTS_IN_A_TASK // max(check_count("shots", self.options.get("shots", 1)), 16)
         return min(fitting, max(count // 10, _PROBLEMS_IN_A_TASK))
 
-    def measure(self, part: Part, seed: int, errors: str) -> dict[str, Any]:
+    def measure(self, part: ProblemPart, seed: int, errors: str) -> dict[str, Any]:
         """The columns of the part's rows. Each has a value for each problem, or one for all."""
         problems, method, shots = part.data.test, self.method, self.options.get("shots")
         # The random numbers do not depend on where or when the task runs.
@@ -185,7 +185,7 @@ class Entrant:
         times = {"seconds": seconds / len(problems), "qpu_seconds": usage and usage / len(problems)}
         return score(problems, answers, part.data.test_truth, part.optima) | times
 
-    def _solve_each(self, part: Part, rng: np.random.Generator, errors: str) -> dict[str, Any]:
+    def _solve_each(self, part: ProblemPart, rng: np.random.Generator, errors: str) -> dict[str, Any]:
         options = {"method" if isinstance(self.method, str) else "model": self.method, **self.options}
         answers, rows = np.zeros((len(part.labels), 1, part.size), dtype=np.intp), list[Any]()
         until_optimum = options.pop("until_optimum", False)

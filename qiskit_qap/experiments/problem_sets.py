@@ -27,7 +27,7 @@ _AT_ONCE = 1000
 
 
 @dataclass(eq=False)
-class Part:
+class ProblemPart:
     """Problems of one size, which one task measures.
 
     Attributes:
@@ -91,7 +91,7 @@ class ProblemSet:
         self.data = given if isinstance(given, Dataset) else Dataset([], items)
         self.by_size = {n: np.flatnonzero(sizes == n) for n in np.unique(sizes).tolist()}
         self._labels = [f"{prefix}{label}" for label in labels] if prefix else labels
-        self._parts: dict[tuple[int, int | None], list[Part]] = {}
+        self._parts: dict[tuple[int, int | None], list[ProblemPart]] = {}
 
         if isinstance(optima, Mapping | pd.Series):
             if unknown := set(optima.keys()) - set(labels):
@@ -109,7 +109,7 @@ class ProblemSet:
                 for some in np.array_split(missing, 1 + len(missing) // _AT_ONCE):
                     self._optima[some] = find_optima(self._problems(some))
 
-    def parts(self, n: int, most: int | None) -> list[Part]:
+    def parts(self, n: int, most: int | None) -> list[ProblemPart]:
         """The problems of size n, at most so many in a part. Without a limit, the training data come too."""
         if (n, most) not in self._parts:
             positions, truth, parts = self.by_size[n], self.data.test_truth, []
@@ -120,7 +120,7 @@ class ProblemSet:
                     test=self._problems(some),
                     test_truth=None if truth is None else np.asarray(truth)[some],
                 )
-                parts.append(Part(n, some, [self._labels[k] for k in some], data, self._optima[some]))
+                parts.append(ProblemPart(n, some, [self._labels[k] for k in some], data, self._optima[some]))
                 parts[-1].first = parts[0]
             self._parts[n, most] = parts
         return self._parts[n, most]

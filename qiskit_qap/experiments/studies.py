@@ -19,7 +19,7 @@ from qiskit.providers import BackendV2
 
 from qiskit_qap.experiments.entrants import Entrant, Failed, as_keywords
 from qiskit_qap.experiments.grid import GridCell, label_methods, spread_out
-from qiskit_qap.experiments.problem_sets import Part
+from qiskit_qap.experiments.problem_sets import ProblemPart
 from qiskit_qap.experiments.record import Record
 from qiskit_qap.runtime import traits_of
 from qiskit_qap.runtime.backends import HeldBackend
@@ -163,7 +163,7 @@ class _Task:
     name: tuple[Any, ...]
     search_size: int | None
     seed: int
-    part: Part
+    part: ProblemPart
     entrant: Entrant = field(compare=False)
 
 

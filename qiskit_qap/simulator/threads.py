@@ -46,7 +46,7 @@ def share_out(tasks: Iterable[Task], work: Callable[[int, Task], None], threads:
         take_tasks(0)
     finally:
         with ctrl_c_postponed():
-            listed.clear()
+            listed.clear()  # Ctrl-C may have come before this thread took a task.
             # Asking for a thread's error waits until it has ended.
             errors = [other.exception() for other in others]
     for error in filter(None, errors):

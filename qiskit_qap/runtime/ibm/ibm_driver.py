@@ -172,6 +172,7 @@ class IBMDriver(Driver):
         for tile, compiled in enumerate(circuits):
             circuit, angles = f"{_describe(compiled)}{len(runs)}".encode(), runs.angles(compiled, tile)
             # An angle of 0 comes out as 1e-17 or -1e-17, depending on the machine's linear algebra library.
+            # Rounding keeps the sign, and adding 0.0 then turns -0.0 into 0.0, whose bytes differ.
             key.update(circuit + (angles.round(_KEY_DECIMALS) + 0.0).astype("<f4").tobytes())
             unrounded.update(circuit + angles.astype("<f4").tobytes())
         # Jobs from before version 3 of the record are filed under the unrounded angles.

@@ -58,7 +58,7 @@ class Batch(NamedTuple):
     rows: Indices
 
 
-class Observable(NamedTuple):
+class BitObservable(NamedTuple):
     """Weighted sums of terms, each a product of one factor for each byte of the measured bits.
 
     Attributes:
@@ -148,7 +148,7 @@ def read_bits(
             bits[shot, clbit] = rng.random() < confusion[clbit, bit, 1]
 
 
-def observable_of(factors: Floats, weights: Floats) -> Observable:
+def observable_of(factors: Floats, weights: Floats) -> BitObservable:
     """From ``factors[term, bit, its value]`` and ``weights[row, sum, term]``."""
     terms, bits = factors.shape[:2]
     size, rows = -(-bits // 8), -(-terms // LANES)
@@ -159,11 +159,11 @@ def observable_of(factors: Floats, weights: Floats) -> Observable:
     packed = vectors(size * 256 * rows), vectors(weights.shape[0] * weights.shape[1] * rows)
     for array, values in zip(packed, (products, weights), strict=True):
         array.reshape(*values.shape[:2], -1)[..., :terms] = values
-    return Observable(*packed, size, weights.shape[1], rows)
+    return BitObservable(*packed, size, weights.shape[1], rows)
 
 
 @inline
-def value_of(observable: Observable, row: int, which: int, word: int) -> float:
+def value_of(observable: BitObservable, row: int, which: int, word: int) -> float:
     """The sum ``which`` of a row of angles, if the measured bits are those of ``word``."""
     value, parts = splat(observable.weights, 0.0), observable.vectors
     for part in range(parts):

@@ -17,7 +17,7 @@ import numpy as np
 
 from qiskit_qap.simulator.kernels.vectors import LANE_BITS, LANES
 from qiskit_qap.simulator.trajectories import dense_kernels as kernels
-from qiskit_qap.simulator.trajectories.common_kernels import Batch, Observable, Singles, vectors
+from qiskit_qap.simulator.trajectories.common_kernels import Batch, BitObservable, Singles, vectors
 from qiskit_qap.simulator.trajectories.frame import Masks
 from qiskit_qap.simulator.trajectories.ordering import DIAGONAL, RotationGroup, Span, members
 from qiskit_qap.support import Bits, Floats, Indices
@@ -102,13 +102,15 @@ class DenseStates:
         arrays = self._space(), self._state(), np.empty(1 << self.rank)
         kernels.sample(self._plan, batch, order, first_errors, starts, draws, *arrays, keys)
 
-    def gradients(self, batch: Batch, observable: Observable, inverted: Indices, gradients: Singles) -> None:
+    def gradients(
+        self, batch: Batch, observable: BitObservable, inverted: Indices, gradients: Singles
+    ) -> None:
         """Fill ``gradients[trajectory, sum, step]``. ``inverted`` masks each trajectory's flipped bits."""
         arrays = self._space(), self._space(), self._state()
         kernels.find_gradients(self._plan, batch, observable, self._words, inverted, *arrays, gradients)
 
     def derivatives_along(
-        self, angles: Floats, directions: Floats, observable: Observable, inverted: int
+        self, angles: Floats, directions: Floats, observable: BitObservable, inverted: int
     ) -> Singles:
         """``[sum, k]``: the derivatives of one trajectory at ``angles[step]`` along ``directions[k, step]``.
 

@@ -47,7 +47,7 @@ from qiskit_qap.simulator.kernels.vectors import (
 )
 from qiskit_qap.simulator.trajectories.common_kernels import (
     Batch,
-    Observable,
+    BitObservable,
     Singles,
     fill,
     first_above,
@@ -424,7 +424,7 @@ def _sweep_back(plan: DensePlan, space: DenseSpace, adjoints: DenseSpace) -> Non
 def find_gradients(
     plan: DensePlan,
     batch: Batch,
-    observable: Observable,
+    observable: BitObservable,
     words: Indices,
     inverted: Indices,
     space: DenseSpace,
@@ -502,7 +502,7 @@ def evolve_with_tangent(
 
 
 @kernel
-def list_values(observable: Observable, words: Indices, values: Singles) -> None:
+def list_values(observable: BitObservable, words: Indices, values: Singles) -> None:
     """Fill ``values[sum, basis state]`` for the observable's first row, given each state's measured bits."""
     observable = borrowed(observable)
     for which in range(observable.sums):

@@ -25,7 +25,7 @@ from qiskit_qap.simulator.trajectories.frame import loose_steps, pull_back
 from qiskit_qap.simulator.trajectories.ordering import order_steps
 from qiskit_qap.simulator.trajectories.rates import PauliNoise
 from qiskit_qap.simulator.trajectories.sparse import SparseStates
-from qiskit_qap.simulator.trajectories.timeline import Part, read_circuit
+from qiskit_qap.simulator.trajectories.timeline import CircuitPart, read_circuit
 from qiskit_qap.support import Bits, Floats, Indices
 
 # The most flips or gradients that are held at once.
@@ -95,7 +95,7 @@ class Trajectories:
         resting: Sequence[float] | None = None,
         *,
         threads: int | None = None,
-        part: Part | None = None,
+        part: CircuitPart | None = None,
     ) -> None:
         timeline, params, clbits = part or read_circuit(circuit, noise)[0]
         self._parameters = circuit.num_parameters
@@ -336,7 +336,9 @@ class Trajectories:
         kernels.read_bits(keys, states.read, inverted ^ self._negated, self.confusion, rng, bits)
         return bits
 
-    def _sweep(self, states: _States, cost: float, batch: Batch, observable: kernels.Observable) -> Singles:
+    def _sweep(
+        self, states: _States, cost: float, batch: Batch, observable: kernels.BitObservable
+    ) -> Singles:
         """``[trajectory, sum, step]``: the gradients over the angles as the errors leave them."""
         gradients = np.zeros((len(batch.chosen), observable.sums, self._rotations), dtype=np.float32)
         inverted = self._inverted(batch.flips)

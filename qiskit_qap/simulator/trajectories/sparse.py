@@ -14,7 +14,7 @@ import numpy as np
 from qiskit_qap.simulator.kernels.vectors import LANES
 from qiskit_qap.simulator.memory import available_bytes
 from qiskit_qap.simulator.trajectories import sparse_kernels as kernels
-from qiskit_qap.simulator.trajectories.common_kernels import Batch, Observable, Singles, vectors
+from qiskit_qap.simulator.trajectories.common_kernels import Batch, BitObservable, Singles, vectors
 from qiskit_qap.simulator.trajectories.frame import Masks
 from qiskit_qap.simulator.trajectories.ordering import RotationGroup, Span, members
 from qiskit_qap.support import Floats, Indices
@@ -62,7 +62,9 @@ class SparseStates:
         while kernels.sample(self._plan, batch, starts, draws, _space(capacity, batch), keys) < 0:
             capacity *= 8
 
-    def gradients(self, batch: Batch, observable: Observable, inverted: Indices, gradients: Singles) -> None:
+    def gradients(
+        self, batch: Batch, observable: BitObservable, inverted: Indices, gradients: Singles
+    ) -> None:
         """Fill ``gradients[trajectory, sum, step]``. ``inverted`` masks each trajectory's flipped bits."""
         capacity = _FIRST_CAPACITY
         while not kernels.find_gradients(

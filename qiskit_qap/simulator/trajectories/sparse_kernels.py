@@ -39,7 +39,7 @@ from qiskit_qap.simulator.kernels.vectors import (
 )
 from qiskit_qap.simulator.trajectories.common_kernels import (
     Batch,
-    Observable,
+    BitObservable,
     Singles,
     fill,
     first_above,
@@ -374,7 +374,7 @@ def _group_gradients(plan: SparsePlan, group: int, state: SparseSpace, size: int
 def find_gradients(
     plan: SparsePlan,
     batch: Batch,
-    observable: Observable,
+    observable: BitObservable,
     read: Masks,
     inverted: Indices,
     state: SparseSpace,

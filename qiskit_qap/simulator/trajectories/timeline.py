@@ -84,7 +84,7 @@ class Timeline(NamedTuple):
     confusion: Floats
 
 
-class Part(NamedTuple):
+class CircuitPart(NamedTuple):
     """Some qubits of a circuit that no gate joins to the others, or else all of them.
 
     Attributes:
@@ -98,7 +98,7 @@ class Part(NamedTuple):
     clbits: list[int]
 
 
-def read_circuit(circuit: QuantumCircuit, noise: PauliNoise, *, apart: bool = False) -> list[Part]:
+def read_circuit(circuit: QuantumCircuit, noise: PauliNoise, *, apart: bool = False) -> list[CircuitPart]:
     """The circuit as one part, or with ``apart`` as its unconnected parts, which keep its one schedule."""
     index = {bit: position for bits in (circuit.qubits, circuit.clbits) for position, bit in enumerate(bits)}
     locate = index.__getitem__
@@ -118,7 +118,7 @@ def read_circuit(circuit: QuantumCircuit, noise: PauliNoise, *, apart: bool = Fa
         shape.append((name, (locate(qubits[0]),) if len(qubits) == 1 else tuple(map(locate, qubits)), detail))
     figures = noise.figures(entry[:2] for entry in dict.fromkeys(shape))
     parts = _timelines(tuple(shape), circuit.num_clbits, noise, figures, apart)
-    return [Part(timeline, params, clbits) for timeline, clbits in parts]
+    return [CircuitPart(timeline, params, clbits) for timeline, clbits in parts]
 
 
 def _goes_by_name(operation: Any) -> bool:
